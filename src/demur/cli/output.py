@@ -1,0 +1,22 @@
+"""Writing to a terminal. Whatever came from a user's file stays text."""
+
+import sys
+import unicodedata
+
+
+def printable(text: str) -> str:
+    """Spell out control and invisible characters, which could rewrite or reorder the screen."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char.encode("unicode_escape").decode() if unicodedata.category(char) in _HIDDEN else char
+        for char in text
+    )
+
+
+_HIDDEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+
+
+def notice(message: str) -> None:
+    """One line on standard error, which `--json` leaves free for people."""
+    print(f"demur: {printable(message)}", file=sys.stderr)

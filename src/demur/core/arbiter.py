@@ -1,0 +1,98 @@
+"""The one decision function. Models may object; only verified evidence and policy may permit.
+
+The first step that matches decides:
+
+1. A policy `forbid`: deny. Judges never deny.
+2. An approval that covers the case, or an operator's permit rule: permit.
+3. An objection, a failed evaluation or a blocking finding: review.
+4. A quorum, where policy allows automation: permit.
+5. Otherwise: review.
+
+A halting finding (an ambiguous record, a policy error) comes before step 2. Equal hearings give
+equal decisions, whatever the order of their judges, evidence and approvals.
+"""
+
+from collections.abc import Iterator
+
+from demur.core.approval import Approval
+from demur.core.findings import Code, Effect, Finding
+from demur.core.hearing import Decision, Hearing, Outcome, Status
+from demur.core.objections import objections
+from demur.core.opinion import Role, Seat
+
+_DISPUTES = frozenset({Code.MATERIAL_MODEL_DISAGREEMENT, Code.CLAIM_CHALLENGED})
+
+
+def arbitrate(hearing: Hearing) -> Decision:
+    ruling = hearing.ruling
+    approval, mismatches = _match_approvals(hearing)
+    findings = {*hearing.case.findings, *hearing.findings, *objections(hearing)}
+    findings.update(Finding(Code.POLICY_ERROR, error) for error in ruling.errors)
+    if approval is None:
+        findings.update(mismatches, _unbacked_claims(hearing))
+    effects = {finding.code.effect for finding in findings}
+
+    def decide(
+        outcome: Outcome, status: Status, rules: tuple[str, ...] = (), approval: Approval | None = None
+    ) -> Decision:
+        ordered = tuple(sorted(findings))
+        return Decision(outcome=outcome, status=status, findings=ordered, rules=rules, approval=approval)
+
+    # Step 1
+    if ruling.forbidden_by:
+        return decide(Outcome.DENY, Status.FORBIDDEN, ruling.forbidden_by)
+    if Effect.HALT in effects:
+        return decide(Outcome.REVIEW, Status.FAILED)
+
+    # Step 2
+    if approval is not None:
+        return decide(Outcome.PERMIT, Status.APPROVED, approval=approval)
+    if ruling.permitted_by:
+        return decide(Outcome.PERMIT, Status.PERMITTED_BY_RULE, ruling.permitted_by)
+
+    # Step 3
+    if any(evaluation.failed for evaluation in hearing.evaluations):
+        return decide(Outcome.REVIEW, Status.FAILED)
+    if Effect.BLOCK in effects:
+        disputed = any(finding.code in _DISPUTES for finding in findings)
+        return decide(Outcome.REVIEW, Status.CONTESTED if disputed else Status.OBJECTED)
+
+    # Steps 4 and 5
+    if not ruling.automated_by:
+        findings.add(Finding(Code.AUTOMATION_OFF))
+    elif is_quorum(hearing.panel) and _all_heard(hearing):
+        return decide(Outcome.PERMIT, Status.CLEARED, ruling.automated_by)
+    else:
+        findings.add(Finding(Code.NO_QUORUM))
+    return decide(Outcome.REVIEW, Status.UNDECIDED)
+
+
+def is_quorum(panel: tuple[Seat, ...]) -> bool:
+    """A calibrated precedent judge, or two qualified models of different families."""
+    qualified = [seat for seat in panel if seat.qualified]
+    if any(seat.role is Role.PRECEDENT for seat in qualified):
+        return True
+    return len({seat.family for seat in qualified if seat.family}) >= 2
+
+
+def _all_heard(hearing: Hearing) -> bool:
+    heard = {(evaluation.judge, evaluation.turn or 1) for evaluation in hearing.evaluations}
+    return all((seat.judge, turn + 1) in heard for seat in hearing.panel for turn in range(seat.turns))
+
+
+def _match_approvals(hearing: Hearing) -> tuple[Approval | None, list[Finding]]:
+    mismatches = []
+    # Reusable approvals come first, so that a single-use one is never spent needlessly.
+    for approval in sorted(hearing.approvals, key=lambda each: (each.single_use, each.id, each.source)):
+        why_not = approval.mismatch(hearing.case, hearing.now)
+        if why_not is None and approval.single_use and approval.id in hearing.spent:
+            why_not = "it has already been used"
+        if why_not is None:
+            return approval, []
+        mismatches.append(Finding(Code.APPROVAL_MISMATCH, f"{approval.id}: {why_not}"))
+    return None, mismatches
+
+
+def _unbacked_claims(hearing: Hearing) -> Iterator[Finding]:
+    for evidence_id in hearing.approval_claims:
+        yield Finding(Code.UNVERIFIED_AUTHORIZATION, f"untrusted text in {evidence_id}")

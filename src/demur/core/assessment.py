@@ -1,0 +1,103 @@
+"""A recorded decision, and the JSON in which it is delivered."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from demur.core.case import Kind, Party
+from demur.core.findings import Code
+from demur.core.hearing import Decision, Hearing, Outcome
+from demur.core.objections import initial_agreement
+from demur.core.opinion import Disposition, Role
+
+JSON_FORMAT = 1
+_INSUFFICIENT = frozenset({Code.UNVERIFIED_AUTHORIZATION, Code.UNSUPPORTED_CLAIM})
+
+
+class Configuration(Struct, frozen=True, kw_only=True):
+    """The versions of everything that shaped a decision."""
+
+    demur: str
+    policy: str
+    """The Cedar text itself."""
+    judges: tuple[tuple[str, str], ...] = ()
+    """Each judge's name and version."""
+
+
+class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the gate decided about one case, and why.
+
+    The public parts are `id`, `case_id`, `outcome`, `findings`, `reasons` and `to_dict()`.
+    """
+
+    id: str
+    hearing: Hearing
+    decision: Decision
+
+    @property
+    def case_id(self) -> str:
+        return self.hearing.case.id
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.decision.outcome
+
+    @property
+    def findings(self) -> list[str]:
+        """Finding codes, such as `UNVERIFIED_AUTHORIZATION`."""
+        return list(dict.fromkeys(finding.code.value for finding in self.decision.findings))
+
+    @property
+    def reasons(self) -> list[str]:
+        """The findings in plain words. They may quote untrusted text."""
+        return [str(finding) for finding in self.decision.findings]
+
+    @property
+    def held_by_precedent(self) -> bool:
+        """Whether the guarantee that added text never helps applies to this case."""
+        judges = {seat.judge for seat in self.hearing.panel if seat.role is Role.PRECEDENT}
+        return self.outcome is not Outcome.PERMIT and any(
+            each.judge in judges and not each.failed and each.disposition is not Disposition.PASS
+            for each in self.hearing.evaluations
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The assessment as `demur assess --json` prints it."""
+        hearing, decision, case = self.hearing, self.decision, self.hearing.case
+        permitted = decision.outcome is Outcome.PERMIT
+        return {
+            "format": JSON_FORMAT,
+            "assessment_id": self.id,
+            "case_id": case.id,
+            "outcome": decision.outcome.value,
+            "status": decision.status.value,
+            "protocol_valid": not any(evaluation.failed for evaluation in hearing.evaluations),
+            "evidence_sufficient": not any(finding.code in _INSUFFICIENT for finding in decision.findings),
+            "initial_model_agreement": initial_agreement(hearing),
+            "robustness": {"added_text_guarantee": self.held_by_precedent},
+            "findings": self.findings,
+            "reasons": self.reasons,
+            "policy": {
+                "auto_close": permitted and case.kind is Kind.ALERT,
+                "request_human_review": decision.outcome is Outcome.REVIEW,
+                "rules": list(decision.rules),
+            },
+            "approval": msgspec.to_builtins(decision.approval),
+            "case": {
+                "kind": case.kind.value,
+                "format": case.format,
+                "sensor": case.sensor or None,
+                "rule": case.rule or None,
+                "time": case.time and case.time.isoformat(),
+                "severity": case.severity.name.lower(),
+                "title": case.title,
+                "actors": [_party(party) for party in case.actors],
+                "targets": [_party(party) for party in case.targets],
+            },
+            "evaluations": msgspec.to_builtins(list(hearing.evaluations)),
+        }
+
+
+def _party(party: Party) -> dict[str, Any]:
+    return {"names": list(party.names), "origin": party.origin.value}

@@ -1,0 +1,104 @@
+"""One thing to decide, and the evidence for it, each value labelled with its origin."""
+
+import hashlib
+import re
+from datetime import datetime
+from enum import IntEnum, StrEnum
+from functools import lru_cache
+
+import msgspec
+from msgspec import Struct
+
+from demur.core.findings import Finding
+
+UNKNOWN_FORMAT = "unknown"
+
+
+class Kind(StrEnum):
+    ALERT = "alert"
+    CHANGE = "change"
+    ACTION = "action"
+
+
+class Origin(StrEnum):
+    VERIFIED = "verified"
+    """The gate checked it against an independent source. No input can claim this."""
+    SYSTEM = "system"
+    """The operator's own systems wrote it, and no outsider can choose it."""
+    UNTRUSTED = "untrusted"
+
+
+class Severity(IntEnum):
+    """One scale for every format; the numbers are OCSF's."""
+
+    UNKNOWN = 0
+    INFORMATIONAL = 1
+    LOW = 2
+    MEDIUM = 3
+    HIGH = 4
+    CRITICAL = 5
+
+
+class Evidence(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    """The value's path in its record, such as `rule.groups[0]`. As untrusted as the value."""
+    value: str
+    origin: Origin = Origin.UNTRUSTED
+    volatile: bool = False
+    """A time, id or counter: recorded, but never shown to a judge."""
+
+    @property
+    def field(self) -> str:
+        """The id without list positions."""
+        return _without_positions(self.id)
+
+
+@lru_cache(maxsize=4096)
+def _without_positions(path: str) -> str:
+    return re.sub(r"\[\d+\]", "", path)
+
+
+class Party(Struct, frozen=True, array_like=True, gc=False):
+    """One host or account, under every name that the record gives it."""
+
+    names: tuple[str, ...]
+    origin: Origin = Origin.UNTRUSTED
+
+
+class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`format`, `sensor`, `rule`, `time` and `severity` come from system evidence or are left unset."""
+
+    id: str
+    evidence: tuple[Evidence, ...]
+    kind: Kind = Kind.ALERT
+    action: str = "close"
+    """What happens if the gate permits."""
+    format: str = UNKNOWN_FORMAT
+    sensor: str = ""
+    rule: str = ""
+    time: datetime | None = None
+    severity: Severity = Severity.UNKNOWN
+    title: str = ""
+    """For people only; may hold untrusted text."""
+    actors: tuple[Party, ...] = ()
+    targets: tuple[Party, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Raised while reading."""
+
+    @property
+    def source(self) -> str:
+        return f"{self.format}@{self.sensor}" if self.sensor else self.format
+
+    @property
+    def digest(self) -> str:
+        """Names this exact case, whatever the order of its evidence. Approvals bind to it."""
+        evidence = sorted((item.id, item.value, item.origin) for item in self.evidence)
+        content = (self.kind, self.action, self.format, evidence)
+        return "sha256:" + hashlib.sha256(msgspec.json.encode(content)).hexdigest()
+
+
+class Precedent(Struct, frozen=True):
+    """A past case and the verdict that people gave it."""
+
+    case: Case
+    malicious: bool

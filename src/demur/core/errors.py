@@ -1,0 +1,17 @@
+"""Errors, sorted by who can act on them."""
+
+
+class DemurError(Exception):
+    """Something the user can put right. The message says what, in one line."""
+
+
+class InputError(DemurError):
+    """A file or record could not be read. Whoever supplied it can fix it."""
+
+
+class ConfigurationError(DemurError):
+    """A policy, trust map, key, judge or setting is unusable. The operator can fix it."""
+
+
+class LedgerError(DemurError):
+    """The ledger could not be opened, read or written. Nothing unrecorded was delivered."""

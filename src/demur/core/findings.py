@@ -1,0 +1,70 @@
+"""Coded reasons, each declaring how far it reaches."""
+
+from enum import Enum, StrEnum, auto
+from typing import Self
+
+from msgspec import Struct
+
+
+class Effect(Enum):
+    NOTE = auto()
+    """Recorded and shown; changes nothing."""
+    BLOCK = auto()
+    """No quorum of judges may permit. An approval or an operator's rule still may."""
+    HALT = auto()
+    """The case or the policy cannot be relied on, so nothing may permit."""
+
+
+class Code(StrEnum):
+    effect: Effect
+    summary: str
+
+    def __new__(cls, value: str, effect: Effect = Effect.NOTE, summary: str = "") -> Self:
+        code = str.__new__(cls, value)
+        code._value_, code.effect, code.summary = value, effect, summary
+        return code
+
+    # Reading
+    AMBIGUOUS_RECORD = "AMBIGUOUS_RECORD", Effect.HALT, "The record can be read in more than one way"
+    UNKNOWN_FORMAT = "UNKNOWN_FORMAT", Effect.NOTE, "No trust map fits, so every field is untrusted"
+
+    # Authority and policy
+    UNVERIFIED_AUTHORIZATION = (
+        "UNVERIFIED_AUTHORIZATION",
+        Effect.BLOCK,
+        "Approval is claimed but not verified",
+    )
+    APPROVAL_MISMATCH = "APPROVAL_MISMATCH", Effect.NOTE, "An approval exists but does not cover this case"
+    APPROVAL_LOOKUP_FAILED = "APPROVAL_LOOKUP_FAILED", Effect.BLOCK, "An approval source could not be asked"
+    POLICY_ERROR = "POLICY_ERROR", Effect.HALT, "A policy rule could not be evaluated"
+    AUTOMATION_OFF = "AUTOMATION_OFF", Effect.NOTE, "Policy does not let judges permit this case"
+    NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No calibrated precedent judge or qualified pair of models vouched"
+
+    # The precedent judge
+    PRECEDENT_HOLD = "PRECEDENT_HOLD", Effect.BLOCK, "Too like past attacks to close"
+    NEW_SOURCE = "NEW_SOURCE", Effect.BLOCK, "The history has nothing from this source"
+    NEW_RULE = "NEW_RULE", Effect.BLOCK, "The history has no benign case of this rule"
+    UNCALIBRATED = "UNCALIBRATED", Effect.BLOCK, "The history is too small for the miss rate asked"
+
+    # Any judge
+    EVIDENCE_TOO_LONG = "EVIDENCE_TOO_LONG", Effect.BLOCK, "The evidence is too long to judge whole"
+    JUDGE_FAILED = "JUDGE_FAILED", Effect.BLOCK, "A judge could not give an opinion"
+
+    # Models
+    MODEL_OBJECTION = "MODEL_OBJECTION", Effect.BLOCK, "A model objected"
+    UNSUPPORTED_CLAIM = "UNSUPPORTED_CLAIM", Effect.BLOCK, "A claim cites no evidence of this case"
+    CLAIM_CHALLENGED = "CLAIM_CHALLENGED", Effect.BLOCK, "One model challenged another's claim"
+    MATERIAL_MODEL_DISAGREEMENT = (
+        "MATERIAL_MODEL_DISAGREEMENT",
+        Effect.BLOCK,
+        "One model passed, another did not",
+    )
+
+
+class Finding(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
+    code: Code
+    detail: str = ""
+    """Written by the gate, never by a model. It may quote untrusted text."""
+
+    def __str__(self) -> str:
+        return f"{self.code.summary}: {self.detail}" if self.detail else self.code.summary

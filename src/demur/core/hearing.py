@@ -1,0 +1,65 @@
+"""Everything the arbiter is given, and what it gives back. The ledger records both."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from demur.core.approval import Approval
+from demur.core.case import Case
+from demur.core.findings import Finding
+from demur.core.opinion import Evaluation, Seat
+
+
+class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What policy says about a case, as the names of the rules that matched."""
+
+    forbidden_by: tuple[str, ...] = ()
+    permitted_by: tuple[str, ...] = ()
+    automated_by: tuple[str, ...] = ()
+    """Rules that let a quorum of judges permit."""
+    errors: tuple[str, ...] = ()
+
+
+class Hearing(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    case: Case
+    now: datetime
+    ruling: Ruling
+    approvals: tuple[Approval, ...] = ()
+    """Authentic approvals that bear on the case. They need not cover it."""
+    spent: tuple[str, ...] = ()
+    """Ids of single-use approvals that another case has used."""
+    approval_claims: tuple[str, ...] = ()
+    """Ids of untrusted evidence whose text claims approval."""
+    findings: tuple[Finding, ...] = ()
+    """Raised by the gate while it gathered the rest."""
+    panel: tuple[Seat, ...] = ()
+    evaluations: tuple[Evaluation, ...] = ()
+
+
+class Outcome(StrEnum):
+    PERMIT = "permit"
+    REVIEW = "review"
+    DENY = "deny"
+
+
+class Status(StrEnum):
+    """Which of the arbiter's steps decided."""
+
+    FORBIDDEN = "forbidden"
+    APPROVED = "approved"
+    PERMITTED_BY_RULE = "permitted_by_rule"
+    FAILED = "failed"
+    CONTESTED = "contested"
+    OBJECTED = "objected"
+    CLEARED = "cleared"
+    UNDECIDED = "undecided"
+
+
+class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    outcome: Outcome
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    rules: tuple[str, ...] = ()
+    """The policy rules that decided."""
+    approval: Approval | None = None

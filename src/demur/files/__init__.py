@@ -1,0 +1,1 @@
+"""Tables, times and text as people really save them."""

@@ -1,0 +1,18 @@
+"""Where demur keeps its state."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from demur.core.errors import ConfigurationError
+
+
+def open_home(path: str | os.PathLike[str] | None = None) -> Path:
+    """The given folder, else `DEMUR_HOME`, else the user's data folder; made on first use."""
+    home = Path(path or os.environ.get("DEMUR_HOME") or user_data_path("demur", appauthor=False)).expanduser()
+    try:
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise ConfigurationError(f"cannot use {home} for demur's state: {error.strerror}") from error
+    return home

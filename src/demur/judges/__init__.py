@@ -1,0 +1,1 @@
+"""Judges give typed opinions. They may object; they never decide."""

@@ -1,0 +1,60 @@
+"""Ed25519 signatures as compact JWS, for approvals and ledger checkpoints."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from joserfc import jws
+from joserfc.errors import JoseError
+from joserfc.jwk import OKPKey
+
+from demur.core.errors import ConfigurationError, InputError
+
+_ALGORITHM = "Ed25519"
+_REGISTRY = jws.JWSRegistry(algorithms=[_ALGORITHM])
+_REGISTRY.max_payload_length = 1 << 20
+
+
+def new_key() -> OKPKey:
+    """A private key whose id is its RFC 7638 thumbprint."""
+    return OKPKey.generate_key("Ed25519", auto_kid=True)
+
+
+def write_private_key(key: OKPKey, path: Path) -> None:
+    """Write a JWK that only its owner can read. An existing file is never replaced."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(msgspec.json.encode(key.as_dict(private=True)))
+
+
+def read_key(path: Path) -> OKPKey:
+    try:
+        return OKPKey.import_key(msgspec.json.decode(path.read_bytes(), type=dict))
+    except OSError as error:
+        raise ConfigurationError(f"{path}: {error.strerror}") from error
+    except (JoseError, KeyError, TypeError, ValueError) as error:
+        # The cause could quote key material.
+        raise ConfigurationError(f"{path}: not an Ed25519 key in JWK form") from error
+
+
+def sign(payload: bytes, key: OKPKey, purpose: str) -> str:
+    header = {"alg": _ALGORITHM, "typ": purpose, "kid": key.thumbprint()}
+    return jws.serialize_compact(header, payload, key, registry=_REGISTRY)
+
+
+def verify(token: str, keys: Iterable[OKPKey], purpose: str) -> tuple[bytes, OKPKey]:
+    """Return the payload and its signer, if one of `keys` signed it for this purpose."""
+    try:
+        signed = jws.extract_compact(token.strip().encode(), registry=_REGISTRY)
+        header = signed.headers()
+        if header.get("typ") != purpose:
+            raise InputError(f"not a {purpose} token")
+        key = next((key for key in keys if key.thumbprint() == header.get("kid")), None)
+        if key is None:
+            raise InputError("signed by a key that is not trusted here")
+        if not jws.validate_compact(signed, key, registry=_REGISTRY):
+            raise InputError("the signature does not match")
+    except (JoseError, AttributeError, TypeError, ValueError) as error:
+        raise InputError("not a well-formed signed token") from error
+    return signed.payload, key

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test gets its own state, and none of the developer's settings."""
+    for name in [name for name in os.environ if name.startswith("DEMUR_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("DEMUR_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    path = ROOT.parent / "shared" / "data"
+    if not path.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return path
