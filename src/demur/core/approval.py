@@ -47,7 +47,7 @@ class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def _time_mismatch(self, case: Case, now: datetime) -> str | None:
         # An exact case has one event time for ever, so only the clock can expire its approval.
-        moment = case.time if case.kind is Kind.ALERT and not self.scope.case else now
+        moment = case.certain_time if case.kind is Kind.ALERT and not self.scope.case else now
         if moment is None:
             return "the alert has no trusted event time"
         if self.not_before is not None and moment < self.not_before:

@@ -9,7 +9,7 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from demur.core.findings import Finding
+from demur.core.findings import Code, Finding
 
 UNKNOWN_FORMAT = "unknown"
 
@@ -64,6 +64,13 @@ class Party(Struct, frozen=True, array_like=True, gc=False):
     names: tuple[str, ...]
     origin: Origin = Origin.UNTRUSTED
 
+    @staticmethod
+    def named_by(evidence: list[Evidence]) -> "tuple[Party, ...]":
+        """The party, if any. Where system evidence names it, untrusted names are left out."""
+        if names := tuple([item.value for item in evidence if item.origin is Origin.SYSTEM]):
+            return (Party(names, Origin.SYSTEM),)
+        return (Party(tuple([item.value for item in evidence])),) if evidence else ()
+
 
 class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`format`, `sensor`, `rule`, `time` and `severity` come from system evidence or are left unset."""
@@ -88,6 +95,11 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def source(self) -> str:
         return f"{self.format}@{self.sensor}" if self.sensor else self.format
+
+    @property
+    def certain_time(self) -> datetime | None:
+        """The event time, unless its zone had to be assumed."""
+        return None if any(each.code is Code.UNCERTAIN_TIME for each in self.findings) else self.time
 
     @property
     def digest(self) -> str:

@@ -27,6 +27,7 @@ class Code(StrEnum):
     # Reading
     AMBIGUOUS_RECORD = "AMBIGUOUS_RECORD", Effect.HALT, "The record can be read in more than one way"
     UNKNOWN_FORMAT = "UNKNOWN_FORMAT", Effect.NOTE, "No trust map fits, so every field is untrusted"
+    UNCERTAIN_TIME = "UNCERTAIN_TIME", Effect.NOTE, "The event time cannot be matched to a window"
 
     # Authority and policy
     UNVERIFIED_AUTHORIZATION = (

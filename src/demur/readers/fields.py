@@ -1,0 +1,92 @@
+"""Flattens a record to one text value for each path, such that no key can pass for another's path."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from demur.core.errors import InputError
+
+MAX_DEPTH = 64
+MAX_PATH = 2048
+MAX_VALUES = 50_000
+MAX_RECORD = 2 << 20
+"""Characters in one record's values."""
+
+Fields = dict[str, str]
+
+
+class DuplicateKeys(dict[str, Any]):
+    """An object that repeated a key. Parsers disagree on which value counts, so all are kept."""
+
+    pairs: list[tuple[str, Any]]
+
+
+def keep_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON `object_pairs_hook`."""
+    mapping = dict(pairs)
+    if len(mapping) == len(pairs):
+        return mapping
+    mapping = DuplicateKeys(mapping)
+    mapping.pairs = pairs
+    return mapping
+
+
+def flatten(record: Mapping[str, Any]) -> tuple[Fields, list[str]]:
+    """Return the record's values by path, and the paths of any repeated keys."""
+    fields: Fields = {}
+    repeated: list[str] = []
+    _walk(record, "", 1, fields, repeated)
+    if sum(map(len, fields.values())) > MAX_RECORD:
+        raise InputError(f"larger than the limit of {MAX_RECORD >> 20} MiB for one record")
+    return fields, repeated
+
+
+def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str]) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    if len(fields) + len(node) > MAX_VALUES:
+        raise InputError(f"has more than the limit of {MAX_VALUES:,} values")
+    if type(node) is DuplicateKeys:
+        children = _numbered_repeats(node, path, repeated)
+    else:
+        children = enumerate(node) if isinstance(node, list | tuple) else node.items()
+    for key, value in children:
+        child = _child_path(path, key)
+        if type(value) is str:
+            fields[child] = value if value.isascii() else encodable(value)
+        elif type(value) is bool:
+            fields[child] = "true" if value else "false"
+        elif isinstance(value, _CONTAINERS):
+            _walk(value, child, depth + 1, fields, repeated)
+        elif value is not None:
+            fields[child] = encodable(str(value))
+
+
+_CONTAINERS = (dict, list, tuple, Mapping)
+
+
+def _numbered_repeats(node: DuplicateKeys, path: str, repeated: list[str]) -> Any:
+    values: dict[str, list[Any]] = {}
+    for key, value in node.pairs:
+        values.setdefault(key, []).append(value)
+    repeated.extend(_child_path(path, key) for key, found in values.items() if len(found) > 1)
+    return [(key, found if len(found) > 1 else found[0]) for key, found in values.items()]
+
+
+@lru_cache(maxsize=16384, typed=True)
+def _child_path(parent: str, key: object) -> str:
+    if type(key) is int:
+        path = f"{parent}[{key}]"
+    elif not (name := encodable(str(key))) or any(char in name for char in '.[]"'):
+        path = f"{parent}[{json.dumps(name, ensure_ascii=False)}]"
+    else:
+        path = f"{parent}.{name}" if parent else name
+    if len(path) > MAX_PATH:
+        raise InputError(f"has a field name longer than the limit of {MAX_PATH} characters")
+    return path
+
+
+def encodable(text: str) -> str:
+    """Spell out lone surrogates, which JSON allows and UTF-8 cannot store."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,131 @@
+"""Streams objects out of JSON Lines, arrays and pretty-printed files, carrying on past broken ones."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from demur.core.errors import InputError
+from demur.readers.fields import MAX_DEPTH, keep_duplicates
+
+MAX_DOCUMENT = 32 << 20
+"""Characters in one top-level object. An API page is one object holding many records."""
+
+_CHUNK = 1 << 16
+_LONGEST_TOKEN = 16
+_DECODER = json.JSONDecoder(object_pairs_hook=keep_duplicates)
+# Joined files carry a byte-order mark at each seam.
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def json_objects(stream: TextIO) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
+    """Yield each object, or what is wrong with it, beside the line on which it starts."""
+    scanner = _Scanner(stream)
+    array_line = 0
+    while char := scanner.next_character():
+        line = scanner.line
+        if char == "[" and not array_line:
+            array_line = line
+            scanner.advance(scanner.position + 1)
+        elif char == "]" and array_line:
+            array_line = 0
+            scanner.advance(scanner.position + 1)
+        elif char == ",":
+            scanner.advance(scanner.position + 1)
+        else:
+            try:
+                yield line, scanner.decode()
+            except InputError as error:
+                scanner.skip_broken_record()
+                yield line, error
+                if array_line == line:
+                    array_line = 0
+    if array_line:
+        yield scanner.line, InputError(f"the array opened on line {array_line} is never closed")
+
+
+class _Scanner:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._text = ""
+        self._indent = 0
+        self.position = 0
+        self.line = 1
+
+    def next_character(self) -> str:
+        """Move to the next thing that is not white space; empty at the end of the input."""
+        while (found := _NOT_BLANK.search(self._text, self.position)) is None:
+            self.advance(len(self._text))
+            if not self._read_more():
+                return ""
+        self._indent = found.start() - self._text.rfind("\n", self.position, found.start()) - 1
+        self.advance(found.start())
+        return found.group()
+
+    def advance(self, position: int) -> None:
+        self.line += self._text.count("\n", self.position, position)
+        self.position = position
+
+    def decode(self) -> dict[str, Any]:
+        if self._text[self.position] != "{":
+            if "\0" in self._text[self.position : self.position + 8]:
+                raise InputError("not UTF-8 text; save the file as UTF-8")
+            raise InputError("not a JSON object")
+        while True:
+            try:
+                value: dict[str, Any]
+                value, end = _DECODER.raw_decode(self._text, self.position)
+            except json.JSONDecodeError as error:
+                if len(self._text) - self.position > MAX_DOCUMENT:
+                    raise InputError(f"larger than the limit of {MAX_DOCUMENT >> 20} MiB") from None
+                if not (self._stops_short(error) and self._read_more()):
+                    raise InputError(f"not valid JSON ({error.msg.removesuffix(' at').lower()})") from None
+            except RecursionError:
+                raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
+            except ValueError:
+                raise InputError("holds a number too long to read") from None
+            else:
+                self.advance(end)
+                return value
+
+    def skip_broken_record(self) -> None:
+        """Skip the line or, for a pretty-printed record, everything indented beneath it."""
+        indent = self._indent
+        if self._take_line().strip() != "{":
+            return
+        while char := self.next_character():
+            if self._indent <= indent and char != "}":
+                return
+            closes_record = self._indent <= indent
+            self._take_line()
+            if closes_record:
+                return
+
+    def _take_line(self) -> str:
+        """Consume the rest of the line, however long, and return how it starts."""
+        start = self._text[self.position : self.position + _LONGEST_TOKEN].splitlines()[0]
+        while (found := _LINE_END.search(self._text, self.position)) is None:
+            self.advance(len(self._text))
+            if not self._read_more():
+                return start
+        self.advance(found.start())
+        return start
+
+    def _stops_short(self, error: json.JSONDecodeError) -> bool:
+        """Whether more input could mend the error."""
+        if self._text.endswith(("\n", "\r")):
+            return error.pos >= len(self._text)
+        return error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
+
+    def _read_more(self) -> bool:
+        # Doubling keeps retries linear; reading by line keeps a live pipe from waiting for a full chunk.
+        pieces = [self._text[self.position :]]
+        wanted = min(len(pieces[0]), MAX_DOCUMENT - len(pieces[0]))
+        while piece := self._stream.readline(_CHUNK):
+            pieces.append(piece)
+            wanted -= len(piece)
+            if wanted < 0:
+                break
+        self._text, self.position = "".join(pieces), 0
+        return len(pieces) > 1

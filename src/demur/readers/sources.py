@@ -1,0 +1,41 @@
+"""Opens what the user named: a file, a gzipped file or standard input."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TextIO, cast
+
+from demur.core.errors import InputError
+
+STDIN = Path("-")
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def name_of(path: Path) -> str:
+    return "<stdin>" if path == STDIN else str(path)
+
+
+def suffix_of(path: Path) -> str:
+    """The ending that says what is inside, looking through `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open as UTF-8. Stray bytes, common in attack traffic, survive as escapes."""
+    try:
+        with ExitStack() as stack:
+            file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
+            raw = cast("io.BufferedReader", file)
+            binary = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+            text = io.TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape", newline="")
+            stack.callback(text.detach)
+            yield text
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"the gzip data is cut short or damaged ({error})") from error
+    except OSError as error:
+        raise InputError(error.strerror or str(error)) from error
