@@ -1,0 +1,197 @@
+"""Times as people and tools spell them. One that could mean two moments is refused."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from dateutil import parser
+
+from demur.core.errors import InputError
+
+_EXAMPLE = "write it like 2026-03-01T09:00Z"
+_MAX_LENGTH = 100
+# `fromisoformat` alone would also take 09.30 as a fraction of a second, and some epoch times as dates.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?[0-5]\d)?")
+_EPOCH = re.compile(r"(?:\d{9,10}|\d{13}|\d{16}|\d{19})(?:\.\d+)?")
+_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
+_CLOCK = re.compile(r"\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\b\.?)?|\d ?[ap]m\b|T\d{4,6}", re.IGNORECASE)
+_ZONE_NAME = re.compile(r"[\[(]?\b([A-Za-z]{2,}(?:/[A-Za-z][\w+-]*){1,2})[\])]?")
+_ZONE_AFTER_CLOCK = re.compile(
+    rf" ?\(?((?:{_OFFSET.pattern})(?![\d:])|(?!(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))[a-z]+)\)?",
+    re.IGNORECASE,
+)
+# Abbreviations with one meaning. CST, IST, BST, PST and others have several.
+_ABBREVIATIONS = {
+    name: zone
+    for zone, names in {
+        "Europe/Berlin": ("CET", "CEST"),
+        "Europe/Athens": ("EET", "EEST"),
+        "Europe/Lisbon": ("WET", "WEST"),
+        "America/New_York": ("EDT",),
+        "America/Denver": ("MDT",),
+        "America/Los_Angeles": ("PDT",),
+        "Asia/Tokyo": ("JST",),
+        "Australia/Sydney": ("AEST", "AEDT"),
+        "Pacific/Auckland": ("NZST", "NZDT"),
+    }.items()
+    for name in names
+}
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DURATION_PART = (
+    r"(\d{1,6}(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) ?"
+)
+
+
+class _UnclearError(Exception):
+    """Why a text names no single moment, and the fix."""
+
+
+def parse_time(
+    text: str | int | float, *, assume: tzinfo | None = None, day_first: bool | None = None
+) -> datetime:
+    """The moment in UTC. `assume` is the zone of a time that names none."""
+    spelling = str(text).strip()
+    try:
+        if _ISO.fullmatch(spelling):
+            moment = datetime.fromisoformat(spelling)
+            return (moment if moment.tzinfo else _localise(moment, assume)).astimezone(UTC)
+        if _EPOCH.fullmatch(spelling):
+            digits = len(spelling.partition(".")[0])
+            return datetime.fromtimestamp(float(spelling) / 10 ** max(digits - 10, 0), UTC)
+        return _parse_spelling(" ".join(spelling.split()), assume, day_first).astimezone(UTC)
+    except _UnclearError as error:
+        raise InputError(f"{spelling[:_MAX_LENGTH]!r} {error}") from None
+    except (ValueError, ArithmeticError) as error:
+        raise InputError(f"{spelling[:_MAX_LENGTH]!r} is not a date and time; {_EXAMPLE}") from error
+
+
+def parse_zone(text: str) -> tzinfo:
+    """`UTC`, an offset such as `+02:00` or `UTC+2` (east of Greenwich), or a name such as `Europe/Berlin`."""
+    name = text.strip()
+    if name.upper() in {"Z", "UTC", "GMT"}:
+        return UTC
+    if (offset := _OFFSET.fullmatch(name)) and int(offset[2]) <= 14:
+        distance = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(distance if offset[1] == "+" else -distance)
+    if known := _zone_names().get(name.lower().replace(" ", "_")):
+        return ZoneInfo(known)
+    raise InputError(
+        f"{name[:_MAX_LENGTH]!r} is not one clear time zone; use UTC, an offset or a name like Europe/Berlin"
+    )
+
+
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """The order that one file's dates prove, as 25/03/2026 does. None if they prove neither, or both."""
+    dates = [(int(date[1]), int(date[3])) for text in texts if (date := _YEAR_LAST.search(text))]
+    orders = {first > 12 for first, second in dates if max(first, second) > 12}
+    return orders.pop() if len(orders) == 1 else None
+
+
+def parse_duration(text: str) -> timedelta:
+    """A length of time such as `90m`, `8h`, `7d` or `1h30m`."""
+    spelling = text.strip().lower()
+    if len(spelling) <= _MAX_LENGTH and re.fullmatch(f"(?:{_DURATION_PART})+", spelling):
+        parts = re.findall(_DURATION_PART, spelling)
+        if total := sum((timedelta(**{_UNITS[unit[0]]: float(n)}) for n, unit in parts), timedelta()):
+            return total
+    raise InputError(f"{text[:_MAX_LENGTH]!r} is not a length of time; write it like 90m, 8h or 7d")
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones() if "/" in name}
+
+
+def _parse_spelling(text: str, assume: tzinfo | None, day_first: bool | None) -> datetime:
+    if len(text) > _MAX_LENGTH:
+        raise ValueError("too long")
+    text, zones = _take_zones(text)
+    local = _parse_local(text, day_first)
+    if not zones:
+        return _localise(local, assume)
+    # An offset settles what a name or abbreviation beside it leaves open.
+    offsets = {parse_zone(zone) for zone in zones if _OFFSET.fullmatch(zone)}
+    moments = {local.replace(tzinfo=offset) for offset in offsets}
+    moments = moments or {_in_named_zone(local, zone, assume) for zone in zones}
+    if len(moments) > 1:
+        raise _UnclearError("names two time zones; keep one")
+    return moments.pop()
+
+
+def _take_zones(text: str) -> tuple[str, list[str]]:
+    """Zones are read here because dateutil inverts `UTC+2` and takes abbreviations from the host."""
+    zones = _ZONE_NAME.findall(text)
+    text = _ZONE_NAME.sub("", text)
+    if clock := _CLOCK.search(text):
+        end = clock.end()
+        while zone := _ZONE_AFTER_CLOCK.match(text, end):
+            zones.append(zone[1].strip())
+            end = zone.end()
+        text = f"{text[: clock.end()]} {text[end:]}"
+    elif re.search(r"\d\.\d\d\b", _YEAR_LAST.sub("", text)) and not re.fullmatch(r"\d{4}(\.\d\d){2}", text):
+        raise ValueError("a clock time or serial number written with a dot")
+    # Web server logs join the date to the time with a colon.
+    return re.sub(r"(/\d{4}):", r"\1 ", text).strip("[] "), zones
+
+
+def _parse_local(text: str, day_first: bool | None) -> datetime:
+    text = _YEAR_LAST.sub(lambda date: _year_first(date, day_first), text)
+    # Whatever dateutil had to make up or choose differs between these two readings.
+    first, second = (
+        parser.parse(text, default=default, yearfirst=year_first, tzinfos=_refuse_zone)
+        for default, year_first in (
+            (datetime(2000, 1, 1), False),  # noqa: DTZ001
+            (datetime(2004, 3, 2), day_first is None),  # noqa: DTZ001
+        )
+    )
+    if first != second:
+        raise _UnclearError(f"lacks a day, a month or a four-digit year; {_EXAMPLE}")
+    if re.match(r"\d\d? \d\d? \d|\d{6}\b", text):
+        raise _UnclearError(f"does not show which number is the month; {_EXAMPLE}")
+    return first
+
+
+def _refuse_zone(name: str | None, offset: int | None) -> None:
+    if name is not None or offset is not None:
+        raise _UnclearError(f"has a zone that does not follow a time of day; {_EXAMPLE}")
+
+
+def _year_first(date: re.Match[str], day_first: bool | None) -> str:
+    first, second, year = int(date[1]), int(date[3]), date[4]
+    if day_first is None:
+        if len(year) == 2:
+            raise _UnclearError(f"has a two-digit year, so its order is unclear; {_EXAMPLE}")
+        if first != second and max(first, second) <= 12:
+            raise _UnclearError(f"could have the day or the month first; {_EXAMPLE}")
+        day_first = first > 12
+    day, month = (first, second) if day_first else (second, first)
+    if month > 12:
+        raise _UnclearError(f"is not a date with the {'day' if day_first else 'month'} first; {_EXAMPLE}")
+    return f"{year if len(year) == 4 else '20' + year}-{month:02}-{day:02}"
+
+
+def _in_named_zone(local: datetime, name: str, assume: tzinfo | None) -> datetime:
+    abbreviation = name.upper()
+    if "/" in name or abbreviation in {"Z", "UTC", "GMT"}:
+        return _localise(local, parse_zone(name))
+    usual = ZoneInfo(_ABBREVIATIONS[abbreviation]) if abbreviation in _ABBREVIATIONS else None
+    for zone in filter(None, (assume, usual)):
+        for fold in (0, 1):
+            if (moment := local.replace(tzinfo=zone, fold=fold)).tzname() == abbreviation:
+                return moment
+    raise _UnclearError(
+        f"has a zone, {name}, that is ambiguous or not in use on that date;"
+        " use UTC, an offset or a name like Europe/Berlin"
+    )
+
+
+def _localise(local: datetime, zone: tzinfo | None) -> datetime:
+    if zone is None:
+        raise _UnclearError("has no time zone; add Z, an offset like +01:00 or a name like Europe/Berlin")
+    moment = local.replace(tzinfo=zone)
+    if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+        raise _UnclearError(f"is skipped or repeated by daylight saving in {zone}; give its offset instead")
+    return moment
