@@ -1,0 +1,137 @@
+"""Writing to the ledger, under its write lock."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Dialect, Table, bindparam, select
+
+from demur.core.assessment import Assessment, Configuration
+from demur.core.errors import LedgerError
+from demur.core.hearing import Decision, Hearing
+from demur.ledger import chain, records
+from demur.ledger.schema import bodies, configurations, entries, identity, spent_approvals
+
+# Keeps a look-up within every database's limit on parameters.
+_CHUNK = 500
+
+_TIP = select(entries.c.sequence, entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
+_REPEATS = records.ASSESSMENTS.where(bodies.c.fingerprint.in_(bindparam("fingerprints")))
+_CONFIGURATION = select(configurations.c.digest).where(configurations.c.digest == bindparam("digest"))
+_SPENDER = select(spent_approvals.c.case_digest).where(spent_approvals.c.approval_id == bindparam("id"))
+
+
+class Book:
+    """One open transaction. Nothing written here may be acted on until it has committed."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def spent_by_others(self, approval_ids: Iterable[str], case_digest: str) -> tuple[str, ...]:
+        """Which of these single-use approvals another case has used."""
+        return tuple(each for each in approval_ids if self._spender(each) not in (None, case_digest))
+
+    def spend(self, approval_id: str, case_digest: str) -> None:
+        """Use up a single-use approval. The same case may do so again; no other may."""
+        spender = self._spender(approval_id)
+        if spender == case_digest:
+            return
+        if spender is not None:
+            raise LedgerError(f"approval {approval_id} has already been used for another case")
+        page = self._new_page()
+        page.add(chain.SPEND, chain.spend_digest(approval_id, case_digest))
+        self._insert(entries, page.rows)
+        self._insert(spent_approvals, [(page.sequence, approval_id, case_digest)])
+
+    def append(
+        self, configuration: Configuration, decided: Sequence[tuple[Hearing, Decision]]
+    ) -> list[Assessment]:
+        """Record decisions, in order. A repeat writes nothing, and gets the id and time of the first."""
+        content = records.encode_configuration(configuration)
+        digest = chain.configuration_digest(content)
+        assessments = []
+        for start in range(0, len(decided), _CHUNK):
+            assessments += self._append(digest, decided[start : start + _CHUNK])
+        if assessments and self._connection.scalar(_CONFIGURATION, {"digest": digest}) is None:
+            self._insert(configurations, [(digest, content)])
+        return assessments
+
+    def _append(self, configuration: str, decided: Sequence[tuple[Hearing, Decision]]) -> list[Assessment]:
+        fingerprints = [records.fingerprint(configuration, *each) for each in decided]
+        repeats = self._connection.execute(_REPEATS, {"fingerprints": fingerprints}).all()
+        recorded = {row.fingerprint: records.read_assessment(row) for row in repeats}
+        page = self._new_page()
+        assessments, new_bodies = [], []
+        for fingerprint, (hearing, decision) in zip(fingerprints, decided, strict=True):
+            if first := recorded.get(fingerprint):
+                as_first_heard = msgspec.structs.replace(hearing, now=first.hearing.now)
+                assessments.append(Assessment(id=first.id, hearing=as_first_heard, decision=decision))
+                continue
+            salt, content = secrets.token_hex(16), records.encode_body(hearing, decision)
+            assessment_id = page.add(
+                hearing.case.kind.value,
+                chain.body_digest(salt, fingerprint, content),
+                outcome=decision.outcome.value,
+                findings=" ".join({finding.code: None for finding in decision.findings}),
+                configuration=configuration,
+            )
+            new_bodies.append((page.sequence, salt, fingerprint, content))
+            recorded[fingerprint] = Assessment(id=assessment_id, hearing=hearing, decision=decision)
+            assessments.append(recorded[fingerprint])
+        if new_bodies:
+            self._insert(entries, page.rows)
+            self._insert(bodies, new_bodies)
+        return assessments
+
+    def _spender(self, approval_id: str) -> str | None:
+        return self._connection.scalar(_SPENDER, {"id": approval_id})
+
+    def _new_page(self) -> "_Page":
+        sequence, tip = self._connection.execute(_TIP).first() or (
+            0,
+            self._connection.scalar(select(identity)),
+        )
+        if not (isinstance(tip, str) and tip.isascii()):
+            raise LedgerError("the end of the ledger is damaged; run `demur ledger verify`")
+        return _Page(sequence, tip)
+
+    def _insert(self, table: Table, rows: list[tuple[Any, ...]]) -> None:
+        """Rows, in column order, go straight to the driver: binding by name is slow in bulk."""
+        self._connection.exec_driver_sql(_insertion(table, self._connection.dialect), rows)
+
+
+@lru_cache(maxsize=16)
+def _insertion(table: Table, dialect: Dialect) -> str:
+    return str(table.insert().compile(dialect=dialect))
+
+
+class _Page:
+    """New entries, linked to the end of the chain."""
+
+    def __init__(self, sequence: int, tip: str) -> None:
+        self.sequence = sequence
+        self.rows: list[tuple[Any, ...]] = []
+        self._tip = tip
+        self._time = datetime.now(UTC).isoformat(timespec="microseconds")
+
+    def add(
+        self, kind: str, body_digest: str, *, outcome: str = "", findings: str = "", configuration: str = ""
+    ) -> str:
+        """Add an entry and return its id."""
+        self.sequence += 1
+        header = chain.Header(
+            self.sequence,
+            secrets.token_hex(8),
+            self._time,
+            kind,
+            outcome,
+            findings,
+            configuration,
+            body_digest,
+        )
+        self._tip = header.hash_after(self._tip)
+        self.rows.append((*header, self._tip))
+        return header.id

@@ -1,0 +1,51 @@
+"""What is hashed, and how. Old ledgers depend on every byte of this.
+
+Digests are taken over stored values, never over a re-encoding of what they decode to. Fields are
+joined by line feeds, which none of them contains.
+"""
+
+from collections.abc import Callable
+from hashlib import sha256
+from typing import NamedTuple
+
+SPEND = "spend"
+
+
+class Header(NamedTuple):
+    sequence: int
+    id: str
+    time: str
+    """When it was recorded, in UTC."""
+    kind: str
+    """The kind of the case assessed, or `spend`, for which the next three are empty."""
+    outcome: str
+    findings: str
+    """Finding codes, set apart by spaces."""
+    configuration: str
+    body_digest: str
+
+    def hash_after(self, previous: str) -> str:
+        """This entry's hash. The first entry follows the ledger's identity."""
+        return sha256("\n".join((previous, str(self.sequence), *self[1:])).encode()).hexdigest()
+
+
+def body_digest(salt: str, fingerprint: str, content: bytes) -> str:
+    """Without the salt, it cannot confirm a guess at the evidence."""
+    return sha256("\n".join((salt, fingerprint, "")).encode() + content).hexdigest()
+
+
+def spend_digest(approval_id: str, case_digest: str) -> str:
+    # An approval's id may hold any character, so its length goes first.
+    return sha256("\n".join((str(len(approval_id)), approval_id, case_digest)).encode()).hexdigest()
+
+
+def configuration_digest(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def matches(expected: object, digest: Callable[..., str], *stored: object) -> bool:
+    """Whether stored values give the expected digest. A missing value, or one of the wrong type, does not."""
+    try:
+        return digest(*stored) == expected
+    except (TypeError, UnicodeError):
+        return False

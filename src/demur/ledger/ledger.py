@@ -1,0 +1,96 @@
+"""One ledger: record, look up, verify."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from sqlalchemy import Column, ColumnElement, Connection, Row, func, select
+
+from demur.core.assessment import Assessment, Configuration
+from demur.core.errors import InputError
+from demur.ledger import records
+from demur.ledger.book import Book
+from demur.ledger.database import Database
+from demur.ledger.schema import bodies, configurations, entries
+from demur.ledger.verification import Verification, verify
+
+if TYPE_CHECKING:
+    from demur.ledger.checkpoint import Checkpoint
+
+_ID_PREFIX = re.compile(r"[0-9a-f]{4,16}")
+
+
+class Ledger:
+    """The ledger in `home`, created or migrated on opening. Threads may share one; processes open their own."""
+
+    def __init__(self, home: Path) -> None:
+        self._database = Database(home / "ledger.db")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Book]:
+        """Take the write lock. Commits to disk on leaving, or rolls back on an error."""
+        with self._database.writing() as connection:
+            yield Book(connection)
+
+    def get(self, name: str) -> Assessment:
+        """Find an assessment by its id, else a case's latest by the case's id, else by the start of its id."""
+        with self._database.reading() as connection:
+            return records.read_assessment(_find(connection, name))
+
+    def configuration_of(self, assessment_id: str) -> Configuration:
+        with self._database.reading() as connection:
+            digest, content = connection.execute(
+                select(entries.c.configuration, configurations.c.content)
+                .outerjoin(configurations, configurations.c.digest == entries.c.configuration)
+                .where(entries.c.id == _find(connection, assessment_id).id)
+            ).one()
+        return records.read_configuration(digest, content)
+
+    def assessments(self) -> Iterator[Assessment]:
+        """Every assessment recorded before the first is read, oldest first."""
+        query = records.ASSESSMENTS.order_by(entries.c.sequence).execution_options(yield_per=100)
+        with self._database.reading() as connection, connection.execute(query) as rows:
+            yield from map(records.read_assessment, rows)
+
+    def verify(self, checkpoint: Checkpoint | None = None) -> Verification:
+        """Find the first sign of tampering. A cut tail or a rewritten chain shows only against a checkpoint."""
+        with self._database.reading() as connection:
+            return verify(connection, checkpoint)
+
+
+def _find(connection: Connection, name: str) -> Row[*tuple[Any, ...]]:
+    prefix = name.strip().lower()
+    by_id = []
+    if _ID_PREFIX.fullmatch(prefix):
+        by_id = list(connection.execute(records.ASSESSMENTS.where(_starts(entries.c.id, prefix)).limit(2)))
+    # A case's id may be an outsider's choice, so it never shadows a whole assessment id.
+    if by_id and by_id[0].id == prefix:
+        return by_id[0]
+    latest = select(func.max(bodies.c.sequence)).where(_starts(bodies.c.fingerprint, records.case_key(name)))
+    if by_case := connection.execute(
+        records.ASSESSMENTS.where(entries.c.sequence == connection.scalar(latest))
+    ).first():
+        return by_case
+    if len(by_id) > 1:
+        raise InputError(f"more than one assessment id starts with {name}; give more of it")
+    if not by_id:
+        raise InputError(f"the ledger has no assessment or case {name}")
+    return by_id[0]
+
+
+def _starts(column: Column[str], hex_prefix: str) -> ColumnElement[bool]:
+    """A range, since LIKE would not use the index."""
+    return column.between(hex_prefix, hex_prefix + "g")

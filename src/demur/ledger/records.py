@@ -1,0 +1,102 @@
+"""The stored forms of assessments and configurations, and reading them back."""
+
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Row, select
+
+from demur.core.assessment import Assessment, Configuration
+from demur.core.errors import LedgerError
+from demur.core.hearing import Decision, Hearing
+from demur.ledger import chain
+from demur.ledger.schema import bodies, entries
+
+FORMAT = 1
+_NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
+_encode = msgspec.json.Encoder().encode
+
+ASSESSMENTS = (
+    select(entries.c.id, entries.c.body_digest, bodies.c.salt, bodies.c.fingerprint, bodies.c.content)
+    .select_from(entries.outerjoin(bodies))
+    .where(entries.c.kind != chain.SPEND)
+)
+"""Selects the rows that `read_assessment` takes."""
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class _Body(_Versioned):
+    hearing: Hearing
+    decision: Decision
+
+
+class _StoredConfiguration(_Versioned):
+    configuration: Configuration
+
+
+_Stored = TypeVar("_Stored", bound=_Versioned)
+
+
+def case_key(case_id: str) -> str:
+    return sha256(case_id.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def fingerprint(configuration_digest: str, hearing: Hearing, decision: Decision) -> str:
+    """Equal for repeats of one decision. It starts with the case's key, so one index also finds a case."""
+    timeless = msgspec.structs.replace(hearing, now=_NO_TIME)
+    digest = sha256(_encoded((configuration_digest, timeless, decision))).hexdigest()
+    return case_key(hearing.case.id) + digest[:32]
+
+
+def encode_body(hearing: Hearing, decision: Decision) -> bytes:
+    content = _encoded(_Body(FORMAT, hearing, decision))
+    # JSON turns an infinite score into null, which could be written but never read.
+    if b":null" in content:
+        _decode(content, _Body, f"the decision on case {hearing.case.id}")
+    return content
+
+
+def encode_configuration(configuration: Configuration) -> bytes:
+    return _encoded(_StoredConfiguration(FORMAT, configuration))
+
+
+def read_assessment(row: Row[*tuple[Any, ...]]) -> Assessment:
+    assessment_id, digest, *stored = row
+    name = f"assessment {assessment_id}"
+    if not chain.matches(digest, chain.body_digest, *stored):
+        raise _altered(name)
+    body = _decode(stored[-1], _Body, name)
+    return Assessment(id=assessment_id, hearing=body.hearing, decision=body.decision)
+
+
+def read_configuration(digest: str, content: bytes) -> Configuration:
+    name = f"configuration {digest}"
+    if not chain.matches(digest, chain.configuration_digest, content):
+        raise _altered(name)
+    return _decode(content, _StoredConfiguration, name).configuration
+
+
+def _altered(name: str) -> LedgerError:
+    return LedgerError(f"{name} is not as it was recorded; run `demur ledger verify`")
+
+
+def _encoded(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeError as error:
+        raise LedgerError("cannot record text that is not valid Unicode") from error
+
+
+def _decode(content: bytes, form: type[_Stored], name: str) -> _Stored:
+    try:
+        version = msgspec.json.decode(content, type=_Versioned).format
+        if version > FORMAT:
+            raise LedgerError(f"{name} has format {version}, from a newer demur; upgrade demur to read it")
+        return msgspec.json.decode(content, type=form)
+    except msgspec.DecodeError as error:
+        raise LedgerError(f"{name} does not fit the ledger's format: {error}") from error

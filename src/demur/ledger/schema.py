@@ -1,0 +1,59 @@
+"""The ledger's tables. A change here needs a migration, and a new `REVISION`."""
+
+from sqlalchemy import BigInteger, Column, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+# Only a key declared INTEGER is SQLite's row id.
+_Sequence = BigInteger().with_variant(Integer, "sqlite")
+
+identity = Table("identity", metadata, Column("id", Text, primary_key=True))
+
+configurations = Table(
+    "configurations",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# The chain: `chain.Header` and its hash. No evidence is kept here.
+entries = Table(
+    "entries",
+    metadata,
+    Column("sequence", _Sequence, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    Column("time", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("findings", Text, nullable=False),
+    Column("configuration", Text, nullable=False),
+    Column("body_digest", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+)
+
+# All that an assessment holds of its evidence, kept apart so that the chain can outlive it.
+bodies = Table(
+    "bodies",
+    metadata,
+    Column("sequence", _Sequence, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("salt", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False, unique=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# Each row is the body of a `spend` entry, so it cannot vanish unnoticed.
+spent_approvals = Table(
+    "spent_approvals",
+    metadata,
+    Column("sequence", _Sequence, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("approval_id", Text, nullable=False, unique=True),
+    Column("case_digest", Text, nullable=False),
+)

@@ -1,0 +1,116 @@
+"""Checks every stored value against the chain, and the chain against a checkpoint."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from sqlalchemy import Connection, Row, func, select
+
+from demur.ledger import chain
+from demur.ledger.database import index_is_sound
+from demur.ledger.schema import bodies, configurations, entries, identity, spent_approvals
+
+if TYPE_CHECKING:
+    from demur.ledger.checkpoint import Checkpoint
+
+_ENTRIES = (
+    select(
+        entries,
+        bodies.c["salt", "fingerprint", "content"],
+        spent_approvals.c["approval_id", "case_digest"],
+        bodies.c.sequence.is_not(None).label("has_body"),
+        spent_approvals.c.sequence.is_not(None).label("has_spend"),
+    )
+    .select_from(entries.outerjoin(bodies).outerjoin(spent_approvals))
+    .order_by(entries.c.sequence)
+    .execution_options(yield_per=100)
+)
+
+
+class Tampering(Struct, frozen=True):
+    reason: str
+    sequence: int | None = None
+    """The first bad entry, where one can be named."""
+
+    def __str__(self) -> str:
+        return self.reason if self.sequence is None else f"entry {self.sequence}: {self.reason}"
+
+
+class Verification(Struct, frozen=True):
+    ledger: str
+    entries: int
+    """How many entries were found sound, counting from the first."""
+    hash: str
+    """The hash of the last of them."""
+    tampering: Tampering | None = None
+
+    @property
+    def intact(self) -> bool:
+        return self.tampering is None
+
+
+def verify(connection: Connection, checkpoint: Checkpoint | None) -> Verification:
+    identities = connection.scalars(select(identity).limit(2)).all()
+    if len(identities) != 1 or not (isinstance(identities[0], str) and identities[0].isascii()):
+        return Verification("", 0, "", Tampering("the ledger's identity was changed"))
+    ledger = tip = identities[0]
+    if checkpoint and checkpoint.ledger != ledger:
+        return Verification(
+            ledger, 0, tip, Tampering("this is not the ledger that the checkpoint was made of")
+        )
+
+    sound = {
+        digest
+        for digest, content in connection.execute(select(configurations))
+        if chain.matches(digest, chain.configuration_digest, content)
+    }
+    count = 0
+    with connection.execute(_ENTRIES) as rows:
+        for row in rows:
+            if reason := _fault(row, count + 1, tip, sound):
+                return Verification(ledger, count, tip, Tampering(reason, count + 1))
+            if checkpoint and checkpoint.entries == row.sequence and checkpoint.hash != row.hash:
+                rewritten = (
+                    f"the chain was rewritten at or before entry {row.sequence}, where the checkpoint is"
+                )
+                return Verification(ledger, 0, ledger, Tampering(rewritten))
+            count, tip = row.sequence, row.hash
+
+    if checkpoint and count < checkpoint.entries:
+        cut = Tampering(f"it is missing; the checkpoint runs to entry {checkpoint.entries}", count + 1)
+        return Verification(ledger, count, tip, cut)
+    return Verification(ledger, count, tip, _outside_the_chain(connection))
+
+
+def _fault(row: Row[*tuple[Any, ...]], sequence: int, previous: str, configurations: set[str]) -> str | None:
+    header = chain.Header(*row[: len(chain.Header._fields)])
+    if header.sequence != sequence:
+        return "it is missing or out of place"
+    if not chain.matches(row.hash, header.hash_after, previous):
+        return "it was changed or moved"
+    if row.has_body and row.has_spend:
+        return "a row was added to it"
+    if header.kind == chain.SPEND:
+        if not chain.matches(header.body_digest, chain.spend_digest, row.approval_id, row.case_digest):
+            return "its spent approval was changed or removed"
+    elif not chain.matches(header.body_digest, chain.body_digest, row.salt, row.fingerprint, row.content):
+        return "its body was changed or removed"
+    elif header.configuration not in configurations:
+        return "its configuration was changed or removed"
+    return None
+
+
+def _outside_the_chain(connection: Connection) -> Tampering | None:
+    for table in (bodies, spent_approvals):
+        unchained = table.c.sequence.not_in(select(entries.c.sequence))
+        if (stray := connection.scalar(select(func.min(table.c.sequence)).where(unchained))) is not None:
+            return Tampering(f"it is not in the chain, but has a row in {table.name}", stray)
+    unused = configurations.c.digest.not_in(
+        select(entries.c.configuration).where(entries.c.kind != chain.SPEND)
+    )
+    if connection.execute(select(configurations.c.digest).where(unused).limit(1)).first():
+        return Tampering("a configuration belongs to no entry")
+    if not index_is_sound(connection):
+        return Tampering("the database file fails its own integrity check")
+    return None
