@@ -19,7 +19,11 @@ from demur.ledger.schema import bodies, configurations, entries, identity, spent
 _CHUNK = 500
 
 _TIP = select(entries.c.sequence, entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
-_REPEATS = records.ASSESSMENTS.where(bodies.c.fingerprint.in_(bindparam("fingerprints")))
+_REPEATS = (
+    select(*records.ASSESSMENTS.selected_columns)
+    .join_from(bodies, entries)
+    .where(bodies.c.fingerprint.in_(bindparam("fingerprints")))
+)
 _CONFIGURATION = select(configurations.c.digest).where(configurations.c.digest == bindparam("digest"))
 _SPENDER = select(spent_approvals.c.case_digest).where(spent_approvals.c.approval_id == bindparam("id"))
 

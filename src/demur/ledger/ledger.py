@@ -1,12 +1,10 @@
 """One ledger: record, look up, verify."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from sqlalchemy import Column, ColumnElement, Connection, Row, func, select
 
@@ -16,16 +14,13 @@ from demur.ledger import records
 from demur.ledger.book import Book
 from demur.ledger.database import Database
 from demur.ledger.schema import bodies, configurations, entries
-from demur.ledger.verification import Verification, verify
-
-if TYPE_CHECKING:
-    from demur.ledger.checkpoint import Checkpoint
+from demur.ledger.verification import Checkpoint, Verification, verify
 
 _ID_PREFIX = re.compile(r"[0-9a-f]{4,16}")
 
 
 class Ledger:
-    """The ledger in `home`, created or migrated on opening. Threads may share one; processes open their own."""
+    """The ledger in `home`, made or migrated on opening. Threads share one; processes open their own."""
 
     def __init__(self, home: Path) -> None:
         self._database = Database(home / "ledger.db")
@@ -46,7 +41,7 @@ class Ledger:
             yield Book(connection)
 
     def get(self, name: str) -> Assessment:
-        """Find an assessment by its id, else a case's latest by the case's id, else by the start of its id."""
+        """The assessment with this id, else the latest of this case, else the one whose id starts so."""
         with self._database.reading() as connection:
             return records.read_assessment(_find(connection, name))
 
@@ -66,7 +61,7 @@ class Ledger:
             yield from map(records.read_assessment, rows)
 
     def verify(self, checkpoint: Checkpoint | None = None) -> Verification:
-        """Find the first sign of tampering. A cut tail or a rewritten chain shows only against a checkpoint."""
+        """Find the first sign of tampering. Only a checkpoint shows a cut tail or a rewritten chain."""
         with self._database.reading() as connection:
             return verify(connection, checkpoint)
 

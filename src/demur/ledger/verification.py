@@ -1,8 +1,7 @@
 """Checks every stored value against the chain, and the chain against a checkpoint."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import Connection, Row, func, select
@@ -10,9 +9,6 @@ from sqlalchemy import Connection, Row, func, select
 from demur.ledger import chain
 from demur.ledger.database import index_is_sound
 from demur.ledger.schema import bodies, configurations, entries, identity, spent_approvals
-
-if TYPE_CHECKING:
-    from demur.ledger.checkpoint import Checkpoint
 
 _ENTRIES = (
     select(
@@ -26,6 +22,15 @@ _ENTRIES = (
     .order_by(entries.c.sequence)
     .execution_options(yield_per=100)
 )
+
+
+class Checkpoint(Struct, frozen=True):
+    """Where a ledger stood: its identity, its length and its last hash."""
+
+    ledger: str
+    entries: int
+    hash: str
+    time: datetime
 
 
 class Tampering(Struct, frozen=True):

@@ -1,0 +1,183 @@
+"""`demur ledger`: verify, checkpoint and replay the record of decisions."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypedDict
+
+import typer
+
+if TYPE_CHECKING:
+    from demur.core.hearing import Decision
+
+app = typer.Typer(help="Verify, checkpoint and replay the record of decisions.", no_args_is_help=True)
+
+_JSON_FORMAT = 1
+_MAX_CHECKPOINT_BYTES = 64 * 1024
+
+_AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a new file, not standard output.")]
+
+
+@app.command()
+def verify(
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also catch a cut tail or a rewritten chain.")
+    ] = None,
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The public key that signed the checkpoint.")
+    ] = None,
+    as_json: _AsJson = False,
+) -> None:
+    """Check that nothing was edited, reordered or removed. Exits 1 if something was."""
+    from demur import signing
+    from demur.cli.output import printable
+    from demur.core.errors import InputError
+    from demur.files.home import open_home
+    from demur.ledger import Ledger, checkpoints
+
+    home, known = open_home(), None
+    if checkpoint:
+        signer = signing.read_key(key) if key else checkpoints.existing_key(home)
+        known = checkpoints.read(_read_token(checkpoint), signer)
+    elif key:
+        raise InputError("--key checks a checkpoint's signature, so it needs --checkpoint")
+    with Ledger(home) as ledger:
+        result = ledger.verify(known)
+
+    if as_json:
+        fault = result.tampering
+        report = {
+            "format": _JSON_FORMAT,
+            "intact": result.intact,
+            "ledger": result.ledger,
+            "entries": result.entries,
+            "checkpoint_entries": known and known.entries,
+            "first_bad_entry": fault and fault.sequence,
+            "reason": fault and fault.reason,
+        }
+        print(json.dumps(report))
+    elif result.tampering:
+        print(printable(f"Tampered: {result.tampering}."))
+    else:
+        print(f"Intact: {result.entries:,} {'entry' if result.entries == 1 else 'entries'}.")
+        if known:
+            print(
+                f"The checkpoint of {known.time:%Y-%m-%d %H:%M} UTC vouches for the first {known.entries:,}."
+            )
+        else:
+            print("A cut tail or a rewritten chain shows only with --checkpoint.")
+    if not result.intact:
+        raise typer.Exit(1)
+
+
+@app.command()
+def checkpoint(out: _Out = None) -> None:
+    """Verify the ledger and sign where it stands. Keep the checkpoint on another machine."""
+    from demur.files.home import open_home
+    from demur.ledger import Ledger, checkpoints
+
+    home = open_home()
+    with Ledger(home) as ledger:
+        _deliver(checkpoints.make(ledger, checkpoints.own_key(ledger, home)), out)
+
+
+@app.command("public-key")
+def public_key(out: _Out = None) -> None:
+    """Export the public key that verifies this ledger's checkpoints."""
+    from demur.files.home import open_home
+    from demur.ledger import Ledger, checkpoints
+
+    home = open_home()
+    with Ledger(home) as ledger:
+        _deliver(json.dumps(checkpoints.own_key(ledger, home).as_dict(private=False)), out)
+
+
+@app.command()
+def replay(
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="List what this Cedar policy would change.")
+    ] = None,
+    as_json: _AsJson = False,
+) -> None:
+    """Decide every recorded case again. Exits 1 if a decision differs under its own policy."""
+    import msgspec
+
+    from demur.cli.output import printable
+    from demur.core.arbiter import arbitrate
+    from demur.files.home import open_home
+    from demur.ledger import Ledger
+
+    other = None
+    if policy:
+        from demur.policy import Policy
+
+        other = Policy.load(policy)
+
+    total = changed = 0
+    with Ledger(open_home()) as ledger:
+        for assessment in ledger.assessments():
+            total += 1
+            hearing = assessment.hearing
+            if other:
+                hearing = msgspec.structs.replace(hearing, ruling=other.rule_on(hearing.case))
+            recorded, replayed = _gist(assessment.decision), _gist(arbitrate(hearing))
+            if recorded == replayed:
+                continue
+            changed += 1
+            if as_json:
+                ids = {"assessment_id": assessment.id, "case_id": assessment.case_id}
+                change = {"recorded": recorded, "replayed": replayed}
+                print(json.dumps({"format": _JSON_FORMAT, **ids, **change}))
+            else:
+                print(printable(f"{assessment.id}  {assessment.case_id}  {_change(recorded, replayed)}"))
+
+    summary = f"Replayed {total:,}; {changed:,} {'would change' if policy else 'differed'}."
+    typer.echo(summary, err=as_json)
+    if changed and not policy:
+        raise typer.Exit(1)
+
+
+class _Gist(TypedDict):
+    """What replay compares. The wording of a finding may differ between versions."""
+
+    outcome: str
+    status: str
+    findings: list[str]
+
+
+def _gist(decision: Decision) -> _Gist:
+    codes = sorted({finding.code.value for finding in decision.findings})
+    return _Gist(outcome=decision.outcome.value, status=decision.status.value, findings=codes)
+
+
+def _change(before: _Gist, after: _Gist) -> str:
+    outcomes = " -> ".join(f"{gist['outcome']} ({gist['status']})" for gist in (before, after))
+    lost = [f"-{code}" for code in before["findings"] if code not in after["findings"]]
+    gained = [f"+{code}" for code in after["findings"] if code not in before["findings"]]
+    return "  ".join([outcomes, *lost, *gained])
+
+
+def _read_token(path: Path) -> str:
+    from demur.core.errors import InputError
+
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(_MAX_CHECKPOINT_BYTES)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def _deliver(text: str, out: Path | None) -> None:
+    from demur.core.errors import InputError
+
+    if out is None:
+        print(text)
+        return
+    try:
+        # An older checkpoint may be the only proof of a cut, so none is ever replaced.
+        with out.open("x", encoding="ascii") as file:
+            print(text, file=file)
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror}") from error
