@@ -1,0 +1,33 @@
+"""From out-of-fold scores to a threshold.
+
+If k of n past attacks score under the threshold, a new one like them does so with probability at most
+(k + 1) / (n + 1). That must be within the budget counting attacks, and again counting their groups.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SLACK = 1e-9
+_STEP = 1e-6
+
+
+def attacks_needed(max_miss: float) -> int:
+    return math.ceil(1 / max_miss - 1 - _SLACK)
+
+
+def choose_threshold(
+    scores: NDArray[np.float64], malicious: NDArray[np.bool_], weights: NDArray[np.float64], max_miss: float
+) -> float | None:
+    """Scores below the threshold pass. None if no benign case can be closed within the budget."""
+    order = np.argsort(scores[malicious], kind="stable")
+    if len(order) < attacks_needed(max_miss):
+        return None
+    by_case = math.floor(max_miss * (len(order) + 1) - 1 + _SLACK)
+    missed = np.cumsum(weights[malicious][order])
+    by_group = int((missed <= max_miss * (missed[-1] + 1) - 1 + _SLACK).sum())
+    ceiling = scores[malicious][order[min(by_case, by_group)]]
+    closed = scores[~malicious & (scores < ceiling)]
+    # Anything higher would spend the budget and close nothing more.
+    return round(float(closed.max()) + _STEP, 6) if len(closed) else None

@@ -1,0 +1,123 @@
+"""Learns a judge from a history, and measures it."""
+
+from collections.abc import Iterator, Sequence
+
+from demur.core.case import Precedent
+from demur.core.errors import ConfigurationError
+from demur.judges.precedent.audit import audit
+from demur.judges.precedent.calibration import attacks_needed, choose_threshold
+from demur.judges.precedent.examples import Example, examples_from, labels, weights
+from demur.judges.precedent.fitted import Fitted
+from demur.judges.precedent.neighbours import past_cases
+from demur.judges.precedent.report import FitReport, Latest, Point, by_rule, judged, tally
+from demur.judges.precedent.scoring import cross_fit
+from demur.judges.precedent.semantic import Embed
+from demur.models.embedding import Embedder
+from msgspec.structs import replace
+
+_BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
+_LATEST_SHARE = 0.2
+
+
+def fit(
+    history: Sequence[Precedent], embedder: Embedder, *, max_miss: float, seed: int = 0
+) -> tuple[Fitted, FitReport]:
+    """The same history, in any order, gives the same judge. One too small gives a judge that holds all."""
+    if not 0 < max_miss < 1:
+        raise ConfigurationError(f"the miss rate must lie between 0 and 1, such as 0.05, not {max_miss:g}")
+    examples = examples_from(history)
+    malicious, weight = labels(examples), weights(examples)
+    attacks = int(malicious.sum())
+    shortfall = _shortfall(examples, max_miss)
+    warnings = [shortfall] if shortfall else list(_thin_evidence(examples, max_miss))
+    if left_out := len(history) - len(examples):
+        warnings.append(f"{left_out:,} past case(s) were left out, as repeats or as too long to judge.")
+    warnings += audit(examples)
+    report = FitReport(max_miss=max_miss, benign=len(examples) - attacks, malicious=attacks, warnings=())
+
+    scorer = threshold = None
+    if not shortfall:
+        scorer, scores = cross_fit(examples, embedder.embed, seed)
+        thresholds = {
+            budget: choose_threshold(scores, malicious, weight, budget)
+            for budget in sorted({max_miss, *_BUDGETS})
+            if attacks >= attacks_needed(budget)
+        }
+        threshold = thresholds[max_miss]
+        if threshold is None:
+            warnings.append(
+                f"No benign case can be closed at a miss rate of {max_miss:g}, so every case is held."
+            )
+        results = judged(examples, scores, threshold)
+        report = replace(
+            report,
+            overall=tally(results),
+            trade_off=tuple(
+                Point(budget, tally(judged(examples, scores, at))) for budget, at in thresholds.items()
+            ),
+            rules=by_rule(results),
+            latest=_latest(examples, embedder.embed, max_miss, seed),
+        )
+
+    fitted = Fitted(
+        max_miss=max_miss,
+        warnings=tuple(warnings),
+        embedding=embedder.identity if scorer else "",
+        sources=tuple(sorted({one.case.source for one in examples})),
+        benign_rules=tuple(
+            sorted({(one.case.format, one.case.rule) for one in examples if not one.malicious})
+        ),
+        scorer=scorer,
+        threshold=threshold,
+        past_cases=past_cases(examples) if scorer else (),
+    )
+    return fitted, replace(report, warnings=fitted.warnings)
+
+
+def _shortfall(examples: Sequence[Example], max_miss: float) -> str | None:
+    """Why no judge can be calibrated on these examples."""
+    attacks, needed = int(labels(examples).sum()), attacks_needed(max_miss)
+    if attacks < needed:
+        supported = f", which support {_supported(attacks)}" if attacks > 1 else ""
+        return (
+            f"Every case is held: a miss rate of {max_miss:g} needs {needed:,} malicious examples, "
+            f"and the history has {attacks:,}{supported}."
+        )
+    if attacks == len(examples):
+        return "Every case is held: the history has no benign example."
+    if len({example.group for example in examples}) < 2:
+        return "Every case is held: the past cases are all near-duplicates, so none is left to test on."
+    return None
+
+
+def _thin_evidence(examples: Sequence[Example], max_miss: float) -> Iterator[str]:
+    groups = len({example.group for example in examples if example.malicious})
+    if groups < attacks_needed(max_miss):
+        yield (
+            f"The malicious examples fall into only {groups:,} group(s) of near-duplicates. For attacks that "
+            f"repeat none of them, that supports a miss rate of {_supported(groups)}, not {max_miss:g}."
+        )
+
+
+def _supported(attacks: int) -> str:
+    """Rounded up, so that the rate can be asked for as written."""
+    scale = 10 ** (len(str(attacks)) + 1)
+    return f"{-(-scale // (attacks + 1)) / scale:g}"
+
+
+def _latest(examples: Sequence[Example], embed: Embed, max_miss: float, seed: int) -> Latest | None:
+    """None if the cases bear no times, or the earlier ones are too few to fit on."""
+    times = sorted(example.case.time for example in examples if example.case.time)
+    if not times:
+        return None
+    since = times[int(len(times) * (1 - _LATEST_SHARE))]
+    earlier = [example for example in examples if example.case.time and example.case.time < since]
+    later = [example for example in examples if example.case.time and example.case.time >= since]
+    if _shortfall(earlier, max_miss):
+        return None
+    scorer, scores = cross_fit(earlier, embed, seed)
+    threshold = choose_threshold(scores, labels(earlier), weights(earlier), max_miss)
+    margins = scorer.margins(later, embed)
+    return Latest(
+        since, tally(judged(later, (scorer.score(one.features, margins) for one in later), threshold))
+    )

@@ -1,0 +1,57 @@
+"""The past cases most like a new one. For people; no decision rests on them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from demur.core.opinion import Neighbour
+from demur.judges.precedent.examples import Example, representatives
+from demur.judges.precedent.features import Features
+
+_KEPT_PER_VERDICT = 1_000
+_SHOWN = 3
+
+
+class PastCase(Struct, frozen=True, array_like=True):
+    id: str
+    rule: str
+    malicious: bool
+    terms: tuple[str, ...]
+
+
+def past_cases(examples: Sequence[Example]) -> tuple[PastCase, ...]:
+    distinct = representatives(examples)
+    return tuple(
+        PastCase(one.case.id, one.case.rule, verdict, tuple(sorted(one.features.facts | one.features.words)))
+        for verdict in (True, False)
+        for one in [one for one in distinct if one.malicious is verdict][:_KEPT_PER_VERDICT]
+    )
+
+
+class Neighbourhood:
+    def __init__(self, past: Sequence[PastCase]) -> None:
+        holders = defaultdict(list)
+        for index, case in enumerate(past):
+            for term in case.terms:
+                holders[term].append(index)
+        self._past = past
+        self._holders = {term: np.array(indices, np.intp) for term, indices in holders.items()}
+        self._sizes = np.array([len(case.terms) for case in past])
+
+    def nearest(self, seen: Features) -> tuple[Neighbour, ...]:
+        """By the Jaccard overlap of facts and words."""
+        terms = seen.facts | seen.words
+        holders = [self._holders[term] for term in self._holders.keys() & terms]
+        if not holders:
+            return ()
+        shared = np.bincount(np.concatenate(holders), minlength=len(self._past))
+        overlap = shared / (self._sizes + len(terms) - shared)
+        nearest = []
+        for _ in range(min(_SHOWN, np.count_nonzero(shared))):
+            index = overlap.argmax()
+            case = self._past[index]
+            nearest.append(Neighbour(case.id, case.rule, case.malicious, round(float(overlap[index]), 2)))
+            overlap[index] = -1
+        return tuple(nearest)

@@ -1,0 +1,78 @@
+"""What a fit can be expected to do, measured on cases that each score never learned from."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from demur.judges.precedent.examples import Example
+from demur.measure.intervals import Rate
+
+
+class Tally(Struct, frozen=True):
+    closed: Rate
+    """Of the benign cases."""
+    missed: Rate
+    """Of the malicious cases. With none, the miss rate is unmeasured."""
+    missed_groups: Rate
+    """Of the groups of malicious near-duplicates, those with any miss."""
+
+
+class Point(Struct, frozen=True):
+    max_miss: float
+    tally: Tally
+
+
+class RuleTally(Struct, frozen=True):
+    format: str
+    rule: str
+    tally: Tally
+
+
+class Latest(Struct, frozen=True):
+    """The newest cases, judged by a fit on those before them."""
+
+    since: datetime
+    tally: Tally
+
+
+class FitReport(Struct, frozen=True, kw_only=True):
+    max_miss: float
+    benign: int
+    malicious: int
+    warnings: tuple[str, ...]
+    overall: Tally | None = None
+    """None if the history is too small to calibrate on."""
+    trade_off: tuple[Point, ...] = ()
+    rules: tuple[RuleTally, ...] = ()
+    latest: Latest | None = None
+
+
+Judged = tuple[Example, bool]
+"""An example, and whether it passed."""
+
+
+def judged(examples: Sequence[Example], scores: Iterable[float], threshold: float | None) -> list[Judged]:
+    passes = (threshold is not None and bool(score < threshold) for score in scores)
+    return list(zip(examples, passes, strict=True))
+
+
+def tally(results: Sequence[Judged]) -> Tally:
+    benign = [passed for example, passed in results if not example.malicious]
+    attacks = [(example.group, passed) for example, passed in results if example.malicious]
+    missed = [group for group, passed in attacks if passed]
+    return Tally(
+        closed=Rate(sum(benign), len(benign)),
+        missed=Rate(len(missed), len(attacks)),
+        missed_groups=Rate(len(set(missed)), len({group for group, _ in attacks})),
+    )
+
+
+def by_rule(results: Sequence[Judged]) -> tuple[RuleTally, ...]:
+    """The busiest rule first."""
+    rules = defaultdict(list)
+    for example, passed in results:
+        rules[example.case.format, example.case.rule].append((example, passed))
+    order = sorted(rules, key=lambda rule: (-len(rules[rule]), rule))
+    return tuple(RuleTally(*rule, tally(rules[rule])) for rule in order)
