@@ -19,8 +19,9 @@ _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
 _CLOCK = re.compile(r"\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\b\.?)?|\d ?[ap]m\b|T\d{4,6}", re.IGNORECASE)
 _ZONE_NAME = re.compile(r"[\[(]?\b([A-Za-z]{2,}(?:/[A-Za-z][\w+-]*){1,2})[\])]?")
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _ZONE_AFTER_CLOCK = re.compile(
-    rf" ?\(?((?:{_OFFSET.pattern})(?![\d:])|(?!(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))[a-z]+)\)?",
+    rf" ?\(?((?:{_OFFSET.pattern})(?![\d:])|(?!{_MONTH})[a-z]+)\)?",
     re.IGNORECASE,
 )
 # Abbreviations with one meaning. CST, IST, BST, PST and others have several.
@@ -108,7 +109,8 @@ def _zone_names() -> dict[str, str]:
 def _parse_spelling(text: str, assume: tzinfo | None, day_first: bool | None) -> datetime:
     if len(text) > _MAX_LENGTH:
         raise ValueError("too long")
-    text, zones = _take_zones(text)
+    # Web server logs join the date to the time with a colon.
+    text, zones = _take_zones(re.sub(r"(/\d{4}):", r"\1 ", text))
     local = _parse_local(text, day_first)
     if not zones:
         return _localise(local, assume)
@@ -133,8 +135,7 @@ def _take_zones(text: str) -> tuple[str, list[str]]:
         text = f"{text[: clock.end()]} {text[end:]}"
     elif re.search(r"\d\.\d\d\b", _YEAR_LAST.sub("", text)) and not re.fullmatch(r"\d{4}(\.\d\d){2}", text):
         raise ValueError("a clock time or serial number written with a dot")
-    # Web server logs join the date to the time with a colon.
-    return re.sub(r"(/\d{4}):", r"\1 ", text).strip("[] "), zones
+    return text.strip("[] "), zones
 
 
 def _parse_local(text: str, day_first: bool | None) -> datetime:
