@@ -91,7 +91,8 @@ class Book:
         return assessments
 
     def _spender(self, approval_id: str) -> str | None:
-        return self._connection.scalar(_SPENDER, {"id": approval_id})
+        case_digest: str | None = self._connection.scalar(_SPENDER, {"id": approval_id})
+        return case_digest
 
     def _new_page(self) -> "_Page":
         sequence, tip = self._connection.execute(_TIP).first() or (

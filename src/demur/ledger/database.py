@@ -95,6 +95,8 @@ class Database:
         )
         # Text damaged in place must reach verification, which can name the entry.
         connection.text_factory = lambda text: text.decode(errors="surrogateescape")
+        # Assessments run to a few kB, and large pages halve the cost of writing them in bulk.
+        connection.executescript("PRAGMA page_size = 16384; PRAGMA cache_size = -16000")
         _use_write_ahead_log(connection)
         # A commit returns only once it is on the disk; macOS needs `fullfsync` for that.
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")

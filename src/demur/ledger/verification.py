@@ -13,8 +13,11 @@ from demur.ledger.schema import bodies, configurations, entries, identity, spent
 _ENTRIES = (
     select(
         entries,
-        bodies.c["salt", "fingerprint", "content"],
-        spent_approvals.c["approval_id", "case_digest"],
+        bodies.c.salt,
+        bodies.c.fingerprint,
+        bodies.c.content,
+        spent_approvals.c.approval_id,
+        spent_approvals.c.case_digest,
         bodies.c.sequence.is_not(None).label("has_body"),
         spent_approvals.c.sequence.is_not(None).label("has_spend"),
     )

@@ -1,0 +1,146 @@
+import math
+from datetime import timedelta, timezone
+from hashlib import sha256
+
+import msgspec
+import pytest
+
+from demur.core.approval import Approval, Scope
+from demur.core.errors import InputError, LedgerError
+from demur.core.hearing import Decision, Outcome, Ruling, Status
+from demur.core.opinion import Evaluation, Rationale
+from demur.ledger import Ledger, book, records
+from tests.ledger.decisions import CONFIGURATION, NOW, decided, record, sql
+
+LATER = NOW + timedelta(hours=1)
+
+
+def test_what_is_recorded_comes_back_exactly(home):
+    end = LATER.astimezone(timezone(timedelta(hours=5, minutes=30)))
+    approval = Approval(id="CHG-1", source="register", scope=Scope(rules=("5710",)), not_after=end)
+    given = [decided("a\x00\n\u202e", text="é\x00\"'", approvals=(approval,)), decided("b")]
+    with Ledger(home) as ledger:
+        written = record(ledger, *given)
+    with Ledger(home) as ledger:
+        assert [(each.hearing, each.decision) for each in written] == given
+        assert list(ledger.assessments()) == written
+        assert ledger.get(written[0].case_id).to_dict() == written[0].to_dict()
+        assert ledger.configuration_of(written[0].id) == CONFIGURATION
+
+
+def test_a_repeat_gets_the_first_id_and_time_and_writes_nothing(ledger):
+    first, twin = record(ledger, decided("a"), decided("a", now=LATER))
+    before = ledger.verify()
+    assert record(ledger, decided("a", now=LATER)) == [first] == [twin]
+    assert ledger.verify() == before
+    assert before.entries == 1
+
+
+def test_repeats_are_found_throughout_a_large_batch(ledger):
+    written = record(ledger, *(decided(number % 700) for number in range(1400)))
+    assert written[:700] == written[700:]
+    assert ledger.verify().entries == 700
+
+
+def test_another_hearing_decision_or_configuration_is_no_repeat(ledger):
+    hearing, decision = decided("a")
+    denial = Decision(outcome=Outcome.DENY, status=Status.FORBIDDEN)
+    other = msgspec.structs.replace(CONFIGURATION, policy="// other")
+    written = record(ledger, (hearing, decision), (hearing, denial), decided("a", text="other"))
+    written += record(ledger, (hearing, decision), configuration=other)
+    assert len({each.id for each in written}) == 4
+    assert written[1].decision == denial
+    assert ledger.configuration_of(written[3].id) == other
+
+
+def test_a_repeat_never_rests_on_an_altered_entry(ledger, home):
+    record(ledger, decided("a"), decided("b", ruling=Ruling(permitted_by=("all",))))
+    [(fingerprint,)] = sql(home, "SELECT fingerprint FROM bodies WHERE sequence = 1")
+    sql(home, "DELETE FROM bodies WHERE sequence = 1", f"UPDATE bodies SET fingerprint = '{fingerprint}'")
+    with pytest.raises(LedgerError, match="not as it was recorded"):
+        record(ledger, decided("a"))
+
+
+def test_the_chain_reveals_nothing_of_the_evidence(tmp_path):
+    chains = []
+    for home in tmp_path / "one", tmp_path / "two":
+        with Ledger(home) as ledger:
+            record(ledger, decided("secret-case", text="secret-text"))
+        assert "secret" not in str(sql(home, "SELECT * FROM entries"))
+        chains += sql(home, "SELECT id, body_digest FROM entries")
+    assert not set(chains[0]) & set(chains[1])
+
+
+def test_an_error_rolls_everything_back(ledger):
+    def fail():
+        with ledger.transaction() as open_book:
+            open_book.spend("once", "sha256:a")
+            open_book.append(CONFIGURATION, [decided("a")])
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail()
+    assert record(ledger) == []
+    assert (ledger.verify().intact, ledger.verify().entries) == (True, 0)
+
+
+def test_an_approval_is_spent_on_one_case(ledger):
+    with ledger.transaction() as open_book:
+        open_book.spend("once", "sha256:a")
+        open_book.spend("once", "sha256:a")
+        assert open_book.spent_by_others(["once"], "sha256:a") == ()
+        assert open_book.spent_by_others(["fresh", "once"], "sha256:b") == ("once",)
+        with pytest.raises(LedgerError, match="already been used"):
+            open_book.spend("once", "sha256:b")
+    assert (ledger.verify().intact, ledger.verify().entries) == (True, 1)
+    assert list(ledger.assessments()) == []
+
+
+def test_what_could_not_be_read_back_is_not_recorded(ledger):
+    infinite = Evaluation(judge="precedent", rationale=Rationale(score=math.inf, threshold=None))
+    for unreadable in decided("a", evaluations=(infinite,)), decided("a", text="\ud800"):
+        with pytest.raises(LedgerError):
+            record(ledger, unreadable)
+    assert ledger.verify().entries == 0
+
+
+def test_a_newer_body_is_refused_but_still_verifies(ledger, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(records, "FORMAT", records.FORMAT + 1)
+        record(ledger, decided("a"))
+    with pytest.raises(LedgerError, match="newer demur"):
+        ledger.get("a")
+    assert ledger.verify().intact
+
+
+def test_finding_by_id_prefix_or_case(ledger, monkeypatch):
+    ids = iter(["abcd1" + "0" * 11, "abcd2" + "0" * 11, "f" * 16])
+    monkeypatch.setattr(book.secrets, "token_hex", lambda size: next(ids) if size == 8 else "00")
+    first, latest, impostor = record(
+        ledger, decided("a"), decided("a", text="later"), decided("abcd1" + "0" * 11)
+    )
+    assert ledger.get(first.id) == ledger.get("ABCD1") == first
+    assert ledger.get("a") == latest
+    assert ledger.get("ffff") == impostor
+    with pytest.raises(InputError, match="more than one"):
+        ledger.get("abcd")
+    for unknown in "", "f", "abcd3", "%", "\udcff":
+        with pytest.raises(InputError, match="no assessment or case"):
+            ledger.get(unknown)
+
+
+def test_the_digests_are_as_documented(ledger, home):
+    """Old ledgers and outside verifiers depend on these bytes."""
+
+    def digest(*values):
+        return sha256("\n".join(map(str, values)).encode()).hexdigest()
+
+    record(ledger, decided("a"))
+    with ledger.transaction() as open_book:
+        open_book.spend("once", "sha256:a")
+    [(identity,)] = sql(home, "SELECT id FROM identity")
+    [body] = sql(home, "SELECT salt, fingerprint, CAST(content AS TEXT) FROM bodies")
+    (*assessment, first), (*spend, second) = sql(home, "SELECT * FROM entries ORDER BY sequence")
+    assert assessment[3:6] == ["alert", "review", "AUTOMATION_OFF"]
+    assert (assessment[-1], spend[-1]) == (digest(*body), digest(4, "once", "sha256:a"))
+    assert (first, second) == (digest(identity, *assessment), digest(first, *spend))
