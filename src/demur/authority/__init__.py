@@ -1,0 +1,6 @@
+"""Approvals from independent sources, and claims of approval that have none."""
+
+from demur.authority.claims import approval_claims
+from demur.authority.sources import Approvals, ApprovalSource, load_approvals
+
+__all__ = ["ApprovalSource", "Approvals", "approval_claims", "load_approvals"]

@@ -1,0 +1,66 @@
+"""Small versioned records, one a file, so that writers never lose each other's changes."""
+
+import os
+from pathlib import Path
+from secrets import token_hex
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from demur.core.errors import ConfigurationError, InputError
+
+FORMAT = 1
+_Record = TypeVar("_Record")
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def decode_record(content: bytes, kind: type[_Record]) -> _Record:
+    try:
+        if (version := msgspec.json.decode(content, type=_Versioned).format) != FORMAT:
+            raise InputError(f"it has format {version}, and this demur reads {FORMAT}; upgrade demur")
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"its content is not valid: {error}") from error
+
+
+def read_record(path: Path, kind: type[_Record]) -> _Record:
+    try:
+        return decode_record(path.read_bytes(), kind)
+    except OSError as error:
+        raise ConfigurationError(f"{path}: {error.strerror}") from error
+    except InputError as error:
+        raise ConfigurationError(f"{path}: {error}") from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A running gate sees the old content or the new, never a part."""
+    draft = path.parent / f".{token_hex(8)}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        try:
+            with draft.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ConfigurationError(f"cannot write {path}: {error.strerror}") from error
+
+
+def files_in(folder: Path, suffix: str = "") -> list[Path]:
+    """Visible entries. Unlike a glob, this never takes an unreadable folder for an empty one."""
+    try:
+        entries = list(folder.iterdir())
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise ConfigurationError(f"{folder}: {error.strerror}") from error
+    # Office leaves a `~$` lock file beside an open document.
+    visible = (path for path in entries if not path.name.startswith((".", "~$")))
+    return sorted((path for path in visible if path.name.endswith(suffix)), key=str)

@@ -1,0 +1,177 @@
+"""`demur approve` and `demur revoke`."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from demur.core.approval import Scope
+
+
+def approve(
+    case: Annotated[
+        str | None, typer.Option(metavar="ID", help="One exact case: an assessment id or sha256:DIGEST.")
+    ] = None,
+    rule: Annotated[list[str] | None, typer.Option(help="A rule that it covers. Repeatable.")] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(help="Who may act: a name, address or CIDR range. Repeatable.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(help="On what: a name, address or CIDR range. Repeatable.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Narrow it to this value. Repeatable.")
+    ] = None,
+    kind: Annotated[
+        Literal["alert", "change", "action"], typer.Option(help="What it is for, unless --case says.")
+    ] = "alert",
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="When it starts, with a zone. Default: now.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="When it ends, with a zone.")] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How long it lasts from its start: 90m, 8h, 7d.")
+    ] = None,
+    once: Annotated[bool, typer.Option("--once", help="Let only one case use it.")] = False,
+    reason: Annotated[str, typer.Option(help="Recorded with every decision that it covers.")] = "",
+    key: Annotated[Path | None, typer.Option(metavar="FILE", help="Sign with this private key.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Add the token to this file, not to demur's home.")
+    ] = None,
+) -> None:
+    """Sign an approval and print its id. Every part of the scope that you give must match."""
+    from demur.authority.keys import Keyring
+    from demur.authority.tokens import Grant, TokenStore
+    from demur.core.errors import ConfigurationError, InputError
+    from demur.files.home import open_home
+
+    home = open_home()
+    keyring = Keyring(home)
+    signer = keyring.signing_key(key)
+    if out is None and keyring.lookup(signer) is None:
+        raise ConfigurationError(f"{key} is not trusted here; use `demur keys trust` first, or give --out")
+    scope = _scope(home, kind, case, rule or [], source or [], target or [], where or [])
+    not_before, not_after = _window(start, until, expires)
+    if (scope.case or scope.kind != "alert") and not_after <= datetime.now(UTC):
+        raise InputError("this approval would run by the gate's clock, and its end has already passed")
+    # An exact case needs no start, and one would trip on a signer whose clock is ahead of the gate's.
+    unbounded = scope.case and start is None
+    grant = Grant(
+        scope=scope,
+        not_before=None if unbounded else not_before,
+        not_after=not_after,
+        reason=reason,
+        single_use=once,
+    )
+    if out is None:
+        TokenStore(home).add(grant, signer)
+    else:
+        _append(out, grant.sign(signer))
+    print(grant.id)
+
+
+def revoke(
+    approval_id: Annotated[str, typer.Argument(help="The id of a signed approval or a register's ticket.")],
+) -> None:
+    """Withdraw an approval for good. Running gates see it in their next batch."""
+    from demur.authority.tokens import TokenStore
+    from demur.cli.output import notice
+    from demur.core.errors import InputError
+    from demur.files.home import open_home
+
+    if not (approval_id := approval_id.strip()) or not approval_id.isprintable():
+        raise InputError("give the id that `demur approve` printed, or a ticket's id")
+    store = TokenStore(open_home())
+    store.revoke(approval_id)
+    if store.holds(approval_id):
+        notice(f"revoked {approval_id}")
+    else:
+        notice(
+            f"{approval_id} is not stored here, so check its spelling; any token or ticket with it is void"
+        )
+
+
+def _scope(
+    home: Path,
+    kind: str,
+    case: str | None,
+    rules: list[str],
+    sources: list[str],
+    targets: list[str],
+    where: list[str],
+) -> "Scope":
+    from demur.authority.parties import read_parties
+    from demur.core.approval import Scope
+    from demur.core.case import Kind
+    from demur.core.errors import InputError
+
+    digest = ""
+    if case is not None:
+        digest, kind = _exact_case(home, case.strip(), kind)
+    conditions = [condition.partition("=") for condition in where]
+    if not all(field and equals for field, equals, _ in conditions):
+        raise InputError("--where takes FIELD=VALUE, such as data.url=/health")
+    if not all(rule.strip() for rule in rules):
+        raise InputError("--rule is empty")
+    scope = Scope(
+        kind=Kind(kind),
+        case=digest,
+        rules=tuple(rule.strip() for rule in rules),
+        actors=read_parties(entry for each in sources for entry in each.split(",")),
+        targets=read_parties(entry for each in targets for entry in each.split(",")),
+        where=tuple((field, value) for field, _, value in conditions),
+    )
+    if not scope.anchored:
+        raise InputError("say what is approved with --case, --rule, --source or --target")
+    return scope
+
+
+def _exact_case(home: Path, name: str, kind: str) -> tuple[str, str]:
+    from demur.core.errors import InputError
+
+    if re.fullmatch(r"sha256:[0-9a-f]{64}", name.lower()):
+        return name.lower(), kind
+    if not name or name.lower().startswith("sha256:"):
+        raise InputError("--case takes an assessment id, or sha256: and 64 hexadecimal digits")
+
+    from demur.ledger import Ledger
+
+    with Ledger(home) as ledger:
+        case = ledger.get(name).hearing.case
+    return case.digest, case.kind
+
+
+def _window(start: str | None, until: str | None, expires: str | None) -> tuple[datetime, datetime]:
+    from demur.core.errors import InputError
+    from demur.files.times import parse_duration, parse_time
+
+    # Many sensors stamp whole seconds, and an alert from this very second should be covered.
+    not_before = datetime.now(UTC).replace(microsecond=0) if start is None else parse_time(start)
+    if until is not None and expires is None:
+        not_after = parse_time(until)
+    elif expires is not None and until is None:
+        try:
+            not_after = not_before + parse_duration(expires)
+        except OverflowError as error:
+            raise InputError(f"--expires {expires} ends too far in the future") from error
+    else:
+        raise InputError("say when it ends with either --until TIME or --expires 8h")
+    if not_after <= not_before:
+        raise InputError("it must end after it starts; to cover past alerts, give --from too")
+    return not_before, not_after
+
+
+def _append(path: Path, token: str) -> None:
+    from demur.core.errors import InputError
+
+    try:
+        earlier = path.read_bytes() if path.is_file() else b""
+        if earlier.strip() and not earlier.lstrip().startswith(b"eyJ"):
+            raise InputError(f"{path} holds something other than tokens; choose another file")
+        with path.open("a", encoding="ascii") as file:
+            file.write(("\n" if earlier and not earlier.endswith(b"\n") else "") + token + "\n")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
