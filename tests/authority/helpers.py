@@ -10,7 +10,7 @@ DURING = datetime(2026, 3, 14, 10, tzinfo=UTC)
 
 def alert(source="10.0.0.5", target="web-1", time=DURING, rule="31101", text="GET /", origin=Origin.SYSTEM):
     return Case(
-        id="a1",
+        id="alert-1",
         evidence=(Evidence("data.srcip", source, origin), Evidence("full_log", text)),
         rule=rule,
         time=time,

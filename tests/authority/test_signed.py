@@ -14,7 +14,11 @@ from demur.authority.keys import Keyring
 from demur.authority.tokens import PURPOSE, Grant, TokenStore
 from demur.cli import approve, keys
 from demur.core.approval import Scope
+from demur.core.arbiter import arbitrate
+from demur.core.assessment import Configuration
 from demur.core.errors import ConfigurationError, DemurError
+from demur.core.hearing import Hearing, Ruling
+from demur.ledger import Ledger
 from tests.authority.helpers import DURING, alert, decide, permits
 
 WINDOW = "approve --source 10.0.0.5 --target web-1 --from 2026-03-14T09:00Z --expires 8h"
@@ -63,6 +67,17 @@ def test_an_exact_case_expires_by_the_clock_and_is_used_once(home, key):
     assert not permits(approvals, alert(text="GET /other"))
     assert not permits(approvals, alert(), now=datetime.now(UTC) + timedelta(hours=1))
     assert not permits(approvals, alert(), spent=(approval_id,))
+
+
+def test_a_held_case_is_approved_by_its_assessment_id(home, key):
+    hearing = Hearing(case=alert(), now=DURING, ruling=Ruling())
+    with Ledger(home) as ledger, ledger.transaction() as book:
+        [held] = book.append(Configuration(demur="0", policy=""), [(hearing, arbitrate(hearing))])
+    with pytest.raises(DemurError, match=held.id):
+        demur(f"approve --case {held.case_id} --expires 1h")
+    demur(f"approve --case {held.id} --expires 1h")
+    assert permits(load_approvals([], home), alert())
+    assert not permits(load_approvals([], home), alert(text="GET /other"))
 
 
 def test_where_narrows(home, key):

@@ -140,7 +140,13 @@ def _exact_case(home: Path, name: str, kind: str) -> tuple[str, str]:
     from demur.ledger import Ledger
 
     with Ledger(home) as ledger:
-        case = ledger.get(name).hearing.case
+        assessment = ledger.get(name)
+    # The ledger also finds cases by their own id, which a later record could reuse.
+    if not assessment.id.startswith(name.lower()):
+        raise InputError(
+            f"{name} is a case's id; check its latest assessment, {assessment.id}, and give that"
+        )
+    case = assessment.hearing.case
     return case.digest, case.kind
 
 
