@@ -1,5 +1,8 @@
+import json
 import os
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
@@ -25,3 +28,27 @@ def shared_data():
     if not path.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return path
+
+
+@pytest.fixture
+def demur(capsys, monkeypatch):
+    """Runs the command in this process, as the console script would."""
+    from demur.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["demur", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return [json.loads(line) for line in self.out.splitlines()]

@@ -1,6 +1,5 @@
 """Reads past cases with the verdicts that analysts gave them."""
 
-import io
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from demur.core.errors import InputError
 from demur.core.findings import Effect
 from demur.files.tables import column_key
 from demur.readers.documents import Row, Unreadable, documents
-from demur.readers.json_stream import json_objects
+from demur.readers.json_stream import json_object
 from demur.readers.reader import Reader
 from demur.readers.sources import name_of
 
@@ -70,7 +69,7 @@ def read_history(path: Path, reader: Reader) -> History:
 
 def is_malicious(verdict: object) -> bool | None:
     """Read a verdict as SOCs write it. None means undetermined; anything unfamiliar is refused."""
-    word = re.sub(r"[\W_]+", "", "" if verdict is None else str(verdict)).lower()
+    word = re.sub(r"[\s_:()\-\u2013]+", "", "" if verdict is None else str(verdict)).lower()
     if word in _UNDETERMINED:
         return None
     if word in _MALICIOUS or word in _BENIGN:
@@ -104,8 +103,5 @@ def _record(document: dict[str, Any], verdict_columns: list[str]) -> dict[str, A
         return record
     for name, cell in document.items():
         if column_key(name) in _RECORD_COLUMNS and cell.lstrip().startswith("{"):
-            _, parsed = next(json_objects(io.StringIO(cell)))
-            if isinstance(parsed, InputError):
-                raise InputError(f"column {name}: {parsed}")
-            return parsed
+            return json_object(cell)
     return Row({name: cell for name, cell in document.items() if name not in verdict_columns})

@@ -1,9 +1,11 @@
 """Streams objects out of JSON Lines, arrays and pretty-printed files, carrying on past broken ones."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, TextIO
+from itertools import islice
+from typing import Any, TextIO, cast
 
 from demur.core.errors import InputError
 from demur.readers.fields import MAX_DEPTH, keep_duplicates
@@ -45,6 +47,18 @@ def json_objects(stream: TextIO) -> Iterator[tuple[int, dict[str, Any] | InputEr
         yield scanner.line, InputError(f"the array opened on line {array_line} is never closed")
 
 
+def json_object(text: str | bytes) -> dict[str, Any]:
+    """Parse text that must hold exactly one object."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="surrogateescape")
+    found = [value for _, value in islice(json_objects(io.StringIO(text)), 2)]
+    if found and isinstance(found[0], InputError):
+        raise found[0]
+    if len(found) != 1:
+        raise InputError("expected exactly one JSON object")
+    return cast("dict[str, Any]", found[0])
+
+
 class _Scanner:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -69,12 +83,9 @@ class _Scanner:
 
     def decode(self) -> dict[str, Any]:
         if self._text[self.position] != "{":
-            if "\0" in self._text[self.position : self.position + 8]:
-                raise InputError("not UTF-8 text; save the file as UTF-8")
             raise InputError("not a JSON object")
         while True:
             try:
-                value: dict[str, Any]
                 value, end = _DECODER.raw_decode(self._text, self.position)
             except json.JSONDecodeError as error:
                 if len(self._text) - self.position > MAX_DOCUMENT:
@@ -87,7 +98,7 @@ class _Scanner:
                 raise InputError("holds a number too long to read") from None
             else:
                 self.advance(end)
-                return value
+                return cast("dict[str, Any]", value)
 
     def skip_broken_record(self) -> None:
         """Skip the line or, for a pretty-printed record, everything indented beneath it."""

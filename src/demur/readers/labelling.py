@@ -127,7 +127,7 @@ class _Matcher:
         self._conditions = [(path, _glob(values).fullmatch) for path, values in conditions.items()]
 
     def __call__(self, fields: Fields) -> bool:
-        for path, matches in self._conditions:  # noqa: SIM110 - a generator costs more, on every record
+        for path, matches in self._conditions:
             if path not in fields or not matches(fields[path]):
                 return False
         return True

@@ -12,6 +12,7 @@ from demur.readers import native
 from demur.readers.documents import Row, Unreadable, documents
 from demur.readers.envelopes import unwrap
 from demur.readers.fields import Fields, flatten
+from demur.readers.json_stream import json_object
 from demur.readers.labelling import Format, untrusted_case
 from demur.readers.sources import name_of
 from demur.readers.trust_map import load_maps
@@ -44,6 +45,7 @@ class Reader:
         self._kind = kind
         self._formats = [Format(known[name], known, zone) for name in known if name in allowed]
         self._native = native.NAME in allowed
+        self.formats = [name for name in names if name in allowed and name != UNKNOWN_FORMAT]
 
     def read(self, path: Path) -> Iterator[Case | Skipped | Unreadable]:
         """Everything in a file, in order. One bad record never stops the rest."""
@@ -58,8 +60,12 @@ class Reader:
                 except InputError as error:
                     yield Unreadable(name_of(path), line, str(error))
 
-    def case(self, record: Mapping[str, Any]) -> Case:
-        """Read a record that must be exactly one case."""
+    def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
+        """Read a record, or its JSON text, that must be exactly one case."""
+        if isinstance(record, str | bytes):
+            record = json_object(record)
+        if not isinstance(record, Mapping):
+            raise InputError(f"expected a record, found {type(record).__name__}")
         records = list(unwrap(record)) if isinstance(record, dict) else [record]
         if len(records) != 1:
             raise InputError(f"expected one record, found a page of {len(records)}")

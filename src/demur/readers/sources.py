@@ -1,5 +1,6 @@
 """Opens what the user named: a file, a gzipped file or standard input."""
 
+import codecs
 import gzip
 import io
 import sys
@@ -32,6 +33,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
             raw = cast("io.BufferedReader", file)
             binary = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+            if binary.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise InputError("this is UTF-16 text; save it as UTF-8")
             text = io.TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape", newline="")
             stack.callback(text.detach)
             yield text
