@@ -1,0 +1,71 @@
+"""The arbiter's five steps, written as naively as possible and sharing no logic with the real one."""
+
+from itertools import combinations
+
+from demur.core.findings import Code, Effect, Finding
+
+
+def reference_outcome(hearing):
+    ruling = hearing.ruling
+    findings = [*hearing.case.findings, *hearing.findings]
+    findings += [finding for evaluation in hearing.evaluations for finding in evaluation.findings]
+    effects = [finding.code.effect for finding in findings]
+    if ruling.forbidden_by:
+        return "deny"
+    if ruling.errors or Effect.HALT in effects:
+        return "review"
+    if ruling.permitted_by or any(covers(approval, hearing) for approval in hearing.approvals):
+        return "permit"
+    if Effect.BLOCK in effects or hearing.approval_claims:
+        return "review"
+    if not all(content(seat, hearing) for seat in hearing.panel):
+        return "review"
+    qualified = [seat for seat in hearing.panel if seat.qualified]
+    precedent = any(seat.role == "precedent" for seat in qualified)
+    pair = any(a.family and b.family and a.family != b.family for a, b in combinations(qualified, 2))
+    return "permit" if ruling.automated_by and (precedent or pair) else "review"
+
+
+def covers(approval, hearing):
+    case, scope = hearing.case, approval.scope
+    when = hearing.now
+    if case.kind == "alert" and not scope.case:
+        when = None if Finding(Code.UNCERTAIN_TIME) in case.findings else case.time
+
+    def within(parties, allowed):
+        trusted = [
+            party for party in parties if party.origin != "untrusted" and set(party.names) & set(allowed)
+        ]
+        return not allowed or 0 < len(trusted) == len(parties)
+
+    return all(
+        [
+            scope.case or scope.rules or scope.actors or scope.targets,
+            scope.kind == case.kind,
+            scope.case in ("", case.digest),
+            not scope.rules or case.rule in scope.rules,
+            within(case.actors, scope.actors),
+            within(case.targets, scope.targets),
+            set(scope.where) <= {(item.id, item.value) for item in case.evidence},
+            when is not None and (approval.not_before or when) <= when < approval.not_after,
+            not (approval.single_use and approval.id in hearing.spent),
+        ]
+    )
+
+
+def content(seat, hearing):
+    """Whether this judge has been heard in full and has nothing against the case."""
+    own = [evaluation for evaluation in hearing.evaluations if evaluation.judge == seat.judge]
+    if len(own) < seat.turns or any(evaluation.failed for evaluation in own):
+        return False
+    first = next(evaluation for evaluation in own if evaluation.turn in (None, 1))
+    if first.disposition != "pass" or (first.p_pass is not None and first.p_pass < seat.threshold):
+        return False
+    origins = {item.id: item.origin for item in hearing.case.evidence}
+    for claim in first.claims:
+        cited = [origins.get(evidence_id) for evidence_id in claim.cites]
+        if not cited or None in cited:
+            return False
+        if claim.type in ("authorized", "identity_confirmed") and "verified" not in cited:
+            return False
+    return True
