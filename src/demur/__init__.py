@@ -1,3 +1,48 @@
-"""demur: models may object; only verified evidence and policy may permit."""
+"""demur: models may object; only verified evidence and policy may permit.
+
+The names in `__all__` are the public API. Every submodule is private and may change.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # Importing `typing` would slow every command's start.
+if TYPE_CHECKING:
+    from demur.authority import ApprovalSource
+    from demur.core.approval import Approval, Scope
+    from demur.core.assessment import Assessment
+    from demur.core.case import Case
+    from demur.core.errors import ConfigurationError, DemurError, InputError, LedgerError
+    from demur.core.hearing import Outcome
+    from demur.gate.api import Gate
 
 __version__ = "0.1.0"
+__all__ = [
+    "Approval",
+    "ApprovalSource",
+    "Assessment",
+    "Case",
+    "ConfigurationError",
+    "DemurError",
+    "Gate",
+    "InputError",
+    "LedgerError",
+    "Outcome",
+    "Scope",
+]
+
+_MODULES = {
+    "authority": ("ApprovalSource",),
+    "core.approval": ("Approval", "Scope"),
+    "core.assessment": ("Assessment",),
+    "core.case": ("Case",),
+    "core.errors": ("ConfigurationError", "DemurError", "InputError", "LedgerError"),
+    "core.hearing": ("Outcome",),
+    "gate.api": ("Gate",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"demur.{module}"), name)
+    raise AttributeError(f"module 'demur' has no attribute {name!r}")

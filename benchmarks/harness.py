@@ -1,0 +1,55 @@
+"""Times whole processes and prints each figure beside its target."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+STREAM = DATA / "alerts/ait-ads/stream.jsonl.gz"
+HISTORY = DATA / "alerts/ait-ads/ait-ads.jsonl"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def run(*command, home):
+    started = time.perf_counter()
+    environment = os.environ | {"DEMUR_HOME": str(home)}
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=environment)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{command} exited with {process.returncode}")
+    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def demur(*arguments, home):
+    return run(Path(sys.executable).with_name("demur"), *arguments, home=home)
+
+
+def bare_json_loads(path=STREAM):
+    """The best of three passes of json.loads alone: reading and unzipping are not counted."""
+
+    def once():
+        seconds = 0.0
+        with gzip.open(path, "rt", encoding="utf-8") as file:
+            while lines := file.readlines(1 << 20):
+                started = time.perf_counter()
+                for line in lines:
+                    json.loads(line)
+                seconds += time.perf_counter() - started
+        return seconds
+
+    return min(once() for _ in range(3))
+
+
+def report(what, value, unit, at_most=None):
+    target = "" if at_most is None else f"  target {at_most:g}: {'met' if value <= at_most else 'MISSED'}"
+    print(f"{what:<58}{value:>9.2f} {unit:<14}{target}", flush=True)

@@ -1,0 +1,53 @@
+"""Mounts the commands and turns errors into one line and an exit code."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from demur import __version__
+from demur.cli import approve, assess, explain, fit, keys, ledger
+from demur.cli.output import notice
+from demur.core.errors import DemurError
+
+app = typer.Typer(
+    help="Models may object; only verified evidence and policy may permit.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # Pretty tracebacks print local variables, evidence and keys among them.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(assess.assess)
+app.command()(fit.fit)
+app.command()(explain.explain)
+app.command()(approve.approve)
+app.command()(approve.revoke)
+app.add_typer(keys.app, name="keys")
+app.add_typer(ledger.app, name="ledger")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"demur {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def run() -> None:
+    try:
+        app(prog_name="demur")
+    except DemurError as error:
+        notice(str(error))
+        sys.exit(2)
+    except OSError as error:
+        notice(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+        sys.exit(2)

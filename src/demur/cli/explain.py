@@ -1,0 +1,37 @@
+"""`demur explain`."""
+
+from typing import Annotated
+
+import typer
+
+from demur.cli import options
+
+
+def explain(
+    assessment_id: Annotated[
+        str, typer.Argument(metavar="ID", help="An assessment id, its start, or a case id.")
+    ],
+    as_json: options.Json = False,
+) -> None:
+    """Show why a case was decided as it was."""
+    import json
+
+    import msgspec
+
+    from demur.cli.explanation import show_explanation
+    from demur.files.home import open_home
+    from demur.ledger import Ledger
+
+    with Ledger(open_home()) as ledger:
+        assessment = ledger.get(assessment_id)
+        configuration = ledger.configuration_of(assessment.id)
+    if not as_json:
+        show_explanation(assessment, configuration)
+        return
+    case = assessment.hearing.case
+    details = {
+        "digest": case.digest,
+        "evidence": [msgspec.structs.asdict(item) for item in case.evidence],
+        "configuration": msgspec.to_builtins(configuration),
+    }
+    print(json.dumps(assessment.to_dict() | details))

@@ -1,0 +1,100 @@
+"""One recorded decision, laid out for a person."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from demur.cli.output import printable
+from demur.cli.summary import COLOURS, clip, describe
+from demur.core.assessment import Assessment, Configuration
+from demur.core.case import Evidence, Origin
+from demur.core.hearing import Decision, Status
+from demur.core.opinion import Evaluation, Rationale
+
+_ORIGIN_STYLES = {Origin.VERIFIED: "green", Origin.SYSTEM: "cyan", Origin.UNTRUSTED: "yellow"}
+_STEPS = {
+    Status.FORBIDDEN: "Policy forbids it",
+    Status.APPROVED: "A verified approval covers it",
+    Status.PERMITTED_BY_RULE: "An operator's rule permits it",
+    Status.FAILED: "Something that the decision rests on failed",
+    Status.CONTESTED: "The judges contest it",
+    Status.OBJECTED: "There is an objection",
+    Status.CLEARED: "Every judge passed it, and policy lets them decide",
+    Status.UNDECIDED: "Nothing objected, but nothing had the authority to permit",
+}
+
+
+def show_explanation(assessment: Assessment, configuration: Configuration) -> None:
+    console = Console(highlight=False)
+    hearing, decision, case = assessment.hearing, assessment.decision, assessment.hearing.case
+
+    def section(title: str, lines: Iterable[str]) -> None:
+        if body := [f"  {printable(line)}" for line in lines]:
+            console.print(Text(f"\n{title}", style="bold"))
+            console.print(Text("\n".join(body)), soft_wrap=True)
+
+    verdict = (decision.outcome.upper(), f"bold {COLOURS[decision.outcome]}")
+    console.print(Text.assemble(verdict, "  ", (clip(case.title or f"case {case.id}", 200), "bold")))
+    console.print(Text(describe(case), style="dim"))
+    section("Why", _why(decision))
+    section("Judges", (line for evaluation in hearing.evaluations for line in _evaluation(evaluation)))
+    if assessment.held_by_precedent:
+        console.print("  The precedent judge holds this case, so no added text can free it.")
+    console.print(Text("\nEvidence", style="bold"))
+    console.print(evidence_table(case.evidence))
+    section(
+        "Record",
+        [
+            f"assessment {assessment.id}, {hearing.now:%Y-%m-%d %H:%M:%S} UTC, demur {configuration.demur}",
+            f"case {case.id}, {case.digest}",
+            f"policy sha256:{hashlib.sha256(configuration.policy.encode()).hexdigest()[:16]}",
+            *(f"judge {name} {version}" for name, version in configuration.judges),
+        ],
+    )
+
+
+def evidence_table(evidence: Iterable[Evidence]) -> Table:
+    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold", max_width=40)
+    table.add_column(overflow="fold")
+    for item in sorted(evidence, key=lambda item: list(Origin).index(item.origin)):
+        table.add_row(
+            Text(item.origin, style=_ORIGIN_STYLES[item.origin]),
+            Text(clip(item.id, 200)),
+            Text(clip(item.value, 2000)),
+            style="dim" if item.volatile else None,
+        )
+    return table
+
+
+def _why(decision: Decision) -> Iterator[str]:
+    yield _STEPS[decision.status] + (f": {', '.join(decision.rules)}." if decision.rules else ".")
+    if approval := decision.approval:
+        by = f", given by {approval.approver}" if approval.approver else ""
+        yield f"Approval {approval.id} from {approval.source}{by}, until {approval.not_after.isoformat()}"
+        if approval.reason:
+            yield f"Its reason: {approval.reason}"
+    for finding in decision.findings:
+        yield f"{finding.code}  {finding}"
+
+
+def _evaluation(evaluation: Evaluation) -> Iterator[str]:
+    yield f"{evaluation.judge}: {'failed' if evaluation.failed else evaluation.disposition}"
+    if evaluation.rationale:
+        yield from _rationale(evaluation.rationale)
+
+
+def _rationale(rationale: Rationale) -> Iterator[str]:
+    limit = (
+        "it passes nothing" if rationale.threshold is None else f"it passes below {rationale.threshold:.2f}"
+    )
+    yield f"  score {rationale.score:.2f}; {limit}"
+    for passage in rationale.passages:
+        yield f'  suspicious: "{clip(passage.text, 80)}" in {passage.evidence} (+{passage.weight:.2f})'
+    for neighbour in rationale.neighbours:
+        verdict = "malicious" if neighbour.malicious else "benign"
+        yield f"  {neighbour.similarity:.0%} like {verdict} case {neighbour.case_id}, rule {neighbour.rule}"

@@ -1,0 +1,44 @@
+"""`demur fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from demur.cli import options
+
+
+def fit(
+    history: Annotated[Path, typer.Argument(help="Past cases with their verdicts.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep the judge; pass it to --history.")],
+    max_miss: options.MaxMiss = None,
+    kind: options.Kind = None,
+    formats: options.Formats = None,
+    maps: options.Maps = None,
+    timezone: options.Timezone = None,
+    config: options.Config = None,
+) -> None:
+    """Fit the precedent judge, and report what it would close and miss."""
+    from demur.cli.fit_report import show_fit
+    from demur.cli.output import printable
+    from demur.cli.run import spinner, tell
+    from demur.gate.assembly import Remarks, load_history, make_embedder
+    from demur.judges import precedent
+    from demur.settings import DEFAULT_MAX_MISS, load_settings
+
+    settings = load_settings(
+        config, kind=kind, max_miss=max_miss, formats=formats, maps=maps, timezone=timezone
+    )
+    remarks = Remarks()
+    with spinner() as progress:
+        progress.add_task("Fitting")
+        precedents = load_history(history, settings, remarks).precedents
+        tell(remarks)
+        fitted, report = precedent.fit(
+            precedents, make_embedder(settings), max_miss=settings.max_miss or DEFAULT_MAX_MISS
+        )
+    fitted.save(out)
+    show_fit(report)
+    print(printable(f"Saved. Use it with: demur assess FILE --history {out}"))
+    if remarks.unreadable:
+        raise typer.Exit(2)

@@ -1,0 +1,89 @@
+"""Streams files through the gate, telling the user how it is going."""
+
+import gc
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from demur.cli.output import notice
+from demur.cli.summary import Summary
+from demur.core.case import UNKNOWN_FORMAT, Case
+from demur.core.findings import Code
+from demur.gate.assembly import Remarks, assemble
+from demur.gate.batching import batches, with_pauses
+from demur.readers import Reader, Skipped, Unreadable
+from demur.readers.sources import STDIN, name_of
+from demur.settings import Settings
+
+
+def run_gate(files: list[Path], settings: Settings, *, as_json: bool) -> Summary:
+    summary = Summary()
+    with spinner(redirect_stdout=False, hidden=as_json and sys.stdout.isatty()) as progress:
+        task = progress.add_task("Preparing the judges")
+        remarks = Remarks()
+        reader, pipeline = assemble(settings, remarks)
+        tell(remarks)
+        summary.unreadable += len(remarks.unreadable)
+        if pipeline.precedent is None:
+            notice(
+                "no history was given, so only an approval or a policy rule can permit. "
+                "To close routine alerts, add --history FILE with your analysts' past verdicts."
+            )
+        gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
+        with closing(pipeline):
+            cases = read_cases(files, reader, summary)
+            for batch in batches(with_pauses(cases) if STDIN in files else cases):
+                assessments = pipeline.assess(batch)
+                summary.add(assessments)
+                if as_json:
+                    print("\n".join([json.dumps(each.to_dict()) for each in assessments]), flush=True)
+                progress.update(task, description=summary.headline())
+    return summary
+
+
+def spinner(*, redirect_stdout: bool = True, hidden: bool = False) -> Progress:
+    console = Console(stderr=True)
+    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    disable = hidden or not console.is_terminal
+    return Progress(
+        *columns, console=console, transient=True, redirect_stdout=redirect_stdout, disable=disable
+    )
+
+
+def tell(remarks: Remarks) -> None:
+    for remark in (*remarks.unreadable, *remarks.notices):
+        notice(str(remark))
+
+
+def read_cases(files: Iterable[Path], reader: Reader, summary: Summary) -> Iterator[Case]:
+    """The cases in the files. Whatever else is in them is named or counted aloud."""
+    for path in files:
+        skipped: Counter[str] = Counter()
+        unrecognised = records = 0
+        for item in reader.read(path):
+            records += 1
+            if isinstance(item, Unreadable):
+                summary.unreadable += 1
+                notice(str(item))
+            elif isinstance(item, Skipped):
+                skipped[item.format] += 1
+            else:
+                unrecognised += item.format == UNKNOWN_FORMAT and item.findings[0].code is Code.UNKNOWN_FORMAT
+                yield item
+        name = name_of(path)
+        if not records:
+            notice(f"{name}: holds no records")
+        for format_name, count in skipped.items():
+            notice(f"{name}: skipped {count:,} {format_name} records that are not alerts")
+        if unrecognised:
+            notice(
+                f"{name}: {unrecognised:,} of {records:,} records fit none of the allowed formats "
+                f"({', '.join(reader.formats) or 'none'}), so all their fields are untrusted; "
+                "see --format and --map"
+            )

@@ -1,0 +1,148 @@
+"""The terminal view of a run: how much was closed, then what was held, worst first."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.text import Text
+
+from demur.cli.output import printable
+from demur.core.assessment import Assessment
+from demur.core.case import Case, Party
+from demur.core.findings import Code, Effect
+from demur.core.hearing import Outcome, Status
+
+COLOURS = {Outcome.PERMIT: "green", Outcome.REVIEW: "yellow", Outcome.DENY: "red"}
+_PERMITTED_HOW = {
+    Status.CLEARED: "cleared by the judges",
+    Status.APPROVED: "under a verified approval",
+    Status.PERMITTED_BY_RULE: "by a policy rule",
+}
+_MAX_GROUPS = 5000
+
+Rank = tuple[bool, bool, bool, int, float]
+
+
+@dataclass
+class _Group:
+    worst: Assessment
+    rank: Rank
+    count: int = 0
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.outcomes: Counter[Outcome] = Counter()
+        self.unreadable = 0
+        self._statuses: Counter[Status] = Counter()
+        self._approvals: Counter[str] = Counter()
+        self._groups: dict[tuple[object, ...], _Group] = {}
+
+    def add(self, assessments: Iterable[Assessment]) -> None:
+        for assessment in assessments:
+            decision = assessment.decision
+            self.outcomes[decision.outcome] += 1
+            self._statuses[decision.status] += 1
+            if decision.approval is not None:
+                self._approvals[decision.approval.id] += 1
+            elif decision.outcome is not Outcome.PERMIT:
+                self._hold(assessment)
+
+    def _hold(self, assessment: Assessment) -> None:
+        case, rank = assessment.hearing.case, _rank(assessment)
+        key = (assessment.outcome, case.format, case.rule, *assessment.findings)
+        group = self._groups.setdefault(key, _Group(assessment, rank))
+        group.count += 1
+        if rank > group.rank:
+            group.worst, group.rank = assessment, rank
+        if len(self._groups) > _MAX_GROUPS:
+            worst_first = sorted(self._groups.items(), key=lambda entry: entry[1].rank, reverse=True)
+            self._groups = dict(worst_first[: _MAX_GROUPS // 2])
+
+    def headline(self) -> str:
+        total, permitted = self.outcomes.total(), self.outcomes[Outcome.PERMIT]
+        share = f" ({permitted / total:.0%})" if total else ""
+        parts = [f"{permitted:,} permitted{share}", f"{self.outcomes[Outcome.REVIEW]:,} held for review"]
+        if denied := self.outcomes[Outcome.DENY]:
+            parts.append(f"{denied:,} denied")
+        if self.unreadable:
+            parts.append(f"{self.unreadable:,} unreadable")
+        return f"{total:,} assessed: {', '.join(parts)}"
+
+    def show(self, top: int) -> None:
+        console = Console(highlight=False)
+        console.print(Text(self.headline(), style="bold"))
+        for status, how in _PERMITTED_HOW.items():
+            if count := self._statuses[status]:
+                used = ", ".join(name for name, _ in self._approvals.most_common(5))
+                named = f" ({used})" if status is Status.APPROVED else ""
+                console.print(Text(printable(f"  {count:,} {how}{named}"), style="green"))
+        groups = sorted(self._groups.values(), key=lambda group: group.rank, reverse=True)[:top]
+        for group in groups:
+            console.print()
+            _show_group(console, group)
+        if (
+            hidden := self.outcomes.total()
+            - self.outcomes[Outcome.PERMIT]
+            - sum(each.count for each in groups)
+        ):
+            console.print(f"\n{hidden:,} more held; raise --top, or use --json for every case.")
+
+
+def _rank(assessment: Assessment) -> Rank:
+    codes = {finding.code for finding in assessment.decision.findings}
+    scores = [each.rationale.score for each in assessment.hearing.evaluations if each.rationale]
+    return (
+        assessment.outcome is Outcome.DENY,
+        Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes,
+        Code.PRECEDENT_HOLD in codes or Code.MODEL_OBJECTION in codes,
+        assessment.hearing.case.severity,
+        max(scores, default=0.0),
+    )
+
+
+def _show_group(console: Console, group: _Group) -> None:
+    assessment = group.worst
+    case, decision = assessment.hearing.case, assessment.decision
+    console.print(
+        Text.assemble(
+            (decision.outcome.upper(), f"bold {COLOURS[decision.outcome]}"),
+            f" x{group.count:,}" if group.count > 1 else "",
+            "  ",
+            (clip(case.title or case.rule or f"case {case.id}", 100), "bold"),
+        ),
+        soft_wrap=True,
+    )
+    lines = [Text(describe(case), style="dim")]
+    if decision.status is Status.FORBIDDEN:
+        lines.append(Text(clip(f"- Forbidden by policy: {', '.join(decision.rules)}", 200)))
+    findings = sorted(decision.findings, key=lambda finding: finding.code.effect is Effect.NOTE)
+    for finding in list({finding.code: finding for finding in findings}.values()):
+        lines.append(Text(clip(f"- {finding}", 200)))
+    for evaluation in assessment.hearing.evaluations:
+        if evaluation.rationale and evaluation.rationale.passages and "PRECEDENT_HOLD" in assessment.findings:
+            quoted = ", ".join(f'"{clip(each.text, 40)}"' for each in evaluation.rationale.passages[:3])
+            lines.append(Text(f"  suspicious: {quoted}"))
+    lines.append(Text(f"demur explain {assessment.id}", style="cyan"))
+    for line in lines:
+        console.print(Text("  ") + line, soft_wrap=True)
+
+
+def describe(case: Case) -> str:
+    route = " -> ".join(filter(None, [_names(case.actors), _names(case.targets)]))
+    parts = [
+        f"{case.format} rule {case.rule}" if case.rule else f"{case.format} format",
+        case.severity.name.lower() if case.severity else "",
+        route,
+        f"{case.time:%Y-%m-%d %H:%M:%S} UTC" if case.time else "",
+    ]
+    return ", ".join(clip(part, 80) for part in parts if part)
+
+
+def _names(parties: tuple[Party, ...]) -> str:
+    return " ".join(party.names[0] for party in parties[:3])
+
+
+def clip(text: str, width: int) -> str:
+    return printable(text if len(text) <= width else text[: width - 3] + "...")

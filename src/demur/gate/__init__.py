@@ -1,0 +1,1 @@
+"""The one way through: read, verify, judge, arbitrate, record, deliver."""

@@ -1,0 +1,84 @@
+"""The Python API."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from demur.authority import ApprovalSource
+from demur.core.assessment import Assessment
+from demur.core.case import Case
+from demur.core.errors import InputError
+from demur.gate.assembly import Remarks, assemble
+from demur.gate.batching import batches
+from demur.settings import load_settings
+
+Record = Mapping[str, Any] | str | bytes
+
+_log = logging.getLogger("demur")
+
+
+class Gate:
+    """Decides cases and records each decision before returning it. Safe to share between threads.
+
+    Args:
+        config: A settings file, instead of `demur.toml` in the working folder.
+        lookups: Your own sources of approvals, such as a ticketing system.
+        settings: Any setting by name, such as `history`, `max_miss`, `approvals` or `policy`.
+
+    Raises:
+        DemurError: A setting, the policy, the approvals or the history cannot be used.
+    """
+
+    def __init__(
+        self,
+        *,
+        config: str | os.PathLike[str] | None = None,
+        lookups: Sequence[ApprovalSource] = (),
+        **settings: Any,
+    ) -> None:
+        remarks = Remarks()
+        self._reader, self._pipeline = assemble(load_settings(config, **settings), remarks, lookups)
+        if remarks.unreadable:
+            self.close()
+            raise InputError(str(remarks.unreadable[0]))
+        for notice in remarks.notices:
+            _log.warning("%s", notice)
+
+    def assess(self, record: Record) -> Assessment:
+        """Decide one record, given as a mapping or, so that repeated keys are noticed, as JSON text.
+
+        Raises:
+            InputError: The record cannot be read.
+            LedgerError: The decision could not be recorded, so there is none.
+        """
+        return self._pipeline.assess([self._reader.case(record)])[0]
+
+    async def assess_async(self, record: Record) -> Assessment:
+        """Like `assess`, without blocking the event loop."""
+        return await asyncio.to_thread(self.assess, record)
+
+    def assess_many(self, records: Iterable[Record]) -> Iterator[Assessment]:
+        """Decide records in order, in batches. An unreadable one raises after those before it are yielded."""
+        unreadable: list[InputError] = []
+
+        def cases() -> Iterator[Case]:
+            try:
+                yield from map(self._reader.case, records)
+            except InputError as error:
+                unreadable.append(error)
+
+        for batch in batches(cases()):
+            yield from self._pipeline.assess(batch)
+        if unreadable:
+            raise unreadable[0]
+
+    def close(self) -> None:
+        self._pipeline.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,114 @@
+"""Takes cases from verification to the ledger. Every entry point decides through this class."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from demur import __version__
+from demur.authority import Approvals, ApprovalSource, approval_claims
+from demur.core.approval import Approval
+from demur.core.arbiter import arbitrate
+from demur.core.assessment import Assessment, Configuration
+from demur.core.case import Case
+from demur.core.findings import Code, Finding
+from demur.core.hearing import Decision, Hearing
+from demur.core.opinion import Evaluation, Seat
+from demur.ledger import Book, Ledger
+from demur.policy import Policy
+
+
+class BatchJudge(Protocol):
+    """A judge cheap enough to hear every case."""
+
+    @property
+    def seat(self) -> Seat: ...
+
+    @property
+    def version(self) -> str: ...
+
+    def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]: ...
+
+
+@dataclass(kw_only=True)
+class Pipeline:
+    ledger: Ledger
+    policy: Policy
+    approvals: Approvals
+    lookups: Sequence[ApprovalSource] = ()
+    precedent: BatchJudge | None = None
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def assess(self, cases: Sequence[Case]) -> list[Assessment]:
+        """Decide the cases and record them together. Nothing is returned that was not recorded."""
+        with self._lock:
+            self.approvals.refresh()
+            opinions = self._precedent_opinions(cases)
+            now = self.clock()
+            hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
+        with self.ledger.transaction() as book:
+            return book.append(self._configuration(), [_decide(hearing, book) for hearing in hearings])
+
+    def close(self) -> None:
+        self.ledger.close()
+
+    def _configuration(self) -> Configuration:
+        judges = ((self.precedent.seat.judge, self.precedent.version),) if self.precedent else ()
+        return Configuration(demur=__version__, policy=self.policy.text, judges=judges)
+
+    def _precedent_opinions(self, cases: Sequence[Case]) -> list[tuple[Evaluation, ...]]:
+        if self.precedent is None:
+            return [()] * len(cases)
+        try:
+            return [(evaluation,) for evaluation in self.precedent.evaluate(cases)]
+        except Exception as error:  # A broken judge holds its cases; it does not end the run.
+            cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
+            return [(Evaluation(judge=self.precedent.seat.judge, failed=True, findings=(cause,)),)] * len(
+                cases
+            )
+
+    def _open(self, case: Case, now: datetime, evaluations: tuple[Evaluation, ...]) -> Hearing:
+        approvals = list(self.approvals.approvals_for(case))
+        findings = []
+        for lookup in self.lookups:
+            try:
+                approvals += _ask(lookup, case)
+            except Exception as error:  # The user's code. Its message may hold a credential, so is left out.
+                cause = f"{type(lookup).__name__} raised {type(error).__name__}"
+                findings.append(Finding(Code.APPROVAL_LOOKUP_FAILED, cause))
+        return Hearing(
+            case=case,
+            now=now,
+            ruling=self.policy.rule_on(case),
+            approvals=tuple(approvals),
+            approval_claims=approval_claims(case),
+            findings=tuple(findings),
+            panel=(self.precedent.seat,) if self.precedent else (),
+            evaluations=evaluations,
+        )
+
+
+def _ask(lookup: ApprovalSource, case: Case) -> list[Approval]:
+    # A round trip through the stored form catches mistakes such as a string where a tuple belongs.
+    approvals = msgspec.json.decode(
+        msgspec.json.encode(list(lookup.approvals_for(case))), type=list[Approval]
+    )
+    for approval in approvals:
+        if any(time and time.tzinfo is None for time in (approval.not_before, approval.not_after)):
+            raise ValueError("an approval's times need a zone")
+    return approvals
+
+
+def _decide(hearing: Hearing, book: Book) -> tuple[Hearing, Decision]:
+    """Arbitrate inside the ledger's transaction, so that a single-use approval is spent exactly once."""
+    if single_use := [approval.id for approval in hearing.approvals if approval.single_use]:
+        hearing = replace(hearing, spent=book.spent_by_others(single_use, hearing.case.digest))
+    decision = arbitrate(hearing)
+    if decision.approval is not None and decision.approval.single_use:
+        book.spend(decision.approval.id, hearing.case.digest)
+    return hearing, decision

@@ -1,0 +1,84 @@
+"""Settings. Arguments beat `DEMUR_*` variables, which beat `demur.toml`."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from demur.core.case import Kind
+from demur.core.errors import ConfigurationError
+
+DEFAULT_MAX_MISS = 0.01
+CONFIG_NAME = "demur.toml"
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, os.PathLike) else value
+
+
+def _as_paths(value: object) -> object:
+    return value.split(os.pathsep) if isinstance(value, str) else _as_list(value)
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_as_list)]
+Paths = Annotated[list[Path], NoDecode, BeforeValidator(_as_paths)]
+
+
+class Settings(BaseSettings):
+    """docs/configuration.md describes each."""
+
+    model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True, extra="forbid", frozen=True)
+
+    home: Path | None = None
+    kind: Kind = Kind.ALERT
+    formats: Names = []
+    maps: Paths = []
+    timezone: ZoneInfo | None = None
+
+    history: Path | None = None
+    max_miss: Annotated[float, Field(gt=0, lt=1)] | None = None
+    new_rules: Literal["review", "judge"] = "review"
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+
+    approvals: Paths = []
+    policy: Path | None = None
+
+
+_PATH_SETTINGS = frozenset({"home", "maps", "history", "approvals", "policy"})
+
+
+def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:
+    """An argument that is None counts as not given."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    named = config or os.environ.get("DEMUR_CONFIG")
+    path = Path(named or CONFIG_NAME)
+    from_file = _read(path) if named or path.is_file() else {}
+    try:
+        return Settings(**{**from_file, **EnvSettingsSource(Settings)(), **given})
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
+        raise ConfigurationError(f"setting {first['loc'][0]}: {problem}") from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigurationError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise ConfigurationError(f"{path}: not valid TOML: {error}") from error
+    return {name: _beside(path, value) if name in _PATH_SETTINGS else value for name, value in values.items()}
+
+
+def _beside(config: Path, value: object) -> object:
+    """Paths in a file are relative to that file."""
+    if isinstance(value, list):
+        return [_beside(config, each) for each in value]
+    return config.parent / Path(value).expanduser() if isinstance(value, str) else value
