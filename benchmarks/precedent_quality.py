@@ -92,9 +92,8 @@ def measure(path, embedder):
 
     target = TARGETS[path.stem]
     met = rates["judge"][~malicious].mean() >= target and rates["judge"][malicious].mean() <= MAX_MISS
-    print(
-        f"\nTarget, {target:.0%} closed within the budget with --new-rules judge: {'met' if met else 'NOT MET'}"
-    )
+    verdict = "met" if met else "NOT MET"
+    print(f"\nTarget, {target:.0%} closed within the budget with --new-rules judge: {verdict}")
     return met
 
 
