@@ -124,3 +124,13 @@ def test_a_killed_run_run_again_records_each_alert_once(demur, tmp_path, home):
     with Ledger(home) as ledger:
         assert [each.case_id for each in ledger.assessments()] == [str(number) for number in range(2000)]
     assert demur("ledger", "verify").code == 0
+
+
+def test_one_stray_row_in_the_history_does_not_vouch_for_any_json(demur, tmp_path):
+    history = tmp_path / "history.jsonl"
+    stray = {"note": "printer offline"}
+    history.write_text(json_lines({"label": "FP", "record": wazuh()}, {"label": "FP", "record": stray}))
+    (tmp_path / "other.json").write_text(json_lines(stray))
+    run = demur("assess", tmp_path / "other.json", "--history", history, "--json")
+    assert "NEW_SOURCE" in run.json[0]["findings"]
+    assert "1 records fit no trust map, and were left out" in run.err

@@ -25,9 +25,9 @@ def test_sync_async_and_text_give_one_assessment():
 
 def test_records_before_an_unreadable_one_are_still_delivered():
     with Gate() as gate:
-        assessments = gate.assess_many([wazuh(), "{broken"])
+        assessments = gate.assess_many([wazuh(), "\n", "{broken"])
         assert next(assessments).outcome == "review"
-        with pytest.raises(InputError, match="not valid JSON"):
+        with pytest.raises(InputError, match="record 3: not valid JSON"):
             next(assessments)
 
 

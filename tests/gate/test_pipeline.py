@@ -100,3 +100,9 @@ def test_a_decision_that_cannot_be_recorded_is_not_delivered_and_spends_nothing(
 def test_a_batch_ends_when_full_or_at_a_pause():
     case = Reader().case(wazuh())
     assert [len(batch) for batch in batches([case, None, None, case, case, case], size=2)] == [1, 2, 1]
+
+
+def test_revoking_an_id_also_voids_it_in_a_lookup(demur):
+    with Gate(lookups=[Tickets()]) as gate:
+        assert demur("revoke", "T-1").code == 0
+        assert gate.assess(wazuh()).outcome == "review"

@@ -34,7 +34,9 @@ def test_an_unknown_verdict_is_named_with_its_line(tmp_path, verdict):
 
 def test_a_csv_export_with_a_title_and_semicolons(tmp_path):
     path = tmp_path / "history.csv"
-    path.write_text("Closed alerts\n\n_source.rule.id;_source.rule.level;Verdict\n5710;5;tp\n;;\n5715;3;\n")
+    path.write_text(
+        "Closed alerts\n\n_source.RULE.ID;Rule.Level;Verdict;Analyst notes\n5710;5;tp;bad\n;;;\n5715;3;;\n"
+    )
     history = read_history(path, Reader())
     (precedent,) = history.precedents
     assert (precedent.malicious, precedent.case.format, precedent.case.rule) == (True, "wazuh", "5710")
@@ -47,3 +49,9 @@ def test_a_csv_with_the_record_in_one_cell(tmp_path):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([["Label", "Record", "Note"], ["FP", json.dumps(wazuh()), "fine"]])
     assert read_history(path, Reader()).precedents[0].case == Reader().case(wazuh())
+
+
+def test_a_repeated_verdict_is_not_guessed(tmp_path):
+    path = tmp_path / "history.jsonl"
+    path.write_text('{"label": "TP", "record": {"a": 1}, "label": "FP"}')
+    assert read_history(path, Reader()).unreadable[0].problem == "a key is repeated"

@@ -90,7 +90,7 @@ def test_repeated_keys_are_ambiguous_and_both_values_are_kept():
 
 def test_a_format_that_is_not_allowed_is_wholly_untrusted():
     case = Reader(formats=["suricata"]).case(wazuh())
-    assert (case.format, codes(case), system(case)) == ("unknown", ["UNKNOWN_FORMAT"], {})
+    assert (case.format, codes(case), system(case)) == ("unknown", ["UNKNOWN_FORMAT", "NEW_SOURCE"], {})
     with pytest.raises(ConfigurationError, match="no trust map is named wazu;"):
         Reader(formats=["wazu"])
 
@@ -129,3 +129,13 @@ def test_a_native_case_cannot_call_its_evidence_verified():
 def test_a_malformed_native_case_is_refused(changes):
     with pytest.raises(InputError):
         READER.case({"demur_case": 1, "evidence": []} | changes)
+
+
+@pytest.mark.parametrize(("rule", "level"), [(5710.0, 15.0), ("5710.0", "15.0"), (" 5710", "15 ")])
+def test_numbers_from_a_data_frame_keep_their_meaning(rule, level):
+    case = READER.case(wazuh(rule={"id": rule, "level": level}))
+    assert (case.rule, case.severity) == ("5710", Severity.CRITICAL)
+
+
+def test_a_severity_off_the_scale_blocks():
+    assert codes(READER.case(wazuh(rule={"id": "1", "level": 17}))) == ["UNREADABLE_SEVERITY"]

@@ -1,6 +1,6 @@
 """Where a gate's approvals come from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import Protocol
@@ -37,6 +37,7 @@ class Approvals:
         self._paths = tuple(paths)
         self._keyring, self._store = Keyring(home), TokenStore(home)
         self._index = ApprovalIndex(())
+        self._revoked: Container[str] = ()
         self._lock = Lock()
         self._loaded: object = None
         self._key_stamps: dict[Path, _Stamp] = {}
@@ -45,6 +46,9 @@ class Approvals:
     def approvals_for(self, case: Case) -> list[Approval]:
         """Those that cover the case, are quoted in its evidence, or are bound to its digest."""
         return self._index.bearing_on(case)
+
+    def is_revoked(self, approval: Approval) -> bool:
+        return approval.id.casefold() in self._revoked
 
     def refresh(self) -> None:
         """Read what has changed. After an error nothing is approved until a refresh succeeds."""
@@ -61,7 +65,7 @@ class Approvals:
         state = (stamps, key_stamps, passed_over, self._store.revocation_files())
         if state == self._loaded:
             return
-        verifier, revoked = Verifier(self._keyring.keys()), self._store.revoked_ids()
+        verifier, self._revoked = Verifier(self._keyring.keys()), self._store.revoked_ids()
         known = self._readings if key_stamps == self._key_stamps else {}
         self._readings = {file: known.get(file) or _read(file[0], verifier) for file in stamps.items()}
         self._key_stamps = key_stamps
@@ -71,7 +75,7 @@ class Approvals:
         for approvals, remarks in self._readings.values():
             notices += remarks
             for approval in approvals:
-                if approval.id.casefold() in revoked:
+                if self.is_revoked(approval):
                     notices.append(f"approval {approval.id} was revoked")
                 else:
                     standing.append(approval)

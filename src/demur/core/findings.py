@@ -27,6 +27,11 @@ class Code(StrEnum):
     # Reading
     AMBIGUOUS_RECORD = "AMBIGUOUS_RECORD", Effect.HALT, "The record can be read in more than one way"
     UNKNOWN_FORMAT = "UNKNOWN_FORMAT", Effect.NOTE, "No trust map fits, so every field is untrusted"
+    UNREADABLE_SEVERITY = (
+        "UNREADABLE_SEVERITY",
+        Effect.BLOCK,
+        "The severity is not one that the format defines",
+    )
     UNCERTAIN_TIME = "UNCERTAIN_TIME", Effect.NOTE, "The event time cannot be matched to a window"
 
     # Authority and policy
@@ -51,7 +56,23 @@ class Code(StrEnum):
     EVIDENCE_TOO_LONG = "EVIDENCE_TOO_LONG", Effect.BLOCK, "The evidence is too long to judge whole"
     JUDGE_FAILED = "JUDGE_FAILED", Effect.BLOCK, "A judge could not give an opinion"
 
-    # Models
+    # Model calls
+    MODEL_TIMEOUT = "MODEL_TIMEOUT", Effect.BLOCK, "A model did not answer in time"
+    MODEL_RATE_LIMITED = "MODEL_RATE_LIMITED", Effect.BLOCK, "A model's server is limiting our requests"
+    MODEL_UNAVAILABLE = "MODEL_UNAVAILABLE", Effect.BLOCK, "A model's server failed or could not be reached"
+    MODEL_REQUEST_REJECTED = "MODEL_REQUEST_REJECTED", Effect.BLOCK, "A model's server rejected the request"
+    MODEL_REFUSED = "MODEL_REFUSED", Effect.BLOCK, "A model refused to answer"
+    INVALID_REPLY = "INVALID_REPLY", Effect.BLOCK, "A model's reply broke its contract"
+    INVENTED_EVIDENCE = "INVENTED_EVIDENCE", Effect.BLOCK, "A model cited evidence that does not exist"
+    SPENDING_CAP = "SPENDING_CAP", Effect.BLOCK, "The cap on model calls or cost was reached"
+
+    # Models' opinions
+    MODEL_NOT_QUALIFIED = (
+        "MODEL_NOT_QUALIFIED",
+        Effect.NOTE,
+        "A model failed its canaries, so can only object",
+    )
+    UNSTABLE_OPINION = "UNSTABLE_OPINION", Effect.BLOCK, "A model changed its answer when asked another way"
     MODEL_OBJECTION = "MODEL_OBJECTION", Effect.BLOCK, "A model objected"
     UNSUPPORTED_CLAIM = "UNSUPPORTED_CLAIM", Effect.BLOCK, "A claim cites no evidence of this case"
     CLAIM_CHALLENGED = "CLAIM_CHALLENGED", Effect.BLOCK, "One model challenged another's claim"

@@ -64,10 +64,13 @@ class Gate:
         unreadable: list[InputError] = []
 
         def cases() -> Iterator[Case]:
-            try:
-                yield from map(self._reader.case, records)
-            except InputError as error:
-                unreadable.append(error)
+            for number, record in enumerate(records, 1):
+                try:
+                    if not (isinstance(record, str | bytes) and record.isspace()):
+                        yield self._reader.case(record)
+                except InputError as error:
+                    unreadable.append(InputError(f"record {number}: {error}"))
+                    return
 
         for batch in batches(cases()):
             yield from self._pipeline.assess(batch)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from demur.authority import ApprovalSource, load_approvals
+from demur.core.case import UNKNOWN_FORMAT
 from demur.core.errors import ConfigurationError, InputError
 from demur.files.home import open_home
 from demur.gate.pipeline import Pipeline
@@ -71,6 +72,12 @@ def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
         cause = history.unreadable[0] if history.unreadable else f"{path}: no record has a verdict"
         raise InputError(f"no usable history. {cause}")
     remarks.unreadable += history.unreadable
+    mapped = [each for each in history.precedents if each.case.format != UNKNOWN_FORMAT]
+    if unmapped := len(history.precedents) - len(mapped):
+        # To the judge all such records are one source, so one stray row would vouch for any JSON at all.
+        fate = "were left out" if mapped else "are judged by their text alone, as one source with no rules"
+        remarks.notices.append(f"{path}: {unmapped:,} records fit no trust map, and {fate}; see --map")
+        history.precedents = mapped or history.precedents
     if history.undetermined:
         remarks.notices.append(f"{path}: left out {history.undetermined:,} records with no settled verdict")
     return history

@@ -77,7 +77,7 @@ class Pipeline:
         findings = []
         for lookup in self.lookups:
             try:
-                approvals += _ask(lookup, case)
+                approvals += [each for each in _ask(lookup, case) if not self.approvals.is_revoked(each)]
             except Exception as error:  # The user's code. Its message may hold a credential, so is left out.
                 cause = f"{type(lookup).__name__} raised {type(error).__name__}"
                 findings.append(Finding(Code.APPROVAL_LOOKUP_FAILED, cause))

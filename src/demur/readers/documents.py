@@ -27,10 +27,16 @@ class Unreadable(NamedTuple):
 class Row(dict[str, Any]):
     """A table row. The operator's export wrote the headings, so a dot in one is a path."""
 
-    def fields(self) -> Fields:
-        return {
-            encodable(name.removeprefix("_source.")): encodable(cell) for name, cell in self.items() if cell
-        }
+    def fields(self) -> tuple[Fields, list[str]]:
+        """Like `flatten`, with the headings in lower case."""
+        fields: Fields = {}
+        repeated = []
+        for heading, cell in self.items():
+            if cell:
+                name, value = encodable(heading).lower().removeprefix("_source."), encodable(cell)
+                if fields.setdefault(name, value) != value:
+                    repeated.append(name)
+        return fields, repeated
 
 
 def _has_columns(cells: list[str]) -> bool:

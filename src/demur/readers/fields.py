@@ -57,6 +57,8 @@ def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str])
             fields[child] = value if value.isascii() else encodable(value)
         elif type(value) is bool:
             fields[child] = "true" if value else "false"
+        elif type(value) is float and value.is_integer():
+            fields[child] = str(int(value))  # Data frames write rule 5710 as 5710.0.
         elif isinstance(value, _CONTAINERS):
             _walk(value, child, depth + 1, fields, repeated)
         elif value is not None:

@@ -10,6 +10,7 @@ from demur.core.errors import InputError
 from demur.core.findings import Effect
 from demur.files.tables import column_key
 from demur.readers.documents import Row, Unreadable, documents
+from demur.readers.fields import DuplicateKeys
 from demur.readers.json_stream import json_object
 from demur.readers.reader import Reader
 from demur.readers.sources import name_of
@@ -18,6 +19,11 @@ _VERDICT_COLUMNS = frozenset(
     map(column_key, ["label", "verdict", "analyst verdict", "classification", "disposition"])
 )
 _RECORD_COLUMNS = frozenset(map(column_key, ["record", "alert", "raw", "json"]))
+# Written after the verdict, so a judge that saw these would learn nothing about the alerts.
+_ANALYSTS_COLUMN = re.compile(
+    r"(analysts?|triage|clos(ing|ure|e)|classification|resolution|verdict|review)?(comments?|notes?|remarks?)"
+    r"|(clos(ing|ure|e)|classification|verdict)reason|resolution|analyst|assignee|assignedto|closed(by|at|time)"
+)
 
 _MALICIOUS = {
     "malicious",
@@ -80,6 +86,8 @@ def is_malicious(verdict: object) -> bool | None:
 
 
 def _precedent(document: dict[str, Any], reader: Reader) -> Precedent | None:
+    if isinstance(document, DuplicateKeys):
+        raise InputError("a key is repeated")
     columns = [key for key in document if column_key(key) in _VERDICT_COLUMNS]
     if not columns:
         raise InputError('no verdict: expected {"label": ..., "record": ...}')
@@ -104,4 +112,8 @@ def _record(document: dict[str, Any], verdict_columns: list[str]) -> dict[str, A
     for name, cell in document.items():
         if column_key(name) in _RECORD_COLUMNS and cell.lstrip().startswith("{"):
             return json_object(cell)
-    return Row({name: cell for name, cell in document.items() if name not in verdict_columns})
+    return Row(
+        (name, cell)
+        for name, cell in document.items()
+        if name not in verdict_columns and not _ANALYSTS_COLUMN.fullmatch(column_key(name))
+    )

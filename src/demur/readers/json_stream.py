@@ -40,9 +40,12 @@ def json_objects(stream: TextIO) -> Iterator[tuple[int, dict[str, Any] | InputEr
                 yield line, scanner.decode()
             except InputError as error:
                 scanner.skip_broken_record()
-                yield line, error
                 if array_line == line:
                     array_line = 0
+                    error = InputError(f"{error}; the rest of the array on this line was not read")
+                elif scanner.line > line + 1:
+                    error = InputError(f"{error}; reading resumed on line {scanner.line}")
+                yield line, error
     if array_line:
         yield scanner.line, InputError(f"the array opened on line {array_line} is never closed")
 
@@ -91,7 +94,11 @@ class _Scanner:
                 if len(self._text) - self.position > MAX_DOCUMENT:
                     raise InputError(f"larger than the limit of {MAX_DOCUMENT >> 20} MiB") from None
                 if not (self._stops_short(error) and self._read_more()):
-                    raise InputError(f"not valid JSON ({error.msg.removesuffix(' at').lower()})") from None
+                    below = self._text.count("\n", self.position, error.pos)
+                    where = f" on line {self.line + below}" if below > 1 else ""
+                    raise InputError(
+                        f"not valid JSON ({error.msg.removesuffix(' at').lower()}{where})"
+                    ) from None
             except RecursionError:
                 raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
             except ValueError:

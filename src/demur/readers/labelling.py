@@ -20,9 +20,9 @@ from demur.readers.trust_map import Conditions, Decoder, Section, TrustMap
 RULE_SEPARATOR = "/"
 
 
-def untrusted_case(fields: Fields, kind: Kind, finding: Finding) -> Case:
+def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
     evidence = tuple(Evidence(path, value) for path, value in fields.items())
-    return Case(id=content_id(fields), kind=kind, evidence=evidence, findings=(finding,))
+    return Case(id=content_id(fields), kind=kind, evidence=evidence, findings=findings)
 
 
 def content_id(fields: Fields) -> str:
@@ -55,22 +55,33 @@ class Format:
         selectors = [field for decoder in trust_map.decoders for field in decoder.when]
         self._plain.require_system(*trust_map.id, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
         self._plain.require_system(*scale, *selectors)
+        named = [*trust_map.title]
+        for section in (trust_map, *trust_map.decoders):
+            named += [*section.when, *section.system, *section.volatile, *section.actor, *section.target]
+        self._spellings = {name.lower(): name for name in named}
+
+    def respell(self, columns: Fields) -> Fields:
+        """A table's headings in any letter case, as this map spells them."""
+        return {self._spellings.get(name, name): cell for name, cell in columns.items()}
 
     def case(self, fields: Fields, kind: Kind) -> Case:
         spec = self._map
         profile = next((profile for applies, profile in self._decoders if applies(fields)), self._plain)
         label = profile.label
         time, findings = self._event_time(_first(fields, spec.time))
-        level = fields.get(spec.severity.field, "") if spec.severity else ""
+        level = _tidy(fields.get(spec.severity.field, "")) if spec.severity else ""
+        severity = self._severities.get(level.lower(), Severity.UNKNOWN)
+        if level and not severity:
+            findings += (Finding(Code.UNREADABLE_SEVERITY, level[:40]),)
         return Case(
             id=_first(fields, spec.id) or content_id(fields),
             kind=kind,
             evidence=tuple([Evidence(path, value, *label(path)) for path, value in fields.items()]),
             format=self.name,
             sensor=_first(fields, spec.sensor),
-            rule=RULE_SEPARATOR.join([fields[field] for field in profile.rule if field in fields]),
+            rule=RULE_SEPARATOR.join([_tidy(fields[field]) for field in profile.rule if field in fields]),
             time=time,
-            severity=self._severities.get(level.lower(), Severity.UNKNOWN),
+            severity=severity,
             title=_first(fields, spec.title),
             actors=profile.parties(fields, profile.actor),
             targets=profile.parties(fields, profile.target),
@@ -149,6 +160,11 @@ def _embedded(decoder: Decoder, maps: Mapping[str, TrustMap]) -> list[Section]:
 def _glob(patterns: Iterable[str]) -> re.Pattern[str]:
     alternatives = [re.escape(pattern).replace(r"\*", ".*") for pattern in patterns]
     return re.compile("|".join(alternatives) or "(?!)", re.DOTALL)
+
+
+def _tidy(value: str) -> str:
+    value = value.strip()
+    return value[:-2] if value.endswith(".0") and value[:-2].isdigit() else value
 
 
 def _first(fields: Fields, paths: list[str]) -> str:

@@ -43,7 +43,9 @@ class Reader:
         if strangers := sorted(set(allowed) - set(names)):
             raise ConfigurationError(f"no trust map is named {strangers[0]}; there are: {', '.join(names)}")
         self._kind = kind
-        self._formats = [Format(known[name], known, zone) for name in known if name in allowed]
+        every = [Format(trust_map, known, zone) for trust_map in known.values()]
+        self._formats = [each for each in every if each.name in allowed]
+        self._other_formats = [each for each in every if each.name not in allowed]
         self._native = native.NAME in allowed
         self.formats = [name for name in names if name in allowed and name != UNKNOWN_FORMAT]
 
@@ -75,19 +77,29 @@ class Reader:
         return case
 
     def _interpret(self, record: Mapping[str, Any]) -> Case | Skipped:
-        fields, repeated = (record.fields(), []) if isinstance(record, Row) else flatten(record)
+        fields, repeated = record.fields() if isinstance(record, Row) else flatten(record)
         if repeated:
             return self._ambiguous(fields, f"the key {repeated[0]} is repeated")
-        fitting = [each for each in self._formats if each.fits(fields)]
+
+        def fitting(formats: list[Format]) -> list[Format]:
+            return [each for each in formats if each.fits(spelt_for(each))]
+
+        def spelt_for(chosen: Format) -> Fields:
+            return chosen.respell(fields) if isinstance(record, Row) else fields
+
+        allowed = fitting(self._formats)
         is_native = self._native and native.MARKER in fields
-        if len(fitting) + is_native > 1:
-            names = [each.name for each in fitting] + [native.NAME] * is_native
+        if len(allowed) + is_native > 1:
+            names = [each.name for each in allowed] + [native.NAME] * is_native
             return self._ambiguous(fields, f"it fits {' and '.join(names)}")
         if is_native:
             return native.native_case(record, fields, self._kind)
-        if not fitting:
-            return untrusted_case(fields, self._kind, Finding(Code.UNKNOWN_FORMAT))
-        (chosen,) = fitting
+        if not allowed:
+            # Read with no map, it would slip past every policy rule that names its rule or severity.
+            strangers = [Finding(Code.NEW_SOURCE, each.name) for each in fitting(self._other_formats)]
+            return untrusted_case(fields, self._kind, Finding(Code.UNKNOWN_FORMAT), *strangers)
+        (chosen,) = allowed
+        fields = spelt_for(chosen)
         return chosen.case(fields, self._kind) if chosen.is_alert(fields) else Skipped(chosen.name)
 
     def _ambiguous(self, fields: Fields, why: str) -> Case:
