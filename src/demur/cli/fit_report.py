@@ -43,10 +43,9 @@ def show_fit(report: FitReport) -> None:
         if len(report.rules) > _RULES_SHOWN:
             console.print(f"and {len(report.rules) - _RULES_SHOWN:,} rules with fewer cases", style="dim")
         console.print("\nThe latest cases, judged by a fit on those before them")
-        if report.latest:
-            console.print(
-                _table("Since", [(f"{report.latest.since:%Y-%m-%d %H:%M %Z}", report.latest.tally)])
-            )
+        if latest := report.latest:
+            modes = [("--new-rules judge", latest.tally), ("--new-rules review", latest.new_rules_held)]
+            console.print(_table(f"Since {latest.since:%Y-%m-%d %H:%M %Z}", modes))
         else:
             console.print("Unmeasured: too few earlier cases with a time to fit on.", style="dim")
     for warning in report.warnings:

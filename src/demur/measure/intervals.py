@@ -25,6 +25,9 @@ class Rate(Struct, frozen=True):
             return 1.0
         return float(betaincinv(self.count + 1, self.total - self.count, confidence))
 
+    def lower_bound(self, confidence: float = 0.95) -> float:
+        return 1 - Rate(self.total - self.count, self.total).upper_bound(confidence)
+
 
 def resampled_interval(
     outcomes: ArrayLike, groups: Sequence[int], *, confidence: float = 0.95, seed: int = 0

@@ -93,7 +93,7 @@ class Embedder:
         tokenizer, session = self._runtime
         by_length = defaultdict(list)
         for passage in passages:
-            ids = tokenizer.encode(passage, padding=None, truncation=None).ids
+            ids = tokenizer.encode(passage).ids
             by_length[len(ids)].append((passage, ids))
         for length, alike in by_length.items():
             size = max(1, _TOKENS_PER_BATCH // length)
@@ -111,10 +111,12 @@ class Embedder:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         onnxruntime.disable_telemetry_events()
         try:
-            tokenizer = Tokenizer.from_file(str(vocabulary)).compile()
+            tokenizer = Tokenizer.from_file(str(vocabulary))
             session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Neither library has a narrower base class.
             raise ConfigurationError(f"cannot load the embedding model {self.model}: {error}") from error
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
         return tokenizer, session
 
     @cached_property

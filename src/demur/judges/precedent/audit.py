@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from demur.judges.precedent.examples import Example, representatives
-from demur.judges.precedent.features import words_in
+from demur.judges.precedent.text import tokenised
 
 _ENOUGH = 10
 _GIVEAWAY = 0.95
@@ -40,7 +40,7 @@ def _leaking_fields(examples: Sequence[Example]) -> Iterator[str]:
     spelled = Counter[str]()
     for example in distinct:
         shown = [item for item in example.case.evidence if not item.volatile]
-        marks = {(item.field, word) for item in shown for word in ("", *words_in[item.value])}
+        marks = {(item.field, word) for item in shown for word in ("", *tokenised(item.value).split())}
         holders[example.malicious].update(marks)
         spelled.update({item.field for item in shown if _VERDICT.search(item.value)})
     leaks = {field for field, count in spelled.items() if count >= max(_ENOUGH, len(distinct) / 4)}

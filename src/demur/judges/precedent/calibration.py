@@ -1,7 +1,8 @@
 """From out-of-fold scores to a threshold.
 
 If k of n past attacks score under the threshold, a new one like them does so with probability at most
-(k + 1) / (n + 1). That must be within the budget counting attacks, and again counting their groups.
+(k + 1) / (n + 1). That must be within the budget. So must the share missed when each group of
+near-duplicates weighs the same, or thousands of hits from one scan would pay for missing every rare intrusion.
 """
 
 import math
@@ -26,8 +27,8 @@ def choose_threshold(
         return None
     by_case = math.floor(max_miss * (len(order) + 1) - 1 + _SLACK)
     missed = np.cumsum(weights[malicious][order])
-    by_group = int((missed <= max_miss * (missed[-1] + 1) - 1 + _SLACK).sum())
-    ceiling = scores[malicious][order[min(by_case, by_group)]]
+    by_group = int((missed <= max_miss * missed[-1] + _SLACK).sum())
+    ceiling = scores[malicious][order[min(by_case, by_group, len(order) - 1)]]
     closed = scores[~malicious & (scores < ceiling)]
     # Anything higher would spend the budget and close nothing more.
     return round(float(closed.max()) + _STEP, 6) if len(closed) else None

@@ -1,84 +1,89 @@
-"""A case as the judge sees it: the facts that are present, and the words that are present.
+"""A case as the judge sees it: what is present, never how often or in what proportion."""
 
-Text is read one white-space-separated chunk at a time, with no look at its neighbours, so that adding
-text adds words and never changes one that was there.
-"""
-
-import re
-import sys
+from itertools import chain, pairwise
+from sys import intern
 from typing import NamedTuple
 
 from demur.core.case import Case, Evidence, Origin
 from demur.judges.precedent.memo import Memo
+from demur.judges.precedent.text import ADDRESS, is_word, tokenised
 
 MAX_CHARACTERS = 200_000
 MAX_WORDS = 4_000
 
-_LONGEST_WORD = 32
-_RUN = re.compile(r"[^\W_]+")
-_LETTERS = re.compile(r"[^\W\d_]{2,}")
-_HEX_ID = re.compile(r"(?:0x)?(?=.*\d)[0-9a-f]+")
-_GROUPED_HEX = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{2,4}(::?[0-9a-f]{1,4}){3,7}")
-_CALENDAR = re.compile(
-    r"jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
-    r"|nov(ember)?|dec(ember)?|(mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?"
-)
+
+class Line(NamedTuple):
+    """One piece of evidence: a fact as `field=value`, or the tokens of an untrusted value and of its name."""
+
+    evidence: str
+    fact: str = ""
+    text: str = ""
+    name: str = ""
+
+
+class Outline(NamedTuple):
+    """All that an evaluation depends on. Cases that differ only in times, ids and numbers share one."""
+
+    format: str
+    source: str
+    rule: str
+    lines: tuple[Line, ...]
+
+    def size(self) -> int:
+        return len("".join(chain.from_iterable(self.lines)))
 
 
 class Features(NamedTuple):
+    """Added text can only add to these sets, and never to `facts`."""
+
     facts: frozenset[str]
-    """System evidence, as `field=value`."""
     words: frozenset[str]
-    """The words of untrusted values."""
-    names: frozenset[str]
-    """The words of untrusted field names, which an outsider may also choose."""
+    marks: frozenset[str]
+    """Addresses, symbols, lone letters, and untrusted field names, which an outsider may also choose."""
+    pairs: frozenset[str]
+    """Tokens that stand side by side in one value."""
 
 
-def features(case: Case) -> Features | None:
-    """None if there is too much untrusted text: cutting it would let padding push the evidence out."""
-    facts = {f"format={case.format}", f"source={case.source}", f"rule={case.format}/{case.rule}"}
-    words: set[str] = set()
-    names: set[str] = set()
-    length = 0
-    for item in case.evidence:
-        if item.volatile:
-            continue
-        if item.origin is not Origin.UNTRUSTED:
-            facts.add(_facts[item])
-            continue
-        length += len(item.id) + len(item.value)
-        if length > MAX_CHARACTERS:
-            return None
-        words.update(words_in[item.value])
-        names.update(words_in[item.id])
-    if len(words) + len(names) > MAX_WORDS:
+def outline(case: Case) -> Outline:
+    lines = [_lines[item] for item in case.evidence if not item.volatile]
+    return Outline(case.format, case.source, case.rule, tuple(lines))
+
+
+def features(case: Outline) -> Features | None:
+    """None if there is too much: cutting it would let padding push the evidence out."""
+    if case.size() > MAX_CHARACTERS:
         return None
-    return Features(frozenset(facts), frozenset(words), frozenset(names))
-
-
-def _read_chunk(chunk: str) -> tuple[str, ...]:
-    """Numbers, hexadecimal ids and calendar names are dropped: they date a case and say little else."""
-    words = []
-    for run in _RUN.findall(_GROUPED_HEX.sub(" ", chunk.lower())):
-        if _HEX_ID.fullmatch(run):
-            continue
-        if len(run) > _LONGEST_WORD:
-            words.append("encoded blob")
+    facts = [f"format={case.format}", f"source={case.source}", f"rule={case.format}/{case.rule}"]
+    words: list[str] = []
+    marks: list[str] = []
+    pairs: list[str] = []
+    for _, fact, text, name in case.lines:
+        if fact:
+            facts.append(fact)
         else:
-            words += [word for word in _LETTERS.findall(run) if not _CALENDAR.fullmatch(word)]
-    return tuple(map(sys.intern, words))
+            marks.append(name)
+        if text:
+            own_words, own_marks, own_pairs = _texts[text]
+            words += own_words
+            marks += own_marks
+            pairs += own_pairs
+    seen = Features(frozenset(map(intern, facts)), frozenset(words), frozenset(marks), frozenset(pairs))
+    return seen if len(seen.words) <= MAX_WORDS else None
 
 
-def _read_text(text: str) -> tuple[str, ...]:
-    return tuple({word for chunk in text.split() for word in _chunks[chunk]})
+def _read_evidence(item: Evidence) -> Line:
+    if item.origin is Origin.UNTRUSTED:
+        return Line(item.id, "", intern(tokenised(item.value)), intern(f"field:{item.field}"))
+    # An address is also a token, so that it is recognised whichever field it next turns up in.
+    address = item.value if ADDRESS.fullmatch(item.value) else ""
+    return Line(item.id, f"{item.field}={item.value}", address)
 
 
-def _size(text: str) -> int:
-    return len(text) + 100
+def _split(text: str) -> tuple[list[str], list[str], list[str]]:
+    tokens = list(map(intern, text.split()))
+    words = list(filter(is_word, tokens))
+    return words, list(set(tokens).difference(words)), list(map(intern, map(" ".join, pairwise(tokens))))
 
 
-_chunks = Memo(_read_chunk, _size, budget=4_000_000)
-words_in = Memo(_read_text, _size, budget=4_000_000)
-_facts = Memo[Evidence, str](
-    lambda item: f"{item.field}={item.value}", lambda item: _size(item.id + item.value), budget=2_000_000
-)
+_lines = Memo(_read_evidence, lambda item: len(item.id) + len(item.value) + 200, budget=8_000_000)
+_texts = Memo(_split, lambda text: len(text) + 20, budget=500_000)

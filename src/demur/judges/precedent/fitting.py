@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from demur.core.case import Precedent
 from demur.core.errors import ConfigurationError
 from demur.judges.precedent.audit import audit
@@ -13,7 +15,6 @@ from demur.judges.precedent.report import FitReport, Latest, Point, by_rule, jud
 from demur.judges.precedent.scoring import cross_fit
 from demur.judges.precedent.semantic import Embed
 from demur.models.embedding import Embedder
-from msgspec.structs import replace
 
 _BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
 _LATEST_SHARE = 0.2
@@ -58,15 +59,14 @@ def fit(
             rules=by_rule(results),
             latest=_latest(examples, embedder.embed, max_miss, seed),
         )
+        warnings += _drift(report.latest, max_miss)
 
     fitted = Fitted(
         max_miss=max_miss,
         warnings=tuple(warnings),
         embedding=embedder.identity if scorer else "",
-        sources=tuple(sorted({one.case.source for one in examples})),
-        benign_rules=tuple(
-            sorted({(one.case.format, one.case.rule) for one in examples if not one.malicious})
-        ),
+        sources=tuple(sorted(_sources(examples))),
+        benign_rules=tuple(sorted(_benign_rules(examples))),
         scorer=scorer,
         threshold=threshold,
         past_cases=past_cases(examples) if scorer else (),
@@ -117,7 +117,28 @@ def _latest(examples: Sequence[Example], embed: Embed, max_miss: float, seed: in
         return None
     scorer, scores = cross_fit(earlier, embed, seed)
     threshold = choose_threshold(scores, labels(earlier), weights(earlier), max_miss)
-    margins = scorer.margins(later, embed)
-    return Latest(
-        since, tally(judged(later, (scorer.score(one.features, margins) for one in later), threshold))
-    )
+    results = judged(later, map(scorer.score, scorer.signals.read_all(later, embed)), threshold)
+    sources, rules = _sources(earlier), _benign_rules(earlier)
+    by_default = [
+        (one, passed and one.case.source in sources and (one.case.format, one.case.rule) in rules)
+        for one, passed in results
+    ]
+    return Latest(since, tally(results), tally(by_default))
+
+
+def _drift(latest: Latest | None, max_miss: float) -> Iterator[str]:
+    if latest and latest.tally.missed.lower_bound() > max_miss:
+        missed = latest.tally.missed
+        yield (
+            f"A fit on the earlier cases scored {missed.count:,} of the latest {missed.total:,} attacks as "
+            f"harmless ({latest.new_rules_held.missed.count:,} with new rules held). The miss rate holds only "
+            "for attacks like those in the history."
+        )
+
+
+def _sources(examples: Sequence[Example]) -> set[str]:
+    return {example.case.source for example in examples}
+
+
+def _benign_rules(examples: Sequence[Example]) -> set[tuple[str, str]]:
+    return {(example.case.format, example.case.rule) for example in examples if not example.malicious}

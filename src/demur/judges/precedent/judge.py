@@ -1,20 +1,21 @@
 """Holds or passes a case, and says why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
-from demur.core.case import Case, Origin
+from demur.core.case import Case
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code, Finding
-from demur.core.opinion import Disposition, Evaluation, Neighbour, Passage, Rationale, Role, Seat
-from demur.judges.precedent.features import MAX_CHARACTERS, MAX_WORDS, Features, features, words_in
+from demur.core.opinion import Disposition, Evaluation, Passage, Rationale, Role, Seat
+from demur.judges.precedent.features import MAX_CHARACTERS, MAX_WORDS, Features, Outline, features, outline
 from demur.judges.precedent.fitted import Fitted
 from demur.judges.precedent.neighbours import Neighbourhood
-from demur.judges.precedent.scoring import Scorer
 from demur.models.embedding import Embedder
 
 _NAME = "precedent"
-_REMEMBERED_WORDS = 200_000
 _PASSAGES_SHOWN = 3
+_REMEMBERED_WORDS = 200_000
+_REMEMBERED_CHARACTERS = 10_000_000
 
 
 class PrecedentJudge:
@@ -35,30 +36,47 @@ class PrecedentJudge:
         self._benign_rules = frozenset(fitted.benign_rules)
         self._neighbourhood = Neighbourhood(fitted.past_cases)
         self._margins: dict[str, float] = {}
+        self._evaluations: dict[Outline, Evaluation] = {}
+        self._characters = 0
 
     def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]:
-        read = [features(case) for case in cases]
-        return [self._evaluate(case, seen) for case, seen in zip(cases, read, strict=True)]
+        if self._characters > _REMEMBERED_CHARACTERS:
+            self._evaluations, self._characters = {}, 0
+        if len(self._margins) > _REMEMBERED_WORDS:
+            self._margins = {}
+        outlines = [outline(case) for case in cases]
+        known = [self._evaluations.get(one) for one in outlines]
+        new = {
+            one: features(one) for one in {one for one, had in zip(outlines, known, strict=True) if not had}
+        }
+        if self._fitted.scorer:
+            words = {word for seen in new.values() if seen for word in seen.words}.difference(self._margins)
+            self._margins |= self._fitted.scorer.signals.semantic.margins(words, self._embedder.embed)
+        for one, seen in new.items():
+            self._evaluations[one] = self._evaluate(one, seen)
+            self._characters += one.size() + 200
+        return [had or self._evaluations[one] for one, had in zip(outlines, known, strict=True)]
 
-    def _evaluate(self, case: Case, seen: Features | None) -> Evaluation:
+    def _evaluate(self, case: Outline, seen: Features | None) -> Evaluation:
         findings = list(self._unfamiliar(case))
         rationale = None
         scorer, threshold = self._fitted.scorer, self._fitted.threshold
-        if seen is None:
+        if scorer is None:
+            # Nothing passes, so what is unfamiliar would only distract from the cause.
+            findings = [Finding(Code.UNCALIBRATED)]
+        elif seen is None:
             limit = f"over {MAX_CHARACTERS:,} characters or {MAX_WORDS:,} distinct words"
             findings.append(Finding(Code.EVIDENCE_TOO_LONG, limit))
-        elif scorer is None:
-            findings.append(Finding(Code.UNCALIBRATED))
         else:
-            self._margins |= scorer.semantic.margins(
-                list(seen.words.difference(self._margins)), self._embedder.embed
-            )
-            score = scorer.score(seen, self._margins)
+            reading = scorer.signals.read(seen, self._margins)
+            score = scorer.score(reading)
+            passages: tuple[Passage, ...] = ()
             if threshold is None or score >= threshold:
                 findings.append(Finding(Code.PRECEDENT_HOLD))
-            rationale = Rationale(
-                score=score, threshold=threshold, neighbours=self._neighbourhood.nearest(seen)
-            )
+                suspects = scorer.suspects(seen, self._margins, reading)
+                passages = tuple(islice(_passages(case, suspects), _PASSAGES_SHOWN))
+            neighbours = self._neighbourhood.nearest(seen)
+            rationale = Rationale(score=score, threshold=threshold, passages=passages, neighbours=neighbours)
         return Evaluation(
             judge=_NAME,
             disposition=Disposition.REVIEW_REQUIRED if findings else Disposition.PASS,
@@ -66,9 +84,26 @@ class PrecedentJudge:
             rationale=rationale,
         )
 
-    def _unfamiliar(self, case: Case) -> Iterator[Finding]:
+    def _unfamiliar(self, case: Outline) -> Iterator[Finding]:
         """What was never seen scores as harmless, so the score cannot vouch for it."""
         if case.source not in self._sources:
             yield Finding(Code.NEW_SOURCE, case.source)
         if not self._judge_new_rules and (case.format, case.rule) not in self._benign_rules:
             yield Finding(Code.NEW_RULE, case.rule)
+
+
+def _passages(case: Outline, suspects: Mapping[str, float]) -> Iterator[Passage]:
+    """The weightiest first, each with the evidence that holds it, and no token twice."""
+    texts = [(line.evidence, f" {line.text} ") for line in case.lines if line.text]
+    facts = {line.fact: line.evidence for line in case.lines if line.fact}
+    shown: set[str] = set()
+    for weight, _, term in sorted(
+        ((weight, len(term), term) for term, weight in suspects.items()), reverse=True
+    ):
+        if weight <= 0 or len(term) < 2 or not shown.isdisjoint(term.split()):
+            continue
+        if term in facts:
+            yield Passage(facts[term], term.partition("=")[2], round(weight, 3))
+        elif evidence := next((evidence for evidence, text in texts if f" {term} " in text), None):
+            shown.update(term.split())
+            yield Passage(evidence, term, round(weight, 3))

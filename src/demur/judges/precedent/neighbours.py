@@ -49,7 +49,7 @@ class Neighbourhood:
         shared = np.bincount(np.concatenate(holders), minlength=len(self._past))
         overlap = shared / (self._sizes + len(terms) - shared)
         nearest = []
-        for _ in range(min(_SHOWN, np.count_nonzero(shared))):
+        for _ in range(min(_SHOWN, int(np.count_nonzero(shared)))):
             index = overlap.argmax()
             case = self._past[index]
             nearest.append(Neighbour(case.id, case.rule, case.malicious, round(float(overlap[index]), 2)))

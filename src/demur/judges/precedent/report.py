@@ -35,6 +35,8 @@ class Latest(Struct, frozen=True):
 
     since: datetime
     tally: Tally
+    """By score alone, like every other tally."""
+    new_rules_held: Tally
 
 
 class FitReport(Struct, frozen=True, kw_only=True):
