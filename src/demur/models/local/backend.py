@@ -1,6 +1,7 @@
 """Puts a model in this process behind the `Backend` interface."""
 
 import asyncio
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
@@ -63,6 +64,8 @@ class _Engine(Protocol):
 
 @cache
 def _engine(checkpoint: Checkpoint) -> _Engine:
+    # Read when PyTorch is imported. Threads that spin while they wait crawl if anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from demur.models.local.causal import CausalEngine
     from demur.models.local.entailment import EntailmentEngine
 

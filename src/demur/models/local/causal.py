@@ -59,7 +59,7 @@ class CausalEngine:
                 output = self._network.run(
                     abandoned,
                     {"input_ids": [unread]},
-                    past_key_values=cache,
+                    cache=cache,
                     use_cache=True,
                     logits_to_keep=1,
                 )
@@ -103,7 +103,7 @@ class CausalEngine:
         ends = sorted({len(suffix) - 1 for suffix in suffixes})
         # Padding follows the position that is read, so a causal model never sees it.
         inputs: dict[str, list[Any]] = {"input_ids": padded(suffixes), "logits_to_keep": ends}
-        logits = self._network.run(abandoned, inputs, past_key_values=cache, use_cache=True).logits
+        logits = self._network.run(abandoned, inputs, cache=cache, use_cache=True).logits
         return [logits[row, ends.index(len(suffix) - 1)] for row, suffix in enumerate(suffixes)]
 
     def _shares(self, scores: torch.Tensor, answers: list[Any]) -> list[float]:
@@ -129,7 +129,7 @@ class CausalEngine:
         cache = self._prefixes.pop(key, None)
         if cache is None:
             output = self._network.run(abandoned, {"input_ids": [prefix]}, use_cache=True, logits_to_keep=1)
-            cache = output.past_key_values
+            cache = output.cache
         self._prefixes[key] = cache
         while len(self._prefixes) > 2 and sum(map(len, self._prefixes)) > _KEPT_TOKENS:
             del self._prefixes[next(iter(self._prefixes))]

@@ -16,7 +16,7 @@ from demur.models.requests import Choice, ModelError, Prompt, Proposition, Quest
 MAX_PARTS = 128
 """With a window of 512 tokens, enough for 40,000 characters even of encoded data."""
 
-_CPU_BATCH_TOKENS = 1024
+_CPU_BATCH_TOKENS = 512  # Measured: on a CPU, larger batches cost more for each token.
 _GPU_BATCH_TOKENS = 16_384
 
 _Pair = tuple[list[int], list[int]]
