@@ -205,7 +205,7 @@ def test_an_unknown_price_is_not_zero(spec):
         *[(Status(status), Code.MODEL_UNAVAILABLE, True) for status in (408, 500, 529)],
         (Status(502, {"Content-Type": "text/html"}, b"<h1>Bad Gateway</h1>"), Code.MODEL_UNAVAILABLE, True),
         (Disconnect(), Code.MODEL_UNAVAILABLE, True),
-        *[(Status(status), Code.MODEL_REQUEST_REJECTED, False) for status in (400, 401, 404, 409, 422, 501)],
+        *[(Status(status), Code.MODEL_REQUEST_REJECTED, False) for status in (400, 401, 403, 404, 422, 501)],
         (Status(307, {"Location": "/v1/elsewhere"}), Code.MODEL_REQUEST_REJECTED, False),
         (Status(413), Code.EVIDENCE_TOO_LONG, False),
         (TooLong(), Code.EVIDENCE_TOO_LONG, False),
@@ -249,6 +249,7 @@ def test_an_exhausted_quota_is_not_worth_retrying(failure, spec, status, error):
         (CHAT, 400, {"error": {"message": "This model's maximum context length is 4096 tokens."}}),
         (KEV, 400, {"error": "the input length exceeds the context length"}),
         (KEV, 422, {"detail": "70,000 tokens; or start the server with KEV_TRUNCATE_STATES=1"}),
+        (KEV, 422, {"detail": "state exceeds 8192 tokens: 9000"}),
         (JEV, 400, b"max_tokens_exceeded"),
     ],
 )

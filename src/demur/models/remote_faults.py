@@ -16,6 +16,7 @@ MAX_REPLY_BYTES = 4 * 2**20
 _TOO_LONG = (
     "max_tokens_exceeded",
     "kev_truncate_states",
+    "state exceeds",
     "too long",
     "too many tokens",
     "context length",
