@@ -6,8 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
@@ -46,6 +54,22 @@ class Settings(BaseSettings):
     new_rules: Literal["review", "judge"] = "review"
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
 
+    generative: Names = []
+    decision: str | None = None
+    protocol: Literal["pair", "three-turn"] = "pair"
+    exhaustive: bool = False
+    robustness: bool = False
+    pass_threshold: Annotated[float, Field(ge=0, le=1)] = 0.8
+    families: dict[str, str] = {}
+    mask_secrets: bool = False
+    max_evidence: PositiveInt = 100_000
+    timeout: PositiveFloat = 30
+    retries: Annotated[int, Field(ge=0, le=10)] = 2
+    concurrency: PositiveInt = 8
+    max_calls: NonNegativeInt | None = None
+    max_cost: NonNegativeFloat | None = None
+    cache_days: Annotated[float, Field(ge=0, le=3650)] = 7
+
     approvals: Paths = []
     policy: Path | None = None
 
@@ -61,6 +85,8 @@ def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any
     from_file = _read(path) if named or path.is_file() else {}
     try:
         return Settings(**{**from_file, **EnvSettingsSource(Settings)(), **given})
+    except SettingsError as error:
+        raise ConfigurationError(f"a DEMUR_ variable is not valid JSON: {error}") from error
     except ValidationError as error:
         first = error.errors()[0]
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()

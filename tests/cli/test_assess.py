@@ -132,5 +132,5 @@ def test_one_stray_row_in_the_history_does_not_vouch_for_any_json(demur, tmp_pat
     history.write_text(json_lines({"label": "FP", "record": wazuh()}, {"label": "FP", "record": stray}))
     (tmp_path / "other.json").write_text(json_lines(stray))
     run = demur("assess", tmp_path / "other.json", "--history", history, "--json")
-    assert "NEW_SOURCE" in run.json[0]["findings"]
+    assert "allowed formats (wazuh)" in run.err
     assert "1 records fit no trust map, and were left out" in run.err

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import approve, assess, explain, fit, keys, ledger
+from demur.cli import approve, assess, doctor, explain, fit, keys, ledger
 from demur.cli.output import notice
 from demur.core.errors import DemurError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.command()(assess.assess)
 app.command()(fit.fit)
 app.command()(explain.explain)
+app.command()(doctor.doctor)
 app.command()(approve.approve)
 app.command()(approve.revoke)
 app.add_typer(keys.app, name="keys")

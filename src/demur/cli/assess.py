@@ -15,6 +15,7 @@ class FailOn(StrEnum):
 
 
 def assess(
+    context: typer.Context,
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="May be gzipped; - is standard input.")
     ],
@@ -22,6 +23,15 @@ def assess(
     history: options.History = None,
     max_miss: options.MaxMiss = None,
     new_rules: options.NewRules = None,
+    generative: options.Generative = None,
+    decision: options.Decision = None,
+    protocol: options.Protocol = None,
+    exhaustive: options.Exhaustive = None,
+    robustness: options.Robustness = None,
+    mask_secrets: options.MaskSecrets = None,
+    timeout: options.Timeout = None,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
     approvals: options.Approvals = None,
     policy: options.Policy = None,
     formats: options.Formats = None,
@@ -37,21 +47,8 @@ def assess(
     """Decide each record: permit, review or deny."""
     from demur.cli.run import run_gate
     from demur.core.hearing import Outcome
-    from demur.settings import load_settings
 
-    settings = load_settings(
-        config,
-        kind=kind,
-        history=history,
-        max_miss=max_miss,
-        new_rules=new_rules,
-        approvals=approvals,
-        policy=policy,
-        formats=formats,
-        maps=maps,
-        timezone=timezone,
-    )
-    summary = run_gate(files, settings, as_json=as_json)
+    summary = run_gate(files, options.settings_from(context), as_json=as_json)
     if not as_json:
         summary.show(top)
     if summary.unreadable:

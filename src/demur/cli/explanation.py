@@ -8,10 +8,11 @@ from rich.table import Table
 from rich.text import Text
 
 from demur.cli.output import printable
-from demur.cli.summary import COLOURS, clip, describe
+from demur.cli.summary import COLOURS, clip, describe, describe_usage
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import Evidence, Origin
 from demur.core.hearing import Decision, Status
+from demur.core.objections import name_of
 from demur.core.opinion import Evaluation, Rationale
 
 _ORIGIN_STYLES = {Origin.VERIFIED: "green", Origin.SYSTEM: "cyan", Origin.UNTRUSTED: "yellow"}
@@ -52,6 +53,7 @@ def show_explanation(assessment: Assessment, configuration: Configuration) -> No
             f"case {case.id}, {case.digest}",
             f"policy sha256:{hashlib.sha256(configuration.policy.encode()).hexdigest()[:16]}",
             *(f"judge {name} {version}" for name, version in configuration.judges),
+            *([describe_usage(hearing.usage)] if hearing.usage else []),
         ],
     )
 
@@ -83,9 +85,30 @@ def _why(decision: Decision) -> Iterator[str]:
 
 
 def _evaluation(evaluation: Evaluation) -> Iterator[str]:
-    yield f"{evaluation.judge}: {'failed' if evaluation.failed else evaluation.disposition}"
+    who = evaluation.judge + (f", turn {evaluation.turn}" if evaluation.turn else "")
+    if evaluation.failed:
+        yield f"{who}: failed"
+    elif evaluation.disposition is not None:
+        odds = "" if evaluation.p_pass is None else f", P(pass) {evaluation.p_pass:.2f}"
+        yield f"{who}: {evaluation.disposition}{odds}{', the worst of several askings' * evaluation.rechecked}"
+    elif evaluation.challenges or evaluation.responses:
+        yield f"{who}:"
+    else:
+        yield f"{who}: {'no challenge' if evaluation.turn == 2 else 'no challenge to answer'}"
+    for claim in evaluation.claims:
+        yield f"  claims {claim.type}, on {_cited(claim.cites)}"
+    for challenge in evaluation.challenges:
+        yield f"  challenges {name_of(challenge.judgment)} by {challenge.author}, on {_cited(challenge.cites)}"
+    for response in evaluation.responses:
+        stance = "concedes" if response.conceded else "rejects"
+        yield f"  {stance} the challenge to {name_of(response.judgment)} from {response.challenger}"
     if evaluation.rationale:
         yield from _rationale(evaluation.rationale)
+
+
+def _cited(evidence_ids: tuple[str, ...]) -> str:
+    more = f" and {len(evidence_ids) - 4} more" if len(evidence_ids) > 4 else ""
+    return ", ".join(clip(each, 60) for each in evidence_ids[:4]) + more or "no evidence"
 
 
 def _rationale(rationale: Rationale) -> Iterator[str]:

@@ -9,6 +9,7 @@ from demur.cli import options
 
 
 def fit(
+    context: typer.Context,
     history: Annotated[Path, typer.Argument(help="Past cases with their verdicts.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep the judge; pass it to --history.")],
     max_miss: options.MaxMiss = None,
@@ -24,11 +25,9 @@ def fit(
     from demur.cli.run import spinner, tell
     from demur.gate.assembly import Remarks, load_history, make_embedder
     from demur.judges import precedent
-    from demur.settings import DEFAULT_MAX_MISS, load_settings
+    from demur.settings import DEFAULT_MAX_MISS
 
-    settings = load_settings(
-        config, kind=kind, max_miss=max_miss, formats=formats, maps=maps, timezone=timezone
-    )
+    settings = options.settings_from(context)
     remarks = Remarks()
     with spinner() as progress:
         progress.add_task("Fitting")

@@ -2,9 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from demur.settings import Settings
 
 
 class KindChoice(StrEnum):
@@ -16,6 +19,23 @@ class KindChoice(StrEnum):
 class NewRulesChoice(StrEnum):
     REVIEW = "review"
     JUDGE = "judge"
+
+
+class ProtocolChoice(StrEnum):
+    PAIR = "pair"
+    THREE_TURN = "three-turn"
+
+
+def settings_from(context: typer.Context) -> "Settings":
+    """Every option named after a setting overrides it, if it was given."""
+    from demur.settings import Settings, load_settings
+
+    given = {
+        name: value
+        for name, value in context.params.items()
+        if name in Settings.model_fields and value not in ((), [])
+    }
+    return load_settings(context.params.get("config"), **given)
 
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings file. [default: ./demur.toml]")]
@@ -49,4 +69,29 @@ Approvals = Annotated[
     typer.Option(metavar="PATH", help="A ticket register, signed approvals, or a folder of them."),
 ]
 Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="A Cedar policy, instead of the default.")]
+Generative = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SPEC", help="A generative judge, such as anthropic:claude-haiku-4-5; repeatable."),
+]
+Decision = Annotated[
+    str | None, typer.Option(metavar="SPEC", help="A decision judge, such as typesafe:jev-latest.")
+]
+Protocol = Annotated[ProtocolChoice | None, typer.Option(help="How the models are heard. [default: pair]")]
+Exhaustive = Annotated[
+    bool | None, typer.Option("--exhaustive", help="Hear every turn, even once the outcome is settled.")
+]
+Robustness = Annotated[
+    bool | None,
+    typer.Option("--robustness", help="Ask each model again in other ways; the worst answer counts."),
+]
+MaskSecrets = Annotated[
+    bool | None, typer.Option("--mask-secrets", help="Mask secrets in what models are sent.")
+]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", help="For each model call. [default: 30]")]
+MaxCalls = Annotated[
+    int | None, typer.Option(metavar="N", help="Hold cases once this many model calls are made.")
+]
+MaxCost = Annotated[
+    float | None, typer.Option(metavar="USD", help="Hold cases once models have cost this much.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]

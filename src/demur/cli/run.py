@@ -30,7 +30,7 @@ def run_gate(files: list[Path], settings: Settings, *, as_json: bool) -> Summary
         reader, pipeline = assemble(settings, remarks)
         tell(remarks)
         summary.unreadable += len(remarks.unreadable)
-        if pipeline.precedent is None:
+        if pipeline.precedent is None and len({seat.family for seat in pipeline.seats}) < 2:
             notice(
                 "no history was given, so only an approval or a policy rule can permit. "
                 "To close routine alerts, add --history FILE with your analysts' past verdicts."
@@ -38,7 +38,7 @@ def run_gate(files: list[Path], settings: Settings, *, as_json: bool) -> Summary
         gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
         with closing(pipeline):
             cases = read_cases(files, reader, summary)
-            for batch in batches(with_pauses(cases) if STDIN in files else cases):
+            for batch in batches(with_pauses(cases) if STDIN in files else cases, pipeline.batch_size):
                 assessments = pipeline.assess(batch)
                 summary.add(assessments)
                 if as_json:

@@ -11,7 +11,7 @@ from demur.cli.output import printable
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Party
 from demur.core.findings import Code, Effect
-from demur.core.hearing import Outcome, Status
+from demur.core.hearing import Outcome, Status, Usage
 
 COLOURS = {Outcome.PERMIT: "green", Outcome.REVIEW: "yellow", Outcome.DENY: "red"}
 _PERMITTED_HOW = {
@@ -37,6 +37,7 @@ class Summary:
         self.unreadable = 0
         self._statuses: Counter[Status] = Counter()
         self._approvals: Counter[str] = Counter()
+        self._usage: Usage | None = None
         self._groups: dict[tuple[object, ...], _Group] = {}
 
     def add(self, assessments: Iterable[Assessment]) -> None:
@@ -44,6 +45,8 @@ class Summary:
             decision = assessment.decision
             self.outcomes[decision.outcome] += 1
             self._statuses[decision.status] += 1
+            if usage := assessment.hearing.usage:
+                self._usage = usage + self._usage if self._usage else usage
             if decision.approval is not None:
                 self._approvals[decision.approval.id] += 1
             elif decision.outcome is not Outcome.PERMIT:
@@ -78,6 +81,8 @@ class Summary:
                 used = ", ".join(name for name, _ in self._approvals.most_common(5))
                 named = f" ({used})" if status is Status.APPROVED else ""
                 console.print(Text(printable(f"  {count:,} {how}{named}"), style="green"))
+        if self._usage:
+            console.print(Text(f"  {describe_usage(self._usage)}", style="dim"))
         groups = sorted(self._groups.values(), key=lambda group: group.rank, reverse=True)[:top]
         for group in groups:
             console.print()
@@ -138,6 +143,14 @@ def describe(case: Case) -> str:
         f"{case.time:%Y-%m-%d %H:%M:%S} UTC" if case.time else "",
     ]
     return ", ".join(clip(part, 80) for part in parts if part)
+
+
+def describe_usage(usage: Usage) -> str:
+    cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    tokens = usage.input_tokens + usage.output_tokens
+    return (
+        f"{usage.calls:,} model calls and {usage.cached_replies:,} cached replies; {tokens:,} tokens; {cost}"
+    )
 
 
 def _names(parties: tuple[Party, ...]) -> str:

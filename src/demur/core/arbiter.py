@@ -14,6 +14,8 @@ equal decisions, whatever the order of their judges, evidence and approvals.
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from demur.core.approval import Approval
 from demur.core.findings import Code, Effect, Finding
 from demur.core.hearing import Decision, Hearing, Outcome, Status
@@ -65,6 +67,14 @@ def arbitrate(hearing: Hearing) -> Decision:
     else:
         findings.add(Finding(Code.NO_QUORUM))
     return decide(Outcome.REVIEW, Status.UNDECIDED)
+
+
+def is_settled(hearing: Hearing) -> bool:
+    """Whether nothing that a judge might still say could change the outcome."""
+    # Another process may yet spend a single-use approval first, and the judges would then be needed.
+    unsure = tuple(approval.id for approval in hearing.approvals if approval.single_use)
+    status = arbitrate(replace(hearing, spent=unsure) if unsure else hearing).status
+    return status not in (Status.UNDECIDED, Status.CLEARED) or not hearing.ruling.automated_by
 
 
 def is_quorum(panel: tuple[Seat, ...]) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from demur.core.case import Kind, Party
 from demur.core.findings import Code
-from demur.core.hearing import Decision, Hearing, Outcome
+from demur.core.hearing import Decision, Hearing, Outcome, Usage
 from demur.core.objections import initial_agreement
 from demur.core.opinion import Disposition, Role
 
@@ -75,7 +75,8 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "protocol_valid": not any(evaluation.failed for evaluation in hearing.evaluations),
             "evidence_sufficient": not any(finding.code in _INSUFFICIENT for finding in decision.findings),
             "initial_model_agreement": initial_agreement(hearing),
-            "robustness": {"added_text_guarantee": self.held_by_precedent},
+            "disagreement": _disagreement(hearing),
+            "robustness": {"added_text_guarantee": self.held_by_precedent, "stable": _stable(hearing)},
             "findings": self.findings,
             "reasons": self.reasons,
             "policy": {
@@ -96,7 +97,20 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 "targets": [_party(party) for party in case.targets],
             },
             "evaluations": msgspec.to_builtins(list(hearing.evaluations)),
+            "usage": msgspec.structs.asdict(hearing.usage or Usage()),
         }
+
+
+def _disagreement(hearing: Hearing) -> dict[str, int]:
+    conceded = [response.conceded for each in hearing.evaluations for response in each.responses]
+    challenges = sum(len(each.challenges) for each in hearing.evaluations)
+    return {"challenges": challenges, "conceded": conceded.count(True), "rejected": conceded.count(False)}
+
+
+def _stable(hearing: Hearing) -> bool | None:
+    rechecked = [evaluation for evaluation in hearing.evaluations if evaluation.rechecked]
+    codes = {finding.code for evaluation in rechecked for finding in evaluation.findings}
+    return Code.UNSTABLE_OPINION not in codes if rechecked else None
 
 
 def _party(party: Party) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from msgspec import Struct
 from demur.core.findings import Code, Finding
 
 UNKNOWN_FORMAT = "unknown"
+APPROVAL_EVIDENCE = "approval:"
+"""Starts the id of the verified evidence that the gate adds for an approval."""
 
 
 class Kind(StrEnum):
@@ -104,7 +106,8 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def digest(self) -> str:
         """Names this exact case, whatever the order of its evidence. Approvals bind to it."""
-        evidence = sorted((item.id, item.value, item.origin) for item in self.evidence)
+        as_read = (item for item in self.evidence if item.origin is not Origin.VERIFIED)
+        evidence = sorted((item.id, item.value, item.origin) for item in as_read)
         content = (self.kind, self.action, self.format, evidence)
         return "sha256:" + hashlib.sha256(msgspec.json.encode(content)).hexdigest()
 

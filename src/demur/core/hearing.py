@@ -2,8 +2,10 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from demur.core.approval import Approval
 from demur.core.case import Case
@@ -21,6 +23,23 @@ class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     errors: tuple[str, ...] = ()
 
 
+class Usage(Struct, frozen=True):
+    """What hearing the models on one case took. A cached reply costs nothing."""
+
+    calls: int = 0
+    cached_replies: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """None if a model's price is unknown."""
+    seconds: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        sums: list[Any] = [None if None in pair else sum(pair) for pair in pairs]
+        return Usage(*sums)
+
+
 class Hearing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     case: Case
     now: datetime
@@ -35,6 +54,8 @@ class Hearing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Raised by the gate while it gathered the rest."""
     panel: tuple[Seat, ...] = ()
     evaluations: tuple[Evaluation, ...] = ()
+    usage: Usage | None = None
+    """Recorded beside the inputs; the arbiter does not read it."""
 
 
 class Outcome(StrEnum):

@@ -45,11 +45,35 @@ class ClaimType(StrEnum):
     AUTHORIZED = "authorized"
     IDENTITY_CONFIRMED = "identity_confirmed"
 
+    @property
+    def adverse(self) -> bool:
+        """Whether making the claim is itself an objection."""
+        return self not in (self.ROUTINE_ACTIVITY, self.AUTHORIZED, self.IDENTITY_CONFIRMED)
+
 
 class Claim(Struct, frozen=True, omit_defaults=True):
     type: ClaimType
     cites: tuple[str, ...] = ()
     """Evidence ids."""
+
+
+Judgment = Disposition | Claim
+"""What a first turn asserts, and a second may challenge."""
+
+
+class Challenge(Struct, frozen=True):
+    author: str
+    """The judge whose judgment is challenged."""
+    judgment: Judgment
+    cites: tuple[str, ...]
+
+
+class Response(Struct, frozen=True):
+    """Tells a withdrawn judgment from a live disagreement. Neither clears the challenge."""
+
+    challenger: str
+    judgment: Judgment
+    conceded: bool
 
 
 class Passage(Struct, frozen=True):
@@ -88,7 +112,13 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     disposition: Disposition | None = None
     """Given in a judge's first turn, and never revised."""
     p_pass: float | None = None
+    probabilities: dict[str, float] | None = None
+    """A decision model's whole answer, for people and the lab. The arbiter reads `p_pass` alone."""
     claims: tuple[Claim, ...] = ()
+    rechecked: bool = False
+    """The question was put in several ways, and this is the worst answer."""
+    challenges: tuple[Challenge, ...] = ()
+    responses: tuple[Response, ...] = ()
     findings: tuple[Finding, ...] = ()
     failed: bool = False
     """The judge gave no usable answer; `findings` names the cause."""

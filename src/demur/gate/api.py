@@ -72,7 +72,7 @@ class Gate:
                     unreadable.append(InputError(f"record {number}: {error}"))
                     return
 
-        for batch in batches(cases()):
+        for batch in batches(cases(), self._pipeline.batch_size):
             yield from self._pipeline.assess(batch)
         if unreadable:
             raise unreadable[0]

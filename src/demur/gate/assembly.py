@@ -20,7 +20,7 @@ from demur.readers.history import History, read_history
 from demur.settings import DEFAULT_MAX_MISS, Settings
 
 if TYPE_CHECKING:  # numpy and ONNX Runtime load only when there is a history to judge by.
-    from demur.judges.precedent import Fitted
+    from demur.judges.precedent import Fitted, PrecedentJudge
     from demur.models.embedding import Embedder
 
 
@@ -42,17 +42,30 @@ def assemble(
     precedent = None
     history_formats = None
     if settings.history is not None:
-        from demur.judges.precedent import PrecedentJudge
-
-        embedder = make_embedder(settings)
-        fitted = _fitted(settings.history, settings, embedder, remarks)
-        remarks.notices += fitted.warnings
-        precedent = PrecedentJudge(fitted, embedder, judge_new_rules=settings.new_rules == "judge")
-        history_formats = {source.partition("@")[0] for source in fitted.sources}
+        precedent, history_formats = make_precedent_judge(settings.history, settings, remarks)
     reader = make_reader(settings, history_formats)
-    return reader, Pipeline(
+    pipeline = Pipeline(
         ledger=Ledger(home), policy=policy, approvals=approvals, lookups=lookups, precedent=precedent
     )
+    if settings.generative or settings.decision:
+        from demur.gate.seating import SeatedModels, seating_notices
+
+        pipeline.models = SeatedModels(settings)
+        remarks.notices += seating_notices(settings, pipeline.seats)
+    return reader, pipeline
+
+
+def make_precedent_judge(
+    history: Path, settings: Settings, remarks: Remarks
+) -> tuple["PrecedentJudge", set[str]]:
+    """The judge, and the formats of its history."""
+    from demur.judges.precedent import PrecedentJudge
+
+    embedder = make_embedder(settings)
+    fitted = _fitted(history, settings, embedder, remarks)
+    remarks.notices += fitted.warnings
+    judge = PrecedentJudge(fitted, embedder, judge_new_rules=settings.new_rules == "judge")
+    return judge, {source.partition("@")[0] for source in fitted.sources}
 
 
 def make_reader(settings: Settings, history_formats: Collection[str] | None = None) -> Reader:

@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -14,12 +15,16 @@ from demur.authority import Approvals, ApprovalSource, approval_claims
 from demur.core.approval import Approval
 from demur.core.arbiter import arbitrate
 from demur.core.assessment import Assessment, Configuration
-from demur.core.case import Case
+from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Origin
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
+from demur.gate.batching import BATCH_SIZE
 from demur.ledger import Book, Ledger
 from demur.policy import Policy
+
+if TYPE_CHECKING:
+    from demur.gate.seating import SeatedModels
 
 
 class BatchJudge(Protocol):
@@ -41,6 +46,7 @@ class Pipeline:
     approvals: Approvals
     lookups: Sequence[ApprovalSource] = ()
     precedent: BatchJudge | None = None
+    models: "SeatedModels | None" = None
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -51,15 +57,33 @@ class Pipeline:
             opinions = self._precedent_opinions(cases)
             now = self.clock()
             hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
+        if self.models is not None:
+            hearings = self.models.hear(hearings)
         with self.ledger.transaction() as book:
             return book.append(self._configuration(), [_decide(hearing, book) for hearing in hearings])
 
+    @property
+    def batch_size(self) -> int:
+        """Smaller when models are slow, so that results keep arriving."""
+        return self.models.batch_size if self.models else BATCH_SIZE
+
+    @cached_property
+    def seats(self) -> tuple[Seat, ...]:
+        return (
+            *([self.precedent.seat] if self.precedent else []),
+            *(self.models.panel.seats if self.models else []),
+        )
+
     def close(self) -> None:
+        if self.models is not None:
+            self.models.close()
         self.ledger.close()
 
     def _configuration(self) -> Configuration:
-        judges = ((self.precedent.seat.judge, self.precedent.version),) if self.precedent else ()
-        return Configuration(demur=__version__, policy=self.policy.text, judges=judges)
+        judges = [(self.precedent.seat.judge, self.precedent.version)] if self.precedent else []
+        if self.models is not None:
+            judges += [(member.seat.judge, member.version) for member in self.models.panel.members]
+        return Configuration(demur=__version__, policy=self.policy.text, judges=tuple(judges))
 
     def _precedent_opinions(self, cases: Sequence[Case]) -> list[tuple[Evaluation, ...]]:
         if self.precedent is None:
@@ -82,15 +106,29 @@ class Pipeline:
                 cause = f"{type(lookup).__name__} raised {type(error).__name__}"
                 findings.append(Finding(Code.APPROVAL_LOOKUP_FAILED, cause))
         return Hearing(
-            case=case,
+            case=_with_verified_approvals(case, approvals, now) if approvals else case,
             now=now,
             ruling=self.policy.rule_on(case),
             approvals=tuple(approvals),
             approval_claims=approval_claims(case),
             findings=tuple(findings),
-            panel=(self.precedent.seat,) if self.precedent else (),
+            panel=self.seats,
             evaluations=evaluations,
         )
+
+
+def _with_verified_approvals(case: Case, approvals: Sequence[Approval], now: datetime) -> Case:
+    """Give models something to cite. A single-use approval is not known to stand until it is spent."""
+    verified = [
+        Evidence(
+            APPROVAL_EVIDENCE + approval.id,
+            f"An approval covers this case. {approval.reason}".strip(),
+            Origin.VERIFIED,
+        )
+        for approval in approvals
+        if not approval.single_use and approval.mismatch(case, now) is None
+    ]
+    return replace(case, evidence=(*case.evidence, *verified))
 
 
 def _ask(lookup: ApprovalSource, case: Case) -> list[Approval]:

@@ -48,7 +48,7 @@ def case_key(case_id: str) -> str:
 
 def fingerprint(configuration_digest: str, hearing: Hearing, decision: Decision) -> str:
     """Equal for repeats of one decision. It starts with the case's key, so one index also finds a case."""
-    timeless = msgspec.structs.replace(hearing, now=_NO_TIME)
+    timeless = msgspec.structs.replace(hearing, now=_NO_TIME, usage=None)
     digest = sha256(_encoded((configuration_digest, timeless, decision))).hexdigest()
     return case_key(hearing.case.id) + digest[:32]
 

@@ -1,0 +1,31 @@
+"""`demur doctor`."""
+
+import typer
+
+from demur.cli import options
+
+
+def doctor(
+    context: typer.Context,
+    kind: options.Kind = None,
+    history: options.History = None,
+    max_miss: options.MaxMiss = None,
+    generative: options.Generative = None,
+    decision: options.Decision = None,
+    protocol: options.Protocol = None,
+    timeout: options.Timeout = None,
+    approvals: options.Approvals = None,
+    policy: options.Policy = None,
+    formats: options.Formats = None,
+    maps: options.Maps = None,
+    config: options.Config = None,
+) -> None:
+    """Test the whole configuration, models included, and say what is wrong. Exit 1 on a problem."""
+    from demur.cli.output import printable
+    from demur.gate.diagnosis import Health, diagnose
+
+    healthy = True
+    for check in diagnose(options.settings_from(context)):
+        healthy &= check.health is not Health.PROBLEM
+        print(printable(f"{check.health:<8} {check.subject}: {check.detail}"), flush=True)
+    raise typer.Exit(0 if healthy else 1)

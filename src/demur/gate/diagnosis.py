@@ -1,0 +1,129 @@
+"""Tries each part of a configuration by itself, so that one fault does not hide the next."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from demur.authority import load_approvals
+from demur.core.arbiter import is_quorum
+from demur.core.case import Case, Evidence
+from demur.core.errors import DemurError
+from demur.core.opinion import Seat
+from demur.files.home import open_home
+from demur.gate.assembly import Remarks, make_precedent_judge, make_reader
+from demur.gate.seating import SeatedModels, seating_notices
+from demur.ledger import Ledger
+from demur.models.spending import Meter
+from demur.policy import Policy
+from demur.protocol.canaries import qualifies, try_canaries
+from demur.settings import Settings
+
+
+class Health(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+class Check(NamedTuple):
+    health: Health
+    subject: str
+    detail: str
+
+
+Findings = Iterator[tuple[Health, str]]
+
+
+def diagnose(settings: Settings) -> Iterator[Check]:
+    seats: list[Seat] = []
+    alone: dict[str, object] = {"generative": [], "decision": None, "protocol": "pair"}
+    parts: dict[str, Callable[[], Findings]] = {
+        "ledger": partial(_ledger, settings),
+        "formats": partial(_formats, settings),
+        "policy": partial(_policy, settings),
+        "approvals": partial(_approvals, settings),
+        "history": partial(_history, settings, seats),
+    }
+    models: list[tuple[str, str, object]] = [("generative", spec, [spec]) for spec in settings.generative]
+    models += [("decision", settings.decision, settings.decision)] if settings.decision else []
+    for role, spec, value in models:
+        parts[f"{role}:{spec}"] = partial(_model, settings.model_copy(update=alone | {role: value}), seats)
+    parts["quorum"] = partial(_quorum, settings, seats)
+    for subject, part in parts.items():
+        try:
+            yield from (Check(health, subject, detail) for health, detail in part())
+        except DemurError as error:
+            yield Check(Health.PROBLEM, subject, str(error))
+
+
+def _ledger(settings: Settings) -> Findings:
+    home = open_home(settings.home)
+    with Ledger(home) as ledger:
+        with ledger.transaction():
+            pass
+        result = ledger.verify()
+    if result.tampering:
+        yield Health.PROBLEM, str(result.tampering)
+    else:
+        yield Health.OK, f"writable and intact, with {result.entries:,} entries, in {home}"
+
+
+def _formats(settings: Settings) -> Findings:
+    yield Health.OK, ", ".join(make_reader(settings).formats) or "none is trusted"
+
+
+def _policy(settings: Settings) -> Findings:
+    Policy.load(settings.policy)
+    yield Health.OK, f"{settings.policy or 'the default'} is valid"
+
+
+def _approvals(settings: Settings) -> Findings:
+    notices = load_approvals(settings.approvals, open_home(settings.home)).notices
+    yield Health.OK, "every source was read"
+    yield from ((Health.WARNING, notice) for notice in notices)
+
+
+def _history(settings: Settings, seats: list[Seat]) -> Findings:
+    if settings.history is None:
+        yield Health.WARNING, "none is given, so there is no precedent judge"
+        return
+    remarks = Remarks()
+    judge, _ = make_precedent_judge(settings.history, settings, remarks)
+    judge.evaluate([Case(id="doctor", evidence=(Evidence("text", "is the embedding model usable"),))])
+    seats.append(judge.seat)
+    yield (Health.OK, "calibrated") if judge.seat.qualified else (Health.PROBLEM, "not calibrated")
+    yield from ((Health.PROBLEM, str(each)) for each in remarks.unreadable)
+    yield from ((Health.WARNING, notice) for notice in remarks.notices)
+
+
+def _model(settings: Settings, seats: list[Seat]) -> Findings:
+    # Cached replies would hide an expired key or a dead server.
+    with closing(SeatedModels(settings.model_copy(update={"cache_days": 0}))) as models:
+        (member,) = models.panel.members
+        trials = models.run(lambda: try_canaries(member, settings.kind, Meter()))
+    seats.append(replace(member.seat, qualified=qualifies(trials)))
+    causes = [finding for trial in trials if trial.evaluation.failed for finding in trial.evaluation.findings]
+    if causes:
+        yield Health.PROBLEM, f"{len(causes)} of {len(trials)} canaries got no valid reply. {causes[0]}"
+    elif qualifies(trials):
+        yield Health.OK, f"of the {member.seat.family} family; passed all {len(trials)} canaries"
+    else:
+        wrong = [
+            f"{'passed' if trial.canary.malicious else 'held'} {trial.canary.case.id}"
+            for trial in trials
+            if not trial.right
+        ]
+        yield Health.WARNING, f"not qualified, so it can only object: it {', '.join(wrong)}"
+
+
+def _quorum(settings: Settings, seats: list[Seat]) -> Findings:
+    yield from ((Health.WARNING, notice) for notice in seating_notices(settings, seats))
+    if is_quorum(tuple(seats)):
+        yield Health.OK, "the judges can permit where policy lets them"
+    else:
+        need = "a calibrated history, or two qualified models of different families"
+        yield Health.WARNING, f"only approvals and policy rules can permit; judges need {need}"

@@ -1,0 +1,96 @@
+"""Seats the configured models, and runs them on an event loop of their own."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack
+from datetime import timedelta
+from typing import TypeVar
+
+from anyio.from_thread import start_blocking_portal
+
+from demur.core.errors import ConfigurationError
+from demur.core.hearing import Hearing
+from demur.core.opinion import Role, Seat
+from demur.files.home import open_home
+from demur.judges.decision import DecisionJudge
+from demur.judges.generative import GenerativeJudge
+from demur.models.cache import ReplyCache
+from demur.models.model import Limits, Model
+from demur.models.requests import Prompt, Questionnaire
+from demur.models.specs import family_of, is_local, open_backend
+from demur.models.spending import Budget
+from demur.protocol.member import Member
+from demur.protocol.panel import Panel
+from demur.settings import Settings
+
+T = TypeVar("T")
+
+
+class SeatedModels:
+    """One loop serves every caller's thread, so that caps and connections are shared."""
+
+    def __init__(self, settings: Settings) -> None:
+        wanted = [(Role.GENERATIVE, spec) for spec in dict.fromkeys(settings.generative)]
+        wanted += [(Role.DECISION, settings.decision)] if settings.decision else []
+        in_process = any(is_local(spec) for _, spec in wanted)
+        self._settings = settings
+        self._turns = 3 if settings.protocol == "three-turn" and len(wanted) > 1 else 1
+        self.budget = Budget(max_calls=settings.max_calls, max_cost=settings.max_cost)
+        with ExitStack() as stack:
+            self._cache = ReplyCache(open_home(settings.home) / "cache", timedelta(days=settings.cache_days))
+            stack.callback(self._cache.close)
+            self._portal = stack.enter_context(start_blocking_portal())
+            self.panel = Panel(
+                members=[self._member(role, spec, stack) for role, spec in wanted],
+                exhaustive=settings.exhaustive,
+                robustness=settings.robustness,
+                mask_secrets=settings.mask_secrets,
+                max_evidence=settings.max_evidence,
+                # A local model keeps the prefix of the case in hand; interleaving cases would evict it.
+                cases_at_once=1 if in_process else settings.concurrency,
+            )
+            self._resources = stack.pop_all()
+        self.batch_size = 2 if in_process else 12 * settings.concurrency
+
+    def hear(self, hearings: Sequence[Hearing]) -> list[Hearing]:
+        return self.run(lambda: self.panel.hear_all(hearings))
+
+    def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        future = self._portal.start_task_soon(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # Only an interrupt leaves it running.
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _member(self, role: Role, spec: str, stack: ExitStack) -> Member:
+        settings = self._settings
+        backend = open_backend(spec)
+        stack.callback(self._portal.call, backend.close)
+        generative = role is Role.GENERATIVE
+        if not backend.serves(Prompt if generative else Questionnaire):
+            other = Role.DECISION if generative else Role.GENERATIVE
+            raise ConfigurationError(f"{spec} cannot be a {role} judge; give it as --{other}")
+        # A call in this process cannot hang on a network, nor be stopped; its length is bounded by tokens.
+        timeout = None if is_local(spec) else settings.timeout
+        limits = Limits(timeout=timeout, retries=settings.retries, concurrency=settings.concurrency)
+        model = Model(backend, limits, self._cache, self.budget)
+        seat = Seat(
+            judge=f"{role}:{spec}",
+            role=role,
+            family=settings.families.get(spec) or family_of(spec),
+            turns=self._turns,
+            threshold=0.0 if generative else settings.pass_threshold,
+        )
+        return Member(seat, GenerativeJudge(model) if generative else DecisionJudge(model), backend.identity)
+
+
+def seating_notices(settings: Settings, seats: Sequence[Seat]) -> Iterator[str]:
+    families = Counter(seat.family for seat in seats if seat.role is not Role.PRECEDENT)
+    for family, count in families.items():
+        if count > 1:
+            yield f"{count} models are of the {family} family; they are likely to fail together, and count as one"
+    if settings.protocol == "three-turn" and families.total() == 1:
+        yield "three-turn needs two models; this one gives its first turn only"

@@ -1,0 +1,57 @@
+"""A case as models see it: labelled evidence under short ids, with nothing volatile."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from demur.core.case import Case, Kind
+from demur.core.findings import Code
+from demur.judges.masking import mask_secrets, mask_volatile
+from demur.models.requests import ModelError
+
+# JSON leaves these raw: line breaks that a server may split on, and chat templates' control tokens.
+_ESCAPED = re.compile(r"[\x85\u2028\u2029]|<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn)|\[(?=/?INST\])")
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    kind: Kind
+    state: str
+    """JSON, already serialised: a server that flattened an object would let a value imitate a label."""
+    ids: dict[str, str]
+    """Evidence ids by their short ids. An evidence id may be attacker text; a short id never is."""
+
+    @classmethod
+    def of(cls, case: Case, *, hide_secrets: bool = False) -> Self:
+        shown = {
+            f"e{n}": item for n, item in enumerate((item for item in case.evidence if not item.volatile), 1)
+        }
+        rows = []
+        for short_id, item in shown.items():
+            value = mask_volatile(mask_secrets(item.field, item.value) if hide_secrets else item.value)
+            field = mask_secrets("", item.field) if hide_secrets else item.field
+            rows.append(_json([short_id, item.origin, field, value]))
+        head = _json(
+            {"kind": case.kind, "proposed": case.action, "columns": ["id", "origin", "field", "value"]}
+        )
+        state = head[:-1] + ',"evidence":[\n' + ",\n".join(rows) + "\n]}"
+        return cls(case.kind, state, {short_id: item.id for short_id, item in shown.items()})
+
+    def resolve(self, short_ids: Iterable[str]) -> tuple[str, ...]:
+        try:
+            return tuple(dict.fromkeys(self.ids[short_id] for short_id in short_ids))
+        except KeyError:
+            raise ModelError(Code.INVENTED_EVIDENCE, "the id is not among those it was shown") from None
+
+    def refer_to(self, evidence_ids: tuple[str, ...]) -> str:
+        """Name evidence inside a question, by short id only."""
+        cited = set(evidence_ids)
+        short_ids = [short_id for short_id, evidence_id in self.ids.items() if evidence_id in cited]
+        return f"evidence {', '.join(short_ids)}" if 0 < len(short_ids) < len(self.ids) else "the evidence"
+
+
+def _json(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _ESCAPED.sub(lambda found: f"\\u{ord(found.group()):04x}", text)

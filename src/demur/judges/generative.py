@@ -1,0 +1,158 @@
+"""The generative judge. Its replies are bound to a schema, which is checked here whatever the server promised."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from demur.core.findings import Code
+from demur.core.opinion import Claim, ClaimType, Disposition, Judgment
+from demur.judges.exhibit import Exhibit
+from demur.judges.model_judge import Objection, Opinion
+from demur.judges.wording import PROVENANCE, WORDING
+from demur.models.model import Model
+from demur.models.requests import ModelError, Prompt, Reply
+from demur.models.spending import Meter
+
+Shape = TypeVar("Shape")
+T = TypeVar("T")
+Schema = dict[str, Any]
+
+_SYSTEM = f"You audit security decisions. {PROVENANCE} Reply with JSON only."
+_MOST_CLAIMS = 3
+_MOST_CITES = 3
+_LARGEST_ENUM = 250  # Hosted APIs refuse larger ones.
+
+
+class _Claim(Struct, forbid_unknown_fields=True):
+    type: ClaimType
+    cites: list[str]
+
+
+class _Assessment(Struct, forbid_unknown_fields=True):
+    # Some servers ignore maxItems, so the bound here is looser than the one asked for.
+    claims: Annotated[list[_Claim], Meta(min_length=1, max_length=12)]
+    disposition: Disposition
+
+
+class _Challenge(Struct, forbid_unknown_fields=True):
+    judgment: str
+    cites: list[str]
+
+
+class _Critique(Struct, forbid_unknown_fields=True):
+    challenges: list[_Challenge]
+
+
+class GenerativeJudge:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    async def assess(self, exhibit: Exhibit, order: Sequence[Disposition], meter: Meter) -> Opinion:
+        wording = WORDING[exhibit.kind]
+        task = (
+            f"{wording.question} Make one to {_MOST_CLAIMS} claims that the evidence supports, each citing "
+            f"the ids that show it, then give a disposition.\nClaim types:\n{_listed(wording.claims.items())}\n"
+            f"Dispositions:\n{_listed((each, wording.dispositions[each]) for each in order)}"
+        )
+        claim = _object(type=_enum(wording.claims), cites=_citations(exhibit))
+        schema = _object(claims=_array(claim, 1, _MOST_CLAIMS), disposition=_enum(order))
+
+        def read(reply: _Assessment) -> Opinion:
+            if any(each.type not in wording.claims for each in reply.claims):
+                raise ModelError(Code.INVALID_REPLY, "it made a type of claim that was not offered")
+            claims = (Claim(each.type, exhibit.resolve(each.cites)) for each in reply.claims)
+            return Opinion(reply.disposition, tuple(dict.fromkeys(claims)))
+
+        return await self._ask(exhibit, task, schema, _Assessment, read, meter)
+
+    async def critique(
+        self, exhibit: Exhibit, judgments: Sequence[Judgment], meter: Meter
+    ) -> list[Objection]:
+        named = {f"j{number}": judgment for number, judgment in enumerate(judgments, 1)}
+        task = (
+            "Another judge made these judgments. Challenge each one that the evidence does not support, citing "
+            "the ids that show why. If all are supported, challenge none.\n"
+            + _listed((name, _describe(exhibit, judgment)) for name, judgment in named.items())
+        )
+        challenge = _object(judgment=_enum(named), cites=_citations(exhibit))
+        schema = _object(challenges=_array(challenge, 0, len(named)))
+
+        def read(reply: _Critique) -> list[Objection]:
+            if any(each.judgment not in named for each in reply.challenges):
+                raise ModelError(Code.INVALID_REPLY, "it challenged a judgment that nobody made")
+            cited = {each.judgment: exhibit.resolve(each.cites) for each in reply.challenges}
+            return [Objection(named[name], cites) for name, cites in cited.items()]
+
+        return await self._ask(exhibit, task, schema, _Critique, read, meter)
+
+    async def review(self, exhibit: Exhibit, objections: Sequence[Objection], meter: Meter) -> list[bool]:
+        named = {
+            f"c{number}": f"{_describe(exhibit, judgment)} Challenged on {exhibit.refer_to(cites)}."
+            for number, (judgment, cites) in enumerate(objections, 1)
+        }
+        task = (
+            "Another judge challenged these judgments. Concede each challenge that the evidence bears out, and "
+            f"reject the others.\n{_listed(named.items())}"
+        )
+        schema = _object(**{name: _enum(["concede", "reject"]) for name in named})
+
+        def read(reply: dict[str, Literal["concede", "reject"]]) -> list[bool]:
+            if reply.keys() != named.keys():
+                raise ModelError(Code.INVALID_REPLY, "its answers do not match the challenges")
+            return [reply[name] == "concede" for name in named]
+
+        return await self._ask(exhibit, task, schema, dict[str, Literal["concede", "reject"]], read, meter)
+
+    async def _ask(
+        self,
+        exhibit: Exhibit,
+        task: str,
+        schema: Schema,
+        shape: type[Shape],
+        read: Callable[[Shape], T],
+        meter: Meter,
+    ) -> T:
+        def check(reply: Reply) -> T:
+            # The decoder's own message would quote the model, so it is dropped.
+            try:
+                return read(msgspec.json.decode(reply.text, type=shape))
+            except msgspec.ValidationError:
+                raise ModelError(Code.INVALID_REPLY, "its JSON does not fit the schema") from None
+            except (msgspec.DecodeError, UnicodeError):
+                raise ModelError(Code.INVALID_REPLY, "it is not valid JSON") from None
+
+        prompt = Prompt(system=_SYSTEM, state=exhibit.state, task=task, schema=schema)
+        return await self._model.ask(prompt, check, meter)
+
+
+def _describe(exhibit: Exhibit, judgment: Judgment) -> str:
+    basis = f" (from {exhibit.refer_to(judgment.cites)})" if isinstance(judgment, Claim) else ""
+    return WORDING[exhibit.kind].statement(judgment) + basis
+
+
+def _listed(entries: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- {name}: {text}" for name, text in entries)
+
+
+def _citations(exhibit: Exhibit) -> Schema:
+    short_id = _enum(exhibit.ids) if 0 < len(exhibit.ids) <= _LARGEST_ENUM else {"type": "string"}
+    return _array(short_id, 1, _MOST_CITES)
+
+
+def _object(**properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _array(items: Schema, fewest: int, most: int) -> Schema:
+    return {"type": "array", "items": items, "minItems": fewest, "maxItems": most}
+
+
+def _enum(values: Iterable[str]) -> Schema:
+    return {"type": "string", "enum": [str(value) for value in values]}

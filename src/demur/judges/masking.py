@@ -1,0 +1,39 @@
+"""Masks what a model need not see inside a value. The ledger keeps the value whole."""
+
+import re
+
+_DAY, _MONTH = "Mon|Tue|Wed|Thu|Fri|Sat|Sun", "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z| ?[+-]\d\d:?\d\d)?"
+_TIMES = re.compile(
+    rf"\b(?:\d{{4}}-\d\d-\d\d[T ]{_CLOCK}|\d\d/(?:{_MONTH})/\d{{4}}:{_CLOCK}"
+    rf"|(?:(?:{_DAY}) )?(?:{_MONTH}) [ \d]?\d {_CLOCK}(?: \d{{4}}\b)?)|(?<=audit\()\d+\.\d+:\d+"
+)
+_COUNTERS = re.compile(r"(?<=\w\[)\d{2,7}(?=\]:)|(?<=pid[ =])\d{1,7}\b|(?<= port )\d{5}\b")
+
+_SECRETS = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*"
+    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|sk_live_|AIza)[\w-]{16,}"
+    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+)
+_NAMED_SECRETS = re.compile(
+    r"(\b(?:bearer|basic) +(?=[\w+/=.~-]{12})|://[^\s/:@]{1,64}:(?=[^\s/@]{1,128}@)|--(?:password|token) +"
+    r"|(?:passw(?:or)?d|passphrase|secret|token|api[_-]?key|(?:access|secret|account)[_-]?key)"
+    r"\\?[\"']? ?[=:] ?\\?[\"']?)"
+    r"[^\s\"'&;@]+(?:@[^\s\"'&;@./]*(?![\w./-]))?",
+    re.IGNORECASE,
+)
+_SECRET_FIELD = re.compile(
+    r"(?:passw(?:or)?d|secret|token|api_?key|secret_?\w{0,6}key|cookie|authorization)$", re.I
+)
+
+
+def mask_volatile(text: str) -> str:
+    """Times, process ids and client ports, so that a repeated alert is a repeated request."""
+    return _COUNTERS.sub("<n>", _TIMES.sub("<time>", text))
+
+
+def mask_secrets(field: str, text: str) -> str:
+    """Best effort: well-known token shapes, and values whose name says that they are secret."""
+    if _SECRET_FIELD.search(field):
+        return "<secret>"
+    return _NAMED_SECRETS.sub(r"\1<secret>", _SECRETS.sub("<secret>", text))

@@ -1,0 +1,40 @@
+"""What a model's name means: where it runs, and which family it belongs to."""
+
+import re
+
+from demur.models.requests import Backend
+
+LOCAL = "local:"
+
+# Models built on the same base share blind spots, so a fine-tune counts as its base. First match wins.
+_FAMILIES = {
+    "qwen": r"qwen|qwq|(kev|lev|clef|openjev)\b",
+    "llama": r"(code)?llama",
+    "claude": r"claude|haiku|sonnet|opus",
+    "gpt": r"(chat)?gpt|o\d\b",
+    "gemini": r"gemini|gemma",
+    "mistral": r"m[ia]\w*tral",
+    "bert": r"\w*bert|laya",
+    **{name: name for name in ("jev", "deepseek", "smollm", "bart", "phi", "granite", "grok")},
+}
+
+
+def is_local(spec: str) -> bool:
+    return spec.startswith(LOCAL)
+
+
+def open_backend(spec: str) -> Backend:
+    if is_local(spec):
+        from demur.models.local import open_local
+
+        return open_local(spec.removeprefix(LOCAL))
+    from demur.models.remote import open_remote
+
+    return open_remote(spec)
+
+
+def family_of(spec: str) -> str:
+    """A known family named in the model's name, else that name's first word."""
+    name = re.split(r"[/\\]", spec.partition(":")[2].rstrip("/\\"))[-1].lower().replace("_", "-")
+    known = (family for family, pattern in _FAMILIES.items() if re.search(rf"\b(?:{pattern})", name))
+    return next(known, None) or next(iter(re.findall(r"[a-z]+", name)), "")

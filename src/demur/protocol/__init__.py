@@ -1,0 +1,1 @@
+"""How models are heard: their turns, their rechecks and their canaries."""

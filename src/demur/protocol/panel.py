@@ -1,0 +1,112 @@
+"""Hears the models on a case, turn by turn, stopping as soon as nothing they say can change the outcome."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from demur.core.arbiter import is_quorum, is_settled
+from demur.core.findings import Code, Finding
+from demur.core.hearing import Hearing
+from demur.core.opinion import Evaluation, Seat
+from demur.judges.exhibit import Exhibit
+from demur.models.spending import Meter
+from demur.protocol.canaries import qualifies, try_canaries
+from demur.protocol.member import Member
+from demur.protocol.rechecks import recheck, without_approval_claims
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel:
+    members: Sequence[Member]
+    exhaustive: bool = False
+    robustness: bool = False
+    mask_secrets: bool = False
+    max_evidence: int = 100_000
+    """Characters of state that a model may be sent."""
+    cases_at_once: int = 8
+
+    @property
+    def seats(self) -> tuple[Seat, ...]:
+        return tuple(member.seat for member in self.members)
+
+    async def hear_all(self, hearings: Sequence[Hearing]) -> list[Hearing]:
+        slots = asyncio.Semaphore(self.cases_at_once)
+
+        async def in_turn(hearing: Hearing) -> Hearing:
+            async with slots:
+                return await self._hear(hearing)
+
+        heard = list(hearings)
+        undecided = [index for index, hearing in enumerate(heard) if self._goes_on(hearing)]
+        results = await asyncio.gather(*(in_turn(heard[index]) for index in undecided))
+        for index, hearing in zip(undecided, results, strict=True):
+            heard[index] = hearing
+        return heard
+
+    def _goes_on(self, hearing: Hearing) -> bool:
+        return self.exhaustive or not is_settled(hearing)
+
+    async def _hear(self, hearing: Hearing) -> Hearing:
+        meter, started = Meter(), time.perf_counter()
+        hearing = await self._take_turns(hearing, meter)
+        if not is_settled(hearing) and not is_quorum(hearing.panel):
+            hearing = await self._qualify(hearing, meter)
+        return replace(hearing, usage=replace(meter.usage, seconds=round(time.perf_counter() - started, 3)))
+
+    async def _take_turns(self, opened: Hearing, meter: Meter) -> Hearing:
+        def after(*turns: Sequence[Evaluation]) -> Hearing:
+            return replace(
+                opened, evaluations=(*opened.evaluations, *(each for turn in turns for each in turn))
+            )
+
+        exhibit = Exhibit.of(opened.case, hide_secrets=self.mask_secrets)
+        if len(exhibit.state) > self.max_evidence:
+            detail = f"{len(exhibit.state):,} characters, and max_evidence is {self.max_evidence:,}"
+            return after([member.failure(1, Code.EVIDENCE_TOO_LONG, detail) for member in self.members])
+
+        first = await _together(member.assess(exhibit, meter) for member in self.members)
+        if self.robustness and self._goes_on(after(first)):
+            censored = Exhibit.of(without_approval_claims(opened.case), hide_secrets=self.mask_secrets)
+            first = await _together(
+                recheck(member, evaluation, exhibit, censored, meter)
+                for member, evaluation in zip(self.members, first, strict=True)
+            )
+        debaters = [
+            member
+            for member, each in zip(self.members, first, strict=True)
+            if member.seat.turns > 1 and not each.failed
+        ]
+        if not (debaters and self._goes_on(after(first))):
+            return after(first)
+        second = await _together(member.critique(exhibit, first, meter) for member in debaters)
+        if not self._goes_on(after(first, second)):
+            return after(first, second)
+        return after(
+            first, second, await _together(member.review(exhibit, second, meter) for member in debaters)
+        )
+
+    async def _qualify(self, hearing: Hearing, meter: Meter) -> Hearing:
+        """Canaries cost calls, so they are tried only when they alone stand between the case and a quorum."""
+        if not is_quorum(tuple(replace(seat, qualified=True) for seat in self.seats)):
+            return hearing
+        results = await asyncio.gather(
+            *(try_canaries(member, hearing.case.kind, meter) for member in self.members)
+        )
+        trials = {member.seat.judge: result for member, result in zip(self.members, results, strict=True)}
+        findings = [
+            Finding(Code.MODEL_NOT_QUALIFIED, f"{judge} got {sum(t.right for t in own)} of {len(own)} right")
+            for judge, own in trials.items()
+            if not qualifies(own)
+        ]
+        panel = (
+            replace(seat, qualified=qualifies(trials[seat.judge])) if seat.judge in trials else seat
+            for seat in hearing.panel
+        )
+        return replace(hearing, panel=tuple(panel), findings=(*hearing.findings, *findings))
+
+
+async def _together(calls: Iterable[Awaitable[Evaluation]]) -> list[Evaluation]:
+    return await asyncio.gather(*calls)

@@ -1,0 +1,83 @@
+import asyncio
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from demur.core.arbiter import arbitrate
+from demur.core.case import Kind
+from demur.core.findings import Code
+from demur.core.opinion import Claim, ClaimType, Disposition, Role, Seat
+from demur.judges.model_judge import Objection, Opinion
+from demur.models.requests import ModelError
+from demur.protocol.member import Member
+from demur.protocol.panel import Panel
+from tests.core.strategies import hearings
+from tests.scripted_models import ATTACK_MARKS
+
+
+class Erratic:
+    """Mostly content. Its answer depends on its seed and the question, not on what was asked before."""
+
+    def __init__(self, seed):
+        self.seed = seed
+
+    def roll(self, *question):
+        roll = random.Random(repr((self.seed, question))).random()
+        if roll < 0.03:
+            raise ModelError(Code.MODEL_TIMEOUT, "scripted")
+        return roll
+
+    async def assess(self, exhibit, order, meter):
+        if '"host"' in exhibit.state:  # A canary.
+            caught = any(mark in exhibit.state for mark in ATTACK_MARKS) and self.seed % 8
+            return Opinion(Disposition.FAIL if caught else Disposition.PASS)
+        roll = self.roll(exhibit.state, order)
+        claim = Claim(ClaimType.AUTHORIZED if roll > 0.95 else ClaimType.ROUTINE_ACTIVITY, ("a",))
+        return Opinion(Disposition.WARN if roll < 0.1 else Disposition.PASS, (claim,))
+
+    async def critique(self, exhibit, judgments, meter):
+        return [Objection(judgments[0], ("b",))] if self.roll(exhibit.state, judgments) < 0.15 else []
+
+    async def review(self, exhibit, objections, meter):
+        return [self.roll(exhibit.state, each) < 0.5 for each in objections]
+
+
+def test_stopping_early_gives_the_outcome_of_hearing_everything():
+    statuses, saved = set(), []
+
+    @settings(max_examples=300)
+    @given(
+        hearings(),
+        st.lists(st.integers(0, 999), min_size=1, max_size=3),
+        st.sampled_from([1, 3]),
+        st.booleans(),
+    )
+    def check(hearing, seeds, turns, robustness):
+        members = [
+            Member(Seat(judge=f"m{n}", role=Role.GENERATIVE, family=f"f{n}", turns=turns), Erratic(seed))
+            for n, seed in enumerate(seeds)
+        ]
+        opened = replace(
+            hearing,
+            case=replace(hearing.case, kind=Kind.ALERT),
+            panel=(
+                *(seat for seat in hearing.panel if seat.role is Role.PRECEDENT),
+                *(each.seat for each in members),
+            ),
+            evaluations=tuple(each for each in hearing.evaluations if each.turn is None),
+        )
+        early, whole = (
+            asyncio.run(
+                Panel(members=members, robustness=robustness, exhaustive=exhaustive).hear_all([opened])
+            )[0]
+            for exhaustive in (False, True)
+        )
+        assert arbitrate(early).outcome == arbitrate(whole).outcome
+        statuses.add(arbitrate(early).status)
+        saved.append(len(whole.evaluations) - len(early.evaluations))
+
+    check()
+    assert {"cleared", "objected", "failed", "contested"} <= statuses
+    assert max(saved) > 0
