@@ -1,5 +1,6 @@
 """A chat model: JSON by constrained decoding, and probabilities from the scores of the next token."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
 from string import ascii_uppercase
@@ -37,7 +38,6 @@ class CausalEngine:
         )
         self._prefixes: dict[tuple[int, ...], Any] = {}
 
-    @torch.inference_mode()
     def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
         if isinstance(request, Prompt):
             return self._write(request, abandoned)
@@ -106,10 +106,10 @@ class CausalEngine:
         logits = self._network.run(abandoned, inputs, cache=cache, use_cache=True).logits
         return [logits[row, ends.index(len(suffix) - 1)] for row, suffix in enumerate(suffixes)]
 
-    def _shares(self, scores: torch.Tensor, answers: list[Any]) -> list[float]:
+    def _shares(self, scores: torch.Tensor, answers: Sequence[Sequence[str]]) -> list[float]:
         """Each answer's probability among these answers, summed over its spellings."""
         tokens = [[self._vocabulary.plain(word)[-1] for word in spellings] for spellings in answers]
-        return scores[torch.tensor(tokens)].double().logsumexp(1).softmax(0).tolist()
+        return list(scores[torch.tensor(tokens)].double().logsumexp(1).softmax(0).tolist())
 
     def _lay_out(
         self, system: str, state: str, tasks: list[str], reply_tokens: int

@@ -11,8 +11,8 @@ from demur.core.findings import Code
 from demur.models.local.checkpoint import Checkpoint
 from demur.models.requests import ModelError
 
-transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call, unused-ignore]
+transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call, unused-ignore]
 
 FROM_DISK: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
@@ -26,12 +26,12 @@ class Network:
         self.config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **FROM_DISK)
         self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
-    @torch.inference_mode()
     def run(self, abandoned: Event, inputs: dict[str, list[Any]], **options: Any) -> Any:
         if abandoned.is_set():
             raise ModelError(Code.JUDGE_FAILED, "the call was abandoned")
         tensors = {name: torch.tensor(rows, device=self.device) for name, rows in inputs.items()}
-        output = self._model(**tensors, **options)
+        with torch.inference_mode():
+            output = self._model(**tensors, **options)
         output.logits = output.logits.float().cpu()
         if not output.logits.isfinite().all():
             raise ModelError(Code.INVALID_REPLY, "the model's scores are not finite numbers")
@@ -59,5 +59,5 @@ def padded(rows: list[list[int]], filler: int = 0) -> list[list[int]]:
 def _has_bfloat16(device: torch.device) -> bool:
     """In hardware it is several times faster than float32. Emulated, it is far slower."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type != "cpu" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
