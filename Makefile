@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: run test lint bench
+.SECONDARY:
 
 run: .venv/.base
 	$(BIN)/demur assess examples/alerts.jsonl --history examples/history.jsonl --approvals examples/approvals.csv
@@ -10,13 +11,13 @@ run: .venv/.base
 test: .venv/.test
 	$(BIN)/pytest
 
-lint: .venv/.lint
+lint: .venv/.lint .venv/.local
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.base
+bench: .venv/.local
 	$(BIN)/python -m benchmarks.speed
 
 .venv/.base: pyproject.toml constraints.txt

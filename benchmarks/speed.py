@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks import models
 from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
 
 
@@ -21,7 +22,7 @@ def stream(home):
             ledger_file.unlink()
 
 
-PARTS = {"stream": stream}
+PARTS = {"stream": stream, "served": models.served, "calls": models.calls, "local": models.local}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -45,6 +45,8 @@ COLOUR = Choice(
 )
 QUESTIONS = {"red": Proposition("The car is red."), "blue": Proposition("The car is blue."), "colour": COLOUR}
 
+pytestmark = pytest.mark.extra
+
 
 def ask(model, request):
     return asyncio.run(open_local(str(model)).call(request))

@@ -11,18 +11,16 @@ import subprocess
 import time
 from pathlib import Path
 
-import pytest
-
-pytest.importorskip("pydantic_ai")
-pytest.importorskip("openai")
-
 import httpx2
+import pytest
 from huggingface_hub import hf_hub_download
 from msgspec.structs import replace
 
 from demur.core.findings import Code
 from demur.models.remote import open_remote
 from demur.models.requests import ModelError, Prompt
+
+pytestmark = pytest.mark.extra
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "key-for-this-test"

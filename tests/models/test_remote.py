@@ -9,11 +9,6 @@ from email.utils import format_datetime
 
 import pytest
 
-pytest.importorskip("pydantic_ai")
-pytest.importorskip("anthropic")
-pytest.importorskip("openai")
-pytest.importorskip("typesafe_sdk")
-
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.models.remote import REASONING_TOKENS, open_remote
