@@ -91,6 +91,10 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For people only; may hold untrusted text."""
     actors: tuple[Party, ...] = ()
     targets: tuple[Party, ...] = ()
+    incident: str = ""
+    """The id of the incident that this alert belongs to."""
+    incident_size: int = 0
+    """How many alerts that incident has; 0 if the record does not say."""
     findings: tuple[Finding, ...] = ()
     """Raised while reading."""
 

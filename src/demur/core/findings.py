@@ -32,6 +32,11 @@ class Code(StrEnum):
         Effect.BLOCK,
         "The severity is not one that the format defines",
     )
+    INCIDENT_WITHOUT_ALERTS = (
+        "INCIDENT_WITHOUT_ALERTS",
+        Effect.HALT,
+        "An incident closes only through its alerts",
+    )
     UNCERTAIN_TIME = "UNCERTAIN_TIME", Effect.NOTE, "The event time cannot be matched to a window"
 
     # Authority and policy
