@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     timezone: ZoneInfo | None = None
 
     history: Path | None = None
+    verdicts: Path | None = None
     max_miss: Annotated[float, Field(gt=0, lt=1)] | None = None
     new_rules: Literal["review", "judge"] = "review"
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
@@ -74,7 +75,7 @@ class Settings(BaseSettings):
     policy: Path | None = None
 
 
-_PATH_SETTINGS = frozenset({"home", "maps", "history", "approvals", "policy"})
+_PATH_SETTINGS = frozenset({"home", "maps", "history", "verdicts", "approvals", "policy"})
 
 
 def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:

@@ -21,6 +21,7 @@ def assess(
     ],
     kind: options.Kind = None,
     history: options.History = None,
+    verdicts: options.Verdicts = None,
     max_miss: options.MaxMiss = None,
     new_rules: options.NewRules = None,
     generative: options.Generative = None,

@@ -9,6 +9,7 @@ def doctor(
     context: typer.Context,
     kind: options.Kind = None,
     history: options.History = None,
+    verdicts: options.Verdicts = None,
     max_miss: options.MaxMiss = None,
     generative: options.Generative = None,
     decision: options.Decision = None,

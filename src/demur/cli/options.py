@@ -56,6 +56,9 @@ Timezone = Annotated[
 History = Annotated[
     Path | None, typer.Option(metavar="PATH", help="Past cases with verdicts, or a folder from `demur fit`.")
 ]
+Verdicts = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Verdicts for the history, by alert or incident id.")
+]
 MaxMiss = Annotated[
     float | None,
     typer.Option(metavar="RATE", help="The share of attacks that may be closed. [default: 0.01]"),
