@@ -11,7 +11,7 @@ from demur.core.case import Evidence, Origin
 from demur.core.findings import Code
 from demur.core.opinion import Disposition
 from demur.judges.precedent import PrecedentJudge
-from demur.judges.precedent.features import MAX_CHARACTERS, MAX_WORDS, features, outline
+from demur.judges.precedent.features import MAX_CHARACTERS, MAX_PASSAGES, features, outline
 from demur.models.embedding import Embedder
 from tests.judges.made_up import BROWSERS, PAGES, PROBES, TOOLS, request, web_history
 
@@ -75,6 +75,20 @@ def test_benign_words_free_no_attack_from_a_cold_cache(fitted, judge, tmp_path, 
         assert now.rationale.score >= was.rationale.score
 
 
+def test_an_addition_that_spares_the_embedding_does_not_lower_the_score(fitted, embedder, monkeypatch):
+    embedded = []
+    embed = embedder.embed
+    monkeypatch.setattr(embedder, "embed", lambda passages: embedded.extend(passages) or embed(passages))
+    case = request("/mimikatz ransomware backdoor keylogger rootkit trojan")
+    blatant = padded(case, "", " ".join(PROBES + TOOLS))
+    judge = PrecedentJudge(fitted, embedder)
+    [after] = judge.evaluate([blatant])
+    assert not embedded
+    [before] = judge.evaluate([case])
+    assert "mimikatz ransomware" in embedded
+    assert after.rationale.score >= before.rationale.score
+
+
 def test_an_untrusted_field_cannot_pose_as_a_fact(judge):
     case = request("/pricing", extra=[Evidence("rule", "100")], rule="999")
     assert "rule=100" not in features(outline(case)).facts
@@ -84,9 +98,11 @@ def test_an_untrusted_field_cannot_pose_as_a_fact(judge):
     "padding",
     [
         "pricing " * (MAX_CHARACTERS // 8),
-        " ".join("x" + "".join(chr(ord("k") + int(digit)) for digit in str(n)) for n in range(MAX_WORDS + 1)),
+        " ".join(
+            "x" + "".join(chr(ord("k") + int(digit)) for digit in str(n)) for n in range(MAX_PASSAGES // 2)
+        ),
     ],
-    ids=["characters", "words"],
+    ids=["characters", "passages"],
 )
 def test_padding_past_the_limit_is_held_rather_than_cut(judge, padding):
     [evaluation] = judge.evaluate([request(f"{padding} /about")])

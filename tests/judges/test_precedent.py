@@ -12,6 +12,7 @@ from demur.core.findings import Code
 from demur.core.opinion import Disposition
 from demur.judges.precedent import ALGORITHM, Fitted, PrecedentJudge, fit
 from demur.judges.precedent.calibration import choose_threshold
+from demur.judges.precedent.features import features, outline
 from demur.judges.precedent.memo import Memo
 from demur.judges.precedent.text import tokenised
 from demur.models.embedding import Embedder
@@ -43,6 +44,38 @@ def test_a_new_rule_is_held_by_default_and_a_new_source_always(judge, fitted, em
     assert codes(lenient, request("/pricing/about", rule="7")) == []
     assert codes(lenient, request("/pricing/about", sensor="other")) == [Code.NEW_SOURCE]
     assert lenient.version != judge.version
+
+
+def test_a_past_case_with_no_sensor_vouches_for_every_sensor_of_its_format(embedder):
+    history = [replace(one, case=replace(one.case, sensor="")) for one in web_history()]
+    judge = PrecedentJudge(fit(history, embedder, max_miss=0.05)[0], embedder)
+    assert codes(judge, request("/pricing/about", sensor="any")) == []
+    assert Code.NEW_SOURCE in codes(judge, replace(request("/pricing/about"), format="other"))
+
+
+def test_the_letter_case_of_an_untrusted_field_name_means_nothing():
+    camel, lower = (request("/", extra=[Evidence(name, "x")]) for name in ("commandLine", "commandline"))
+    assert features(outline(camel)) == features(outline(lower))
+
+
+def test_hostile_words_that_the_history_never_held_raise_the_score(judge):
+    plain, hostile = judge.evaluate([request("/about garden furniture"), request("/about mimikatz lsass")])
+    assert hostile.rationale.score > plain.rationale.score
+    assert hostile.disposition is Disposition.REVIEW_REQUIRED
+    assert "mimikatz" in " ".join(passage.text for passage in hostile.rationale.passages)
+
+
+def test_a_history_with_no_untrusted_text_is_judged_by_its_facts(embedder):
+    def bare(case, rule):
+        return replace(case, evidence=case.evidence[:1], rule=rule)
+
+    history = [
+        replace(one, case=bare(one.case, f"{one.malicious}-{number % 5}"))
+        for number, one in enumerate(web_history())
+    ]
+    fitted = fit(history, embedder, max_miss=0.05)[0]
+    [evaluation] = PrecedentJudge(fitted, embedder).evaluate([request("/about", rule="True-3")])
+    assert Code.PRECEDENT_HOLD in [finding.code for finding in evaluation.findings]
 
 
 def test_cases_with_only_untrusted_evidence_are_judged(embedder):

@@ -32,10 +32,10 @@ def show_fit(report: FitReport) -> None:
         console.print("\nOverall", _table("--max-miss", budgets), sep="\n")
         groups = report.overall.missed_groups
         console.print(
-            "Each case was scored by a fit that saw neither it nor its near-duplicates; the threshold was then "
-            "chosen on those scores, and holds for new rules and sources come on top. Bounds are exact, at 95%, "
-            f"for independent cases. By groups of near-duplicates, {groups.count:,} of {groups.total:,} had a "
-            f"miss: at most {groups.upper_bound():.1%}.",
+            "Each case was scored by a fit that saw neither it nor its near-duplicates; the weights of the "
+            "signals and the threshold were then chosen on those scores, and holds for new rules and sources "
+            "come on top. Bounds are exact, at 95%, for independent cases. By groups of near-duplicates, "
+            f"{groups.count:,} of {groups.total:,} had a miss: at most {groups.upper_bound():.1%}.",
             style="dim",
         )
         rules = ((f"{one.format} {one.rule}".strip(), one.tally) for one in report.rules[:_RULES_SHOWN])

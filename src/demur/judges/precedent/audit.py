@@ -54,8 +54,8 @@ def _leaking_fields(examples: Sequence[Example]) -> Iterator[str]:
     if leaks:
         more = f" and {len(leaks) - _MOST_NAMED} more" if len(leaks) > _MOST_NAMED else ""
         yield (
-            f"The verdict may leak through {', '.join(sorted(leaks)[:_MOST_NAMED])}{more}. If that was written "
-            "after triage, new cases will lack it: remove it, or mark it volatile in the trust map."
+            f"The verdict may leak through {', '.join(sorted(leaks)[:_MOST_NAMED])}{more}. If that was "
+            "written after triage, new cases will lack it: remove it, or mark it volatile in the trust map."
         )
 
 
@@ -71,6 +71,6 @@ def _leaking_dates(examples: Sequence[Example]) -> Iterator[str]:
     lead = list(accumulate((steps[time] for time in sorted(steps)), initial=0.0))
     if max(lead) - min(lead) >= 0.8:
         yield (
-            "Dates all but separate the malicious cases from the benign. The judge ignores dates, but whatever "
-            "else changed between those periods will flatter its figures."
+            "Dates all but separate the malicious cases from the benign. The judge ignores dates, but "
+            "whatever else changed between those periods will flatter its figures."
         )

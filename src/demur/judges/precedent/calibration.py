@@ -2,7 +2,7 @@
 
 If k of n past attacks score under the threshold, a new one like them does so with probability at most
 (k + 1) / (n + 1). That must be within the budget. So must the share missed when each group of
-near-duplicates weighs the same, or thousands of hits from one scan would pay for missing every rare intrusion.
+near-duplicates weighs the same, or one scan's many hits would pay for missing every rare intrusion.
 """
 
 import math

@@ -68,7 +68,7 @@ def commonest(
     for number, seen in {(example.group, example.features) for example in examples}:
         held[number].update(terms(seen))
     groups = Counter(term for own in held.values() for term in own)
-    # Among equally rare terms, those of a small group come first, or a scan's word list would fill the places.
+    # Among equally rare terms, those of a small group come first, or a scan's word list would win.
     crowd = {term: len(own) for own in sorted(held.values(), key=len, reverse=True) for term in own}
     kept = sorted(groups, key=lambda term: (-groups[term], crowd[term], term))[:limit]
     return {term: groups[term] / len(held) for term in kept}

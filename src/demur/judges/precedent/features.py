@@ -1,5 +1,6 @@
 """A case as the judge sees it: what is present, never how often or in what proportion."""
 
+from collections.abc import Collection
 from itertools import chain, pairwise
 from sys import intern
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from demur.judges.precedent.memo import Memo
 from demur.judges.precedent.text import ADDRESS, is_word, tokenised
 
 MAX_CHARACTERS = 200_000
-MAX_WORDS = 4_000
+MAX_PASSAGES = 12_000
 
 
 class Line(NamedTuple):
@@ -40,8 +41,8 @@ class Features(NamedTuple):
     words: frozenset[str]
     marks: frozenset[str]
     """Addresses, symbols, lone letters, and untrusted field names, which an outsider may also choose."""
-    pairs: frozenset[str]
-    """Tokens that stand side by side in one value."""
+    passages: frozenset[str]
+    """Every run of one, two or three tokens in one value."""
 
 
 def outline(case: Case) -> Outline:
@@ -56,24 +57,29 @@ def features(case: Outline) -> Features | None:
     facts = [f"format={case.format}", f"source={case.source}", f"rule={case.format}/{case.rule}"]
     words: list[str] = []
     marks: list[str] = []
-    pairs: list[str] = []
+    passages: list[str] = []
     for _, fact, text, name in case.lines:
         if fact:
             facts.append(fact)
         else:
             marks.append(name)
         if text:
-            own_words, own_marks, own_pairs = _texts[text]
+            own_words, own_marks, own_passages = _texts[text]
             words += own_words
             marks += own_marks
-            pairs += own_pairs
-    seen = Features(frozenset(map(intern, facts)), frozenset(words), frozenset(marks), frozenset(pairs))
-    return seen if len(seen.words) <= MAX_WORDS else None
+            passages += own_passages
+    seen = Features(frozenset(map(intern, facts)), frozenset(words), frozenset(marks), frozenset(passages))
+    return seen if len(seen.passages) <= MAX_PASSAGES else None
+
+
+def is_known_source(case: Case | Outline, sources: Collection[str]) -> bool:
+    """A past case that names no sensor vouches for every sensor of its format."""
+    return case.source in sources or case.format in sources
 
 
 def _read_evidence(item: Evidence) -> Line:
     if item.origin is Origin.UNTRUSTED:
-        return Line(item.id, "", intern(tokenised(item.value)), intern(f"field:{item.field}"))
+        return Line(item.id, "", intern(tokenised(item.value)), intern(f"field:{item.field.lower()}"))
     # An address is also a token, so that it is recognised whichever field it next turns up in.
     address = item.value if ADDRESS.fullmatch(item.value) else ""
     return Line(item.id, f"{item.field}={item.value}", address)
@@ -82,7 +88,8 @@ def _read_evidence(item: Evidence) -> Line:
 def _split(text: str) -> tuple[list[str], list[str], list[str]]:
     tokens = list(map(intern, text.split()))
     words = list(filter(is_word, tokens))
-    return words, list(set(tokens).difference(words)), list(map(intern, map(" ".join, pairwise(tokens))))
+    runs = chain(pairwise(tokens), zip(tokens, tokens[1:], tokens[2:], strict=False))
+    return words, list(set(tokens).difference(words)), [*tokens, *map(intern, map(" ".join, runs))]
 
 
 _lines = Memo(_read_evidence, lambda item: len(item.id) + len(item.value) + 200, budget=8_000_000)

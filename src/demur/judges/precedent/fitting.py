@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from demur.core.case import Precedent
@@ -9,12 +10,13 @@ from demur.core.errors import ConfigurationError
 from demur.judges.precedent.audit import audit
 from demur.judges.precedent.calibration import attacks_needed, choose_threshold
 from demur.judges.precedent.examples import Example, examples_from, labels, weights
+from demur.judges.precedent.features import is_known_source
 from demur.judges.precedent.fitted import Fitted
 from demur.judges.precedent.neighbours import past_cases
 from demur.judges.precedent.report import FitReport, Latest, Point, by_rule, judged, tally
 from demur.judges.precedent.scoring import cross_fit
 from demur.judges.precedent.semantic import Embed
-from demur.models.embedding import Embedder
+from demur.models.embedding import Embedder, Vectors
 
 _BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
 _LATEST_SHARE = 0.2
@@ -38,7 +40,8 @@ def fit(
 
     scorer = threshold = None
     if not shortfall:
-        scorer, scores = cross_fit(examples, embedder.embed, seed)
+        embed = _remembering(embedder.embed)
+        scorer, scores = cross_fit(examples, embed, seed)
         thresholds = {
             budget: choose_threshold(scores, malicious, weight, budget)
             for budget in sorted({max_miss, *_BUDGETS})
@@ -57,7 +60,7 @@ def fit(
                 Point(budget, tally(judged(examples, scores, at))) for budget, at in thresholds.items()
             ),
             rules=by_rule(results),
-            latest=_latest(examples, embedder.embed, max_miss, seed),
+            latest=_latest(examples, embed, max_miss, seed),
         )
         warnings += _drift(report.latest, max_miss)
 
@@ -72,6 +75,20 @@ def fit(
         past_cases=past_cases(examples) if scorer else (),
     )
     return fitted, replace(report, warnings=fitted.warnings)
+
+
+def _remembering(embed: Embed) -> Embed:
+    """Every fold asks for much the same passages."""
+    known: dict[str, bytes] = {}
+
+    def remembered(passages: Sequence[str]) -> Vectors:
+        if not passages:
+            return embed(passages)
+        missing = [passage for passage in passages if passage not in known]
+        known.update(zip(missing, map(bytes, embed(missing)), strict=True))
+        return np.frombuffer(b"".join(map(known.__getitem__, passages)), np.int8).reshape(len(passages), -1)
+
+    return remembered
 
 
 def _shortfall(examples: Sequence[Example], max_miss: float) -> str | None:
@@ -120,7 +137,7 @@ def _latest(examples: Sequence[Example], embed: Embed, max_miss: float, seed: in
     results = judged(later, map(scorer.score, scorer.signals.read_all(later, embed)), threshold)
     sources, rules = _sources(earlier), _benign_rules(earlier)
     by_default = [
-        (one, passed and one.case.source in sources and (one.case.format, one.case.rule) in rules)
+        (one, passed and is_known_source(one.case, sources) and (one.case.format, one.case.rule) in rules)
         for one, passed in results
     ]
     return Latest(since, tally(results), tally(by_default))
@@ -131,8 +148,8 @@ def _drift(latest: Latest | None, max_miss: float) -> Iterator[str]:
         missed = latest.tally.missed
         yield (
             f"A fit on the earlier cases scored {missed.count:,} of the latest {missed.total:,} attacks as "
-            f"harmless ({latest.new_rules_held.missed.count:,} with new rules held). The miss rate holds only "
-            "for attacks like those in the history."
+            f"harmless ({latest.new_rules_held.missed.count:,} with new rules held). The miss rate holds "
+            "only for attacks like those in the history."
         )
 
 

@@ -1,11 +1,11 @@
-"""The score is the strongest of three signals, each measured against its spread among benign cases.
+"""The score is a sum of three signals, with weights of zero or more.
 
 No signal can fall when text is added, so neither can the score.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import compress
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
@@ -14,73 +14,90 @@ from numpy.typing import NDArray
 from demur.judges.precedent.examples import Example, labels, weights
 from demur.judges.precedent.features import Features
 from demur.judges.precedent.lexical import Lexical
-from demur.judges.precedent.semantic import Embed, Semantic
-from demur.judges.precedent.telltales import Telltales
+from demur.judges.precedent.semantic import Embed, Meanings, Semantic, leaning, resemblance, strongest
 from demur.measure.splits import grouped_folds
 
-Margins = Mapping[str, float]
-
 _FOLDS = 10
-# In a tidy history a signal may hardly vary among benign cases; it must not then become a hair trigger.
-_LEAST_SPREADS = (0.25, 0.25, 0.05)
+
+
+class Reading(NamedTuple):
+    lexical: float
+    resemblance: float
+    leaning: float
+
+
+# In a tidy history a signal may hardly vary; it must not then become a hair trigger.
+_LEAST_SPREADS = Reading(0.25, 0.02, 0.02)
 
 
 class Signals(Struct, frozen=True):
     lexical: Lexical
-    telltales: Telltales
     semantic: Semantic
 
     @classmethod
     def learn(cls, examples: Sequence[Example], embed: Embed) -> Self:
-        return cls(Lexical.learn(examples), Telltales.learn(examples), Semantic.learn(examples, embed))
+        return cls(Lexical.learn(examples), Semantic.learn(examples, embed))
 
-    def read(self, seen: Features, margins: Margins) -> tuple[float, float, float]:
-        strongest = max(map(margins.__getitem__, seen.words), default=-2.0)
-        return self.lexical.score(seen), self.telltales.score(seen), strongest
+    def read(self, seen: Features, meanings: Meanings) -> Reading:
+        return Reading(self.lexical.score(seen), resemblance(seen, meanings), leaning(seen, meanings))
 
-    def read_all(self, examples: Sequence[Example], embed: Embed) -> list[tuple[float, float, float]]:
+    def read_all(self, examples: Sequence[Example], embed: Embed) -> list[Reading]:
         distinct = {example.features for example in examples}
-        margins = self.semantic.margins({word for seen in distinct for word in seen.words}, embed)
-        readings = {seen: self.read(seen, margins) for seen in distinct}
+        meanings = self.semantic.meanings({one for seen in distinct for one in seen.passages}, embed)
+        readings = {seen: self.read(seen, meanings) for seen in distinct}
         return [readings[example.features] for example in examples]
 
 
 class Scorer(Struct, frozen=True):
     signals: Signals
-    centres: tuple[float, ...]
-    spreads: tuple[float, ...]
+    weights: Reading
 
-    def score(self, reading: Sequence[float]) -> float:
-        return round(max(self._standardised(reading)), 6)
+    def score(self, reading: Reading) -> float:
+        lexical, resembles, leans = (a * b for a, b in zip(self.weights, reading, strict=True))
+        return round(lexical + resembles + leans, 6)
 
-    def suspects(self, seen: Features, margins: Margins, reading: Sequence[float]) -> dict[str, float]:
-        """The terms behind the strongest signal, each with its weight in that signal."""
-        standardised = self._standardised(reading)
-        match standardised.index(max(standardised)):
-            case 0:
-                return self.signals.lexical.found(seen)
-            case 1:
-                return self.signals.telltales.found(seen)
-            case _:
-                return {word: margins[word] for word in seen.words}
+    def bounds(self, seen: Features) -> tuple[float, float]:
+        """The least and the most that a case can score, known without embedding any of it."""
+        lexical = self.signals.lexical.score(seen)
+        return self.score(Reading(lexical, 0, 0)), self.score(Reading(lexical, 1, 1))
 
-    def _standardised(self, reading: Sequence[float]) -> list[float]:
-        scales = zip(reading, self.centres, self.spreads, strict=True)
-        return [(value - centre) / spread for value, centre, spread in scales]
+    def suspects(self, seen: Features, meanings: Meanings | None) -> dict[str, float]:
+        """The facts, tokens and passages behind a score, each with its part in it."""
+        parts = {term: self.weights.lexical * part for term, part in self.signals.lexical.found(seen).items()}
+        if meanings is not None:
+            for signal, weight in zip(strongest(seen, meanings), self.weights[1:], strict=True):
+                for passage, part in signal.items():
+                    parts[passage] = parts.get(passage, 0) + weight * part
+        return parts
 
 
 def cross_fit(examples: Sequence[Example], embed: Embed, seed: int) -> tuple[Scorer, NDArray[np.float64]]:
-    """A scorer learned from every example, and each example's score from one that never saw its group."""
+    """A scorer learned from every example, and each example's score from signals that never saw its group."""
     malicious = labels(examples)
     folds = grouped_folds(np.array([one.group for one in examples]), malicious, folds=_FOLDS, seed=seed)
-    readings = np.zeros((len(examples), len(_LEAST_SPREADS)))
+    readings = np.zeros((len(examples), len(Reading._fields)))
     for fold in np.unique(folds):
         signals = Signals.learn(list(compress(examples, folds != fold)), embed)
         readings[folds == fold] = signals.read_all(list(compress(examples, folds == fold)), embed)
-    benign, weight = readings[~malicious], weights(examples)[~malicious]
-    centres = np.average(benign, axis=0, weights=weight)
-    spreads = np.sqrt(np.average((benign - centres) ** 2, axis=0, weights=weight)).clip(min=_LEAST_SPREADS)
-    scorer = Scorer(
-        Signals.learn(examples, embed), tuple(centres.round(6).tolist()), tuple(spreads.round(6).tolist())
-    )
-    return scorer, np.array([scorer.score(reading) for reading in readings.tolist()])
+    scorer = Scorer(Signals.learn(examples, embed), _weigh(readings, malicious, weights(examples)))
+    return scorer, np.array([scorer.score(Reading(*reading)) for reading in readings.tolist()])
+
+
+def _weigh(
+    readings: NDArray[np.float64], malicious: NDArray[np.bool_], weight: NDArray[np.float64]
+) -> Reading:
+    """Logistic regression on the standardised signals, drawn towards weighing them all the same."""
+    from scipy.optimize import minimize
+
+    centred = readings - np.average(readings, axis=0, weights=weight)
+    spreads = np.sqrt(np.average(centred**2, axis=0, weights=weight)).clip(min=_LEAST_SPREADS)
+    sign = np.where(malicious, 1.0, -1.0)
+
+    def loss(solution: NDArray[np.float64]) -> float:
+        intercept, slopes = solution[0], solution[1:]
+        margin = sign * (intercept + centred @ (slopes / spreads))
+        return float(weight @ np.logaddexp(0, -margin) + ((slopes - 1) ** 2).sum() / 2)
+
+    bounds = [(None, None), *[(0, None)] * len(spreads)]
+    best = minimize(loss, np.ones(len(bounds)), method="L-BFGS-B", bounds=bounds)
+    return Reading(*(best.x[1:] / spreads).round(4).tolist())

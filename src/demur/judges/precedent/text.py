@@ -35,7 +35,7 @@ def is_word(token: str) -> bool:
 
 
 def _read_chunk(chunk: str) -> str:
-    """Numbers, hexadecimal and random ids, and calendar names are dropped: they date a case and say little else."""
+    """Numbers, hexadecimal and random ids, and calendar names are dropped: they do little but date a case."""
     tokens = []
     for run in _TOKEN.findall(_GROUPED_HEX.sub("0", _BASE64.sub(_mask_random, chunk).lower())):
         if _HEX_ID.fullmatch(run):
