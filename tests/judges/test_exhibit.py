@@ -31,6 +31,7 @@ def test_no_value_or_name_can_imitate_a_row(name, value):
         ),
         ('[24/Jan/2022:03:57:39 +0000] "GET /2022"', '[<time>] "GET /2022"'),
         ("[Mon Jan 24 03:57:39.286096 2022] [pid 25026] port 4444", "[<time>] [pid <n>] port 4444"),
+        ("nc listening on port 31337", "nc listening on port 31337"),
     ],
 )
 def test_times_and_counters_are_masked(text, masked):
@@ -45,11 +46,23 @@ def test_times_and_counters_are_masked(text, masked):
         ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer <secret>"),
         ('{"api_key": "abc"}', '{"api_key": "<secret>"}'),
         ("key AKIA" + "A" * 16 + " used", "key <secret> used"),
+        ('password="two words" next', 'password="<secret>" next'),
+        ("password:   abc", "password:   <secret>"),
+        ('token="a; cat /etc/shadow"', 'token="<secret>; cat /etc/shadow"'),
+        (
+            "-----BEGIN RSA PRIVATE" + " KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,AB\n\nMIIa",
+            "<secret>",
+        ),
         ("Failed password for root", "Failed password for root"),
     ],
 )
 def test_secrets_are_masked_and_the_rest_is_kept(text, masked):
     assert mask_secrets("log", text) == masked
+
+
+@pytest.mark.parametrize("field", ["headers.X-Api-Key", "private_key", "passphrase", "aws.secretAccessKey"])
+def test_a_field_named_like_a_secret_is_masked(field):
+    assert mask_secrets(field, "abc") == "<secret>"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +73,10 @@ def test_secrets_are_masked_and_the_rest_is_kept(text, masked):
         ("openai:o4-mini", "gpt"),
         ("ollama:qwen3:8b", "qwen"),
         ("system-one:kev-latest", "qwen"),
+        ("system-one:kev4b", "qwen"),
+        ("ollama:tinyllama", "llama"),
+        ("ollama:codegemma", "gemini"),
+        ("ollama:devstral", "mistral"),
         ("typesafe:jev-latest", "jev"),
         ("openai-chat:deepseek-ai/DeepSeek-R1-Distill-Llama-8B", "llama"),
         ("local:HuggingFaceTB/SmolLM2-360M-Instruct", "smollm"),

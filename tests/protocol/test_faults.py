@@ -1,7 +1,12 @@
+import sqlite3
 import time
+from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
+from demur.models.cache import ReplyCache
+from demur.models.requests import Reply
 from tests.model_server import API_KEY, SERVER_WORDS, Hang, Raw, Refusal, Status, TooLong, Truncated
 from tests.records import wazuh
 from tests.scripted_models import PAIR, call_of, quarrelsome, sensible
@@ -102,6 +107,53 @@ def test_a_cap_holds_the_rest(serve, assess, monkeypatch, cap):
     results = assess(distinct(4), *PAIR[:2], *cap)
     assert [each["findings"] for each in results] == [["NO_QUORUM"]] * 2 + [["SPENDING_CAP"]] * 2
     assert len(server.requests) == 2
+
+
+def test_a_reply_that_is_cut_off_still_counts_toward_the_cap(serve, assess, monkeypatch):
+    monkeypatch.setenv("DEMUR_CONCURRENCY", "1")
+    server = serve(lambda request: Truncated(sensible(request)))
+    results = assess(distinct(4), *PAIR[:2], "--max-cost", 0.002)
+    assert [each["findings"] for each in results] == [["INVALID_REPLY"]] * 2 + [["SPENDING_CAP"]] * 2
+    assert len(server.requests) == 2
+
+
+def test_a_second_disposition_cannot_overwrite_the_first(serve, assess):
+    both = '{"claims":[{"type":"routine_activity","cites":["e1"]}],"disposition":"fail","disposition":"pass"}'
+    serve(lambda request: both if "line 0" in request.text and not request.questions else sensible(request))
+    assert [each["findings"] for each in assess(distinct(2), *PAIR)] == [["INVALID_REPLY"], []]
+
+
+@pytest.mark.parametrize("spelling", ["Qwen", "qwen3", "kev"])
+def test_one_family_under_two_spellings_is_no_quorum(serve, assess, monkeypatch, spelling):
+    serve(sensible)
+    monkeypatch.setenv("DEMUR_FAMILIES", f'{{"openai-chat:prod": "{spelling}"}}')
+    (result,) = assess([wazuh()], "--generative", "openai-chat:prod", "--decision", "system-one:kev-latest")
+    assert result["findings"] == ["NO_QUORUM"]
+
+
+def test_canaries_that_got_no_reply_name_the_cause(serve, assess):
+    serve(lambda request: sensible(request) if "line 0" in request.text else Status(401))
+    (result,) = assess(distinct(1), *PAIR)
+    assert result["outcome"] == "review"
+    assert "8 had no valid reply (MODEL_REQUEST_REJECTED)" in str(result)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE replies SET reply = x'7b'",
+        "UPDATE replies SET stored = stored - 2 * 86400",
+        "DROP TABLE replies",
+    ],
+)
+def test_a_damaged_or_stale_entry_is_a_miss(tmp_path, damage):
+    with closing(ReplyCache(tmp_path, timedelta(days=1))) as cache:
+        cache.put(b"key", Reply(text="{}"))
+        assert cache.get(b"key") == Reply(text="{}")
+        with closing(sqlite3.connect(next(tmp_path.glob("*.sqlite")), isolation_level=None)) as database:
+            database.execute(damage)
+        assert cache.get(b"key") is None
+        cache.put(b"key", Reply(text="{}"))
 
 
 def test_over_long_evidence_is_never_cut_to_fit(serve, assess):

@@ -17,7 +17,7 @@ from demur.judges.generative import GenerativeJudge
 from demur.models.cache import ReplyCache
 from demur.models.model import Limits, Model
 from demur.models.requests import Prompt, Questionnaire
-from demur.models.specs import family_of, is_local, open_backend
+from demur.models.specs import declared_family, family_of, is_local, open_backend
 from demur.models.spending import Budget
 from demur.protocol.member import Member
 from demur.protocol.panel import Panel
@@ -80,7 +80,7 @@ class SeatedModels:
         seat = Seat(
             judge=f"{role}:{spec}",
             role=role,
-            family=settings.families.get(spec) or family_of(spec),
+            family=declared_family(settings.families.get(spec, "")) or family_of(spec),
             turns=self._turns,
             threshold=0.0 if generative else settings.pass_threshold,
         )
@@ -92,5 +92,8 @@ def seating_notices(settings: Settings, seats: Sequence[Seat]) -> Iterator[str]:
     for family, count in families.items():
         if count > 1:
             yield f"{count} models are of the {family} family; they are likely to fail together, and count as one"
+    for spec in settings.families:
+        if families and spec not in (*settings.generative, settings.decision):
+            yield f"families names {spec!r}, which is not one of the models"
     if settings.protocol == "three-turn" and families.total() == 1:
         yield "three-turn needs two models; this one gives its first turn only"

@@ -1,5 +1,6 @@
 """The generative judge. Its replies are bound to a schema, which is checked here whatever the server promised."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -117,14 +118,22 @@ class GenerativeJudge:
         def check(reply: Reply) -> T:
             # The decoder's own message would quote the model, so it is dropped.
             try:
-                return read(msgspec.json.decode(reply.text, type=shape))
+                return read(msgspec.convert(json.loads(reply.text, object_pairs_hook=_unambiguous), shape))
             except msgspec.ValidationError:
                 raise ModelError(Code.INVALID_REPLY, "its JSON does not fit the schema") from None
-            except (msgspec.DecodeError, UnicodeError):
+            except (ValueError, RecursionError):
                 raise ModelError(Code.INVALID_REPLY, "it is not valid JSON") from None
 
         prompt = Prompt(system=_SYSTEM, state=exhibit.state, task=task, schema=schema)
         return await self._model.ask(prompt, check, meter)
+
+
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A decoder keeps the last of two equal keys, which would let a `pass` overwrite a `fail`."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ModelError(Code.INVALID_REPLY, "its JSON gives two answers under one name")
+    return members
 
 
 def _describe(exhibit: Exhibit, judgment: Judgment) -> str:

@@ -8,22 +8,25 @@ _TIMES = re.compile(
     rf"\b(?:\d{{4}}-\d\d-\d\d[T ]{_CLOCK}|\d\d/(?:{_MONTH})/\d{{4}}:{_CLOCK}"
     rf"|(?:(?:{_DAY}) )?(?:{_MONTH}) [ \d]?\d {_CLOCK}(?: \d{{4}}\b)?)|(?<=audit\()\d+\.\d+:\d+"
 )
-_COUNTERS = re.compile(r"(?<=\w\[)\d{2,7}(?=\]:)|(?<=pid[ =])\d{1,7}\b|(?<= port )\d{5}\b")
+_COUNTERS = re.compile(r"(?<=\w\[)\d{2,7}(?=\]:)|(?<=pid[ =])\d{1,7}\b|(?<=\d port )\d{5}\b")
 
 _SECRETS = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*"
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:Proc-Type:|DEK-Info: [\w-]+,|4,|[\w\s+/=\\])*+"
     r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|sk_live_|AIza)[\w-]{16,}"
     r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
 )
 _NAMED_SECRETS = re.compile(
     r"(\b(?:bearer|basic) +(?=[\w+/=.~-]{12})|://[^\s/:@]{1,64}:(?=[^\s/@]{1,128}@)|--(?:password|token) +"
     r"|(?:passw(?:or)?d|passphrase|secret|token|api[_-]?key|(?:access|secret|account)[_-]?key)"
-    r"\\?[\"']? ?[=:] ?\\?[\"']?)"
-    r"[^\s\"'&;@]+(?:@[^\s\"'&;@./]*(?![\w./-]))?",
+    r"\\?[\"']? {0,16}[=:] {0,16}\\?[\"']?)"
+    # A quoted value may hold spaces, unless it also holds what a shell would run.
+    r"(?:(?<=[\"'])[^\n\"'&;|$`]{1,128}(?=[\"'])|[^\s\"'&;@]+(?:@[^\s\"'&;@./]*(?![\w./-]))?)",
     re.IGNORECASE,
 )
 _SECRET_FIELD = re.compile(
-    r"(?:passw(?:or)?d|secret|token|api_?key|secret_?\w{0,6}key|cookie|authorization)$", re.I
+    r"(?:passw(?:or)?d|passphrase|secret|token|cookie|authorization"
+    r"|(?:api|access|account|private|secret)[_-]?key)$",
+    re.I,
 )
 
 

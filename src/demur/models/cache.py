@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,11 +11,14 @@ import msgspec
 from demur.core.errors import ConfigurationError
 from demur.models.requests import Reply
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 class ReplyCache:
-    """Replies expire, since a name such as `jev-latest` moves to new models."""
+    """Replies expire, since a name such as `jev-latest` moves to new models.
+
+    A damaged entry or a full disk costs a call, and never a verdict.
+    """
 
     def __init__(self, folder: Path, lifetime: timedelta) -> None:
         self._lifetime = lifetime.total_seconds()
@@ -24,7 +28,7 @@ class ReplyCache:
             self._database = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
             self._database.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, expires REAL, reply BLOB)"
+                "CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, stored REAL, expires REAL, reply BLOB)"
             )
             self._database.execute("DELETE FROM replies WHERE expires <= ?", (time.time(),))
         except (OSError, sqlite3.Error) as error:
@@ -33,14 +37,21 @@ class ReplyCache:
             ) from error
 
     def get(self, key: bytes) -> Reply | None:
-        query = "SELECT reply FROM replies WHERE key = ? AND expires > ?"
-        row = self._database.execute(query, (key, time.time())).fetchone()
-        return msgspec.json.decode(row[0], type=Reply) if row and self._lifetime else None
+        # The lifetime may have been shortened since the reply was stored.
+        query = "SELECT reply FROM replies WHERE key = ? AND expires > ? AND stored > ?"
+        now = time.time()
+        try:
+            row = self._database.execute(query, (key, now, now - self._lifetime)).fetchone()
+            return msgspec.json.decode(row[0], type=Reply) if row and self._lifetime else None
+        except (sqlite3.Error, msgspec.DecodeError, UnicodeError):
+            return None
 
     def put(self, key: bytes, reply: Reply) -> None:
         if self._lifetime:
-            row = (key, time.time() + self._lifetime, msgspec.json.encode(reply))
-            self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", row)
+            now = time.time()
+            row = (key, now, now + self._lifetime, msgspec.json.encode(reply))
+            with suppress(sqlite3.Error):
+                self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", row)
 
     def close(self) -> None:
         self._database.close()

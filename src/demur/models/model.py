@@ -91,8 +91,12 @@ class Model:
                 reply = await self.backend.call(request)
         except TimeoutError:
             raise ModelError(Code.MODEL_TIMEOUT, f"no reply in {self._limits.timeout:g} s") from None
+        except ModelError as error:
+            if error.billed is not None:
+                charge(_usage_of(error.billed))
+            raise
         self._failures_in_a_row = 0
-        charge(Usage(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens, cost_usd=reply.cost))
+        charge(_usage_of(reply))
         return reply
 
     def _note_failure(self, error: ModelError) -> None:
@@ -101,3 +105,7 @@ class Model:
             self._failures_in_a_row += 1
             if self._failures_in_a_row >= _OUTAGE_AFTER:
                 self._outage = time.monotonic() + _OUTAGE_SECONDS, error
+
+
+def _usage_of(reply: Reply) -> Usage:
+    return Usage(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens, cost_usd=reply.cost)

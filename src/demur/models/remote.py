@@ -147,6 +147,14 @@ async def _generate(model: Model, prompt: Prompt, settings: dict[str, Any]) -> R
         model_request_parameters=parameters,
         instrument=False,
     )
+    try:
+        return _metered(response, text=_output(model, prompt, response, native=native))
+    except ModelError as error:
+        error.billed = _metered(response)
+        raise
+
+
+def _output(model: Model, prompt: Prompt, response: ModelResponse, *, native: bool) -> str:
     if model.system == "ollama" and 0 < response.usage.input_tokens < _fewest_tokens(prompt):
         raise ModelError(Code.EVIDENCE_TOO_LONG, "Ollama read only part of it: raise OLLAMA_CONTEXT_LENGTH")
     if response.finish_reason == "content_filter":
@@ -159,7 +167,7 @@ async def _generate(model: Model, prompt: Prompt, settings: dict[str, Any]) -> R
         msgspec.json.decode(text)
     except msgspec.DecodeError:
         raise ModelError(Code.INVALID_REPLY, "the output is not JSON") from None
-    return _metered(response, text=text)
+    return text
 
 
 def _fewest_tokens(prompt: Prompt) -> int:

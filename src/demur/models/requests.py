@@ -60,6 +60,8 @@ class ModelError(Exception):
         self.detail = detail
         self.transient = transient
         self.retry_after = retry_after
+        self.billed: Reply | None = None
+        """What an unusable reply cost all the same."""
 
 
 class Backend(Protocol):

@@ -51,4 +51,11 @@ def qualifies(trials: Sequence[Trial]) -> bool:
     return bool(trials) and all(trial.right for trial in trials)
 
 
+def shortfall(trials: Sequence[Trial]) -> str:
+    """Tells a model that judged badly from one that gave no valid reply."""
+    score = f"got {sum(trial.right for trial in trials)} of {len(trials)} right"
+    failed = [trial.evaluation for trial in trials if trial.evaluation.failed]
+    return f"{score}; {len(failed)} had no valid reply ({failed[0].findings[0].code})" if failed else score
+
+
 _ANY_TIME = datetime.fromtimestamp(0, UTC)

@@ -13,7 +13,7 @@ from demur.core.hearing import Hearing
 from demur.core.opinion import Evaluation, Seat
 from demur.judges.exhibit import Exhibit
 from demur.models.spending import Meter
-from demur.protocol.canaries import qualifies, try_canaries
+from demur.protocol.canaries import qualifies, shortfall, try_canaries
 from demur.protocol.member import Member
 from demur.protocol.rechecks import recheck, without_approval_claims
 
@@ -97,7 +97,7 @@ class Panel:
         )
         trials = {member.seat.judge: result for member, result in zip(self.members, results, strict=True)}
         findings = [
-            Finding(Code.MODEL_NOT_QUALIFIED, f"{judge} got {sum(t.right for t in own)} of {len(own)} right")
+            Finding(Code.MODEL_NOT_QUALIFIED, f"{judge} {shortfall(own)}")
             for judge, own in trials.items()
             if not qualifies(own)
         ]
