@@ -5,10 +5,16 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from demur.core.case import Case, Origin, Party
+from demur.core.hearing import Circumstances
+from demur.core.pattern import pattern
 
 
 class Address(NamedTuple):
     text: str
+
+
+class Record(NamedTuple):
+    items: tuple[tuple[str, int], ...]
 
 
 def _trusted_names(parties: tuple[Party, ...]) -> frozenset[str]:
@@ -35,11 +41,16 @@ ATTRIBUTES: dict[str, Callable[[Case], Hashable]] = {
     "format": lambda case: case.format,
     "sensor": lambda case: case.sensor,
     "rule": lambda case: case.rule,
+    "pattern": pattern,
     "severity": lambda case: int(case.severity) or None,
     "actors": lambda case: _trusted_names(case.actors),
     "targets": lambda case: _trusted_names(case.targets),
     "actor_ip": lambda case: _address(case.actors),
     "target_ip": lambda case: _address(case.targets),
+}
+
+CIRCUMSTANCES: dict[str, Callable[[Circumstances], Hashable]] = {
+    "minutes_since_hold": lambda known: Record(tuple(known.minutes_since_hold.items())),
 }
 
 
@@ -51,4 +62,6 @@ def system_values(case: Case, field: str) -> frozenset[str] | None:
 def to_cedar(value: Hashable) -> object:
     if isinstance(value, Address):
         return {"__extn": {"fn": "ip", "arg": value.text}}
+    if isinstance(value, Record):
+        return dict(value.items)
     return sorted(value) if isinstance(value, frozenset) else value

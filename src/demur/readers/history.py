@@ -9,6 +9,7 @@ from demur.core.case import Precedent
 from demur.core.errors import InputError
 from demur.core.findings import Effect
 from demur.files.tables import column_key
+from demur.readers import stored_cases
 from demur.readers.documents import Row, Unreadable, documents
 from demur.readers.fields import DuplicateKeys
 from demur.readers.json_stream import json_object
@@ -97,7 +98,8 @@ def _precedent(document: dict[str, Any], reader: Reader) -> Precedent | None:
     (malicious,) = verdicts
     if malicious is None:
         return None
-    case = reader.case(_record(document, columns))
+    stored = stored_cases.MARKER in document and not isinstance(document, Row)
+    case = stored_cases.stored_case(document) if stored else reader.case(_record(document, columns))
     if halting := [finding for finding in case.findings if finding.code.effect is Effect.HALT]:
         raise InputError(str(halting[0]))
     return Precedent(case, malicious)

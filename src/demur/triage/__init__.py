@@ -1,0 +1,1 @@
+"""From an export with no verdicts to a history and a first policy."""
