@@ -73,6 +73,13 @@ class Settings(BaseSettings):
 
     approvals: Paths = []
     policy: Path | None = None
+    shadow: bool = False
+
+    @property
+    def files(self) -> list[Path]:
+        """Every path that a setting names."""
+        values = [value if isinstance(value, list) else [value] for _, value in self]
+        return [path for value in values for path in value if isinstance(path, Path)]
 
 
 _PATH_SETTINGS = frozenset({"home", "maps", "history", "verdicts", "approvals", "policy"})

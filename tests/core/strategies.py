@@ -48,6 +48,7 @@ rulings = st.builds(
     forbidden_by=usually((), st.just(("no",)), 12),
     permitted_by=usually((), st.just(("yes",))),
     automated_by=usually(("auto",), st.just(())),
+    withheld_by=usually((), st.just(("wait",)), 8),
     errors=usually((), st.just(("overflow",)), 12),
 )
 
@@ -114,6 +115,7 @@ def hearings(draw):
         case=case,
         now=draw(times),
         ruling=draw(rulings),
+        shadow=draw(usually(False, st.just(True), 8)),
         approvals=draw(approvals(case)),
         spent=draw(tuples(st.sampled_from(["CHG-1", "CHG-2"]))),
         approval_claims=draw(usually((), st.just(("a",)))),

@@ -1,5 +1,6 @@
 """`demur assess`."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -39,17 +40,39 @@ def assess(
     maps: options.Maps = None,
     timezone: options.Timezone = None,
     config: options.Config = None,
+    shadow: Annotated[
+        bool | None, typer.Option("--shadow", help="Record what would be permitted, and permit nothing.")
+    ] = None,
     as_json: options.Json = False,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a spreadsheet.")] = None,
+    ocsf: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write OCSF finding updates.")
+    ] = None,
+    incidents: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each incident's outcome.")
+    ] = None,
     top: Annotated[int, typer.Option(min=0, metavar="N", help="How many groups of held cases to show.")] = 15,
     fail_on: Annotated[
         FailOn | None, typer.Option(help="Exit 1 if any case has this outcome or a stricter one.")
     ] = None,
 ) -> None:
     """Decide each record: permit, review or deny."""
+    from demur.cli.delivery import Delivery, write_incidents
     from demur.cli.run import run_gate
     from demur.core.hearing import Outcome
 
-    summary = run_gate(files, options.settings_from(context), as_json=as_json)
+    settings = options.settings_from(context)
+    with Delivery([*files, *settings.files]) as delivery:
+        if as_json:
+            delivery.to_stdout()
+        if csv:
+            delivery.to_csv(csv)
+        if ocsf:
+            delivery.to_ocsf(ocsf)
+        incident_file = incidents and delivery.create(incidents)
+        summary = run_gate(files, settings, delivery.send, quiet=as_json and sys.stdout.isatty())
+        if incident_file:
+            write_incidents(incident_file, summary.incidents.values())
     if not as_json:
         summary.show(top)
     if summary.unreadable:

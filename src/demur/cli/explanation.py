@@ -24,6 +24,8 @@ _STEPS = {
     Status.CONTESTED: "The judges contest it",
     Status.OBJECTED: "There is an objection",
     Status.CLEARED: "Every judge passed it, and policy lets them decide",
+    Status.WITHHELD: "It would be permitted, but policy leaves it to a person",
+    Status.SHADOWED: "It would be permitted, but the gate was in shadow mode",
     Status.UNDECIDED: "Nothing objected, but nothing had the authority to permit",
 }
 

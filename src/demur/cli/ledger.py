@@ -121,7 +121,9 @@ def replay(
             total += 1
             hearing = assessment.hearing
             if other:
-                hearing = msgspec.structs.replace(hearing, ruling=other.rule_on(hearing.case))
+                hearing = msgspec.structs.replace(
+                    hearing, ruling=other.rule_on(hearing.case, hearing.circumstances)
+                )
             recorded, replayed = _gist(assessment.decision), _gist(arbitrate(hearing))
             if recorded == replayed:
                 continue

@@ -1,10 +1,8 @@
 """Streams files through the gate, telling the user how it is going."""
 
 import gc
-import json
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from demur.cli.output import notice
 from demur.cli.summary import Summary
+from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case
 from demur.core.findings import Code
 from demur.gate.assembly import Remarks, assemble
@@ -22,9 +21,11 @@ from demur.readers.sources import STDIN, name_of
 from demur.settings import Settings
 
 
-def run_gate(files: list[Path], settings: Settings, *, as_json: bool) -> Summary:
+def run_gate(
+    files: list[Path], settings: Settings, deliver: Callable[[Sequence[Assessment]], None], *, quiet: bool
+) -> Summary:
     summary = Summary()
-    with spinner(redirect_stdout=False, hidden=as_json and sys.stdout.isatty()) as progress:
+    with spinner(redirect_stdout=False, hidden=quiet) as progress:
         task = progress.add_task("Preparing the judges")
         remarks = Remarks()
         reader, pipeline = assemble(settings, remarks)
@@ -41,8 +42,7 @@ def run_gate(files: list[Path], settings: Settings, *, as_json: bool) -> Summary
             for batch in batches(with_pauses(cases) if STDIN in files else cases, pipeline.batch_size):
                 assessments = pipeline.assess(batch)
                 summary.add(assessments)
-                if as_json:
-                    print("\n".join([json.dumps(each.to_dict()) for each in assessments]), flush=True)
+                deliver(assessments)
                 progress.update(task, description=summary.headline())
     return summary
 

@@ -12,6 +12,7 @@ from demur.core.assessment import Assessment
 from demur.core.case import Case, Party
 from demur.core.findings import Code, Effect
 from demur.core.hearing import Outcome, Status, Usage
+from demur.core.incidents import Incident
 
 COLOURS = {Outcome.PERMIT: "green", Outcome.REVIEW: "yellow", Outcome.DENY: "red"}
 _PERMITTED_HOW = {
@@ -35,6 +36,7 @@ class Summary:
     def __init__(self) -> None:
         self.outcomes: Counter[Outcome] = Counter()
         self.unreadable = 0
+        self.incidents: dict[str, Incident] = {}
         self._statuses: Counter[Status] = Counter()
         self._approvals: Counter[str] = Counter()
         self._usage: Usage | None = None
@@ -45,11 +47,13 @@ class Summary:
             decision = assessment.decision
             self.outcomes[decision.outcome] += 1
             self._statuses[decision.status] += 1
+            if incident := assessment.hearing.case.incident:
+                self.incidents.setdefault(incident, Incident(incident)).add(assessment)
             if usage := assessment.hearing.usage:
                 self._usage = usage + self._usage if self._usage else usage
             if decision.approval is not None:
                 self._approvals[decision.approval.id] += 1
-            elif decision.outcome is not Outcome.PERMIT:
+            elif decision.outcome is not Outcome.PERMIT and decision.status is not Status.SHADOWED:
                 self._hold(assessment)
 
     def _hold(self, assessment: Assessment) -> None:
@@ -81,6 +85,16 @@ class Summary:
                 used = ", ".join(name for name, _ in self._approvals.most_common(5))
                 named = f" ({used})" if status is Status.APPROVED else ""
                 console.print(Text(printable(f"  {count:,} {how}{named}"), style="green"))
+        if shadowed := self._statuses[Status.SHADOWED]:
+            share = shadowed / self.outcomes.total()
+            console.print(
+                f"  Shadow mode: {shadowed:,} ({share:.0%}) would have been permitted; see `demur compare`"
+            )
+        if self.incidents:
+            closing = sum(incident.closes for incident in self.incidents.values())
+            console.print(
+                f"  {closing:,} of {len(self.incidents):,} incidents have all their alerts permitted"
+            )
         if self._usage:
             console.print(Text(f"  {describe_usage(self._usage)}", style="dim"))
         groups = sorted(self._groups.values(), key=lambda group: group.rank, reverse=True)[:top]
@@ -90,6 +104,7 @@ class Summary:
         if (
             hidden := self.outcomes.total()
             - self.outcomes[Outcome.PERMIT]
+            - shadowed
             - sum(each.count for each in groups)
         ):
             console.print(f"\n{hidden:,} more held; raise --top, or use --json for every case.")

@@ -8,8 +8,9 @@ The first step that matches decides:
 4. A quorum, where policy allows automation: permit.
 5. Otherwise: review.
 
-A halting finding (an ambiguous record, a policy error) comes before step 2. Equal hearings give
-equal decisions, whatever the order of their judges, evidence and approvals.
+A halting finding (an ambiguous record, a policy error) comes before step 2, and policy or shadow
+mode may still turn a permit into a review. Equal hearings give equal decisions, whatever the order of
+their judges, evidence and approvals.
 """
 
 from collections.abc import Iterator
@@ -26,6 +27,22 @@ _DISPUTES = frozenset({Code.MATERIAL_MODEL_DISAGREEMENT, Code.CLAIM_CHALLENGED})
 
 
 def arbitrate(hearing: Hearing) -> Decision:
+    decision = _take_steps(hearing)
+    if decision.outcome is Outcome.PERMIT and (rules := hearing.ruling.withheld_by):
+        return _held_back(decision, Status.WITHHELD, Finding(Code.PERMIT_WITHHELD, ", ".join(rules)), rules)
+    if decision.outcome is Outcome.PERMIT and hearing.shadow:
+        return _held_back(
+            decision, Status.SHADOWED, Finding(Code.SHADOW_MODE, decision.status), decision.rules
+        )
+    return decision
+
+
+def _held_back(permit: Decision, status: Status, why: Finding, rules: tuple[str, ...]) -> Decision:
+    findings = tuple(sorted({*permit.findings, why}))
+    return Decision(outcome=Outcome.REVIEW, status=status, findings=findings, rules=rules)
+
+
+def _take_steps(hearing: Hearing) -> Decision:
     ruling = hearing.ruling
     approval, mismatches = _match_approvals(hearing)
     findings = {*hearing.case.findings, *hearing.findings, *objections(hearing)}
@@ -73,8 +90,9 @@ def is_settled(hearing: Hearing) -> bool:
     """Whether nothing that a judge might still say could change the outcome."""
     # Another process may yet spend a single-use approval first, and the judges would then be needed.
     unsure = tuple(approval.id for approval in hearing.approvals if approval.single_use)
-    status = arbitrate(replace(hearing, spent=unsure) if unsure else hearing).status
-    return status not in (Status.UNDECIDED, Status.CLEARED) or not hearing.ruling.automated_by
+    status = _take_steps(replace(hearing, spent=unsure) if unsure else hearing).status
+    judges_may_permit = hearing.ruling.automated_by and not hearing.ruling.withheld_by
+    return status not in (Status.UNDECIDED, Status.CLEARED) or not judges_may_permit
 
 
 def is_quorum(panel: tuple[Seat, ...]) -> bool:

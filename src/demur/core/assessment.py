@@ -93,6 +93,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 "time": case.time and case.time.isoformat(),
                 "severity": case.severity.name.lower(),
                 "title": case.title,
+                "incident": case.incident or None,
                 "actors": [_party(party) for party in case.actors],
                 "targets": [_party(party) for party in case.targets],
             },

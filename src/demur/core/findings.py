@@ -48,6 +48,8 @@ class Code(StrEnum):
     APPROVAL_MISMATCH = "APPROVAL_MISMATCH", Effect.NOTE, "An approval exists but does not cover this case"
     APPROVAL_LOOKUP_FAILED = "APPROVAL_LOOKUP_FAILED", Effect.BLOCK, "An approval source could not be asked"
     POLICY_ERROR = "POLICY_ERROR", Effect.HALT, "A policy rule could not be evaluated"
+    PERMIT_WITHHELD = "PERMIT_WITHHELD", Effect.NOTE, "Policy leaves this case to a person"
+    SHADOW_MODE = "SHADOW_MODE", Effect.NOTE, "Outside shadow mode this would have been permitted"
     AUTOMATION_OFF = "AUTOMATION_OFF", Effect.NOTE, "Policy does not let judges permit this case"
     NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No calibrated precedent judge or qualified pair of models vouched"
 

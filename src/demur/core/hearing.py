@@ -20,7 +20,16 @@ class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     permitted_by: tuple[str, ...] = ()
     automated_by: tuple[str, ...] = ()
     """Rules that let a quorum of judges permit."""
+    withheld_by: tuple[str, ...] = ()
+    """Rules that leave the case to a person, whatever would have permitted it."""
     errors: tuple[str, ...] = ()
+
+
+class Circumstances(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the gate knew beyond the case itself, and told policy."""
+
+    minutes_since_hold: dict[str, int] = {}
+    """By least severity, the time to the nearest held alert on the same host or account."""
 
 
 class Usage(Struct, frozen=True):
@@ -44,6 +53,9 @@ class Hearing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     case: Case
     now: datetime
     ruling: Ruling
+    circumstances: Circumstances | None = None
+    shadow: bool = False
+    """Decide as usual, but permit nothing."""
     approvals: tuple[Approval, ...] = ()
     """Authentic approvals that bear on the case. They need not cover it."""
     spent: tuple[str, ...] = ()
@@ -75,6 +87,8 @@ class Status(StrEnum):
     OBJECTED = "objected"
     CLEARED = "cleared"
     UNDECIDED = "undecided"
+    WITHHELD = "withheld"
+    SHADOWED = "shadowed"
 
 
 class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -45,7 +45,12 @@ def assemble(
         precedent, history_formats = make_precedent_judge(settings.history, settings, remarks)
     reader = make_reader(settings, history_formats)
     pipeline = Pipeline(
-        ledger=Ledger(home), policy=policy, approvals=approvals, lookups=lookups, precedent=precedent
+        ledger=Ledger(home),
+        policy=policy,
+        approvals=approvals,
+        lookups=lookups,
+        shadow=settings.shadow,
+        precedent=precedent,
     )
     if settings.generative or settings.decision:
         from demur.gate.seating import SeatedModels, seating_notices

@@ -17,9 +17,10 @@ from demur.core.arbiter import arbitrate
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Origin
 from demur.core.findings import Code, Finding
-from demur.core.hearing import Decision, Hearing
+from demur.core.hearing import Circumstances, Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
 from demur.gate.batching import BATCH_SIZE
+from demur.gate.recent_holds import RecentHolds
 from demur.ledger import Book, Ledger
 from demur.policy import Policy
 
@@ -47,6 +48,7 @@ class Pipeline:
     lookups: Sequence[ApprovalSource] = ()
     precedent: BatchJudge | None = None
     models: "SeatedModels | None" = None
+    shadow: bool = False
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -59,6 +61,8 @@ class Pipeline:
             hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
         if self.models is not None:
             hearings = self.models.hear(hearings)
+        if "minutes_since_hold" in self.policy.circumstances:
+            hearings = self._with_recent_holds(hearings, now)
         with self.ledger.transaction() as book:
             return book.append(self._configuration(), [_decide(hearing, book) for hearing in hearings])
 
@@ -78,6 +82,23 @@ class Pipeline:
         if self.models is not None:
             self.models.close()
         self.ledger.close()
+
+    @cached_property
+    def _recent_holds(self) -> RecentHolds:
+        return RecentHolds(self.ledger)
+
+    def _with_recent_holds(self, hearings: Sequence[Hearing], now: datetime) -> list[Hearing]:
+        """Ask policy again, now that it is known which of this batch's own alerts are held."""
+        self._recent_holds.catch_up(now)
+        for hearing in hearings:
+            self._recent_holds.add(hearing, arbitrate(hearing))
+        revised = []
+        for hearing in hearings:
+            known = Circumstances(minutes_since_hold=self._recent_holds.minutes_since(hearing))
+            revised.append(
+                replace(hearing, circumstances=known, ruling=self.policy.rule_on(hearing.case, known))
+            )
+        return revised
 
     def _configuration(self) -> Configuration:
         judges = [(self.precedent.seat.judge, self.precedent.version)] if self.precedent else []
@@ -109,6 +130,7 @@ class Pipeline:
             case=_with_verified_approvals(case, approvals, now) if approvals else case,
             now=now,
             ruling=self.policy.rule_on(case),
+            shadow=self.shadow,
             approvals=tuple(approvals),
             approval_claims=approval_claims(case),
             findings=tuple(findings),

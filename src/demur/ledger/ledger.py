@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Row, func, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import InputError
+from demur.core.hearing import Outcome
 from demur.ledger import records
 from demur.ledger.book import Book
 from demur.ledger.database import Database
@@ -59,6 +61,19 @@ class Ledger:
         query = records.ASSESSMENTS.order_by(entries.c.sequence).execution_options(yield_per=100)
         with self._database.reading() as connection, connection.execute(query) as rows:
             yield from map(records.read_assessment, rows)
+
+    def held(self, *, after: int, since: datetime) -> Iterator[tuple[int, Assessment]]:
+        """Assessments that did not permit, past a sequence number and a time, with their own numbers."""
+        query = (
+            records.ASSESSMENTS.add_columns(entries.c.sequence)
+            .where(entries.c.sequence > after, entries.c.outcome != Outcome.PERMIT.value)
+            .where(entries.c.time >= since.astimezone(UTC).isoformat(timespec="microseconds"))
+            .order_by(entries.c.sequence)
+            .execution_options(yield_per=100)
+        )
+        with self._database.reading() as connection, connection.execute(query) as rows:
+            for *stored, sequence in rows:
+                yield sequence, records.read_assessment(stored)
 
     def verify(self, checkpoint: Checkpoint | None = None) -> Verification:
         """Find the first sign of tampering. Only a checkpoint shows a cut tail or a rewritten chain."""

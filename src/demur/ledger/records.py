@@ -1,12 +1,13 @@
 """The stored forms of assessments and configurations, and reading them back."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import LedgerError
@@ -48,7 +49,8 @@ def case_key(case_id: str) -> str:
 
 def fingerprint(configuration_digest: str, hearing: Hearing, decision: Decision) -> str:
     """Equal for repeats of one decision. It starts with the case's key, so one index also finds a case."""
-    timeless = msgspec.structs.replace(hearing, now=_NO_TIME, usage=None)
+    # Circumstances drift as the ledger grows. Where that matters, it shows in the ruling.
+    timeless = msgspec.structs.replace(hearing, now=_NO_TIME, usage=None, circumstances=None)
     digest = sha256(_encoded((configuration_digest, timeless, decision))).hexdigest()
     return case_key(hearing.case.id) + digest[:32]
 
@@ -65,7 +67,7 @@ def encode_configuration(configuration: Configuration) -> bytes:
     return _encoded(_StoredConfiguration(FORMAT, configuration))
 
 
-def read_assessment(row: Row[*tuple[Any, ...]]) -> Assessment:
+def read_assessment(row: Iterable[Any]) -> Assessment:
     assessment_id, digest, *stored = row
     name = f"assessment {assessment_id}"
     if not chain.matches(digest, chain.body_digest, *stored):

@@ -10,8 +10,8 @@ import cedarpy
 
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError
-from demur.core.hearing import Ruling
-from demur.policy.facts import ATTRIBUTES, system_values, to_cedar
+from demur.core.hearing import Circumstances, Ruling
+from demur.policy.facts import ATTRIBUTES, CIRCUMSTANCES, system_values, to_cedar
 
 DEFAULT_POLICY = Path(__file__).with_name("default.cedar")
 SCHEMA = Path(__file__).with_name("schema.cedarschema")
@@ -20,7 +20,7 @@ _GATE = {"type": "Gate", "id": "demur"}
 _CASE = {"type": "Case", "id": "case"}
 _REQUESTS = [
     {"principal": _GATE, "action": {"type": "Action", "id": action}, "resource": _CASE, "context": {}}
-    for action in ("proceed", "automate")
+    for action in ("proceed", "automate", "unattended")
 ]
 
 
@@ -47,6 +47,8 @@ class Policy:
         nodes = list(_nodes(tree))
         mentioned = {attribute for node in nodes for attribute in _attributes(node)}
         self._attributes = sorted(mentioned & ATTRIBUTES.keys())
+        self.circumstances = sorted(mentioned & CIRCUMSTANCES.keys())
+        """The names of those that it asks about; the gate need not work out any others."""
         self._tags = sorted({_tag_name(node["hasTag"], name) for node in nodes if "hasTag" in node})
         self._ask = lru_cache(maxsize=8192)(self._ask_cedar)
 
@@ -60,18 +62,23 @@ class Policy:
         except UnicodeError as error:
             raise ConfigurationError(f"{path}: not UTF-8 text") from error
 
-    def rule_on(self, case: Case) -> Ruling:
+    def rule_on(self, case: Case, circumstances: Circumstances | None = None) -> Ruling:
         attributes = tuple([ATTRIBUTES[name](case) for name in self._attributes])
+        if self.circumstances:
+            known = circumstances or Circumstances()
+            attributes += tuple([CIRCUMSTANCES[name](known) for name in self.circumstances])
         return self._ask(attributes, tuple([system_values(case, field) for field in self._tags]))
 
     def _ask_cedar(self, attributes: tuple[Hashable, ...], tags: tuple[Hashable, ...]) -> Ruling:
         entity = {
             "uid": _CASE,
-            "attrs": _present(self._attributes, attributes),
+            "attrs": _present(self._attributes + self.circumstances, attributes),
             "tags": _present(self._tags, tags),
             "parents": [],
         }
-        proceed, automate = answers = cedarpy.is_authorized_batch(_REQUESTS, self._rules, [entity])
+        proceed, automate, unattended = answers = cedarpy.is_authorized_batch(
+            _REQUESTS, self._rules, [entity]
+        )
         # Cedar skips a rule that errors, so a broken forbid would stop forbidding. Report it instead.
         errors = {_one_line(error) for answer in answers for error in answer.diagnostics.errors}
         if not errors and any(answer.decision is cedarpy.Decision.NoDecision for answer in answers):
@@ -80,6 +87,7 @@ class Policy:
             forbidden_by=() if proceed.allowed else self._deciders(proceed),
             permitted_by=self._deciders(proceed) if proceed.allowed else (),
             automated_by=self._deciders(automate) if automate.allowed else (),
+            withheld_by=() if unattended.allowed else self._deciders(unattended),
             errors=tuple(sorted(errors)),
         )
 

@@ -1,0 +1,1 @@
+"""Assessments in other tools' formats."""
