@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import models
 from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
+from benchmarks.labelling import labelling
 
 
 def stream(home):
@@ -22,7 +23,13 @@ def stream(home):
             ledger_file.unlink()
 
 
-PARTS = {"stream": stream, "served": models.served, "calls": models.calls, "local": models.local}
+PARTS = {
+    "stream": stream,
+    "labelling": labelling,
+    "served": models.served,
+    "calls": models.calls,
+    "local": models.local,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

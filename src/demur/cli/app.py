@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import approve, assess, doctor, explain, fit, keys, ledger
+from demur.cli import approve, assess, compare, doctor, explain, fit, keys, label, ledger
 from demur.cli.output import notice
 from demur.core.errors import DemurError
 
@@ -19,7 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(assess.assess)
+app.command()(label.label)
 app.command()(fit.fit)
+app.command()(compare.compare)
 app.command()(explain.explain)
 app.command()(doctor.doctor)
 app.command()(approve.approve)

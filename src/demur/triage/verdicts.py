@@ -1,0 +1,114 @@
+"""The history file, which is also all the state that labelling has.
+
+Each line holds one sampled alert and names the patterns that it stands for. Verdicts attach to
+patterns, not groups, so they carry over to a newer export however that one falls into groups.
+"""
+
+import os
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from demur.core.case import Case
+from demur.core.errors import InputError
+from demur.readers import stored_cases
+from demur.triage.groups import Group
+from demur.triage.survey import Survey
+
+Label = Literal["benign", "malicious"]
+
+# Few attacks are kept, since the miss-rate bound counts each as if it were an independent one.
+SAMPLE_SIZES: dict[Label, int] = {"benign": 50, "malicious": 5}
+_LINE_START = b'{"demur_read":'
+
+
+class Line(Struct, frozen=True, forbid_unknown_fields=True):
+    demur_read: int
+    label: Label
+    decision: int
+    case: Case
+    stands_for: dict[str, int]
+    """Patterns, each with the number of alerts that had it."""
+
+
+class _Versioned(Struct):
+    demur_read: int
+
+
+class _Written(NamedTuple):
+    start: int
+    lines: int
+
+
+class Verdicts:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: list[Line] = []
+        self._written: list[_Written] = []
+        self._size = 0
+        if path.exists():
+            self._load()
+
+    def patterns(self) -> set[str]:
+        return {key for line in self.lines for key in line.stands_for}
+
+    def decisions(self, label: Label) -> int:
+        return len({line.decision for line in self.lines if line.label == label})
+
+    def add(self, group: Group, label: Label, survey: Survey) -> None:
+        sample = group.varied(SAMPLE_SIZES[label])
+        sampled = set(sample)
+        others = [variant for variant in group.variants if variant not in sampled]
+        decision = self.lines[-1].decision + 1 if self.lines else 1
+        lines = []
+        for index, variant in enumerate(sample):
+            share = (variant, *others[index :: len(sample)])
+            counts = {each.key: each.count if each.recurs else 1 for each in share}
+            lines.append(Line(stored_cases.VERSION, label, decision, survey.example(variant), counts))
+        start = self._size
+        self._replace_from(start, msgspec.json.Encoder().encode_lines(lines))
+        self._written.append(_Written(start, len(lines)))
+        self.lines += lines
+
+    def undo(self) -> None:
+        """Take back the last `add`."""
+        start, count = self._written.pop()
+        self._replace_from(start, b"")
+        del self.lines[-count:]
+
+    def _replace_from(self, start: int, content: bytes) -> None:
+        with self.path.open("ab") as file:
+            if file.tell() != self._size:
+                raise InputError(f"{self.path} was changed by something else; run the command again")
+            file.truncate(start)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        self._size = start + len(content)
+
+    def _load(self) -> None:
+        with self.path.open("rb") as file:
+            text = b"\n"
+            for number, text in enumerate(file, 1):
+                try:
+                    self._read(text)
+                except msgspec.DecodeError as error:
+                    if text.endswith(b"\n") or not text.startswith(_LINE_START):
+                        raise InputError(
+                            f"{self.path}, line {number}: not written by demur label, "
+                            "so the file is left alone; choose another --out"
+                        ) from error
+                    os.truncate(self.path, self._size)  # A crash cut this line short.
+                    return
+                self._size += len(text)
+            self._size = file.tell()
+        if not text.endswith(b"\n"):
+            self._replace_from(self._size, b"\n")
+
+    def _read(self, text: bytes) -> None:
+        if text.strip():
+            if msgspec.json.decode(text, type=_Versioned).demur_read != stored_cases.VERSION:
+                raise InputError(f"{self.path} was written by a newer demur")
+            self.lines.append(msgspec.json.decode(text, type=Line))
