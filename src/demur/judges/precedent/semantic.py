@@ -24,7 +24,7 @@ _STRONGEST = 10
 _REFERENCES = 8_000
 _PASSAGES_PER_BLOCK = 500
 # A general phrase never matches as closely as a past passage in the same jargon, so it is given a start.
-_HEAD_START = round(0.15 * _ALIKE)
+_HEAD_START = round(0.25 * _ALIKE)
 
 
 class Meaning(NamedTuple):
