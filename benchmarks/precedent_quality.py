@@ -91,7 +91,9 @@ def measure(path, embedder):
         )
 
     target = TARGETS[path.stem]
-    met = rates["judge"][~malicious].mean() >= target and rates["judge"][malicious].mean() <= MAX_MISS
+    # Rounded, or a rate of exactly the target could fall either side of it in floating point.
+    closed, missed = (round(rates["judge"][among].mean(), 9) for among in (~malicious, malicious))
+    met = closed >= target and missed <= MAX_MISS
     verdict = "met" if met else "NOT MET"
     print(f"\nTarget, {target:.0%} closed within the budget with --new-rules judge: {verdict}")
     return met
