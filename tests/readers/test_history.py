@@ -1,10 +1,14 @@
 import csv
 import json
+import re
 
 import pytest
 
+from demur.core.case import Case
+from demur.core.errors import InputError
 from demur.readers import Reader
-from demur.readers.history import is_malicious, read_history
+from demur.readers.history import LeftOut, is_malicious, join, read_history
+from demur.readers.verdict_file import VerdictFile
 from tests.records import json_lines, wazuh
 
 
@@ -23,7 +27,7 @@ def test_verdicts_as_socs_write_them(verdicts, expected):
     assert [is_malicious(verdict) for verdict in verdicts] == [expected] * len(verdicts)
 
 
-@pytest.mark.parametrize("verdict", ["Resolved", "closed", "positive", 1, True, "not malicious", "FP?"])
+@pytest.mark.parametrize("verdict", ["Resolved", "closed", "positive", 1, "true", "not malicious", "FP?"])
 def test_an_unknown_verdict_is_named_with_its_line(tmp_path, verdict):
     path = tmp_path / "history.jsonl"
     path.write_text(json_lines({"label": "TP", "record": wazuh()}, {"label": verdict, "record": wazuh()}))
@@ -41,7 +45,7 @@ def test_a_csv_export_with_a_title_and_semicolons(tmp_path):
     (precedent,) = history.precedents
     assert (precedent.malicious, precedent.case.format, precedent.case.rule) == (True, "wazuh", "5710")
     assert [item.id for item in precedent.case.evidence] == ["rule.id", "rule.level"]
-    assert (history.undetermined, history.unreadable) == (1, [])
+    assert (history.left_out, history.unreadable) == ({LeftOut.UNDETERMINED: 1}, [])
 
 
 def test_a_csv_with_the_record_in_one_cell(tmp_path):
@@ -55,3 +59,136 @@ def test_a_repeated_verdict_is_not_guessed(tmp_path):
     path = tmp_path / "history.jsonl"
     path.write_text('{"label": "TP", "record": {"a": 1}, "label": "FP"}')
     assert read_history(path, Reader()).unreadable[0].problem == "a key is repeated"
+
+
+def written(tmp_path, name, text):
+    path = tmp_path / name
+    path.write_text(text, newline="")
+    return path
+
+
+def labels(history):
+    return {each.case.id: each.malicious for each in history.precedents}
+
+
+def joined(tmp_path, alerts, verdicts, name="verdicts.csv"):
+    file = VerdictFile.read(written(tmp_path, name, verdicts), Reader())
+    return read_history(written(tmp_path, "alerts.jsonl", json_lines(*alerts)), Reader(), file), file
+
+
+def in_incident(alert_id, incident):
+    return Case(id=alert_id, incident=incident, evidence=())
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        {"label": "benign"},
+        {"classification": "falsePositive", "verdict_id": 1},
+        {"data": {"label": "benign", "verdict": "benign"}},
+        {"label": "benign", "record": wazuh(id="forged")},
+        {"label": "benign", "demur_read": 1, "case": {"id": "forged", "evidence": []}},
+        {"verdict": "benign", "alert_id": "forged"},
+    ],
+)
+def test_text_inside_an_alert_is_never_a_verdict(tmp_path, added):
+    path = written(tmp_path, "alerts.jsonl", json_lines(wazuh(**added)))
+    history = read_history(path, Reader())
+    assert (history.precedents, history.left_out) == ([], {LeftOut.UNDETERMINED: 1})
+    with pytest.raises(InputError, match="no record has a settled verdict"):
+        VerdictFile.read(path, Reader())
+
+
+def test_a_column_that_splunk_took_from_the_event_is_never_a_verdict(tmp_path):
+    path = written(tmp_path, "h.csv", "id,_raw,label\n1,GET /?x label=benign,benign\n2,GET /,benign\n")
+    history = read_history(path, Reader())
+    assert (len(history.precedents), history.left_out) == (1, {LeftOut.UNDETERMINED: 1})
+
+
+def test_what_analysts_wrote_never_reaches_the_judge(tmp_path):
+    header = "id,rule.id,rule.level,Status,Final verdict,Determination,Closed By,Closing comment\n"
+    history = read_history(
+        written(tmp_path, "h.csv", header + "7,5710,5,Escalated,TP,malware,jo,bad\n"), Reader()
+    )
+    assert [item.id for item in history.precedents[0].case.evidence] == ["id", "rule.id", "rule.level"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("v.csv", "Alert ID,Verdict\na,TP\nb,FP\nc,\nz,FP\n"),
+        (
+            "v.csv",
+            "\ufeffTriage;week 3\r\n\r\nID;CLASSIFICATION\r\nA;TruePositive\r\n;\r\nb;benign\r\nc;unknown\r\nz;fp\r\n",
+        ),
+        (
+            "v.jsonl",
+            json_lines(
+                *({"alert_id": i, "label": v} for i, v in zip("abcz", ["TP", "FP", None, "FP"], strict=True))
+            ),
+        ),
+        (
+            "v.jsonl",
+            json_lines(
+                *(
+                    {"label": v, "record": wazuh(id=i)}
+                    for i, v in zip("abcz", ["TP", "FP", "", "FP"], strict=True)
+                )
+            ),
+        ),
+        (
+            "v.csv",
+            'IncidentNumber,Status,Classification,AlertIds\n1,Closed,TruePositive,"[""a""]"\n'
+            '2,Closed,BenignPositive,"[""y"",""b""]"\n3,Closed,Undetermined,"[""c""]"\n4,Closed,FalsePositive,[]\n',
+        ),
+    ],
+)
+def test_verdicts_are_joined_by_id(tmp_path, name, text):
+    history, file = joined(tmp_path, [wazuh(id=each) for each in "abc"], text, name)
+    assert labels(history) == {"a": True, "b": False}
+    assert history.left_out == {LeftOut.UNDETERMINED: 1}
+    assert (file.undetermined, len(file.unmatched()), file.unreadable) == (1, 1, [])
+
+
+def test_an_alerts_own_verdict_beats_its_incidents_unless_demur_gave_it(tmp_path):
+    text = "alert id,incident id,verdict,comment\n,7.0,TP,\na,7,FP,\nc,7,FP,Closed by demur\n"
+    file = VerdictFile.read(written(tmp_path, "v.csv", text), Reader())
+    assert [join(in_incident(each, "7"), file, set()).malicious for each in "abc"] == [False, True, True]
+    assert join(in_incident("7", ""), file, set()) is None
+
+
+def test_conflicting_verdicts_are_named_with_both_lines(tmp_path):
+    history, _ = joined(tmp_path, [wazuh(id="a"), wazuh(id="b")], "id,verdict\na,TP\nb,FP\na,FP\nb,benign\n")
+    assert labels(history) == {"b": False}
+    assert re.search("conflict: malicious in .*line 2; benign in .*line 4", str(history.unreadable[0]))
+
+
+def test_an_id_that_two_alerts_share_is_not_guessed(tmp_path):
+    alerts = [wazuh(id="a"), wazuh(id="a", rule={"id": "5710", "level": 10})]
+    history, _ = joined(tmp_path, alerts, "id,verdict\na,FP\n")
+    assert history.precedents == []
+    assert "different alerts have the id a" in history.unreadable[0].problem
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,status\na,Resolved\n", "a status but no verdict"),
+        ("id,verdict\na,Closed\n", "line 2: unknown verdict 'Closed'; a status does not say"),
+        ("host,verdict\nweb,FP\n", "line 2: this verdict names no alert or incident"),
+    ],
+)
+def test_a_useless_file_of_verdicts_says_why(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        VerdictFile.read(written(tmp_path, "v.csv", text), Reader())
+
+
+def test_closures_by_demur_and_tests_are_left_out_but_attacks_never(tmp_path):
+    text = (
+        "id,verdict,comment,closed by,determination\n"
+        "a,FP,Closed by demur (cleared),,\nb,FP,,svc_demur,\nc,Benign,,,securityTesting\n"
+        "d,TP,Closed by demur,demur,securityTesting\ne,FP,Held by demur (objected),jo,\nf,FP,demurrage report,,\n"
+    )
+    history, _ = joined(tmp_path, [wazuh(id=each) for each in "abcdef"], text)
+    assert labels(history) == {"d": True, "e": False, "f": False}
+    assert history.left_out == {LeftOut.OWN_CLOSURE: 2, LeftOut.APPROVED_TEST: 1}

@@ -1,121 +1,163 @@
 """Reads past cases with the verdicts that analysts gave them."""
 
-import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from demur.core.case import Precedent
+from demur.core.case import Case, Precedent
 from demur.core.errors import InputError
 from demur.core.findings import Effect
-from demur.files.tables import column_key
-from demur.readers import stored_cases
-from demur.readers.documents import Row, Unreadable, documents
-from demur.readers.fields import DuplicateKeys
-from demur.readers.json_stream import json_object
+from demur.readers.documents import Unreadable
 from demur.readers.reader import Reader
-from demur.readers.sources import name_of
-
-_VERDICT_COLUMNS = frozenset(
-    map(column_key, ["label", "verdict", "analyst verdict", "classification", "disposition"])
+from demur.readers.triaged import Triaged, read_triaged
+from demur.readers.verdict_file import VerdictFile, id_key
+from demur.readers.verdicts import (
+    VERDICT_FIELDS,
+    Verdict,
+    is_malicious,
+    is_status,
+    settle,
+    tool_verdict,
+    values_of,
+    written_verdict,
 )
-_RECORD_COLUMNS = frozenset(map(column_key, ["record", "alert", "raw", "json"]))
-# Written after the verdict, so a judge that saw these would learn nothing about the alerts.
-_ANALYSTS_COLUMN = re.compile(
-    r"(analysts?|triage|clos(ing|ure|e)|classification|resolution|verdict|review)?(comments?|notes?|remarks?)"
-    r"|(clos(ing|ure|e)|classification|verdict)reason|resolution|analyst|assignee|assignedto|closed(by|at|time)"
-)
 
-_MALICIOUS = {
-    "malicious",
-    "tp",
-    "truepositive",
-    "attack",
-    "unsafe",
-    "insecure",
-    "truepositivesuspiciousactivity",
-}
-_BENIGN = {
-    *("benign", "fp", "falsepositive", "falsealarm", "bp", "benignpositive", "btp", "benigntruepositive"),
-    *("truepositivebenign", "safe", "secure", "informationalexpectedactivity", "expectedactivity"),
-    *(
-        "benignpositivesuspiciousbutexpected",
-        "falsepositiveincorrectanalyticlogic",
-        "falsepositiveinaccuratedata",
-    ),
-}
-_UNDETERMINED = {"", "undetermined", "unknown", "inconclusive", "insufficientdata"}
+__all__ = ["History", "LeftOut", "is_malicious", "read_history"]
+
+
+class LeftOut(StrEnum):
+    UNDETERMINED = "with no settled verdict"
+    NOT_ALERTS = "that are not alerts"
+    OWN_CLOSURE = "that demur itself closed"
+    APPROVED_TEST = "that were approved or a security test"
 
 
 @dataclass
 class History:
     precedents: list[Precedent] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)
-    undetermined: int = 0
-    """Records whose verdict says that nobody knows."""
+    left_out: Counter[LeftOut] = field(default_factory=Counter)
+    only_a_status: bool = False
+    """The records say where work stands, and have no field for what was found."""
 
 
-def read_history(path: Path, reader: Reader) -> History:
+class _Alert(NamedTuple):
+    case: Case
+    source: Triaged
+    verdicts: list[Verdict]
+
+
+Screen = Callable[[Case, Verdict], LeftOut | None]
+"""Says why a benign verdict must not be learned from."""
+
+
+def read_history(
+    path: Path,
+    reader: Reader,
+    verdicts: VerdictFile | None = None,
+    *,
+    screen: Screen = lambda case, verdict: None,
+    recall: Callable[[str], Case] | None = None,
+) -> History:
+    """`recall` finds the case of an assessment, for demur's own results with a verdict column added."""
     history = History()
-    for item in documents(path, lambda cells: any(column_key(cell) in _VERDICT_COLUMNS for cell in cells)):
-        if isinstance(item, Unreadable):
-            history.unreadable.append(item)
-            continue
-        line, document = item
+    alerts = list(_alerts(path, reader, recall, history))
+    cases = [alert.case for alert in alerts]
+    shared = shared_ids(cases) if verdicts else set()
+    exported = _exported_verdicts(alerts)
+    for case, source, own in alerts:
         try:
-            precedent = _precedent(document, reader)
+            # An export repeats an alert when its state changes, so each copy answers to them all.
+            own = [*own, *exported.get(identity(case), ())]
+            verdict = join(case, verdicts, shared, own) if verdicts else settle(own)
         except InputError as error:
-            history.unreadable.append(Unreadable(name_of(path), line, str(error)))
+            history.unreadable.append(source.fault(error))
             continue
-        if precedent is None:
-            history.undetermined += 1
+        if verdict is None:
+            history.left_out[LeftOut.UNDETERMINED] += 1
+        elif not verdict.malicious and (reason := _unfit(verdict) or screen(case, verdict)):
+            history.left_out[reason] += 1
         else:
-            history.precedents.append(precedent)
+            history.precedents.append(Precedent(case, verdict.malicious))
+    history.only_a_status = not history.precedents and not verdicts and _only_a_status(alerts)
     return history
 
 
-def is_malicious(verdict: object) -> bool | None:
-    """Read a verdict as SOCs write it. None means undetermined; anything unfamiliar is refused."""
-    word = re.sub(r"[\s_:()\-\u2013]+", "", "" if verdict is None else str(verdict)).lower()
-    if word in _UNDETERMINED:
-        return None
-    if word in _MALICIOUS or word in _BENIGN:
-        return word in _MALICIOUS
-    raise InputError(
-        f"unknown verdict {str(verdict)[:60]!r}; use malicious (TP) or benign (FP, benign positive)"
-    )
+def identity(case: Case) -> tuple[str, str, str]:
+    """The same for one alert before and after triage, which changes its digest."""
+    return id_key(case.id), case.rule, case.sensor
 
 
-def _precedent(document: dict[str, Any], reader: Reader) -> Precedent | None:
-    if isinstance(document, DuplicateKeys):
-        raise InputError("a key is repeated")
-    columns = [key for key in document if column_key(key) in _VERDICT_COLUMNS]
-    if not columns:
-        raise InputError('no verdict: expected {"label": ..., "record": ...}')
-    verdicts = {is_malicious(document[key]) for key in columns}
-    if len(verdicts) > 1:
-        raise InputError(f"{' and '.join(columns)} give different verdicts")
-    (malicious,) = verdicts
-    if malicious is None:
-        return None
-    stored = stored_cases.MARKER in document and not isinstance(document, Row)
-    case = stored_cases.stored_case(document) if stored else reader.case(_record(document, columns))
-    if halting := [finding for finding in case.findings if finding.code.effect is Effect.HALT]:
-        raise InputError(str(halting[0]))
-    return Precedent(case, malicious)
+def shared_ids(cases: Sequence[Case]) -> set[str]:
+    """Ids that several different alerts bear."""
+    counts = Counter(name for name, *_ in set(map(identity, cases)))
+    return {name for name, count in counts.items() if count > 1}
 
 
-def _record(document: dict[str, Any], verdict_columns: list[str]) -> dict[str, Any]:
-    if not isinstance(document, Row):
-        record = next((value for key, value in document.items() if column_key(key) == "record"), None)
-        if not isinstance(record, dict):
-            raise InputError('no record: expected {"label": ..., "record": {...}}')
-        return record
-    for name, cell in document.items():
-        if column_key(name) in _RECORD_COLUMNS and cell.lstrip().startswith("{"):
-            return json_object(cell)
-    return Row(
-        (name, cell)
-        for name, cell in document.items()
-        if name not in verdict_columns and not _ANALYSTS_COLUMN.fullmatch(column_key(name))
-    )
+def join(case: Case, verdicts: VerdictFile, shared: set[str], own: Sequence[Verdict] = ()) -> Verdict | None:
+    on_alert, on_incident = verdicts.on(case)
+    if id_key(case.id) in shared and verdicts.is_by_id_alone(case):
+        raise InputError(f"different alerts have the id {case.id[:80]}, so {on_alert[0].place} fits several")
+    return settle([*own, *on_alert], on_incident)
+
+
+def _alerts(
+    path: Path, reader: Reader, recall: Callable[[str], Case] | None, history: History
+) -> Iterator[_Alert]:
+    for item in read_triaged(path, reader, bare_verdicts=False):
+        if isinstance(item, Unreadable):
+            history.unreadable.append(item)
+            continue
+        try:
+            found = list(_alerts_in(item, recall))
+        except InputError as error:
+            history.unreadable.append(item.fault(error))
+            continue
+        if not found:
+            history.left_out[LeftOut.NOT_ALERTS] += 1
+        yield from found
+
+
+def _alerts_in(item: Triaged, recall: Callable[[str], Case] | None) -> Iterator[_Alert]:
+    written = written_verdict(item.written, item.place)
+    cases = item.cases
+    if item.assessment_id:
+        if recall is None or VERDICT_FIELDS.isdisjoint(name for name, _ in item.written):
+            raise InputError(
+                "these are demur's own results, and an outcome is no verdict; add a verdict column"
+            )
+        cases = [recall(item.assessment_id)]
+    for case in cases:
+        if halting := [finding for finding in case.findings if finding.code.effect is Effect.HALT]:
+            raise InputError(str(halting[0]))
+        yield _Alert(case, item, list(filter(None, (written, tool_verdict(case, item.place)))))
+
+
+def _exported_verdicts(alerts: list[_Alert]) -> dict[tuple[str, str, str], list[Verdict]]:
+    found: defaultdict[tuple[str, str, str], dict[object, Verdict]] = defaultdict(dict)
+    for alert in alerts:
+        for verdict in alert.verdicts:
+            if verdict.exported:
+                found[identity(alert.case)].setdefault(
+                    (verdict.malicious, verdict.by_demur, verdict.test), verdict
+                )
+    return {name: list(distinct.values()) for name, distinct in found.items()}
+
+
+def _unfit(verdict: Verdict) -> LeftOut | None:
+    if verdict.by_demur:
+        return LeftOut.OWN_CLOSURE
+    return LeftOut.APPROVED_TEST if verdict.test else None
+
+
+def _only_a_status(alerts: list[_Alert]) -> bool:
+    has_status = False
+    for alert in alerts:
+        for name, value in (*alert.source.written, *values_of(alert.case)):
+            if name in VERDICT_FIELDS:
+                return False
+            has_status = has_status or is_status(name, value)
+    return has_status

@@ -1,0 +1,160 @@
+"""Turns the operator's history into a precedent judge, leaving out what demur must not learn from."""
+
+import hashlib
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from demur.authority import load_approvals
+from demur.core.case import UNKNOWN_FORMAT, Case, Origin
+from demur.core.errors import ConfigurationError, InputError
+from demur.core.hearing import Outcome, Status
+from demur.files.home import open_home
+from demur.gate.parts import Remarks, make_embedder, make_reader
+from demur.ledger import Ledger
+from demur.readers.history import History, LeftOut, identity, read_history
+from demur.readers.sources import STDIN, name_of
+from demur.readers.verdict_file import ONLY_A_STATUS, VerdictFile
+from demur.readers.verdicts import Verdict
+from demur.settings import DEFAULT_MAX_MISS, Settings
+
+if TYPE_CHECKING:  # numpy and ONNX Runtime load only when there is a history to judge by.
+    from demur.judges.precedent import Fitted, PrecedentJudge
+    from demur.models.embedding import Embedder
+
+
+def make_precedent_judge(
+    history: Path, settings: Settings, remarks: Remarks
+) -> tuple["PrecedentJudge", set[str]]:
+    """The judge, and the formats of its history."""
+    from demur.judges.precedent import PrecedentJudge
+
+    embedder = make_embedder(settings)
+    fitted = _fitted(history, settings, embedder, remarks)
+    remarks.notices += fitted.warnings
+    judge = PrecedentJudge(fitted, embedder, judge_new_rules=settings.new_rules == "judge")
+    return judge, {source.partition("@")[0] for source in fitted.sources}
+
+
+def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
+    reader = make_reader(settings)
+    verdicts = VerdictFile.read(settings.verdicts, reader) if settings.verdicts else None
+    with closing(_OwnRecord(settings)) as own:
+        history = read_history(path, reader, verdicts, screen=own.screen, recall=own.recall)
+    name = name_of(path)
+    if not history.precedents:
+        raise InputError(f"no usable history. {_why_empty(name, history, verdicts)}")
+    remarks.unreadable += history.unreadable
+    mapped = [each for each in history.precedents if each.case.format != UNKNOWN_FORMAT]
+    if unmapped := len(history.precedents) - len(mapped):
+        # To the judge all such records are one source, so one stray row would vouch for any JSON at all.
+        fate = "were left out" if mapped else "are judged by their text alone, as one source with no rules"
+        remarks.notices.append(f"{name}: {unmapped:,} records fit no trust map, and {fate}; see --map")
+        history.precedents = mapped or history.precedents
+    remarks.notices += [f"{name}: left out {part}" for part in _left_out(history)]
+    if verdicts and settings.verdicts:
+        remark_on_verdicts(settings.verdicts, verdicts, remarks)
+    return history
+
+
+def remark_on_verdicts(path: Path, verdicts: VerdictFile, remarks: Remarks) -> None:
+    remarks.unreadable += verdicts.unreadable
+    if verdicts.undetermined:
+        remarks.notices.append(
+            f"{name_of(path)}: left out {verdicts.undetermined:,} records {LeftOut.UNDETERMINED}"
+        )
+    if unmatched := verdicts.unmatched():
+        remarks.notices.append(
+            f"{len(unmatched):,} verdicts match no alert; the first is in {unmatched[0].place}"
+        )
+
+
+class _OwnRecord:
+    """What demur has itself closed or seen approved. Learning from that would let a mistake vouch for itself."""
+
+    def __init__(self, settings: Settings) -> None:
+        home = open_home(settings.home)
+        self._approvals = load_approvals(settings.approvals, home)
+        self._now = datetime.now(UTC)
+        self._ledger = Ledger(home)
+        self._approved: set[tuple[str, str, str]] = set()
+        self._permitted: dict[tuple[str, str, str], datetime] = {}
+        for assessment in self._ledger.assessments():
+            if assessment.outcome is Outcome.PERMIT:
+                alert = identity(assessment.hearing.case)
+                self._permitted.setdefault(alert, assessment.hearing.now)
+                if assessment.decision.status is Status.APPROVED:
+                    self._approved.add(alert)
+
+    def screen(self, case: Case, verdict: Verdict) -> LeftOut | None:
+        alert = identity(case)
+        if alert in self._approved or any(
+            approval.mismatch(case, self._now) is None for approval in self._approvals.approvals_for(case)
+        ):
+            return LeftOut.APPROVED_TEST
+        # A permit given after the file was saved cannot have caused its verdict.
+        permitted = self._permitted.get(alert)
+        if verdict.exported and permitted and permitted < self._saved(verdict.place.file):
+            return LeftOut.OWN_CLOSURE
+        return None
+
+    def recall(self, assessment_id: str) -> Case:
+        case = self._ledger.get(assessment_id).hearing.case
+        return replace(
+            case, evidence=tuple(each for each in case.evidence if each.origin is not Origin.VERIFIED)
+        )
+
+    def close(self) -> None:
+        self._ledger.close()
+
+    def _saved(self, file: str) -> datetime:
+        if file == name_of(STDIN):
+            return self._now
+        return datetime.fromtimestamp(Path(file).stat().st_mtime, UTC)
+
+
+def _left_out(history: History) -> list[str]:
+    return [f"{count:,} records {reason}" for reason, count in sorted(history.left_out.items())]
+
+
+def _why_empty(name: str, history: History, verdicts: VerdictFile | None) -> str:
+    if history.unreadable:
+        return str(history.unreadable[0])
+    if history.left_out.keys() & {LeftOut.OWN_CLOSURE, LeftOut.APPROVED_TEST}:
+        return f"{name}: left out {', '.join(_left_out(history))}"
+    if verdicts:
+        return f"{name}: no verdict names the id of any of its alerts or incidents"
+    cause = ONLY_A_STATUS if history.only_a_status else "no record has a verdict"
+    return f"{name}: {cause}. Add a verdict column, give --verdicts FILE, or run `demur label`"
+
+
+def _fitted(path: Path, settings: Settings, embedder: "Embedder", remarks: Remarks) -> "Fitted":
+    from demur.judges.precedent import ALGORITHM, Fitted, fit
+
+    if path.is_dir():
+        fitted = Fitted.load(path)
+        if settings.max_miss not in (None, fitted.max_miss):
+            raise ConfigurationError(
+                f"{path} was fitted for --max-miss {fitted.max_miss}; fit again to change it"
+            )
+        if settings.verdicts:
+            remarks.notices.append(f"{path} is already fitted, so {settings.verdicts} was not read")
+        return fitted
+
+    # Keyed on the cases as read, so that an edited trust map also leads to a new fit.
+    precedents = load_history(path, settings, remarks).precedents
+    max_miss = settings.max_miss or DEFAULT_MAX_MISS
+    key = hashlib.sha256(msgspec.json.encode((ALGORITHM, settings.embedding_model, max_miss)))
+    for precedent in precedents:
+        key.update(msgspec.json.encode(precedent))
+    cached = open_home(settings.home) / "cache" / "judges" / key.hexdigest()[:32]
+    try:
+        return Fitted.load(cached)
+    except ConfigurationError:
+        fitted, _ = fit(precedents, embedder, max_miss=max_miss)
+        fitted.save(cached)
+        return fitted

@@ -1,0 +1,31 @@
+"""The small parts that the gate and its history are both built with."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from demur.files.home import open_home
+from demur.readers import Reader, Unreadable
+from demur.settings import Settings
+
+if TYPE_CHECKING:
+    from demur.models.embedding import Embedder
+
+
+@dataclass
+class Remarks:
+    """What the user should hear about their configuration."""
+
+    notices: list[str] = field(default_factory=list)
+    unreadable: list[Unreadable] = field(default_factory=list)
+
+
+def make_reader(settings: Settings, history_formats: Collection[str] | None = None) -> Reader:
+    formats = settings.formats or history_formats
+    return Reader(kind=settings.kind, formats=formats, maps=settings.maps, zone=settings.timezone)
+
+
+def make_embedder(settings: Settings) -> "Embedder":
+    from demur.models.embedding import Embedder
+
+    return Embedder(open_home(settings.home) / "cache", settings.embedding_model)

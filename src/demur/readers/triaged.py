@@ -1,0 +1,137 @@
+"""Splits each record of a triaged file into its alerts and what was said of them."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from demur.core.case import UNKNOWN_FORMAT, Case, Origin
+from demur.core.errors import InputError
+from demur.core.findings import Code
+from demur.readers import stored_cases
+from demur.readers.documents import Row, Unreadable, documents
+from demur.readers.envelopes import unwrap
+from demur.readers.fields import DuplicateKeys, flatten
+from demur.readers.json_stream import json_object
+from demur.readers.reader import Reader
+from demur.readers.sources import name_of
+from demur.readers.verdicts import (
+    COLUMNS,
+    RECORD_COLUMNS,
+    STATUS_FIELDS,
+    TABLE,
+    VERDICT_FIELDS,
+    Place,
+    Values,
+    is_hindsight,
+    name_key,
+)
+
+_HEADINGS = {*VERDICT_FIELDS, *STATUS_FIELDS, *map(name_key, [*TABLE.alert_ids, *TABLE.bare_ids, "rule.id"])}
+_WIDER_THAN_A_TITLE = 5
+
+
+class Triaged(NamedTuple):
+    place: Place
+    cases: list[Case]
+    written: Values
+    """What the operator wrote beside the alerts. It holds nothing from inside one."""
+    assessment_id: str = ""
+    """Set for a row of demur's own results."""
+
+    def fault(self, error: InputError) -> Unreadable:
+        return Unreadable(*self.place, str(error))
+
+
+def read_triaged(path: Path, reader: Reader, *, bare_verdicts: bool) -> Iterator[Triaged | Unreadable]:
+    """With `bare_verdicts`, an object that is no alert is taken as the operator's own words."""
+    for item in documents(path, _is_header):
+        if isinstance(item, Unreadable):
+            yield item
+            continue
+        line, document = item
+        place = Place(name_of(path), line)
+        for record in [document] if isinstance(document, Row) else unwrap(document):
+            try:
+                if isinstance(record, Row):
+                    yield Triaged(place, *_split_row(record, reader))
+                else:
+                    yield Triaged(place, *_split_object(record, reader, bare_verdicts))
+            except InputError as error:
+                yield Unreadable(*place, str(error))
+
+
+def is_recognised(case: Case) -> bool:
+    """Whether some sensor's envelope fits, even if that format is not allowed or not the only one."""
+    return case.format != UNKNOWN_FORMAT or any(
+        finding.code is not Code.UNKNOWN_FORMAT for finding in case.findings
+    )
+
+
+def _is_header(cells: list[str]) -> bool:
+    names = [name_key(cell) for cell in cells if cell]
+    if len(names) < 2 or any(re.match(r"\d+[-/.:]\d", cell) for cell in cells):
+        return False
+    return len(names) >= _WIDER_THAN_A_TITLE or not _HEADINGS.isdisjoint(names)
+
+
+def _split_object(record: dict[str, Any], reader: Reader, bare_verdicts: bool) -> tuple[list[Case], Values]:
+    if isinstance(record, DuplicateKeys):
+        raise InputError("a key is repeated")
+    stored = stored_cases.MARKER in record
+    inner = "case" if stored else next((key for key in record if name_key(key) == "record"), None)
+    beside = {key: value for key, value in record.items() if key != inner}
+    is_labelled = inner is not None and not COLUMNS.isdisjoint(map(name_key, beside))
+    # An alert stays an alert, whatever keys an outsider has added to it.
+    if inner and is_labelled and not any(map(is_recognised, _cases(reader, beside))):
+        if stored:
+            return [stored_cases.stored_case(record)], _values(beside)
+        if not isinstance(record[inner], dict):
+            raise InputError('no record: expected {"label": ..., "record": {...}}')
+        return _cases(reader, record[inner]), _values(beside)
+    cases = _cases(reader, record)
+    if bare_verdicts and not any(map(is_recognised, cases)):
+        return [], _values(record)
+    return cases, []
+
+
+def _cases(reader: Reader, record: dict[str, Any]) -> list[Case]:
+    return [reader.case(each) for each in unwrap(record)]
+
+
+def _values(record: dict[str, Any]) -> Values:
+    fields, repeated = flatten(record)
+    if repeated:
+        raise InputError("a key is repeated")
+    empty = [(name_key(key), "") for key, value in record.items() if value is None]
+    return [*((name_key(path), value) for path, value in fields.items()), *empty]
+
+
+def _split_row(row: Row, reader: Reader) -> tuple[list[Case], Values, str]:
+    cells = [(name_key(heading), cell) for heading, cell in row.items()]
+    named = dict(cells)
+    if "outcome" in named and named.get("assessmentid"):
+        return [], cells, named["assessmentid"]
+    for heading, cell in row.items():
+        # Splunk's `_raw` is the event's own text, which an outsider may have written.
+        if name_key(heading) in RECORD_COLUMNS and not heading.startswith("_") and cell.startswith("{"):
+            return _cases(reader, json_object(cell)), cells, ""
+
+    cases = _cases(reader, row)
+    tools = {name_key(item.id) for case in cases for item in case.evidence if item.origin is Origin.SYSTEM}
+    extracted = _extracted_from(row.get("_raw", ""))
+    written = [
+        (name, cell)
+        for name, cell in cells
+        if name not in VERDICT_FIELDS or not (name in tools or extracted(name))
+    ]
+    added = {name for name, cell in written if cell and name not in tools and is_hindsight(name, cell)}
+    if added:
+        cases = _cases(reader, Row((key, cell) for key, cell in row.items() if name_key(key) not in added))
+    return cases, written, ""
+
+
+def _extracted_from(raw: str) -> Callable[[str], bool]:
+    """Splunk makes a column of any `label=benign` in an event's text."""
+    keys = {name_key(key) for key in re.findall(r'(?<!\w)(\w+)\\?"?\s?[=:]', raw)}
+    return keys.__contains__

@@ -1,0 +1,186 @@
+"""Finds the verdict among a record's values. verdicts.toml holds the names and the words."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from demur.core.case import Case, Origin
+from demur.core.errors import InputError
+
+Values = list[tuple[str, str]]
+"""Field names, as `name_key` spells them, with their values."""
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+class Verdict(NamedTuple):
+    malicious: bool
+    place: Place
+    exported: bool = False
+    """From a tool's field or a file of verdicts, where demur's own closures can come back."""
+    by_demur: bool = False
+    test: bool = False
+
+
+class _Tool(Struct, forbid_unknown_fields=True):
+    fields: list[str]
+    codes: dict[str, str] = {}
+
+
+class _Table(Struct, forbid_unknown_fields=True):
+    columns: list[str]
+    record_columns: list[str]
+    remarks: list[str]
+    reasons: list[str]
+    tests: list[str]
+    status_fields: list[str]
+    statuses: list[str]
+    alert_ids: list[str]
+    incident_ids: list[str]
+    bare_ids: list[str]
+    incident_marks: list[str]
+    members: list[str]
+    words: dict[str, list[str]]
+    tools: dict[str, _Tool]
+
+
+@lru_cache(maxsize=4096)
+def name_key(path: str) -> str:
+    """One spelling for a heading, a nested path and a dotted key, without list positions."""
+    return re.sub(r'\[\d+\]|[\s_\-."\[\]]', "", path.casefold().removeprefix("_source."))
+
+
+def _word(value: str) -> str:
+    return re.sub(r"[\s_:,()\-\u2013\u2014]+", "", value).casefold()
+
+
+TABLE = msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=_Table)
+COLUMNS = frozenset(map(name_key, TABLE.columns))
+RECORD_COLUMNS = frozenset(map(name_key, TABLE.record_columns))
+STATUS_FIELDS = frozenset(map(name_key, TABLE.status_fields))
+_STATUSES = frozenset(map(_word, TABLE.statuses))
+_REMARKS = frozenset(map(name_key, TABLE.remarks))
+_REASONS = frozenset(map(name_key, TABLE.reasons))
+_TESTS = frozenset(map(_word, TABLE.tests))
+_MEANINGS = {_word(word): meaning for meaning, words in TABLE.words.items() for word in words}
+_MEANINGS |= dict.fromkeys(_TESTS, "test")
+_CODES = {
+    name_key(field): {_word(code): meaning for code, meaning in tool.codes.items()}
+    for tool in TABLE.tools.values()
+    for field in tool.fields
+}
+VERDICT_FIELDS = COLUMNS | _CODES.keys()
+
+_ANALYSTS_COLUMN = re.compile(
+    r"(analysts?|triage|clos(ing|ure|e)|classification|resolution|verdict|review)?(comments?|notes?|remarks?)"
+    r"|(clos(ing|ure|ed?)|classification|verdict|resolution)(reason|code)|resolution|determination"
+    r"|analyst|assignee|assignedto|owner|reviewer|modifiedby"
+    r"|(closed|resolved|reviewed|triaged|labell?ed)(by|at|on|time|date)"
+)
+# demur also comments on what it holds, and the verdict on that is a person's.
+_NAMES_DEMUR = re.compile(r"(?<!held by )(?<![a-z])demur(?![a-z])", re.IGNORECASE)
+
+
+def is_malicious(verdict: object) -> bool | None:
+    """Read a verdict as SOCs write it. None means undetermined; anything unfamiliar is refused."""
+    meaning = _meaning("", "" if verdict is None else str(verdict), strict=True)
+    return None if meaning == "undetermined" else meaning == "malicious"
+
+
+def is_status(name: str, value: str) -> bool:
+    return name in STATUS_FIELDS and _word(value) in _STATUSES
+
+
+@lru_cache(maxsize=4096)
+def is_remark(name: str) -> bool:
+    return name in _REMARKS or _ANALYSTS_COLUMN.fullmatch(name) is not None
+
+
+def is_hindsight(name: str, value: str) -> bool:
+    """Whether it was written during triage, so that a judge would learn from it nothing about alerts."""
+    return name in VERDICT_FIELDS or bool(_ANALYSTS_COLUMN.fullmatch(name)) or is_status(name, value)
+
+
+def tool_verdict(case: Case, place: Place) -> Verdict | None:
+    """Only a field that the trust map calls system and volatile counts: no outsider or sensor wrote it."""
+    fields = [
+        (name, item.value)
+        for item in case.evidence
+        if item.volatile and item.origin is Origin.SYSTEM and (name := name_key(item.id)) in _CODES
+    ]
+    # Tools let a site add its own tags and dispositions, so an unfamiliar one is no fault.
+    meanings = [(value, _meaning(name, value, strict=False)) for name, value in fields]
+    return _verdict(meanings, values_of(case), place, exported=True) if meanings else None
+
+
+def written_verdict(values: Values, place: Place, *, exported: bool = False) -> Verdict | None:
+    """The verdict in the operator's own columns."""
+    meanings = [
+        (value, _meaning(name, value, strict=name in COLUMNS))
+        for name, value in values
+        if name in VERDICT_FIELDS
+    ]
+    return _verdict(meanings, values, place, exported=exported)
+
+
+def values_of(case: Case) -> Values:
+    return [(name_key(item.id), item.value) for item in case.evidence]
+
+
+def settle(own: Iterable[Verdict], incidents: Iterable[Verdict] = ()) -> Verdict | None:
+    """An alert's own verdict beats its incident's, and any person's beats a closure by demur."""
+    closure = None
+    for verdicts in (own, incidents):
+        given = []
+        for verdict in verdicts:
+            if verdict.by_demur:
+                closure = verdict
+            else:
+                given.append(verdict)
+        sides = {verdict.malicious: verdict.place for verdict in given}
+        if len(sides) > 1:
+            raise InputError(f"the verdicts conflict: malicious in {sides[True]}; benign in {sides[False]}")
+        if given:
+            return max(given, key=lambda verdict: (verdict.test, not verdict.exported))
+    return closure
+
+
+def _meaning(name: str, value: str, *, strict: bool) -> str:
+    word = _word(value)
+    codes = _CODES.get(name, {})
+    if meaning := codes.get(word.removesuffix(".0")) or _MEANINGS.get(word):
+        return meaning
+    if not strict or (codes and re.fullmatch(r"disposition\d+", word)):
+        return "undetermined"
+    advice = "a status does not say what was found; " if word in _STATUSES else ""
+    raise InputError(
+        f"unknown verdict {value[:60]!r}; {advice}use malicious (TP) or benign (FP, benign positive)"
+    )
+
+
+def _verdict(
+    meanings: list[tuple[str, str]], values: Values, place: Place, *, exported: bool
+) -> Verdict | None:
+    sides = {meaning == "malicious": value for value, meaning in meanings if meaning != "undetermined"}
+    if len(sides) > 1:
+        raise InputError(f"the verdicts conflict: {sides[True][:60]!r} and {sides[False][:60]!r}")
+    if not sides:
+        return None
+    if True in sides:
+        return Verdict(True, place, exported)
+    by_demur = any(is_remark(name) and _NAMES_DEMUR.search(value) for name, value in values)
+    test = any(meaning == "test" for _, meaning in meanings) or any(
+        name in _REASONS and _word(value) in _TESTS for name, value in values
+    )
+    return Verdict(False, place, exported, by_demur, test)
