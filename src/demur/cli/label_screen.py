@@ -1,6 +1,7 @@
 """What `demur label` shows, and the keys it takes."""
 
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from rich.text import Text
 
 from demur.cli.output import printable
 from demur.cli.summary import clip
+from demur.core.errors import InputError
 from demur.judges.precedent.calibration import attacks_needed
 from demur.triage.draft import Draft
 from demur.triage.profile import gist, profile
@@ -50,13 +52,12 @@ def _keys() -> Iterator[str]:
     if sys.stdin.isatty():
         while True:
             yield typer.getchar().lower()
-    for line in sys.stdin:
-        for word in line.lower().split():
-            # Read as keys, the letters of "malicious" would skip and undo.
-            if word in ("benign", "malicious", "skip", "split", "undo", "quit"):
-                yield "p" if word == "split" else word[0]
-            else:
-                yield from word if set(word) <= set("bmspuq") else [word]
+    while key := sys.stdin.buffer.read(1).lower():
+        if key in b"bmspuq":
+            yield key.decode()
+        elif not key.isspace():
+            # Carrying on would give every later answer to the wrong group.
+            raise InputError(f"standard input holds {key.decode('latin-1')!r}; the keys are {_KEYS}")
 
 
 def _answer(session: Session, key: str) -> str:
@@ -83,8 +84,9 @@ def _show(console: Console, session: Session) -> None:
     room = max(console.width, 80) - 10
 
     def row(name: str, text: str, lines: int = 1) -> None:
-        if text:
-            console.print(Text.assemble((f"  {name:<8}", "dim"), clip(text, room * lines)), soft_wrap=True)
+        for part in textwrap.wrap(clip(text, room * lines), room, break_on_hyphens=False):
+            console.print(Text.assemble((f"  {name:<8}", "dim"), part), soft_wrap=True)
+            name = ""
 
     console.print()
     heading = f"{_many(group.count, 'alert')}  {seen.samples[0].title}"
@@ -93,16 +95,14 @@ def _show(console: Console, session: Session) -> None:
     row("rule", f"{family.rule or 'none'} of {family.source}{severity}")
     if times := [time for each in group.variants for time in (each.first, each.last) if time]:
         row("when", f"{min(times):%Y-%m-%d %H:%M} to {max(times):%Y-%m-%d %H:%M} UTC")
-    row("from", _commonest(seen.actors))
-    row("on", _commonest(seen.targets))
+    row("from", _commonest(seen.actors), 2)
+    row("on", _commonest(seen.targets), 2)
     brief = [f"{path}={value}" for path, value in seen.shared.items() if len(value) <= _LONGEST_LISTED]
     row("share", "  ".join(each for each in brief if not each.endswith(f"={seen.samples[0].title}")), 2)
     for path, values in list(seen.varying.items())[:_MOST_VARYING]:
-        is_brief = all(len(value) <= _LONGEST_LISTED for value, _ in values.most_common(3))
-        row("differ", f"{path}: {_commonest(values) if is_brief else _many(len(values), 'value')}", 2)
+        row("differ", f"{path}: {_commonest(values)}", 2)
     row("differ", ", ".join(list(seen.varying)[_MOST_VARYING:]), 2)
-    for sample in seen.samples:
-        text = gist(sample)
+    for text in dict.fromkeys(map(gist, seen.samples)):
         # The end of a long command is where its payload goes, so say when it is not shown.
         row("sample", text if len(text) <= 5 * room else f"(cut from {len(text):,} characters) {text}", 5)
     if family.claims_approval:
@@ -135,7 +135,9 @@ def conclude(session: Session, verdicts: Verdicts, drafted: Draft, draft_path: P
         ]
     elif drafted.rules:
         said.append(f"A safe start needs no attacks: add --draft-policy FILE for rules that close {reach}.")
-    print("\n".join(map(printable, said)))
+    console = Console(highlight=False)
+    for line in said:
+        console.print(Text(printable(line)), soft_wrap=not console.is_terminal)
 
 
 def _promise(attacks: int, groups: int) -> str:

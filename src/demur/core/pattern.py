@@ -48,7 +48,7 @@ def pattern(case: Case) -> str:
 
 def masked_evidence(case: Case) -> list[tuple[str, str, Origin]]:
     """The id, masked value and origin of all that the pattern rests on."""
-    kept = []
+    kept: list[tuple[str, str, Origin]] = []
     for item in case.evidence:
         if item.origin is Origin.UNTRUSTED:
             value = (_masked_short if len(item.value) <= _LONGEST_CACHED else _masked)(item.value)

@@ -1,7 +1,7 @@
 """Gathers patterns into groups that an analyst can honestly judge together.
 
-Similarity would let one telling word hide among fifty shared ones. So two alerts join only if they
-agree on every word, bar one that is seen to take many values while all the rest stay the same.
+Similarity would let one telling word hide among fifty shared ones. So alerts join only if they agree
+on every word, bar one at a time that is seen to vary while all the rest stay the same.
 """
 
 import re

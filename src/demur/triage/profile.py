@@ -9,7 +9,7 @@ from demur.triage.groups import Group
 from demur.triage.survey import Survey
 
 _SAMPLES = 3
-_LONGEST_VALUE = 500
+_LONGEST_VALUE = 2000
 
 
 class Profile(NamedTuple):
@@ -18,6 +18,7 @@ class Profile(NamedTuple):
     shared: dict[str, str]
     """Untrusted fields first, since the rule already implies most system ones."""
     varying: dict[str, Counter[str]]
+    """Each value, less the words that all have."""
     samples: list[Case]
 
 
@@ -36,9 +37,20 @@ def profile(group: Group, survey: Survey) -> Profile:
         actors,
         targets,
         shared={path: next(iter(seen)) for path, seen in ordered if len(seen) == 1},
-        varying={path: seen for path, seen in ordered if len(seen) > 1},
+        varying={path: _differences(seen) for path, seen in ordered if len(seen) > 1},
         samples=[survey.example(variant) for variant in group.varied(_SAMPLES)],
     )
+
+
+def _differences(values: Counter[str]) -> Counter[str]:
+    common = set(next(iter(values)).split())
+    for value in values:
+        common.intersection_update(value.split())
+    differences = Counter[str]()
+    for value, count in values.items():
+        rest = " ".join(word for word in value.split() if word not in common)
+        differences[rest.rstrip(",") or "(nothing more)"] += count
+    return differences
 
 
 def gist(case: Case) -> str:

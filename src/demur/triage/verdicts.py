@@ -94,8 +94,9 @@ class Verdicts:
             for number, text in enumerate(file, 1):
                 try:
                     self._read(text)
-                except msgspec.DecodeError as error:
-                    if text.endswith(b"\n") or not text.startswith(_LINE_START):
+                except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                    is_cut = text.startswith(_LINE_START) and not text.endswith(b"\n")
+                    if not is_cut or isinstance(error, msgspec.ValidationError):
                         raise InputError(
                             f"{self.path}, line {number}: not written by demur label, "
                             "so the file is left alone; choose another --out"
