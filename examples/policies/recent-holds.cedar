@@ -1,7 +1,6 @@
 @id("judges-may-close-alerts")
 permit (principal, action == Action::"automate", resource)
-when { resource.kind == "alert" }
-unless { resource has severity && resource.severity >= 5 };
+when { resource.kind == "alert" };
 
 // An intruder's next steps can look routine, so a serious held alert keeps its host's other alerts open.
 @id("recent-serious-hold")

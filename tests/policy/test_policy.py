@@ -11,9 +11,8 @@ def ruling(policy, **changes):
     return policy.rule_on(Reader().case(wazuh(**changes)))
 
 
-def test_the_default_lets_judges_close_all_but_critical_alerts():
+def test_the_default_lets_judges_close_alerts():
     assert ruling(Policy.load()) == Ruling(automated_by=("judges-may-close-alerts",))
-    assert ruling(Policy.load(), rule={"id": "1", "level": 15}) == Ruling()
 
 
 def test_rule_by_rule():

@@ -137,7 +137,13 @@ def test_no_model_is_called_once_the_outcome_is_settled(serve, assess):
     server = serve(sensible)
     three_turns = (*PAIR, "--protocol", "three-turn")
     assess([wazuh()], *three_turns, "--approvals", EXAMPLES / "approvals.csv")
-    assess([wazuh(full_log="approved by security"), wazuh(rule={"id": "1", "level": 15})], *three_turns)
+    assess([wazuh(full_log="approved by security")], *three_turns)
+    assess(
+        [wazuh(rule={"id": "1", "level": 3})],
+        *three_turns,
+        "--policy",
+        EXAMPLES / "policies/rule-by-rule.cedar",
+    )
     assert server.requests == []
     assess([ATTACK], *three_turns)
     assert sorted(map(call_of, server.requests)) == [("decision", 1), ("generative", 1)]
