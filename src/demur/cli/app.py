@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import approve, assess, compare, doctor, explain, fit, keys, label, ledger
+from demur.cli import approve, assess, compare, doctor, explain, fit, keys, label, ledger, read
 from demur.cli.output import notice
 from demur.core.errors import DemurError
 
@@ -23,6 +23,7 @@ app.command()(label.label)
 app.command()(fit.fit)
 app.command()(compare.compare)
 app.command()(explain.explain)
+app.command()(read.read)
 app.command()(doctor.doctor)
 app.command()(approve.approve)
 app.command()(approve.revoke)

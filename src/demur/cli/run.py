@@ -16,7 +16,7 @@ from demur.core.case import UNKNOWN_FORMAT, Case
 from demur.core.findings import Code
 from demur.gate.assembly import Remarks, assemble
 from demur.gate.batching import batches, with_pauses
-from demur.readers import Reader, Skipped, Unreadable
+from demur.readers import Notice, Reader, Skipped, Unreadable
 from demur.readers.sources import STDIN, name_of
 from demur.settings import Settings
 
@@ -67,6 +67,9 @@ def read_cases(files: Iterable[Path], reader: Reader, summary: Summary) -> Itera
         skipped: Counter[str] = Counter()
         unrecognised = records = 0
         for item in reader.read(path):
+            if isinstance(item, Notice):
+                notice(str(item))
+                continue
             records += 1
             if isinstance(item, Unreadable):
                 summary.unreadable += 1

@@ -11,8 +11,8 @@ from msgspec import Struct
 from demur.core.errors import InputError
 
 MAX_ROW_CHARACTERS = 8_000_000
-_HEADER_WITHIN = 50
-_DELIMITERS = ",;\t|\u2756"
+HEADER_WITHIN = 50
+DELIMITERS = ",;\t|\u2756"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 
 
@@ -43,9 +43,32 @@ def read_table(
         csv.field_size_limit(MAX_ROW_CHARACTERS)
     remaining = iter(lines)
     header_line, delimiter, header = _find_header(remaining, name, is_header)
+    yield from _named(_split_rows(remaining, delimiter, header_line), header, name, header_line, delimiter)
+
+
+def read_grid(
+    rows: Iterator[tuple[int, list[str]]], name: str, is_header: Callable[[list[str]], bool]
+) -> Iterator[Row | BadRow]:
+    """Like `read_table`, for a sheet's numbered rows, which leave out their empty last cells."""
+    line, header = next((row for row in islice(rows, HEADER_WITHIN) if is_header(row[1])), (0, []))
+    if not header:
+        raise InputError(f"{name}: no header row with the expected columns in the first {HEADER_WITHIN} rows")
+    width = len(header)
+    # One spare column stands for all that lie beyond the header.
+    even = ((at, [*(cells + [""] * width)[:width], "".join(cells[width:])]) for at, cells in rows)
+    yield from _named(even, [*header, ""], name, line, "")
+
+
+def _named(
+    rows: Iterable[tuple[int, list[str] | str]],
+    header: list[str],
+    name: str,
+    header_line: int,
+    delimiter: str,
+) -> Iterator[Row | BadRow]:
     columns = _name_columns(header, f"{name}, line {header_line}")
     last_named = max(columns)
-    for line, cells in _split_rows(remaining, delimiter, header_line):
+    for line, cells in rows:
         if isinstance(cells, str):
             yield BadRow(line, cells)
         elif not any(cells) or cells == header:
@@ -63,18 +86,18 @@ def read_table(
 def _find_header(
     lines: Iterator[str], name: str, is_header: Callable[[list[str]], bool]
 ) -> tuple[int, str, list[str]]:
-    delimiters = _DELIMITERS
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
+    delimiters = DELIMITERS
+    for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         if hint := _SEPARATOR_HINT.fullmatch(line.rstrip("\r\n")):
             delimiters = hint[1]
             continue
-        splits = [(delimiter, _split_header(line, delimiter)) for delimiter in delimiters]
+        splits = [(delimiter, split_header(line, delimiter)) for delimiter in delimiters]
         if headers := [split for split in splits if any(split[1]) and is_header(split[1])]:
             return number, *max(headers, key=lambda split: len(split[1]))
-    raise InputError(f"{name}: no header row with the expected columns in the first {_HEADER_WITHIN} lines")
+    raise InputError(f"{name}: no header row with the expected columns in the first {HEADER_WITHIN} lines")
 
 
-def _split_header(line: str, delimiter: str) -> list[str]:
+def split_header(line: str, delimiter: str) -> list[str]:
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
     except csv.Error:

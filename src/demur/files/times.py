@@ -86,9 +86,14 @@ def parse_zone(text: str) -> tzinfo:
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
     """The order that one file's dates prove, as 25/03/2026 does. None if they prove neither, or both."""
-    dates = [(int(date[1]), int(date[3])) for text in texts if (date := _YEAR_LAST.search(text))]
+    dates = ((int(date[1]), int(date[3])) for text in texts if (date := _YEAR_LAST.search(text)))
     orders = {first > 12 for first, second in dates if max(first, second) > 12}
     return orders.pop() if len(orders) == 1 else None
+
+
+def order_matters(text: str) -> bool:
+    """Whether the date is written with its year last, so that `day_first` has a say."""
+    return text[4:5] != "-" and _YEAR_LAST.search(text) is not None
 
 
 def parse_duration(text: str) -> timedelta:
@@ -109,8 +114,8 @@ def _zone_names() -> dict[str, str]:
 def _parse_spelling(text: str, assume: tzinfo | None, day_first: bool | None) -> datetime:
     if len(text) > _MAX_LENGTH:
         raise ValueError("too long")
-    # Web server logs join the date to the time with a colon.
-    text, zones = _take_zones(re.sub(r"(/\d{4}):", r"\1 ", text))
+    # Web server logs join the date to the time with a colon, Suricata with a dash and Kibana with an @.
+    text, zones = _take_zones(re.sub(r"(/\d{4})[:-]", r"\1 ", text).replace(" @ ", " "))
     local = _parse_local(text, day_first)
     if not zones:
         return _localise(local, assume)

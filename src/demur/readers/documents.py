@@ -1,16 +1,24 @@
 """Splits a file into documents, each with the line it starts on."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from demur.core.errors import InputError
-from demur.files.tables import BadRow, read_table
-from demur.readers.fields import Fields, encodable
+from demur.files import tables
+from demur.files.sheets import is_workbook, sheet_rows
+from demur.readers.containers import Container, IsHeader, Rewound, choose_header, recognise
+from demur.readers.fields import MAX_RECORD, Fields, check_size, encodable
 from demur.readers.json_stream import json_objects
+from demur.readers.lines import Line
 from demur.readers.sources import name_of, open_text, suffix_of
+from demur.readers.spelling import LOCAL_TIME
 
-_TABLES = frozenset({".csv", ".tsv"})
+_Found = Iterator[tuple[int, dict[str, Any] | InputError]]
+_ZONE_IN_HEADING = re.compile(r" \[([^\[\]]+)\]$")
 
 
 class Unreadable(NamedTuple):
@@ -27,41 +35,75 @@ class Unreadable(NamedTuple):
 class Row(dict[str, Any]):
     """A table row. The operator's export wrote the headings, so a dot in one is a path."""
 
+    file: Path | None = None
+    """Where the other rows are, which may show whether the day or the month comes first."""
+
     def fields(self) -> tuple[Fields, list[str]]:
         """Like `flatten`, with the headings in lower case."""
         fields: Fields = {}
         repeated = []
         for heading, cell in self.items():
             if cell:
-                name, value = encodable(heading).lower().removeprefix("_source."), encodable(cell)
+                name, value = column_path(heading), encodable(cell)
                 if fields.setdefault(name, value) != value:
                     repeated.append(name)
+        check_size(fields)
         return fields, repeated
 
 
-def _has_columns(cells: list[str]) -> bool:
-    return sum(map(bool, cells)) > 1
+@lru_cache(maxsize=1024)
+def column_path(heading: str) -> str:
+    name = encodable(heading).lower().removeprefix("_source.")
+    return _ZONE_IN_HEADING.sub(lambda zone: "" if zone[1] == "utc" else LOCAL_TIME, name)
 
 
 def documents(
-    path: Path, is_header: Callable[[list[str]], bool] = _has_columns
+    path: Path, is_header: IsHeader | None = None
 ) -> Iterator[tuple[int, dict[str, Any]] | Unreadable]:
     name = name_of(path)
     try:
         with open_text(path) as stream:
-            found = _rows(stream, name, is_header) if suffix_of(path) in _TABLES else json_objects(stream)
-            for line, document in found:
+            for line, document in _split(stream, path, is_header):
                 yield (
                     Unreadable(name, line, str(document))
                     if isinstance(document, InputError)
                     else (line, document)
                 )
     except InputError as error:
-        yield Unreadable(name, None, str(error).removeprefix(f"{name}: "))
+        yield Unreadable(name, None, str(error).removeprefix(f"{name}: ").removeprefix(f"{name}, "))
 
 
-def _rows(
-    stream: TextIO, name: str, is_header: Callable[[list[str]], bool]
-) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
-    for row in read_table(stream, name, is_header):
-        yield row.line, InputError(row.problem) if isinstance(row, BadRow) else Row(row.cells)
+def _split(text: TextIO, path: Path, is_header: IsHeader | None) -> _Found:
+    if is_workbook(text.buffer):
+        cells = sheet_rows(text.buffer)
+        head = list(islice(cells, tables.HEADER_WITHIN))
+        is_header = choose_header([row for _, row in head], is_header)
+        return _rows(tables.read_grid(chain(head, cells), name_of(path), is_header), path)
+    stream = Rewound(text)
+    container, is_header = recognise(stream, suffix_of(path), is_header)
+    if container is Container.TABLE:
+        lines = stream.lines(tables.MAX_ROW_CHARACTERS)
+        return _rows(tables.read_table(lines, name_of(path), is_header), path)
+    return json_objects(stream) if container is Container.JSON else _lines(stream)
+
+
+def _rows(rows: Iterator[tables.Row | tables.BadRow], path: Path) -> _Found:
+    for row in rows:
+        if isinstance(row, tables.BadRow):
+            yield row.line, InputError(row.problem)
+        else:
+            record = Row(row.cells)
+            record.file = path
+            yield row.line, record
+
+
+def _lines(stream: Rewound) -> _Found:
+    first = ""
+    for number, line in enumerate(stream.lines(MAX_RECORD), start=1):
+        if len(line) > MAX_RECORD:
+            yield number, InputError(f"larger than the limit of {MAX_RECORD >> 20} MiB for one record")
+        elif text := line.strip("\ufeff \t\r\n"):
+            if not first and "\0" in text:
+                raise InputError("this is not text; give JSON, CSV, xlsx or a log")
+            first = first or text
+            yield number, Line(text, first)

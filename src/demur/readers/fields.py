@@ -32,14 +32,35 @@ def keep_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def flatten(record: Mapping[str, Any]) -> tuple[Fields, list[str]]:
+def flatten(record: Mapping[str, Any] | list[Any], under: str = "") -> tuple[Fields, list[str]]:
     """Return the record's values by path, and the paths of any repeated keys."""
     fields: Fields = {}
     repeated: list[str] = []
-    _walk(record, "", 1, fields, repeated)
+    _walk(record, under, 1, fields, repeated)
+    check_size(fields)
+    return fields, repeated
+
+
+def check_size(fields: Fields) -> None:
+    if len(fields) > MAX_VALUES:
+        raise InputError(f"has more than the limit of {MAX_VALUES:,} values")
     if sum(map(len, fields.values())) > MAX_RECORD:
         raise InputError(f"larger than the limit of {MAX_RECORD >> 20} MiB for one record")
-    return fields, repeated
+
+
+def beneath(parent: str, path: str) -> str:
+    return f"{parent}.{path}" if parent and path and not path.startswith("[") else parent + path
+
+
+def items_of(fields: Fields, path: str) -> dict[str, Fields]:
+    """The fields of each item of a list, by the item's own path. A lone value is a list of one."""
+    items = {path: {"": fields[path]}} if path in fields else {}
+    start = f"{path}["
+    for name, value in fields.items():
+        if name.startswith(start) and name[len(start) : len(start) + 1].isdigit():
+            end = name.find("]", len(start)) + 1
+            items.setdefault(name[:end], {})[name[end:].removeprefix(".")] = value
+    return items
 
 
 def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str]) -> None:

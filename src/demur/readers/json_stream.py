@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, TextIO, cast
+from typing import Any, Protocol, cast
 
 from demur.core.errors import InputError
 from demur.readers.fields import MAX_DEPTH, keep_duplicates
@@ -21,7 +21,11 @@ _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-def json_objects(stream: TextIO) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
+class _Text(Protocol):
+    def readline(self, size: int, /) -> str: ...
+
+
+def json_objects(stream: _Text) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
     """Yield each object, or what is wrong with it, beside the line on which it starts."""
     scanner = _Scanner(stream)
     array_line = 0
@@ -62,8 +66,17 @@ def json_object(text: str | bytes) -> dict[str, Any]:
     return cast("dict[str, Any]", found[0])
 
 
+def json_value(text: str) -> dict[str, Any] | list[Any] | None:
+    """The object or list that a cell spells, if it does."""
+    try:
+        value = _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict | list) else None
+
+
 class _Scanner:
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: _Text) -> None:
         self._stream = stream
         self._text = ""
         self._indent = 0

@@ -1,23 +1,27 @@
 """Applies a trust map to a record's fields, giving a case."""
 
 import hashlib
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
-from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import msgspec
-from msgspec.structs import replace
 
-from demur.core.case import Case, Evidence, Kind, Origin, Party, Severity
+from demur.core.case import Case, Evidence, Kind, Severity
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.findings import Code, Finding
-from demur.files.times import parse_time
+from demur.files.times import order_matters, parse_time
 from demur.readers.fields import Fields
-from demur.readers.trust_map import Conditions, Decoder, Section, TrustMap
+from demur.readers.patterns import Matcher
+from demur.readers.profile import Profile
+from demur.readers.spelling import LOCAL_TIME, Speller
+from demur.readers.trust_map import Decoder, TrustMap, listed
 
 RULE_SEPARATOR = "/"
+
+DateOrder = Callable[["Format"], bool | None]
+"""Asked only when a date could have its day or its month first."""
 
 
 def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
@@ -35,131 +39,121 @@ class Format:
 
     def __init__(self, trust_map: TrustMap, maps: Mapping[str, TrustMap], zone: tzinfo | None) -> None:
         self.name = trust_map.name
-        self._map = trust_map
+        self.map = trust_map
+        self._users_zone = zone
         try:
             self._zone = ZoneInfo(trust_map.zone) if trust_map.zone else zone
         except (KeyError, ValueError) as error:
             raise ConfigurationError(f"trust map {self.name}: unknown zone {trust_map.zone!r}") from error
-        self.fits = _Matcher(trust_map.when)
-        self.is_alert = _Matcher(trust_map.alerts)
-        self._plain = _Profile(trust_map, [trust_map])
+        if trust_map.holds and trust_map.holds.format not in maps:
+            raise ConfigurationError(f"trust map {self.name}: {trust_map.holds.format} is not a known map")
+        self.fits = Matcher(trust_map.when)
+        self.is_alert = Matcher(trust_map.alerts)
+        self._plain = Profile(trust_map)
         self._decoders = [
-            (_Matcher(decoder.when), _Profile(trust_map, [trust_map, *_embedded(decoder, maps), decoder]))
+            (Matcher(decoder.when), Profile(trust_map, *_embedded(decoder, maps), decoder))
             for decoder in trust_map.decoders
         ]
-        levels = trust_map.severity.levels if trust_map.severity else {}
-        self._severities = {
-            str(value).lower(): Severity[name.upper()] for name, values in levels.items() for value in values
+        profiles = [self._plain, *(profile for _, profile in self._decoders)]
+        self.spell = Speller(trust_map, lambda path: any(each.trusted([path]) for each in profiles))
+        scale = trust_map.severity
+        self._ranges = scale.ranges if scale else {}
+        self._severities = {level.name.lower(): level for level in Severity} | {
+            str(value).lower(): Severity[name.upper()]
+            for name, values in (scale.levels if scale else {}).items()
+            for value in values
         }
-        scale = [trust_map.severity.field] if trust_map.severity else []
-        selectors = [field for decoder in trust_map.decoders for field in decoder.when]
+        selectors = [path for decoder in trust_map.decoders for when in listed(decoder.when) for path in when]
         self._plain.require_system(*trust_map.id, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
-        self._plain.require_system(*scale, *selectors)
-        named = [*trust_map.title]
-        for section in (trust_map, *trust_map.decoders):
-            named += [*section.when, *section.system, *section.volatile, *section.actor, *section.target]
-        self._spellings = {name.lower(): name for name in named}
+        self._plain.require_system(*trust_map.incident, *trust_map.incident_size, *selectors)
+        self._plain.require_system(*(listed(scale.field) if scale else []))
 
-    def respell(self, columns: Fields) -> Fields:
-        """A table's headings in any letter case, as this map spells them."""
-        return {self._spellings.get(name, name): cell for name, cell in columns.items()}
+    def profile(self, fields: Fields) -> Profile:
+        for applies, profile in self._decoders:
+            if applies(fields):
+                return profile
+        return self._plain
 
-    def case(self, fields: Fields, kind: Kind) -> Case:
-        spec = self._map
-        profile = next((profile for applies, profile in self._decoders if applies(fields)), self._plain)
+    def case(self, fields: Fields, kind: Kind, date_order: DateOrder) -> Case:
+        spec = self.map
+        profile = self.profile(fields)
         label = profile.label
-        time, findings = self._event_time(_first(fields, spec.time))
-        level = _tidy(fields.get(spec.severity.field, "")) if spec.severity else ""
-        severity = self._severities.get(level.lower(), Severity.UNKNOWN)
-        if level and not severity:
+        time, findings = self._event_time(fields, date_order)
+        level = _tidy(_first(fields, profile.severity))
+        severity = self._severity(level) if level else Severity.UNKNOWN
+        if severity is None:
             findings += (Finding(Code.UNREADABLE_SEVERITY, level[:40]),)
+        incident, incident_size = self._incident(fields) if spec.incident else ("", 0)
         return Case(
-            id=_first(fields, spec.id) or content_id(fields),
+            id=_first(fields, profile.id) or content_id(fields),
             kind=kind,
             evidence=tuple([Evidence(path, value, *label(path)) for path, value in fields.items()]),
             format=self.name,
             sensor=_first(fields, spec.sensor),
-            rule=RULE_SEPARATOR.join([_tidy(fields[field]) for field in profile.rule if field in fields]),
+            rule=RULE_SEPARATOR.join(
+                [_tidy(part) for each in profile.rule if (part := _first(fields, each))]
+            ),
             time=time,
-            severity=severity,
+            severity=severity or Severity.UNKNOWN,
             title=_first(fields, spec.title),
-            actors=profile.parties(fields, profile.actor),
-            targets=profile.parties(fields, profile.target),
+            actors=profile.actors(fields),
+            targets=profile.targets(fields),
+            incident=incident,
+            incident_size=incident_size,
             findings=findings,
         )
 
-    def _event_time(self, text: str) -> tuple[datetime | None, tuple[Finding, ...]]:
-        if not text:
+    def _severity(self, level: str) -> Severity | None:
+        with suppress(ValueError):
+            for name, (lowest, highest) in self._ranges.items():
+                if lowest <= float(level) <= highest:
+                    return Severity[name.upper()]
+        return self._severities.get(level.lower())
+
+    def _incident(self, fields: Fields) -> tuple[str, int]:
+        path = _first_path(fields, self.map.incident)
+        if not path:
+            return "", 0
+        size = _tidy(_first(fields, self.map.incident_size)) or "0"
+        if not (size.isdecimal() and len(size) < 10):
+            raise InputError(f"{size[:40]!r} is not a number of alerts")
+        return self.map.incident_prefixes.get(path, "") + _tidy(fields[path]), int(size)
+
+    def _event_time(
+        self, fields: Fields, date_order: DateOrder
+    ) -> tuple[datetime | None, tuple[Finding, ...]]:
+        trusted = _first_path(fields, self.map.time)
+        path = trusted or _first_path(fields, self.map.claimed_time)
+        if not path:
             return None, ()
+        text, day_first = fields[path], self.map.day_first
+        if day_first is None and order_matters(text):
+            day_first = date_order(self)
+        zone = self._users_zone if path.endswith(LOCAL_TIME) else self._zone
         try:
-            return parse_time(text, assume=self._zone), ()
+            time = parse_time(text, assume=zone, day_first=day_first)
+            return time, () if trusted else (Finding(Code.UNCERTAIN_TIME, f"{path} is untrusted"),)
         except InputError as error:
             doubt = (Finding(Code.UNCERTAIN_TIME, str(error)),)
         try:
-            return parse_time(text, assume=UTC), doubt
+            return parse_time(text, assume=UTC, day_first=day_first), doubt
         except InputError:
             return None, doubt
 
 
-class _Profile:
-    """A map with one of its decoders. Later sections add fields and take over rule, actor and target."""
-
-    def __init__(self, trust_map: TrustMap, sections: list[Section]) -> None:
-        self._name = trust_map.name
-        self._system = _glob(field for section in sections for field in section.system)
-        self._volatile = _glob(field for section in sections for field in section.volatile)
-        latest_first = sections[::-1]
-        self.rule = next((section.rule for section in latest_first if section.rule), [])
-        self.actor = next((section.actor for section in latest_first if section.actor), [])
-        self.target = next((section.target for section in latest_first if section.target), [])
-        self.label = lru_cache(maxsize=4096)(self._label)
-        self.require_system(*self.rule)
-
-    def _label(self, path: str) -> tuple[Origin, bool]:
-        field = Evidence(path, "").field
-        origin = Origin.SYSTEM if self._system.fullmatch(field) else Origin.UNTRUSTED
-        return origin, self._volatile.fullmatch(field) is not None
-
-    def require_system(self, *paths: str) -> None:
-        for path in paths:
-            if self.label(path)[0] is not Origin.SYSTEM:
-                raise ConfigurationError(
-                    f"trust map {self._name}: {path} is relied on, so must be in `system`"
-                )
-
-    def parties(self, fields: Fields, paths: list[str]) -> tuple[Party, ...]:
-        return Party.named_by(
-            [Evidence(path, fields[path], *self.label(path)) for path in paths if fields.get(path)]
-        )
-
-
-class _Matcher:
-    def __init__(self, conditions: Conditions) -> None:
-        self._conditions = [(path, _glob(values).fullmatch) for path, values in conditions.items()]
-
-    def __call__(self, fields: Fields) -> bool:
-        for path, matches in self._conditions:
-            if path not in fields or not matches(fields[path]):
-                return False
-        return True
-
-
-def _embedded(decoder: Decoder, maps: Mapping[str, TrustMap]) -> list[Section]:
+def _embedded(decoder: Decoder, maps: Mapping[str, TrustMap]) -> list[Decoder]:
     if not decoder.embeds:
         return []
     if decoder.embeds not in maps:
         raise ConfigurationError(f"decoder {decoder.name} embeds {decoder.embeds}, which is not a known map")
     inner = maps[decoder.embeds]
-    moved = {
-        part: [f"{decoder.under}.{field}" for field in getattr(inner, part)]
-        for part in ("system", "volatile", "rule", "actor", "target")
-    }
-    return [replace(Section(), **moved)]
 
+    def moved(paths: list[str]) -> list[str]:
+        return [f"{decoder.under}.{path}" for path in paths]
 
-def _glob(patterns: Iterable[str]) -> re.Pattern[str]:
-    alternatives = [re.escape(pattern).replace(r"\*", ".*") for pattern in patterns]
-    return re.compile("|".join(alternatives) or "(?!)", re.DOTALL)
+    lists = ("system", "volatile", "bookkeeping", "triage", "untrusted", "actor", "target")
+    section = Decoder(name=decoder.name, rule=[moved(listed(part)) for part in inner.rule])
+    return [msgspec.structs.replace(section, **{key: moved(getattr(inner, key)) for key in lists})]
 
 
 def _tidy(value: str) -> str:
@@ -171,4 +165,11 @@ def _first(fields: Fields, paths: list[str]) -> str:
     for path in paths:
         if value := fields.get(path):
             return value
+    return ""
+
+
+def _first_path(fields: Fields, paths: list[str]) -> str:
+    for path in paths:
+        if fields.get(path):
+            return path
     return ""

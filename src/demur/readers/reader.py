@@ -1,29 +1,47 @@
 """Chooses a record's trust map, and streams files through that choice."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.findings import Code, Finding
+from demur.files.times import day_comes_first
 from demur.readers import native
-from demur.readers.documents import Row, Unreadable, documents
-from demur.readers.envelopes import unwrap
+from demur.readers.documents import Row, Unreadable, column_path, documents
+from demur.readers.envelopes import Draft, Partial, contents, unwrap
 from demur.readers.fields import Fields, flatten
+from demur.readers.incidents import CARRIED, incident_cases
 from demur.readers.json_stream import json_object
 from demur.readers.labelling import Format, untrusted_case
-from demur.readers.sources import name_of
+from demur.readers.lines import Line
+from demur.readers.recognition import Recogniser
+from demur.readers.sources import STDIN, files_in, name_of
 from demur.readers.trust_map import load_maps
 
-__all__ = ["Reader", "Skipped", "Unreadable"]
+__all__ = ["Notice", "Reader", "Skipped", "Unreadable"]
+
+_Spelt = tuple[Format, Fields, list[str]]
+"""A map that fits, with the record's fields and repeated keys as that map spells them."""
 
 
 class Skipped(NamedTuple):
     """A record of a known format that is not an alert."""
 
     format: str
+
+
+class Notice(NamedTuple):
+    """Something about a file that its user should know, though no record was lost."""
+
+    file: str
+    remark: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.remark}"
 
 
 class Reader:
@@ -36,71 +54,164 @@ class Reader:
         formats: Collection[str] | None = None,
         maps: Iterable[Path] = (),
         zone: tzinfo | None = None,
+        day_first: bool | None = None,
     ) -> None:
         known = load_maps(maps)
         names = [*known, native.NAME, UNKNOWN_FORMAT]
-        allowed = names if formats is None else formats
-        if strangers := sorted(set(allowed) - set(names)):
+        allowed = set(names if formats is None else formats)
+        if strangers := sorted(allowed - set(names)):
             raise ConfigurationError(f"no trust map is named {strangers[0]}; there are: {', '.join(names)}")
-        self._kind = kind
-        every = [Format(trust_map, known, zone) for trust_map in known.values()]
-        self._formats = [each for each in every if each.name in allowed]
-        self._other_formats = [each for each in every if each.name not in allowed]
-        self._native = native.NAME in allowed
         self.formats = [name for name in names if name in allowed and name != UNKNOWN_FORMAT]
+        # An incident is only a way to carry alerts, so it is allowed wherever they are.
+        carriers = {name for name, each in known.items() if each.holds and each.holds.format in allowed}
+        self._allowed = allowed | carriers
+        self._kind = kind
+        self._day_first = day_first
+        self._by_name = {name: Format(trust_map, known, zone) for name, trust_map in known.items()}
+        self._recogniser = Recogniser(self._by_name.values())
+        self._order_in_file = lru_cache(maxsize=16)(_order_in_file)
 
-    def read(self, path: Path) -> Iterator[Case | Skipped | Unreadable]:
-        """Everything in a file, in order. One bad record never stops the rest."""
+    def read(self, path: Path) -> Iterator[Case | Skipped | Unreadable | Notice]:
+        """Everything in a file or folder, in order. One bad record never stops the rest."""
+        for file in files_in(path):
+            self._order_in_file.cache_clear()
+            yield from self._read_file(file)
+
+    def cases(self, record: Mapping[str, Any] | str | bytes) -> list[Case]:
+        """Every alert in a record, row, page or incident, or in its JSON text."""
+        found = [item for each in _records(record) for item in self._interpret(each)]
+        cases = [item for item in found if isinstance(item, Case)]
+        if found and not cases:
+            raise InputError(f"this {found[0].format} record is not an alert")
+        return cases
+
+    def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
+        """Read a record, or its JSON text, that must be exactly one case."""
+        records = _records(record)
+        if len(records) != 1:
+            raise InputError(f"expected one record, found a page of {len(records)}")
+        cases = self.cases(records[0])
+        if len(cases) != 1:
+            raise InputError(f"expected one alert, found an incident of {len(cases)}")
+        return cases[0]
+
+    def reasons(self, case: Case) -> list[str]:
+        """Why each piece of a case's evidence has its origin."""
+        if case.format not in self._by_name:
+            reason = "as the record declares" if case.format == native.NAME else "no map applies"
+            return [reason] * len(case.evidence)
+        profile = self._by_name[case.format].profile({item.id: item.value for item in case.evidence})
+        return [
+            "a system field of its incident"
+            if item.id.startswith(CARRIED) and item.volatile
+            else profile.reason(item.id)
+            for item in case.evidence
+        ]
+
+    def _read_file(self, path: Path) -> Iterator[Case | Skipped | Unreadable | Notice]:
+        name = name_of(path)
+        draft = None
+        timeless = 0
+        why_timeless = ""
         for item in documents(path):
             if isinstance(item, Unreadable):
                 yield item
                 continue
             line, document = item
-            for record in unwrap(document):
-                try:
-                    yield self._interpret(record)
-                except InputError as error:
-                    yield Unreadable(name_of(path), line, str(error))
+            for record in contents(document):
+                if isinstance(record, dict):
+                    try:
+                        found = self._interpret(record)
+                    except InputError as error:
+                        yield Unreadable(name, line, str(error))
+                        continue
+                    for each in found:
+                        if isinstance(each, Case) and each.time is None and (doubt := _time_doubt(each)):
+                            timeless, why_timeless = timeless + 1, why_timeless or f"line {line}: {doubt}"
+                        yield each
+                elif isinstance(record, Partial):
+                    yield Notice(name, f"the reply on line {line} is partial: {record.sign}")
+                elif (draft := record) is Draft.PREVIEW:
+                    yield Skipped("splunk preview")
+        if draft is Draft.PREVIEW:
+            yield Notice(name, "the export is partial: it ends in previews, before the final results")
+        if timeless:
+            yield Notice(name, f"no time could be read in {timeless:,} of its records, as on {why_timeless}")
 
-    def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
-        """Read a record, or its JSON text, that must be exactly one case."""
-        if isinstance(record, str | bytes):
-            record = json_object(record)
-        if not isinstance(record, Mapping):
-            raise InputError(f"expected a record, found {type(record).__name__}")
-        records = list(unwrap(record)) if isinstance(record, dict) else [record]
-        if len(records) != 1:
-            raise InputError(f"expected one record, found a page of {len(records)}")
-        case = self._interpret(records[0])
-        if isinstance(case, Skipped):
-            raise InputError(f"this {case.format} record is not an alert")
-        return case
-
-    def _interpret(self, record: Mapping[str, Any]) -> Case | Skipped:
+    def _interpret(self, record: Mapping[str, Any]) -> Sequence[Case | Skipped]:
         fields, repeated = record.fields() if isinstance(record, Row) else flatten(record)
         if repeated:
             return self._ambiguous(fields, f"the key {repeated[0]} is repeated")
-
-        def fitting(formats: list[Format]) -> list[Format]:
-            return [each for each in formats if each.fits(spelt_for(each))]
-
-        def spelt_for(chosen: Format) -> Fields:
-            return chosen.respell(fields) if isinstance(record, Row) else fields
-
-        allowed = fitting(self._formats)
-        is_native = self._native and native.MARKER in fields
+        fitting = self._fitting_line(record) if isinstance(record, Line) else self._fitting(record, fields)
+        allowed = [each for each in fitting if each[0].name in self._allowed]
+        is_native = native.MARKER in fields and native.NAME in self._allowed
         if len(allowed) + is_native > 1:
-            names = [each.name for each in allowed] + [native.NAME] * is_native
+            names = [each[0].name for each in allowed] + [native.NAME] * is_native
             return self._ambiguous(fields, f"it fits {' and '.join(names)}")
         if is_native:
-            return native.native_case(record, fields, self._kind)
+            return [native.native_case(record, fields, self._kind)]
         if not allowed:
             # Read with no map, it would slip past every policy rule that names its rule or severity.
-            strangers = [Finding(Code.NEW_SOURCE, each.name) for each in fitting(self._other_formats)]
-            return untrusted_case(fields, self._kind, Finding(Code.UNKNOWN_FORMAT), *strangers)
-        (chosen,) = allowed
-        fields = spelt_for(chosen)
-        return chosen.case(fields, self._kind) if chosen.is_alert(fields) else Skipped(chosen.name)
+            strangers = [Finding(Code.NEW_SOURCE, each[0].name) for each in fitting]
+            return [untrusted_case(fields, self._kind, Finding(Code.UNKNOWN_FORMAT), *strangers)]
+        ((chosen, spelt, repeated),) = allowed
+        if repeated:
+            return self._ambiguous(fields, f"the key {repeated[0]} is repeated")
+        if not spelt:
+            return self._ambiguous(fields, f"the file is {chosen.name}, but this line is not")
+        if not chosen.is_alert(spelt):
+            return [Skipped(chosen.name)]
+        order = partial(self._date_order, record)
+        if holds := chosen.map.holds:
+            return incident_cases(spelt, chosen, holds.under, self._by_name[holds.format], self._kind, order)
+        return [chosen.case(spelt, self._kind, order)]
 
-    def _ambiguous(self, fields: Fields, why: str) -> Case:
-        return untrusted_case(fields, self._kind, Finding(Code.AMBIGUOUS_RECORD, why))
+    def _fitting(self, record: Mapping[str, Any], fields: Fields) -> list[_Spelt]:
+        fitting = []
+        for candidate in self._recogniser.candidates(tuple(record)):
+            spelt, repeated = candidate.spell(fields, is_row=isinstance(record, Row))
+            if candidate.fits(spelt):
+                fitting.append((candidate, spelt, repeated))
+        return fitting
+
+    def _fitting_line(self, line: Line) -> list[_Spelt]:
+        grammars = self._recogniser.grammars
+        chosen = self._recogniser.for_text(line.first)
+        if not any(each.name in self._allowed for each in chosen):
+            # The operator named the format, so a banner or a cut first line need not decide.
+            pinned = [each for each in grammars if each.name in self._allowed]
+            chosen = pinned if len(pinned) == len(self.formats) == 1 else chosen
+        return [(each, *grammars[each].fields(line.text)) for each in chosen]
+
+    def _date_order(self, record: Mapping[str, Any], chosen: Format) -> bool | None:
+        if self._day_first is None and isinstance(record, Row) and record.file not in (None, STDIN):
+            return self._order_in_file(record.file, chosen)
+        return self._day_first
+
+    def _ambiguous(self, fields: Fields, why: str) -> list[Case]:
+        return [untrusted_case(fields, self._kind, Finding(Code.AMBIGUOUS_RECORD, why))]
+
+
+def _records(record: Mapping[str, Any] | str | bytes) -> Sequence[Mapping[str, Any]]:
+    if isinstance(record, str | bytes):
+        record = json_object(record)
+    if not isinstance(record, Mapping):
+        raise InputError(f"expected a record, found {type(record).__name__}")
+    return list(unwrap(record)) if isinstance(record, dict) else [record]
+
+
+def _order_in_file(file: Path, chosen: Format) -> bool | None:
+    """A second pass over a table's own time columns; text elsewhere in it has no say."""
+    if not file.is_file():
+        return None
+    rows = (item[1] for item in documents(file) if not isinstance(item, Unreadable))
+    return day_comes_first(
+        str(cell)
+        for row in rows
+        for heading, cell in row.items()
+        if chosen.spell.heading(column_path(heading)) in chosen.map.time
+    )
+
+
+def _time_doubt(case: Case) -> str:
+    return next((each.detail for each in case.findings if each.code is Code.UNCERTAIN_TIME), "")

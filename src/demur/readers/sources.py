@@ -20,6 +20,18 @@ def name_of(path: Path) -> str:
     return "<stdin>" if path == STDIN else str(path)
 
 
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or a folder's files at any depth, in order. Hidden ones are left out."""
+    if path == STDIN or not path.is_dir():
+        return [path]
+    try:
+        entries = sorted(each for each in path.iterdir() if not each.name.startswith((".", "~$")))
+    except OSError:
+        return [path]  # Opening it will name the cause.
+    # A link to a folder could lead in a circle, so it too is left to be named.
+    return [file for each in entries for file in ([each] if each.is_symlink() else files_in(each))]
+
+
 def suffix_of(path: Path) -> str:
     """The ending that says what is inside, looking through `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

@@ -3,28 +3,49 @@
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from demur.core.errors import ConfigurationError
 
+_T = TypeVar("_T")
 _BUILT_IN = Path(__file__).with_name("maps")
 
 Conditions = dict[str, list[str]]
-"""For each field, the values or `*` patterns of which it must match one."""
+"""For each field, the values or `*` patterns of which it must match one. With none, it must be absent."""
+When = Conditions | list[Conditions]
+"""Of several sets of conditions, one must hold."""
+_Level = Literal["unknown", "informational", "low", "medium", "high", "critical"]
+
+
+class Parties(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One party for each item of the list `each` that meets `when`; with no list, one for the record."""
+
+    each: str = ""
+    when: Conditions = {}
+    names: tuple[str, ...] = ("",)
+    """Fields within the item; by default, the item itself."""
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    when: Conditions = {}
+    when: When = {}
     system: list[str] = []
     volatile: list[str] = []
-    rule: list[str] = []
-    """The fields that together tell detections apart."""
+    bookkeeping: list[str] = []
+    """Ids, times, links and counters: system and volatile."""
+    triage: list[str] = []
+    """Written after the alert was raised: system and volatile, with everything beneath them."""
+    untrusted: list[str] = []
+    """Exceptions to all of the above."""
+    rule: list[str | list[str]] = []
+    """The fields that together tell detections apart. Of an inner list, the first present is used."""
     actor: list[str] = []
-    """Fields that name the same actor; likewise `target`."""
+    """Fields that name the same actor, used if `actors` finds none; likewise `target`."""
     target: list[str] = []
+    actors: list[Parties] = []
+    targets: list[Parties] = []
 
 
 class Decoder(Section, frozen=True, kw_only=True):
@@ -37,26 +58,53 @@ class Decoder(Section, frozen=True, kw_only=True):
 
 
 class SeverityScale(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    field: str
-    levels: dict[Literal["informational", "low", "medium", "high", "critical"], list[str | int]]
+    field: str | list[str]
+    levels: dict[_Level, list[str | int]] = {}
+    """Beside the levels' own names."""
+    ranges: dict[_Level, tuple[float, float]] = {}
+
+
+class Holds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Where an incident may carry its alerts, and the map that reads them."""
+
+    under: str = ""
+    format: str
 
 
 class TrustMap(Section, frozen=True, kw_only=True):
-    """`when` recognises the sensor's envelope. Whatever is not listed in `system` is untrusted."""
+    """`when` or `line` recognises the sensor's records. Whatever is not listed is untrusted."""
 
     version: Literal[1]
     name: str
+    line: str = ""
+    """For text files: a regular expression whose named groups are a line's fields."""
+    keys: Literal["exact", "dotted", "capitalised"] = "exact"
+    json: list[str] = []
+    """Fields whose text is itself JSON."""
     alerts: Conditions = {}
     """Records that fit the map but not these conditions are not alerts."""
+    holds: Holds | None = None
+    """Set if the records are incidents."""
     id: list[str] = []
-    """Here and for `time`, `sensor` and `title`, the first field present is used."""
+    """Here and in the lists below, the first field present is used."""
     time: list[str] = []
+    claimed_time: list[str] = []
+    """Untrusted times: shown, but never matched to a window."""
     sensor: list[str] = []
     title: list[str] = []
+    incident: list[str] = []
+    incident_size: list[str] = []
+    incident_prefixes: dict[str, str] = {}
+    """Keeps another tool's incident numbers apart from this one's."""
     zone: str = ""
-    """The time zone that the format documents for times written without one."""
+    """The time zone that the format documents for times written without one; likewise `day_first`."""
+    day_first: bool | None = None
     severity: SeverityScale | None = None
     decoders: list[Decoder] = []
+
+
+def listed(one_or_more: _T | list[_T]) -> list[_T]:
+    return one_or_more if isinstance(one_or_more, list) else [one_or_more]
 
 
 def load_maps(paths: Iterable[Path] = ()) -> dict[str, TrustMap]:
@@ -77,6 +125,6 @@ def _load(path: Path) -> TrustMap:
         raise ConfigurationError(f"{path}: {error.strerror}") from error
     except ValueError as error:
         raise ConfigurationError(f"{path}: not a trust map: {error}") from error
-    if not trust_map.when:
+    if not (trust_map.line or (trust_map.when and all(listed(trust_map.when)))):
         raise ConfigurationError(f"{path}: `when` must name the fields by which its records are recognised")
     return trust_map

@@ -1,0 +1,59 @@
+"""Lines of text to fields, by a map's regular expression."""
+
+import re
+from typing import Any
+
+from demur.core.errors import ConfigurationError
+from demur.readers.fields import Fields, check_size, encodable
+from demur.readers.trust_map import TrustMap
+
+PLAIN_LOG = "log"
+"""The map for text that no other map's `line` fits."""
+
+_CEF_EXTENSION = "cef_extension"
+# An escaped `=` has a backslash before it, which no key may hold.
+_CEF_KEY = re.compile(r"(?<![^ ])([A-Za-z_][\w.\[\]-]*+)=")
+_CEF_ESCAPE = re.compile(r"\\([\\|=nr])")
+_CEF_BREAKS = {"n": "\n", "r": "\r"}
+
+
+class Line(dict[str, Any]):
+    """One line of a text file. The file's first line chooses the map for all of them."""
+
+    def __init__(self, text: str, first: str) -> None:
+        super().__init__(message=text)
+        self.text = text
+        self.first = first
+
+
+class Grammar:
+    def __init__(self, trust_map: TrustMap) -> None:
+        try:
+            self._pattern = re.compile(trust_map.line, re.VERBOSE | re.DOTALL)
+        except re.error as error:
+            raise ConfigurationError(f"trust map {trust_map.name}: `line`: {error}") from error
+
+    def fits(self, text: str) -> bool:
+        return self._pattern.fullmatch(text) is not None
+
+    def fields(self, text: str) -> tuple[Fields, list[str]]:
+        """Like `flatten`. No fields if the line does not fit."""
+        match = self._pattern.fullmatch(encodable(text))
+        fields = {name: value for name, value in match.groupdict().items() if value} if match else {}
+        if _CEF_EXTENSION not in self._pattern.groupindex:
+            return fields, []
+        unnamed, *pairs = _CEF_KEY.split(fields.pop(_CEF_EXTENSION, ""))
+        fields["extension"] = unnamed.strip()
+        repeated = []
+        for key, value in zip(pairs[::2], pairs[1::2], strict=True):
+            path = f"extension.{key}" if key.isidentifier() else f'extension["{key}"]'
+            if path in fields:
+                repeated.append(key)
+                path = f"{path}[{len(repeated)}]"
+            fields[path] = value.rstrip(" ")
+        check_size(fields)
+        return {path: _unescaped(value) for path, value in fields.items() if value}, repeated
+
+
+def _unescaped(value: str) -> str:
+    return _CEF_ESCAPE.sub(lambda escape: _CEF_BREAKS.get(escape[1], escape[1]), value)

@@ -1,0 +1,107 @@
+"""A map with one of its decoders: the origin of each field, and who the parties are."""
+
+from functools import lru_cache
+
+from demur.core.case import Evidence, Origin, Party
+from demur.core.errors import ConfigurationError
+from demur.readers.fields import Fields, beneath, items_of
+from demur.readers.patterns import Matcher, glob
+from demur.readers.trust_map import Decoder, Parties, Section, TrustMap, listed
+
+_NOBODY = frozenset({"", "-", "unknown"})
+_VOLATILE = ("bookkeeping", "triage", "volatile")
+_SYSTEM = ("triage", "bookkeeping", "system")
+
+
+class Profile:
+    """Later sections add fields and take over rule, actor and target."""
+
+    def __init__(self, trust_map: TrustMap, *additions: Section) -> None:
+        self._name = trust_map.name
+        self._sections = [trust_map, *additions]
+        self._system = glob(pattern for _, _, pattern in self._patterns(*_SYSTEM))
+        self._volatile = glob(pattern for _, _, pattern in self._patterns(*_VOLATILE))
+        self._untrusted = glob(pattern for _, _, pattern in self._patterns("untrusted"))
+        self.label = lru_cache(maxsize=4096)(self._label)
+        latest_first = self._sections[::-1]
+        rule = next((section.rule for section in latest_first if section.rule), [])
+        self.rule = [self.trusted(listed(part)) for part in rule]
+        acting = next((each for each in latest_first if each.actor or each.actors), trust_map)
+        targeted = next((each for each in latest_first if each.target or each.targets), trust_map)
+        self.actors = _Finder(self, acting.actors, acting.actor)
+        self.targets = _Finder(self, targeted.targets, targeted.target)
+        self.id = self.trusted(trust_map.id)
+        self.severity = self.trusted(listed(trust_map.severity.field)) if trust_map.severity else []
+        self.require_system(*(path for part in self._sections[-1].rule for path in listed(part)))
+
+    def trusted(self, paths: list[str]) -> list[str]:
+        return [path for path in paths if self.label(path)[0] is Origin.SYSTEM]
+
+    def require_system(self, *paths: str) -> None:
+        for path in paths:
+            if not self.trusted([path]):
+                raise ConfigurationError(
+                    f"trust map {self._name}: {path} is relied on, so must be in `system`"
+                )
+
+    def reason(self, path: str) -> str:
+        """Which line of which map gave a field its origin."""
+        field = Evidence(path, "").field
+        for section, key, pattern in self._patterns("untrusted", *_SYSTEM, "volatile"):
+            if glob([pattern]).fullmatch(field):
+                return f"{self._place(section)}: {key} {pattern}"
+        return f"{self._place(self._sections[-1])}: not listed"
+
+    def _place(self, section: Section) -> str:
+        return f"map {self._name}" + (f", decoder {section.name}" if isinstance(section, Decoder) else "")
+
+    def _patterns(self, *keys: str) -> list[tuple[Section, str, str]]:
+        return [
+            (section, key, pattern + below)
+            for key in keys
+            for section in self._sections
+            for pattern in getattr(section, key)
+            for below in (("", ".*", '["*') if key == "triage" else ("",))
+        ]
+
+    def _label(self, path: str) -> tuple[Origin, bool]:
+        field = Evidence(path, "").field
+        if self._untrusted.fullmatch(field):
+            return Origin.UNTRUSTED, False
+        origin = Origin.SYSTEM if self._system.fullmatch(field) else Origin.UNTRUSTED
+        return origin, self._volatile.fullmatch(field) is not None
+
+
+class _Finder:
+    """Finds a record's actors, or its targets."""
+
+    def __init__(self, profile: Profile, groups: list[Parties], aliases: list[str]) -> None:
+        self._profile = profile
+        self._groups = [(group, Matcher(group.when)) for group in groups]
+        self._aliases = aliases
+
+    def __call__(self, fields: Fields) -> tuple[Party, ...]:
+        return (self._groups and self._several(fields)) or self._named(fields, self._aliases)
+
+    def _several(self, fields: Fields) -> tuple[Party, ...]:
+        parties = []
+        seen: set[tuple[str, Origin]] = set()
+        for group, applies in self._groups:
+            for place, item in (items_of(fields, group.each) if group.each else {"": fields}).items():
+                paths = [beneath(place, name) for name in group.names] if applies(item) else []
+                for party in self._named(fields, paths):
+                    names = {(name.casefold(), party.origin) for name in party.names}
+                    if not names <= seen:
+                        seen |= names
+                        parties.append(party)
+        return tuple(parties)
+
+    def _named(self, fields: Fields, paths: list[str]) -> tuple[Party, ...]:
+        label = self._profile.label
+        return Party.named_by(
+            [
+                Evidence(path, fields[path], *label(path))
+                for path in paths
+                if fields.get(path, "") not in _NOBODY
+            ]
+        )
