@@ -2,14 +2,16 @@ import csv
 import json
 import re
 
+import openpyxl
 import pytest
 
 from demur.core.case import Case
 from demur.core.errors import InputError
 from demur.readers import Reader
-from demur.readers.history import LeftOut, is_malicious, join, read_history
+from demur.readers.history import LeftOut, is_malicious, read_history
 from demur.readers.verdict_file import VerdictFile
-from tests.records import json_lines, wazuh
+from demur.readers.verdicts import settle
+from tests.records import eve, json_lines, wazuh
 
 
 @pytest.mark.parametrize(
@@ -153,8 +155,8 @@ def test_verdicts_are_joined_by_id(tmp_path, name, text):
 def test_an_alerts_own_verdict_beats_its_incidents_unless_demur_gave_it(tmp_path):
     text = "alert id,incident id,verdict,comment\n,7.0,TP,\na,7,FP,\nc,7,FP,Closed by demur\n"
     file = VerdictFile.read(written(tmp_path, "v.csv", text), Reader())
-    assert [join(in_incident(each, "7"), file, set()).malicious for each in "abc"] == [False, True, True]
-    assert join(in_incident("7", ""), file, set()) is None
+    assert [settle(file.on(in_incident(each, "7"))).malicious for each in "abc"] == [False, True, True]
+    assert file.on(in_incident("7", "")) == []
 
 
 def test_conflicting_verdicts_are_named_with_both_lines(tmp_path):
@@ -192,3 +194,170 @@ def test_closures_by_demur_and_tests_are_left_out_but_attacks_never(tmp_path):
     history, _ = joined(tmp_path, [wazuh(id=each) for each in "abcdef"], text)
     assert labels(history) == {"d": True, "e": False, "f": False}
     assert history.left_out == {LeftOut.OWN_CLOSURE: 2, LeftOut.APPROVED_TEST: 1}
+
+
+def graph(**changes):
+    alert = {
+        "id": "a",
+        "serviceSource": "microsoftDefenderForEndpoint",
+        "detectorId": "d1",
+        "incidentId": "7",
+    }
+    return (
+        alert | {"createdDateTime": "2026-11-17T09:30:00Z", "severity": "low", "status": "resolved"} | changes
+    )
+
+
+def graph_incident(**changes):
+    return {"id": "7", "displayName": "Hidden file", "incidentWebUrl": "https://example.com/7"} | changes
+
+
+def sentinel(**changes):
+    return {
+        "SystemAlertId": "a",
+        "AlertName": "Odd sign-in",
+        "AlertType": "r1",
+        "IncidentNumber": 7,
+    } | changes
+
+
+def ocsf(**changes):
+    metadata = {"version": "1.3.0", "product": {"name": "Sensor"}}
+    finding = {"class_uid": 2004, "metadata": metadata, "finding_info": {"uid": "a", "title": "Odd"}}
+    return finding | {"category_uid": 2, "disposition": "Blocked"} | changes
+
+
+def notable(**changes):
+    return {
+        "index": "notable",
+        "sourcetype": "stash",
+        "search_name": "Odd - Rule",
+        "event_id": "a",
+        "_time": "2026-11-17T09:30:00Z",
+    } | changes
+
+
+def kibana(name, value):
+    return {
+        "kibana.alert.uuid": "a",
+        "kibana.alert.rule.uuid": "r1",
+        "kibana.alert.rule.rule_id": "r1",
+        f"kibana.alert.{name}": value,
+    }
+
+
+def guardduty(feedback):
+    service = {"serviceName": "guardduty", "userFeedback": feedback}
+    return {
+        "schemaVersion": "2.0",
+        "id": "a",
+        "accountId": "1",
+        "type": "Recon:EC2/Portscan",
+        "service": service,
+    }
+
+
+def asff(state):
+    return {
+        "SchemaVersion": "2018-10-08",
+        "Id": "a",
+        "ProductArn": "arn:aws:securityhub",
+        "GeneratorId": "g",
+        "AwsAccountId": "1",
+        "VerificationState": state,
+    }
+
+
+OWN_CLOSURE, TEST, NONE = LeftOut.OWN_CLOSURE, LeftOut.APPROVED_TEST, LeftOut.UNDETERMINED
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (graph(classification="truePositive", determination="securityTesting"), True),
+        (graph(classification="informationalExpectedActivity"), False),
+        (graph(classification="informationalExpectedActivity", determination="securityTesting"), TEST),
+        (graph(classification="falsePositive", comments=[{"comment": "Closed by demur"}]), OWN_CLOSURE),
+        (graph(classification="unknown", evidence=[{"verdict": "malicious"}]), NONE),
+        (graph_incident(classification="truePositive", alerts=[graph(classification="unknown")]), True),
+        (
+            graph_incident(classification="truePositive", alerts=[graph(classification="falsePositive")]),
+            False,
+        ),
+        (
+            graph_incident(
+                classification="falsePositive", resolvingComment="Closed by demur", alerts=[graph()]
+            ),
+            OWN_CLOSURE,
+        ),
+        (sentinel(Classification="BenignPositive"), False),
+        (sentinel(Classification="FalsePositive", ModifiedBy="Playbook - demur"), OWN_CLOSURE),
+        (ocsf(verdict_id=2), True),
+        (ocsf(verdict_id=1, verdict="False Positive"), False),
+        (ocsf(verdict_id=4, verdict="Suspicious"), NONE),
+        (ocsf(verdict_id=6), TEST),
+        (ocsf(verdict_id=5, metadata={"version": "1.3.0", "product": {"name": "demur"}}), OWN_CLOSURE),
+        (notable(disposition="disposition:1"), True),
+        (notable(disposition_label="False Positive - Inaccurate Data"), False),
+        (notable(disposition="disposition:7", disposition_label="Ours", label="benign"), NONE),
+        (kibana("workflow_reason", "true_positive"), True),
+        (kibana("workflow_tags", ["Week 3", "False Positive"]), False),
+        (kibana("workflow_reason", "automated_closure"), NONE),
+        (guardduty("USEFUL"), True),
+        (guardduty("NOT_USEFUL"), False),
+        (asff("TRUE_POSITIVE"), True),
+        (asff("BENIGN_POSITIVE"), False),
+        (eve(event_type="flow"), LeftOut.NOT_ALERTS),
+    ],
+)
+def test_each_tools_own_verdict(tmp_path, record, expected):
+    history = read_history(written(tmp_path, "export.json", json.dumps(record)), Reader())
+    assert [*labels(history).values(), *history.left_out, *history.unreadable] == [expected]
+    for precedent in history.precedents:
+        assert not [item for item in precedent.case.evidence if not item.volatile and "ositive" in item.value]
+
+
+def test_the_sentinel_querys_columns(tmp_path):
+    text = (
+        "SystemAlertId,IncidentNumber,AlertsCount,Classification,ClassificationComment,ModifiedBy,AlertName,AlertType\n"
+        "a,7,2,TruePositive,,Jo,Odd,r1\nb,7,2,TruePositive,,Jo,Odd,r1\nc,8,1,FalsePositive,Closed by demur,Jo,Odd,r1\n"
+    )
+    path = written(tmp_path, "query.csv", text)
+    history = read_history(path, Reader())
+    assert (labels(history), history.left_out) == ({"a": True, "b": True}, {OWN_CLOSURE: 1})
+    own = VerdictFile.read(written(tmp_path, "v.csv", "alert id,verdict\nb,FP\n"), Reader())
+    assert labels(read_history(path, Reader(), own)) == {"a": True, "b": False}
+
+
+@pytest.mark.parametrize(
+    ("alert", "incident", "expected"),
+    [
+        (graph(), graph_incident(classification="truePositive"), {"a": True}),
+        (graph(), {"incident_id": 7, "verdict": "TP"}, {"a": True}),
+        (sentinel(), {"properties": {"incidentNumber": 7, "classification": "TruePositive"}}, {"a": True}),
+        (
+            sentinel(IncidentNumber=None),
+            {"IncidentNumber": 9, "AlertIds": '["a"]', "Classification": "TruePositive"},
+            {"a": True},
+        ),
+        (sentinel(), graph_incident(classification="falsePositive"), {}),
+    ],
+)
+def test_an_export_of_incidents_as_verdicts(tmp_path, alert, incident, expected):
+    history, _ = joined(tmp_path, [alert], json.dumps({"value": [incident]}), "incidents.json")
+    assert labels(history) == expected
+
+
+def test_a_folder_with_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Week 3"], [], ["id", "rule.id", "rule.level", "Verdict"], ["a", 5710, 5, "TP"]):
+        book.active.append(row)
+    book.save(tmp_path / "triage.xlsx")
+    written(tmp_path, "more.jsonl", json_lines({"label": "FP", "record": wazuh(id="b")}))
+    assert labels(read_history(tmp_path, Reader())) == {"a": True, "b": False}
+
+
+def test_a_labelled_record_of_no_known_format_is_joined_by_its_content(tmp_path):
+    verdicts = json_lines({"label": "TP", "record": {"text": "one"}})
+    history, _ = joined(tmp_path, [{"text": "one"}, {"text": "two"}], verdicts, "v.jsonl")
+    assert [each.case.evidence[0].value for each in history.precedents] == ["one"]

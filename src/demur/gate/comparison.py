@@ -15,9 +15,10 @@ from demur.gate.parts import Remarks, make_reader
 from demur.ledger import Ledger
 from demur.measure.intervals import Rate
 from demur.readers import Unreadable
-from demur.readers.history import identity, join, shared_ids
+from demur.readers.history import identity, shared_ids
 from demur.readers.sources import name_of
-from demur.readers.verdict_file import VerdictFile
+from demur.readers.verdict_file import VerdictFile, id_key
+from demur.readers.verdicts import settle
 from demur.settings import Settings
 
 
@@ -53,7 +54,7 @@ def compare(path: Path, settings: Settings, remarks: Remarks) -> Comparison:
     own_closures = 0
     for each in shadowed:
         try:
-            verdict = join(each.case, verdicts, shared)
+            verdict = settle(verdicts.on(each.case, id_is_shared=id_key(each.case.id) in shared))
         except InputError as error:
             remarks.unreadable.append(Unreadable(name_of(path), None, f"case {each.case.id}: {error}"))
             verdict = None

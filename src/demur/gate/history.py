@@ -135,7 +135,7 @@ def _why_empty(name: str, history: History, verdicts: VerdictFile | None) -> str
 def _fitted(path: Path, settings: Settings, embedder: "Embedder", remarks: Remarks) -> "Fitted":
     from demur.judges.precedent import ALGORITHM, Fitted, fit
 
-    if path.is_dir():
+    if path.is_dir() and any(path.glob("*.msgpack")):  # Any other folder holds exports.
         fitted = Fitted.load(path)
         if settings.max_miss not in (None, fitted.max_miss):
             raise ConfigurationError(

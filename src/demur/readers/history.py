@@ -12,7 +12,7 @@ from demur.core.errors import InputError
 from demur.core.findings import Effect
 from demur.readers.documents import Unreadable
 from demur.readers.reader import Reader
-from demur.readers.triaged import Triaged, read_triaged
+from demur.readers.triaged import Triaged, lacks_alerts, read_triaged
 from demur.readers.verdict_file import VerdictFile, id_key
 from demur.readers.verdicts import (
     VERDICT_FIELDS,
@@ -20,7 +20,7 @@ from demur.readers.verdicts import (
     is_malicious,
     is_status,
     settle,
-    tool_verdict,
+    tool_verdicts,
     values_of,
     written_verdict,
 )
@@ -65,14 +65,15 @@ def read_history(
     """`recall` finds the case of an assessment, for demur's own results with a verdict column added."""
     history = History()
     alerts = list(_alerts(path, reader, recall, history))
-    cases = [alert.case for alert in alerts]
-    shared = shared_ids(cases) if verdicts else set()
+    shared = shared_ids([alert.case for alert in alerts]) if verdicts else set()
     exported = _exported_verdicts(alerts)
     for case, source, own in alerts:
         try:
             # An export repeats an alert when its state changes, so each copy answers to them all.
-            own = [*own, *exported.get(identity(case), ())]
-            verdict = join(case, verdicts, shared, own) if verdicts else settle(own)
+            given = [*own, *exported.get(identity(case), ())]
+            if verdicts:
+                given += verdicts.on(case, id_is_shared=id_key(case.id) in shared)
+            verdict = settle(given)
         except InputError as error:
             history.unreadable.append(source.fault(error))
             continue
@@ -95,13 +96,6 @@ def shared_ids(cases: Sequence[Case]) -> set[str]:
     """Ids that several different alerts bear."""
     counts = Counter(name for name, *_ in set(map(identity, cases)))
     return {name for name, count in counts.items() if count > 1}
-
-
-def join(case: Case, verdicts: VerdictFile, shared: set[str], own: Sequence[Verdict] = ()) -> Verdict | None:
-    on_alert, on_incident = verdicts.on(case)
-    if id_key(case.id) in shared and verdicts.is_by_id_alone(case):
-        raise InputError(f"different alerts have the id {case.id[:80]}, so {on_alert[0].place} fits several")
-    return settle([*own, *on_alert], on_incident)
 
 
 def _alerts(
@@ -131,9 +125,13 @@ def _alerts_in(item: Triaged, recall: Callable[[str], Case] | None) -> Iterator[
             )
         cases = [recall(item.assessment_id)]
     for case in cases:
+        if lacks_alerts(case):
+            raise InputError(
+                "this incident comes without its alerts; give them as the history, and this as --verdicts"
+            )
         if halting := [finding for finding in case.findings if finding.code.effect is Effect.HALT]:
             raise InputError(str(halting[0]))
-        yield _Alert(case, item, list(filter(None, (written, tool_verdict(case, item.place)))))
+        yield _Alert(case, item, [*tool_verdicts(case, item.place), *([written] if written else [])])
 
 
 def _exported_verdicts(alerts: list[_Alert]) -> dict[tuple[str, str, str], list[Verdict]]:
@@ -142,7 +140,7 @@ def _exported_verdicts(alerts: list[_Alert]) -> dict[tuple[str, str, str], list[
         for verdict in alert.verdicts:
             if verdict.exported:
                 found[identity(alert.case)].setdefault(
-                    (verdict.malicious, verdict.by_demur, verdict.test), verdict
+                    (verdict.malicious, verdict.by_demur, verdict.test, verdict.of_incident), verdict
                 )
     return {name: list(distinct.values()) for name, distinct in found.items()}
 
@@ -156,7 +154,7 @@ def _unfit(verdict: Verdict) -> LeftOut | None:
 def _only_a_status(alerts: list[_Alert]) -> bool:
     has_status = False
     for alert in alerts:
-        for name, value in (*alert.source.written, *values_of(alert.case)):
+        for name, value in (*alert.source.written, *values_of(alert.case.evidence)):
             if name in VERDICT_FIELDS:
                 return False
             has_status = has_status or is_status(name, value)

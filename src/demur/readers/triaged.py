@@ -1,7 +1,7 @@
 """Splits each record of a triaged file into its alerts and what was said of them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from demur.readers.envelopes import unwrap
 from demur.readers.fields import DuplicateKeys, flatten
 from demur.readers.json_stream import json_object
 from demur.readers.reader import Reader
-from demur.readers.sources import name_of
+from demur.readers.sources import files_in, name_of
 from demur.readers.verdicts import (
     COLUMNS,
     RECORD_COLUMNS,
@@ -27,7 +27,11 @@ from demur.readers.verdicts import (
     name_key,
 )
 
-_HEADINGS = {*VERDICT_FIELDS, *STATUS_FIELDS, *map(name_key, [*TABLE.alert_ids, *TABLE.bare_ids, "rule.id"])}
+_HEADINGS = {
+    *VERDICT_FIELDS,
+    *STATUS_FIELDS,
+    *map(name_key, [*TABLE.alert_ids, *TABLE.incident_ids, "rule.id"]),
+}
 _WIDER_THAN_A_TITLE = 5
 
 
@@ -44,24 +48,30 @@ class Triaged(NamedTuple):
 
 
 def read_triaged(path: Path, reader: Reader, *, bare_verdicts: bool) -> Iterator[Triaged | Unreadable]:
-    """With `bare_verdicts`, an object that is no alert is taken as the operator's own words."""
-    for item in documents(path, _is_header):
-        if isinstance(item, Unreadable):
-            yield item
-            continue
-        line, document = item
-        place = Place(name_of(path), line)
-        for record in [document] if isinstance(document, Row) else unwrap(document):
-            try:
-                if isinstance(record, Row):
-                    yield Triaged(place, *_split_row(record, reader))
-                else:
-                    yield Triaged(place, *_split_object(record, reader, bare_verdicts))
-            except InputError as error:
-                yield Unreadable(*place, str(error))
+    """With `bare_verdicts`, a row or object that is no alert is taken as the operator's own words."""
+    for file in files_in(path):
+        for item in documents(file, _is_header):
+            if isinstance(item, Unreadable):
+                yield item
+                continue
+            line, document = item
+            place = Place(name_of(file), line)
+            for record in unwrap(document):
+                try:
+                    if isinstance(record, Row):
+                        yield Triaged(place, *_split_row(record, reader, bare_verdicts))
+                    else:
+                        yield Triaged(place, *_split_object(record, reader, bare_verdicts))
+                except InputError as error:
+                    yield Unreadable(*place, str(error))
 
 
-def is_recognised(case: Case) -> bool:
+def lacks_alerts(case: Case) -> bool:
+    """Whether it is an incident that came without them."""
+    return any(finding.code is Code.INCIDENT_WITHOUT_ALERTS for finding in case.findings)
+
+
+def _is_recognised(case: Case) -> bool:
     """Whether some sensor's envelope fits, even if that format is not allowed or not the only one."""
     return case.format != UNKNOWN_FORMAT or any(
         finding.code is not Code.UNKNOWN_FORMAT for finding in case.findings
@@ -83,20 +93,25 @@ def _split_object(record: dict[str, Any], reader: Reader, bare_verdicts: bool) -
     beside = {key: value for key, value in record.items() if key != inner}
     is_labelled = inner is not None and not COLUMNS.isdisjoint(map(name_key, beside))
     # An alert stays an alert, whatever keys an outsider has added to it.
-    if inner and is_labelled and not any(map(is_recognised, _cases(reader, beside))):
+    if inner and is_labelled and not any(map(_is_recognised, _alerts_in(reader, beside))):
         if stored:
             return [stored_cases.stored_case(record)], _values(beside)
         if not isinstance(record[inner], dict):
             raise InputError('no record: expected {"label": ..., "record": {...}}')
-        return _cases(reader, record[inner]), _values(beside)
-    cases = _cases(reader, record)
-    if bare_verdicts and not any(map(is_recognised, cases)):
+        return reader.cases(record[inner]), _values(beside)
+    cases = _alerts_in(reader, record)
+    if bare_verdicts and not any(map(_is_recognised, cases)):
         return [], _values(record)
     return cases, []
 
 
-def _cases(reader: Reader, record: dict[str, Any]) -> list[Case]:
-    return [reader.case(each) for each in unwrap(record)]
+def _alerts_in(reader: Reader, record: dict[str, Any]) -> list[Case]:
+    try:
+        return reader.cases(record)
+    except InputError as error:
+        if str(error).endswith("is not an alert"):
+            return []
+        raise
 
 
 def _values(record: dict[str, Any]) -> Values:
@@ -107,7 +122,7 @@ def _values(record: dict[str, Any]) -> Values:
     return [*((name_key(path), value) for path, value in fields.items()), *empty]
 
 
-def _split_row(row: Row, reader: Reader) -> tuple[list[Case], Values, str]:
+def _split_row(row: Row, reader: Reader, bare_verdicts: bool) -> tuple[list[Case], Values, str]:
     cells = [(name_key(heading), cell) for heading, cell in row.items()]
     named = dict(cells)
     if "outcome" in named and named.get("assessmentid"):
@@ -115,23 +130,26 @@ def _split_row(row: Row, reader: Reader) -> tuple[list[Case], Values, str]:
     for heading, cell in row.items():
         # Splunk's `_raw` is the event's own text, which an outsider may have written.
         if name_key(heading) in RECORD_COLUMNS and not heading.startswith("_") and cell.startswith("{"):
-            return _cases(reader, json_object(cell)), cells, ""
+            return _alerts_in(reader, json_object(cell)), cells, ""
 
-    cases = _cases(reader, row)
-    tools = {name_key(item.id) for case in cases for item in case.evidence if item.origin is Origin.SYSTEM}
-    extracted = _extracted_from(row.get("_raw", ""))
+    cases = [case for case in _alerts_in(reader, row) if _is_recognised(case) or not bare_verdicts]
+    system = [item.id for case in cases for item in case.evidence if item.origin is Origin.SYSTEM]
+    # A cell of JSON becomes several fields, all beneath its heading.
+    tools = {name_key(name) for path in system for name in (path, path.partition(".")[0])}
+    extracted = _keys_in(row.get("_raw", ""))
     written = [
         (name, cell)
         for name, cell in cells
-        if name not in VERDICT_FIELDS or not (name in tools or extracted(name))
+        if name not in VERDICT_FIELDS or not (name in tools or name in extracted)
     ]
     added = {name for name, cell in written if cell and name not in tools and is_hindsight(name, cell)}
-    if added:
-        cases = _cases(reader, Row((key, cell) for key, cell in row.items() if name_key(key) not in added))
+    if added and cases:
+        alert = Row((heading, cell) for heading, cell in row.items() if name_key(heading) not in added)
+        alert.file = row.file
+        cases = _alerts_in(reader, alert)
     return cases, written, ""
 
 
-def _extracted_from(raw: str) -> Callable[[str], bool]:
+def _keys_in(raw: str) -> set[str]:
     """Splunk makes a column of any `label=benign` in an event's text."""
-    keys = {name_key(key) for key in re.findall(r'(?<!\w)(\w+)\\?"?\s?[=:]', raw)}
-    return keys.__contains__
+    return {name_key(key) for key in re.findall(r'(?<!\w)(\w+)\\?"?\s?[=:]', raw)}

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from demur.core.case import Case
+from demur.core.case import Case, Origin
 from demur.core.errors import InputError
 from demur.readers.documents import Unreadable
 from demur.readers.reader import Reader
 from demur.readers.sources import name_of
-from demur.readers.triaged import Triaged, is_recognised, read_triaged
+from demur.readers.triaged import Triaged, lacks_alerts, read_triaged
 from demur.readers.verdicts import (
     TABLE,
     VERDICT_FIELDS,
@@ -18,20 +18,33 @@ from demur.readers.verdicts import (
     Verdict,
     is_status,
     name_key,
-    tool_verdict,
+    tool_verdicts,
     values_of,
     written_verdict,
 )
 
 ONLY_A_STATUS = "it has a status but no verdict, and Resolved or Closed does not say what was found"
 
+_Keys = list[tuple[str, str]]
+"""Ids, each marked as that of an `alert`, an `incident` or a `member` of one."""
+_LISTED = re.compile(r"""[^\s,;"'\[\]]+""")
+
 
 @dataclass(eq=False)
 class _Entry:
     verdict: Verdict
-    rule: str = ""
-    """Set if the verdict came with its alert, which tells apart alerts that share an id."""
+    alert: tuple[str, str, str]
+    """The format, sensor and rule, if the verdict came with its alert. They tell apart alerts that share an id."""
     matched: bool = False
+
+    def may_judge(self, case: Case) -> bool:
+        """A sheet may hold just the first part of a composite rule."""
+        format_name, sensor, rule = self.alert
+        return (
+            (format_name, sensor) != (case.format, case.sensor)
+            or not rule
+            or f"{case.rule}/".startswith(f"{rule}/")
+        )
 
 
 @dataclass
@@ -50,7 +63,7 @@ class VerdictFile:
                 verdicts.unreadable.append(item)
                 continue
             if not (has_verdict_field or verdicts._entries):
-                values = [*item.written, *(pair for case in item.cases for pair in values_of(case))]
+                values = [*item.written, *(pair for case in item.cases for pair in values_of(case.evidence))]
                 has_status = has_status or any(is_status(*pair) for pair in values)
                 has_verdict_field = any(name in VERDICT_FIELDS for name, _ in values)
             try:
@@ -64,37 +77,51 @@ class VerdictFile:
         cause = ONLY_A_STATUS if has_status and not has_verdict_field else "no record has a settled verdict"
         raise InputError(f"no usable verdicts. {name_of(path)}: {cause}")
 
-    def on(self, case: Case) -> tuple[list[Verdict], list[Verdict]]:
-        """The verdicts on this alert, and those on its incident."""
-        alert, incident = id_key(case.id), id_key(case.incident)
-        own = [entry for entry in self._index.get(("alert", alert), ()) if entry.rule in ("", case.rule)]
-        shared = [*self._index.get(("member", alert), ()), *self._index.get(("incident", incident), ())]
-        for entry in (*own, *shared):
+    def on(self, case: Case, *, id_is_shared: bool = False) -> list[Verdict]:
+        """The verdicts on this alert and on its incident."""
+        own = [entry for entry in self._find("alert", case.id) if entry.may_judge(case)]
+        found = [*own, *self._find("member", case.id)]
+        found += [
+            entry for name in {case.incident, _incident(case)} for entry in self._find("incident", name)
+        ]
+        for entry in found:
             entry.matched = True
-        return [entry.verdict for entry in own], [entry.verdict for entry in shared]
-
-    def is_by_id_alone(self, case: Case) -> bool:
-        return any(not entry.rule for entry in self._index.get(("alert", id_key(case.id)), ()))
+        if id_is_shared and (vague := [entry for entry in own if entry.alert != _traits(case)]):
+            place = vague[0].verdict.place
+            raise InputError(f"different alerts have the id {case.id[:80]}, so {place} fits several")
+        return [entry.verdict for entry in found]
 
     def unmatched(self) -> list[Verdict]:
         """Those that `on` has not yet given for any alert."""
         return [entry.verdict for entry in self._entries if not entry.matched]
 
+    def _find(self, kind: str, name: str) -> list[_Entry]:
+        return self._index.get((kind, id_key(name)), []) if name else []
+
     def _add(self, item: Triaged) -> None:
         before = len(self._entries)
         written = written_verdict(item.written, item.place, exported=True)
-        alerts = [case for case in item.cases if is_recognised(case)]
-        if written and not alerts:
-            self._keep(_Entry(written), _keys(item.written))
-        for case in alerts:
-            for verdict in filter(None, (written, tool_verdict(case, item.place))):
-                self._keep(_Entry(verdict, case.rule), [("alert", case.id)])
+        named = _first(item.written, TABLE.alert_ids)
+        if written and not item.cases:
+            self._keep(written, [("alert", named)] if named else _incident_keys(item.written))
+        for case in item.cases:
+            for verdict in [*tool_verdicts(case, item.place), *([written] if written else [])]:
+                if lacks_alerts(case) and (named == case.id or not named):
+                    system = values_of(each for each in case.evidence if each.origin is Origin.SYSTEM)
+                    self._keep(verdict, [("incident", _incident(case)), *_members([*system, *item.written])])
+                elif lacks_alerts(case):
+                    self._keep(verdict, [("alert", named)])
+                elif verdict.of_incident:
+                    self._keep(verdict, [("member", case.id), ("incident", _incident(case))])
+                else:
+                    self._keep(verdict, [("alert", case.id), ("alert", named)], _traits(case))
         self.undetermined += len(self._entries) == before
 
-    def _keep(self, entry: _Entry, keys: list[tuple[str, str]]) -> None:
+    def _keep(self, verdict: Verdict, keys: _Keys, alert: tuple[str, str, str] = ("", "", "")) -> None:
+        entry = _Entry(verdict._replace(of_incident=keys[0][0] != "alert"), alert)
         self._entries.append(entry)
-        for kind, name in keys:
-            self._index[kind, id_key(name)].append(entry)
+        for key in {(kind, id_key(name)) for kind, name in keys if name}:
+            self._index[key].append(entry)
 
 
 def id_key(name: str) -> str:
@@ -102,23 +129,30 @@ def id_key(name: str) -> str:
     return name.strip().removeprefix("'").casefold().removesuffix(".0")
 
 
-def _keys(values: Values) -> list[tuple[str, str]]:
+def _traits(case: Case) -> tuple[str, str, str]:
+    return case.format, case.sensor, case.rule
+
+
+def _incident(case: Case) -> str:
+    return (
+        f"defender:{case.incident}"
+        if case.incident and case.format in TABLE.defender_formats
+        else case.incident
+    )
+
+
+def _first(values: Values, names: list[str]) -> str:
     filled = {name: value for name, value in values if value}
+    return next((filled[key] for key in map(name_key, names) if key in filled), "")
 
-    def first(names: list[str]) -> str:
-        return next((filled[key] for key in map(name_key, names) if key in filled), "")
 
-    lists = {name_key(name) for name in TABLE.members}
-    members = [
-        each for name, value in values if name in lists for each in re.findall(r"""[^\s,;"'\[\]]+""", value)
-    ]
-    if alert := first(TABLE.alert_ids):
-        return [("alert", alert)]
-    bare, incident = first(TABLE.bare_ids), first(TABLE.incident_ids)
-    is_incident = members or first(TABLE.incident_marks)
-    if bare and not is_incident:
-        return [("alert", bare)]
-    if not (incident or bare or members):
+def _members(values: Values) -> _Keys:
+    lists = set(map(name_key, TABLE.members))
+    return [("member", each) for name, value in values if name in lists for each in _LISTED.findall(value)]
+
+
+def _incident_keys(values: Values) -> _Keys:
+    incident, members = _first(values, TABLE.incident_ids), _members(values)
+    if not incident and not members:
         raise InputError("this verdict names no alert or incident; add an `alert id` or `incident id`")
-    incidents = [("incident", incident or bare)] if incident or bare else []
-    return [*incidents, *(("member", member) for member in members)]
+    return [("incident", incident), *members]

@@ -1,7 +1,7 @@
 """Finds the verdict among a record's values. verdicts.toml holds the names and the words."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +9,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from demur.core.case import Case, Origin
+from demur.core.case import Case, Evidence, Origin
 from demur.core.errors import InputError
+from demur.readers.incidents import CARRIED
 
 Values = list[tuple[str, str]]
 """Field names, as `name_key` spells them, with their values."""
@@ -31,6 +32,7 @@ class Verdict(NamedTuple):
     """From a tool's field or a file of verdicts, where demur's own closures can come back."""
     by_demur: bool = False
     test: bool = False
+    of_incident: bool = False
 
 
 class _Tool(Struct, forbid_unknown_fields=True):
@@ -48,9 +50,9 @@ class _Table(Struct, forbid_unknown_fields=True):
     statuses: list[str]
     alert_ids: list[str]
     incident_ids: list[str]
-    bare_ids: list[str]
-    incident_marks: list[str]
     members: list[str]
+    joined_formats: list[str]
+    defender_formats: list[str]
     words: dict[str, list[str]]
     tools: dict[str, _Tool]
 
@@ -58,7 +60,8 @@ class _Table(Struct, forbid_unknown_fields=True):
 @lru_cache(maxsize=4096)
 def name_key(path: str) -> str:
     """One spelling for a heading, a nested path and a dotted key, without list positions."""
-    return re.sub(r'\[\d+\]|[\s_\-."\[\]]', "", path.casefold().removeprefix("_source."))
+    path = path.casefold().removeprefix("_source.").removeprefix(CARRIED)
+    return re.sub(r'\[\d+\]|[\s_\-."\[\]]', "", path)
 
 
 def _word(value: str) -> str:
@@ -70,7 +73,7 @@ COLUMNS = frozenset(map(name_key, TABLE.columns))
 RECORD_COLUMNS = frozenset(map(name_key, TABLE.record_columns))
 STATUS_FIELDS = frozenset(map(name_key, TABLE.status_fields))
 _STATUSES = frozenset(map(_word, TABLE.statuses))
-_REMARKS = frozenset(map(name_key, TABLE.remarks))
+_REMARKS = tuple(map(name_key, TABLE.remarks))
 _REASONS = frozenset(map(name_key, TABLE.reasons))
 _TESTS = frozenset(map(_word, TABLE.tests))
 _MEANINGS = {_word(word): meaning for meaning, words in TABLE.words.items() for word in words}
@@ -103,8 +106,8 @@ def is_status(name: str, value: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def is_remark(name: str) -> bool:
-    return name in _REMARKS or _ANALYSTS_COLUMN.fullmatch(name) is not None
+def _is_remark(name: str) -> bool:
+    return name.startswith(_REMARKS) or _ANALYSTS_COLUMN.fullmatch(name) is not None
 
 
 def is_hindsight(name: str, value: str) -> bool:
@@ -112,16 +115,13 @@ def is_hindsight(name: str, value: str) -> bool:
     return name in VERDICT_FIELDS or bool(_ANALYSTS_COLUMN.fullmatch(name)) or is_status(name, value)
 
 
-def tool_verdict(case: Case, place: Place) -> Verdict | None:
-    """Only a field that the trust map calls system and volatile counts: no outsider or sensor wrote it."""
-    fields = [
-        (name, item.value)
-        for item in case.evidence
-        if item.volatile and item.origin is Origin.SYSTEM and (name := name_key(item.id)) in _CODES
-    ]
-    # Tools let a site add its own tags and dispositions, so an unfamiliar one is no fault.
-    meanings = [(value, _meaning(name, value, strict=False)) for name, value in fields]
-    return _verdict(meanings, values_of(case), place, exported=True) if meanings else None
+def tool_verdicts(case: Case, place: Place) -> Iterator[Verdict]:
+    """The tool's verdict on the alert, and on the incident that carried it."""
+    own = [item for item in case.evidence if not item.id.startswith(CARRIED)]
+    if verdict := _tool_verdict(own, place):
+        yield verdict._replace(of_incident=bool(case.incident) and case.format in TABLE.joined_formats)
+    if verdict := _tool_verdict([item for item in case.evidence if item.id.startswith(CARRIED)], place):
+        yield verdict._replace(of_incident=True)
 
 
 def written_verdict(values: Values, place: Place, *, exported: bool = False) -> Verdict | None:
@@ -134,26 +134,29 @@ def written_verdict(values: Values, place: Place, *, exported: bool = False) -> 
     return _verdict(meanings, values, place, exported=exported)
 
 
-def values_of(case: Case) -> Values:
-    return [(name_key(item.id), item.value) for item in case.evidence]
+def values_of(evidence: Iterable[Evidence]) -> Values:
+    return [(name_key(item.id), item.value) for item in evidence]
 
 
-def settle(own: Iterable[Verdict], incidents: Iterable[Verdict] = ()) -> Verdict | None:
+def settle(verdicts: Sequence[Verdict]) -> Verdict | None:
     """An alert's own verdict beats its incident's, and any person's beats a closure by demur."""
-    closure = None
-    for verdicts in (own, incidents):
-        given = []
-        for verdict in verdicts:
-            if verdict.by_demur:
-                closure = verdict
-            else:
-                given.append(verdict)
-        sides = {verdict.malicious: verdict.place for verdict in given}
-        if len(sides) > 1:
-            raise InputError(f"the verdicts conflict: malicious in {sides[True]}; benign in {sides[False]}")
-        if given:
-            return max(given, key=lambda verdict: (verdict.test, not verdict.exported))
-    return closure
+    given = [verdict for verdict in verdicts if not verdict.by_demur]
+    given = [verdict for verdict in given if not verdict.of_incident] or given
+    sides = {verdict.malicious: verdict.place for verdict in given}
+    if len(sides) > 1:
+        raise InputError(f"the verdicts conflict: malicious in {sides[True]}; benign in {sides[False]}")
+    return max(given or verdicts, key=lambda verdict: (verdict.test, not verdict.exported), default=None)
+
+
+def _tool_verdict(evidence: list[Evidence], place: Place) -> Verdict | None:
+    """Only a field that the trust map calls system and volatile counts: no outsider or sensor wrote it."""
+    # Tools let a site add its own tags and dispositions, so an unfamiliar one is no fault.
+    meanings = [
+        (item.value, _meaning(name, item.value, strict=False))
+        for item in evidence
+        if item.volatile and item.origin is Origin.SYSTEM and (name := name_key(item.id)) in _CODES
+    ]
+    return _verdict(meanings, values_of(evidence), place, exported=True) if meanings else None
 
 
 def _meaning(name: str, value: str, *, strict: bool) -> str:
@@ -179,7 +182,7 @@ def _verdict(
         return None
     if True in sides:
         return Verdict(True, place, exported)
-    by_demur = any(is_remark(name) and _NAMES_DEMUR.search(value) for name, value in values)
+    by_demur = any(_is_remark(name) and _NAMES_DEMUR.search(value) for name, value in values)
     test = any(meaning == "test" for _, meaning in meanings) or any(
         name in _REASONS and _word(value) in _TESTS for name, value in values
     )
