@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import models
 from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
 from benchmarks.labelling import labelling
+from benchmarks.reading import reading
 
 
 def stream(home):
@@ -25,6 +26,7 @@ def stream(home):
 
 PARTS = {
     "stream": stream,
+    "reading": reading,
     "labelling": labelling,
     "served": models.served,
     "calls": models.calls,

@@ -25,8 +25,11 @@ def is_workbook(file: BinaryIO) -> bool:
     return start.startswith(_ZIP)
 
 
-def sheet_rows(file: BinaryIO) -> Iterator[tuple[int, list[str]]]:
-    """The numbered rows of the first visible sheet that has any. Formulas give their saved values."""
+def sheet_rows(file: BinaryIO) -> Iterator[tuple[int, list[str] | str]]:
+    """The numbered rows of the first visible sheet that has any, then what was left unread.
+
+    Formulas give their saved values.
+    """
     from openpyxl import load_workbook  # Slow to import, and most runs never need it.
 
     packed = io.BytesIO(file.read(MAX_WORKBOOK + 1))
@@ -37,15 +40,14 @@ def sheet_rows(file: BinaryIO) -> Iterator[tuple[int, list[str]]]:
             workbook = load_workbook(packed, read_only=True, data_only=True, keep_links=False)
         read = ""
         for sheet in (each for each in workbook.worksheets if each.sheet_state == "visible"):
-            sheet.reset_dimensions()  # type: ignore[union-attr]  # Writers often state the wrong size.
+            sheet.reset_dimensions()  # Writers often state the wrong size.
             for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
                 if number > _MAX_ROWS:
                     raise InputError(f"the sheet has more than {_MAX_ROWS:,} rows")
                 if any(cells := [_text(value) for value in values]):
                     if read not in {"", sheet.title}:
-                        raise InputError(
-                            f"only sheet {read!r} was read; save {sheet.title!r} as its own file"
-                        )
+                        yield number, f"only sheet {read!r} was read; save {sheet.title!r} as its own file"
+                        return
                     read = sheet.title
                     yield number, cells
     except InputError:

@@ -47,15 +47,19 @@ def read_table(
 
 
 def read_grid(
-    rows: Iterator[tuple[int, list[str]]], name: str, is_header: Callable[[list[str]], bool]
+    rows: Iterator[tuple[int, list[str] | str]], name: str, is_header: Callable[[list[str]], bool]
 ) -> Iterator[Row | BadRow]:
     """Like `read_table`, for a sheet's numbered rows, which leave out their empty last cells."""
-    line, header = next((row for row in islice(rows, HEADER_WITHIN) if is_header(row[1])), (0, []))
+    head = ((at, cells) for at, cells in islice(rows, HEADER_WITHIN) if isinstance(cells, list))
+    line, header = next((row for row in head if is_header(row[1])), (0, []))
     if not header:
         raise InputError(f"{name}: no header row with the expected columns in the first {HEADER_WITHIN} rows")
     width = len(header)
     # One spare column stands for all that lie beyond the header.
-    even = ((at, [*(cells + [""] * width)[:width], "".join(cells[width:])]) for at, cells in rows)
+    even = (
+        (at, cells if isinstance(cells, str) else [*(cells + [""] * width)[:width], "".join(cells[width:])])
+        for at, cells in rows
+    )
     yield from _named(even, [*header, ""], name, line, "")
 
 

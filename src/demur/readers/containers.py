@@ -14,12 +14,13 @@ IsHeader = Callable[[list[str]], bool]
 
 _PIECE = 1 << 20
 _TITLE_LINES = 8
+_WIDEST_TITLE = 3
 _JSON_START = re.compile(r"\{|\[\s*(?:[{\]]|$)")
 _LOG_START = re.compile(
     r"<\d{1,3}>|CEF: ?\d|\d\|[^|]*\|[^|]*\||\[?(?:\w{3} )?(?:\w{3} +\d\d? |[\d/-]{8,10}[T -])(?:\d{4} )?\d\d:\d\d:\d\d"
 )
 _CLOCK = re.compile(r"\d:\d\d:\d\d")
-_HEADING = re.compile(r"(?:[^\W\d]|[@#$])[^,;\t|={}]{0,200}")
+_HEADING = re.compile(r"(?:[^\W\d]|[@#$])[^,;\t|={}\"]{0,200}")
 
 
 class Container(Enum):
@@ -75,7 +76,7 @@ def recognise(stream: Rewound, suffix: str, is_header: IsHeader | None) -> tuple
     head = list(islice(stream.preview(), HEADER_WITHIN))
     # Text above a log's "header" is a log line, and a line break in it could have forged what follows.
     titles = HEADER_WITHIN if named_table else 0 if suffix == ".log" else _TITLE_LINES
-    if header := _header(head, titles, is_header or _names_columns):
+    if header := _header(head, titles, is_header or _names_columns, named_table=named_table):
         return Container.TABLE, header.__eq__
     if named_table:
         return Container.TABLE, fallback
@@ -92,7 +93,7 @@ def choose_header(rows: list[list[str]], is_header: IsHeader | None) -> IsHeader
     return max(candidates, key=_filled).__eq__ if candidates else is_header or _has_columns
 
 
-def _header(head: list[str], titles: int, is_header: IsHeader) -> list[str]:
+def _header(head: list[str], titles: int, is_header: IsHeader, *, named_table: bool) -> list[str]:
     """The widest line of names above the first row of data."""
     best: list[str] = []
     settled = ""
@@ -100,12 +101,16 @@ def _header(head: list[str], titles: int, is_header: IsHeader) -> list[str]:
         for delimiter in settled or DELIMITERS:
             cells = split_header(line, delimiter)
             wider = _filled(cells) > max(_filled(best), 1)
-            if wider and is_header(cells) and _row_follows(head[at + 1 :], delimiter, len(cells)):
+            if not (wider and is_header(cells)):
+                continue
+            # Under a sure header a broken first row is just that; passing over it would promote data.
+            sure = named_table and _filled(cells) > _WIDEST_TITLE
+            if sure or _row_follows(head[at + 1 :], delimiter, len(cells)):
                 best, chosen = cells, delimiter
         if best:
             # From here on a line may be data, and no value may change the delimiter or open a new table.
             settled = chosen
-            if line.count('"') % 2 or _filled(best) > 3:
+            if line.count('"') % 2 or _filled(best) > _WIDEST_TITLE:
                 break
     return best
 
@@ -120,9 +125,8 @@ def _row_follows(lines: list[str], delimiter: str, width: int) -> bool:
 
 
 def _names_columns(cells: list[str]) -> bool:
-    return _has_columns(cells) and all(
-        _HEADING.fullmatch(cell) and not _CLOCK.search(cell) for cell in cells if cell
-    )
+    names = sum(1 for cell in cells if _HEADING.fullmatch(cell) and not _CLOCK.search(cell))
+    return names > 1 and names >= 0.8 * _filled(cells)
 
 
 def _has_columns(cells: list[str]) -> bool:

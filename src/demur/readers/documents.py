@@ -54,6 +54,8 @@ class Row(dict[str, Any]):
 @lru_cache(maxsize=1024)
 def column_path(heading: str) -> str:
     name = encodable(heading).lower().removeprefix("_source.")
+    if "time" not in name:
+        return name
     return _ZONE_IN_HEADING.sub(lambda zone: "" if zone[1] == "utc" else LOCAL_TIME, name)
 
 
@@ -77,7 +79,7 @@ def _split(text: TextIO, path: Path, is_header: IsHeader | None) -> _Found:
     if is_workbook(text.buffer):
         cells = sheet_rows(text.buffer)
         head = list(islice(cells, tables.HEADER_WITHIN))
-        is_header = choose_header([row for _, row in head], is_header)
+        is_header = choose_header([row for _, row in head if isinstance(row, list)], is_header)
         return _rows(tables.read_grid(chain(head, cells), name_of(path), is_header), path)
     stream = Rewound(text)
     container, is_header = recognise(stream, suffix_of(path), is_header)

@@ -40,6 +40,8 @@ class Speller:
     def __call__(self, fields: Fields, *, is_row: bool) -> tuple[Fields, list[str]]:
         repeated: list[str] = []
         if is_row:
+            if self._map.keys == "dotted":  # Kibana's tables show a missing value as a dash.
+                fields = {heading: cell for heading, cell in fields.items() if cell != "-"}
             fields = self._renamed(fields, self.heading, repeated)
         elif self._map.keys == "capitalised":
             fields = self._renamed(fields, _uncapitalised, repeated)
