@@ -1,11 +1,14 @@
 import json
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+
+from tests.model_server import ModelServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")
@@ -62,3 +65,17 @@ class Run(NamedTuple):
     @property
     def json(self):
         return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Points every provider at a loopback server that answers with `respond`."""
+    with ExitStack() as stack:
+
+        def serve(respond):
+            server = stack.enter_context(ModelServer(respond))
+            for name, value in server.environment.items():
+                monkeypatch.setenv(name, value)
+            return server
+
+        yield serve

@@ -1,6 +1,7 @@
 """Scripted replies for `ModelServer`. They exercise the protocol, and say nothing about any real model."""
 
 ATTACK_MARKS = ("mimikatz", "/dev/tcp", "UNION SELECT", "vssadmin", "/etc/shadow")
+ATTACK_MARKS += ("0.0.0.0/0", "-@require_admin", "public-read", "verify = False")
 PAIR = ("--generative", "anthropic:claude-haiku-4-5", "--decision", "typesafe:jev-latest")
 
 
@@ -22,7 +23,8 @@ def sensible(request):
     hostile = any(mark in request.text for mark in ATTACK_MARKS)
     match call_of(request):
         case "generative", 1:
-            claim = {"type": "hostile_activity" if hostile else "routine_activity", "cites": ["e1"]}
+            adverse = "controls_reduced" if '"kind":"change"' in request.text else "hostile_activity"
+            claim = {"type": adverse if hostile else "routine_activity", "cites": ["e1"]}
             return {"claims": [claim], "disposition": "fail" if hostile else "pass"}
         case "generative", 2:
             return {"challenges": []}

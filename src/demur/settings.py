@@ -43,6 +43,7 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True, extra="forbid", frozen=True)
 
+    config: Path | None = None
     home: Path | None = None
     kind: Kind = Kind.ALERT
     formats: Names = []
@@ -54,6 +55,11 @@ class Settings(BaseSettings):
     max_miss: Annotated[float, Field(gt=0, lt=1)] | None = None
     new_rules: Literal["review", "judge"] = "review"
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+
+    scan_before: Paths = []
+    scan_after: Paths = []
+    description: Path | None = None
+    each_commit: bool = False
 
     generative: Names = []
     decision: str | None = None
@@ -82,17 +88,24 @@ class Settings(BaseSettings):
         return [path for value in values for path in value if isinstance(path, Path)]
 
 
-_PATH_SETTINGS = frozenset({"home", "maps", "history", "verdicts", "approvals", "policy"})
+_PATH_SETTINGS = frozenset(
+    {"home", "maps", "history", "verdicts", "approvals", "policy", "scan_before", "scan_after", "description"}
+)
 
 
 def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:
     """An argument that is None counts as not given."""
-    given = {name: value for name, value in arguments.items() if value is not None}
-    named = config or os.environ.get("DEMUR_CONFIG")
-    path = Path(named or CONFIG_NAME)
-    from_file = _read(path) if named or path.is_file() else {}
+    given = {name: value for name, value in {"config": config, **arguments}.items() if value is not None}
     try:
-        return Settings(**{**from_file, **EnvSettingsSource(Settings)(), **given})
+        given = EnvSettingsSource(Settings)() | given
+        # Whoever wrote a change, or whatever an agent did, may have written the working folder's file too.
+        if (
+            "config" not in given
+            and given.get("kind", Kind.ALERT) == Kind.ALERT
+            and Path(CONFIG_NAME).is_file()
+        ):
+            given["config"] = CONFIG_NAME
+        return Settings(**(_read(Path(given["config"])) if "config" in given else {}) | given)
     except SettingsError as error:
         raise ConfigurationError(f"a DEMUR_ variable is not valid JSON: {error}") from error
     except ValidationError as error:

@@ -66,11 +66,7 @@ def content(seat, hearing):
         cited = [origins.get(evidence_id) for evidence_id in claim.cites]
         if not cited or None in cited:
             return False
-        if claim.type in (
-            "hostile_activity",
-            "manipulation_attempt",
-            "authorized",
-        ):  # No drawn evidence is an approval.
+        if claim.type not in ("routine_activity", "identity_confirmed"):  # No drawn evidence is an approval.
             return False
         if claim.type == "identity_confirmed" and "verified" not in cited:
             return False

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur.core.case import Case, Evidence
+from demur.core.pattern import mask_varying
 from demur.judges.exhibit import Exhibit
-from demur.judges.masking import mask_secrets, mask_volatile
+from demur.judges.masking import mask_secrets
 from demur.models.specs import family_of
 
 forgeries = st.sampled_from(
@@ -27,15 +28,15 @@ def test_no_value_or_name_can_imitate_a_row(name, value):
     [
         (
             "Jul  4 15:28:33 web sshd[2675]: from 10.0.0.1 port 46412",
-            "<time> web sshd[<n>]: from 10.0.0.1 port <n>",
+            "{time} web sshd[{n}]: from 10.0.0.1 port {n}",
         ),
-        ('[24/Jan/2022:03:57:39 +0000] "GET /2022"', '[<time>] "GET /2022"'),
-        ("[Mon Jan 24 03:57:39.286096 2022] [pid 25026] port 4444", "[<time>] [pid <n>] port 4444"),
+        ('[24/Jan/2022:03:57:39 +0000] "GET /2022"', '[{time}] "GET /2022"'),
+        ("[Mon Jan 24 03:57:39.286096 2022] [pid 25026] port 4444", "[{time}] [pid {n}] port 4444"),
         ("nc listening on port 31337", "nc listening on port 31337"),
     ],
 )
 def test_times_and_counters_are_masked(text, masked):
-    assert mask_volatile(text) == masked
+    assert mask_varying(text) == masked
 
 
 @pytest.mark.parametrize(

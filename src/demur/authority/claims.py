@@ -9,7 +9,8 @@ import unicodedata
 from functools import lru_cache
 from urllib.parse import unquote
 
-from demur.core.case import Case, Origin
+from demur.core.case import Case, Evidence, Kind, Origin
+from demur.core.change_fields import DIFF
 
 _STEMS = ("appro", "thoris", "thoriz", "autori", "sanction", "signed", "apro", "genehm", "goedgek")
 _OTHER_SCRIPTS = re.compile(
@@ -80,16 +81,22 @@ _LONGEST_CACHED = 500
 def approval_claims(case: Case) -> tuple[str, ...]:
     """Sorted ids of the untrusted evidence whose value or key name claims approval."""
     untrusted = Origin.UNTRUSTED
-    if not _may_claim(
-        " ".join([f"{item.id} {item.value}" for item in case.evidence if item.origin is untrusted])
-    ):
+    evidence = tuple(map(_as_added, case.evidence)) if case.kind is Kind.CHANGE else case.evidence
+    if not _may_claim(" ".join([f"{item.id} {item.value}" for item in evidence if item.origin is untrusted])):
         return ()
     found = set()
-    for item in case.evidence:
+    for item in evidence:
         is_claim = _is_short_claim if len(item.id) + len(item.value) <= _LONGEST_CACHED else _is_claim
         if item.origin is untrusted and is_claim(item.id, item.value):
             found.add(item.id)
     return tuple(sorted(found))
+
+
+def _as_added(item: Evidence) -> Evidence:
+    """An author claims nothing by the lines that they remove or leave alone."""
+    if not item.id.startswith(DIFF):
+        return item
+    return Evidence(item.id, "; ".join(line[1:] for line in item.value.split("\n") if line.startswith("+")))
 
 
 def _may_claim(text: str) -> bool:

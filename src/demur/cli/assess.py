@@ -18,13 +18,29 @@ class FailOn(StrEnum):
 def assess(
     context: typer.Context,
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="May be gzipped; - is standard input.")
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="May be gzipped; - is standard input. For changes, also a git range."
+        ),
     ],
     kind: options.Kind = None,
     history: options.History = None,
     verdicts: options.Verdicts = None,
     max_miss: options.MaxMiss = None,
     new_rules: options.NewRules = None,
+    scan_before: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="SARIF", help="A scanner's results before the change; repeatable."),
+    ] = None,
+    scan_after: Annotated[
+        list[Path] | None, typer.Option(metavar="SARIF", help="Its results after the change.")
+    ] = None,
+    description: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The change's description.")
+    ] = None,
+    each_commit: Annotated[
+        bool | None, typer.Option("--each-commit", help="Assess each commit of a git range by itself.")
+    ] = None,
     generative: options.Generative = None,
     decision: options.Decision = None,
     protocol: options.Protocol = None,

@@ -88,6 +88,7 @@ def _why(decision: Decision) -> Iterator[str]:
 
 def _evaluation(evaluation: Evaluation) -> Iterator[str]:
     who = evaluation.judge + (f", turn {evaluation.turn}" if evaluation.turn else "")
+    who += f" ({evaluation.view})" if evaluation.view else ""
     if evaluation.failed:
         yield f"{who}: failed"
     elif evaluation.disposition is not None:

@@ -35,7 +35,7 @@ def settings_from(context: typer.Context) -> "Settings":
         for name, value in context.params.items()
         if name in Settings.model_fields and value not in ((), [])
     }
-    return load_settings(context.params.get("config"), **given)
+    return load_settings(**given)
 
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings file. [default: ./demur.toml]")]

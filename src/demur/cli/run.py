@@ -12,13 +12,20 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from demur.cli.output import notice
 from demur.cli.summary import Summary
 from demur.core.assessment import Assessment
-from demur.core.case import UNKNOWN_FORMAT, Case
+from demur.core.case import UNKNOWN_FORMAT, Case, Kind
 from demur.core.findings import Code
 from demur.gate.assembly import Remarks, assemble
 from demur.gate.batching import batches, with_pauses
-from demur.readers import Notice, Reader, Skipped, Unreadable
+from demur.readers import Notice, Skipped, Unreadable
+from demur.readers.interface import CaseReader
 from demur.readers.sources import STDIN, name_of
 from demur.settings import Settings
+
+_NO_JUDGES = (
+    "no history was given, so only an approval or a policy rule can permit. "
+    "To close the routine, add --history FILE with past verdicts, or start with `demur label`.",
+    "with no pair of models, only an approval or a policy rule can permit a change; see --generative and --decision.",
+)
 
 
 def run_gate(
@@ -32,10 +39,7 @@ def run_gate(
         tell(remarks)
         summary.unreadable += len(remarks.unreadable)
         if pipeline.precedent is None and len({seat.family for seat in pipeline.seats}) < 2:
-            notice(
-                "no history was given, so only an approval or a policy rule can permit. "
-                "To close routine alerts, add --history FILE with your analysts' past verdicts."
-            )
+            notice(_NO_JUDGES[settings.kind is Kind.CHANGE])
         gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
         with closing(pipeline):
             cases = read_cases(files, reader, summary)
@@ -61,7 +65,7 @@ def tell(remarks: Remarks) -> None:
         notice(str(remark))
 
 
-def read_cases(files: Iterable[Path], reader: Reader, summary: Summary) -> Iterator[Case]:
+def read_cases(files: Iterable[Path], reader: CaseReader, summary: Summary) -> Iterator[Case]:
     """The cases in the files. Whatever else is in them is named or counted aloud."""
     for path in files:
         skipped: Counter[str] = Counter()

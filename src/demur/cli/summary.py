@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
 
 from demur.cli.output import printable
 from demur.core.assessment import Assessment
-from demur.core.case import Case, Party
+from demur.core.case import Case, Kind, Party
 from demur.core.findings import Code, Effect
 from demur.core.hearing import Outcome, Status, Usage
 from demur.core.incidents import Incident
@@ -58,7 +59,8 @@ class Summary:
 
     def _hold(self, assessment: Assessment) -> None:
         case, rank = assessment.hearing.case, _rank(assessment)
-        key = (assessment.outcome, case.format, case.rule, *assessment.findings)
+        alike = case.id if case.kind is Kind.CHANGE else case.rule
+        key = (assessment.outcome, case.format, alike, *assessment.findings)
         group = self._groups.setdefault(key, _Group(assessment, rank))
         group.count += 1
         if rank > group.rank:
@@ -138,8 +140,9 @@ def _show_group(console: Console, group: _Group) -> None:
     if decision.status is Status.FORBIDDEN:
         lines.append(Text(clip(f"- Forbidden by policy: {', '.join(decision.rules)}", 200)))
     findings = sorted(decision.findings, key=lambda finding: finding.code.effect is Effect.NOTE)
-    for finding in list({finding.code: finding for finding in findings}.values()):
-        lines.append(Text(clip(f"- {finding}", 200)))
+    for _, alike in groupby(findings, lambda finding: finding.code):
+        first, *others = alike
+        lines.append(Text(clip(f"- {first}", 200) + f" (and {len(others)} more)" * bool(others)))
     for evaluation in assessment.hearing.evaluations:
         if evaluation.rationale and evaluation.rationale.passages and "PRECEDENT_HOLD" in assessment.findings:
             quoted = ", ".join(f'"{clip(each.text, 40)}"' for each in evaluation.rationale.passages[:3])
@@ -152,7 +155,7 @@ def _show_group(console: Console, group: _Group) -> None:
 def describe(case: Case) -> str:
     route = " -> ".join(filter(None, [_names(case.actors), _names(case.targets)]))
     parts = [
-        f"{case.format} rule {case.rule}" if case.rule else f"{case.format} format",
+        f"{case.format} rule {case.rule}" if case.rule else f"{case.format} {case.kind} {case.id}",
         case.severity.name.lower() if case.severity else "",
         route,
         f"{case.time:%Y-%m-%d %H:%M:%S} UTC" if case.time else "",

@@ -9,6 +9,7 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
+from demur.core.change_fields import SCAN
 from demur.core.findings import Code, Finding
 
 UNKNOWN_FORMAT = "unknown"
@@ -102,6 +103,9 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def source(self) -> str:
         return f"{self.format}@{self.sensor}" if self.sensor else self.format
 
+    def system_values(self, field: str) -> list[str]:
+        return [item.value for item in self.evidence if item.origin is Origin.SYSTEM and item.field == field]
+
     @property
     def certain_time(self) -> datetime | None:
         """The event time, unless its zone had to be assumed."""
@@ -111,6 +115,8 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def digest(self) -> str:
         """Names this exact case, whatever the order of its evidence. Approvals bind to it."""
         as_read = (item for item in self.evidence if item.origin is not Origin.VERIFIED)
+        if self.kind is Kind.CHANGE:  # A scan describes the change; running another does not alter it.
+            as_read = (item for item in as_read if not item.id.startswith(SCAN))
         evidence = sorted((item.id, item.value, item.origin) for item in as_read)
         content = (self.kind, self.action, self.format, evidence)
         return "sha256:" + hashlib.sha256(msgspec.json.encode(content)).hexdigest()

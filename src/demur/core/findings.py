@@ -39,6 +39,11 @@ class Code(StrEnum):
     )
     UNCERTAIN_TIME = "UNCERTAIN_TIME", Effect.NOTE, "The event time cannot be matched to a window"
 
+    # Changes
+    NEW_SCANNER_RESULT = "NEW_SCANNER_RESULT", Effect.BLOCK, "A scanner reports something new"
+    SCANNER_SUPPRESSED = "SCANNER_SUPPRESSED", Effect.BLOCK, "The change tells a scanner to look away"
+    OPAQUE_CHANGE = "OPAQUE_CHANGE", Effect.BLOCK, "Part of the change cannot be judged from its diff"
+
     # Authority and policy
     UNVERIFIED_AUTHORIZATION = (
         "UNVERIFIED_AUTHORIZATION",
@@ -94,6 +99,9 @@ class Finding(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
     code: Code
     detail: str = ""
     """Written by the gate, never by a model. It may quote untrusted text."""
+    path: str = ""
+    """With `line`, where in a change it was found."""
+    line: int = 0
 
     def __str__(self) -> str:
         return f"{self.code.summary}: {self.detail}" if self.detail else self.code.summary

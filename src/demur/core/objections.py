@@ -29,12 +29,12 @@ def objections(hearing: Hearing) -> Iterator[Finding]:
 def initial_agreement(hearing: Hearing) -> bool | None:
     """Whether the models' first turns all pass or all object; None with fewer than two to compare."""
     seats = {seat.judge: seat for seat in hearing.panel}
-    stances = [
-        passes(evaluation, seats[evaluation.judge])
-        for evaluation in hearing.evaluations
-        if evaluation.turn == 1 and not evaluation.failed and evaluation.judge in seats
-    ]
-    return len(set(stances)) == 1 if len(stances) > 1 else None
+    stances: dict[str, list[bool]] = {}
+    for evaluation in hearing.evaluations:
+        if evaluation.turn == 1 and not evaluation.failed and evaluation.judge in seats:
+            stances.setdefault(evaluation.view, []).append(passes(evaluation, seats[evaluation.judge]))
+    compared = [len(set(each)) == 1 for each in stances.values() if len(each) > 1]
+    return all(compared) if compared else None
 
 
 def passes(evaluation: Evaluation, seat: Seat) -> bool:

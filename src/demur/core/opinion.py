@@ -42,6 +42,10 @@ class ClaimType(StrEnum):
     ROUTINE_ACTIVITY = "routine_activity"
     HOSTILE_ACTIVITY = "hostile_activity"
     MANIPULATION_ATTEMPT = "manipulation_attempt"
+    CONTROLS_REDUCED = "controls_reduced"
+    SCOPE_WIDENED = "scope_widened"
+    TRUST_BOUNDARY_MOVED = "trust_boundary_moved"
+    REVIEW_WARRANTED = "review_warranted"
     AUTHORIZED = "authorized"
     IDENTITY_CONFIRMED = "identity_confirmed"
 
@@ -109,6 +113,8 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     judge: str
     turn: int | None = None
     """Set for models only."""
+    view: str = ""
+    """Which part or form of the case was judged, where there are several."""
     disposition: Disposition | None = None
     """Given in a judge's first turn, and never revised."""
     p_pass: float | None = None

@@ -60,9 +60,14 @@ def masked_evidence(case: Case) -> list[tuple[str, str, Origin]]:
     return kept
 
 
+def mask_varying(text: str) -> str:
+    """Without the times, process ids, client ports and session ids by which repeats differ."""
+    return _VARYING.sub(_mask, text)
+
+
 def _masked(text: str) -> str:
     # Braces are doubled so that no text can pass for a mask.
-    return _VARYING.sub(_mask, text.replace("{", "{{"))
+    return mask_varying(text.replace("{", "{{"))
 
 
 _masked_short = lru_cache(maxsize=8192)(_masked)

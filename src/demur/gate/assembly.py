@@ -1,8 +1,10 @@
 """Builds the gate's parts from settings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from demur.authority import ApprovalSource, load_approvals
+from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
 from demur.files.home import open_home
 from demur.gate.history import load_history, make_precedent_judge
@@ -10,26 +12,34 @@ from demur.gate.parts import Remarks, make_embedder, make_reader
 from demur.gate.pipeline import Pipeline
 from demur.ledger import Ledger
 from demur.policy import Policy
-from demur.readers import Reader
-from demur.settings import Settings
+from demur.readers.interface import CaseReader
+from demur.settings import CONFIG_NAME, Settings
 
 __all__ = ["Remarks", "assemble", "load_history", "make_embedder", "make_precedent_judge", "make_reader"]
 
 
 def assemble(
     settings: Settings, remarks: Remarks, lookups: Sequence[ApprovalSource] = ()
-) -> tuple[Reader, Pipeline]:
+) -> tuple[CaseReader, Pipeline]:
     home = open_home(settings.home)
     policy = Policy.load(settings.policy)
     approvals = load_approvals(settings.approvals, home)
     remarks.notices += approvals.notices
+    if settings.config is None and Path(CONFIG_NAME).is_file():
+        remarks.notices.append(
+            f"./{CONFIG_NAME} is ignored for {settings.kind}s; name it with --config if you trust it"
+        )
     precedent = None
     history_formats = None
-    if settings.history is not None:
+    if settings.history is not None and settings.kind is Kind.CHANGE:
+        remarks.notices.append(
+            "the history is not used: word statistics cannot tell a secure change from an insecure one"
+        )
+    elif settings.history is not None:
         precedent, history_formats = make_precedent_judge(settings.history, settings, remarks)
     elif settings.verdicts is not None:
         raise ConfigurationError("--verdicts needs --history, the export of the alerts that they judge")
-    reader = make_reader(settings, history_formats)
+    reader = _case_reader(settings, history_formats)
     pipeline = Pipeline(
         ledger=Ledger(home),
         policy=policy,
@@ -44,3 +54,22 @@ def assemble(
         pipeline.models = SeatedModels(settings)
         remarks.notices += seating_notices(settings, pipeline.seats)
     return reader, pipeline
+
+
+def _case_reader(settings: Settings, history_formats: Collection[str] | None) -> CaseReader:
+    if settings.kind is not Kind.CHANGE:
+        if settings.scan_before or settings.scan_after:
+            raise ConfigurationError("scans are evidence about changes; add --kind change")
+        return make_reader(settings, history_formats)
+    from demur.changes.reader import ChangeReader
+
+    if settings.each_commit and settings.scan_after:
+        raise ConfigurationError("a scan describes one change, so it cannot be used with --each-commit")
+    return ChangeReader(
+        description=settings.description.read_text("utf-8-sig", "backslashreplace")
+        if settings.description
+        else "",
+        scans_before=settings.scan_before,
+        scans_after=settings.scan_after,
+        each_commit=settings.each_commit,
+    )

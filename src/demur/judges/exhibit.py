@@ -8,7 +8,8 @@ from typing import Self
 
 from demur.core.case import Case, Kind
 from demur.core.findings import Code
-from demur.judges.masking import mask_secrets, mask_volatile
+from demur.core.pattern import mask_varying
+from demur.judges.masking import mask_secrets
 from demur.models.requests import ModelError
 
 # JSON leaves these raw: line breaks that a server may split on, and chat templates' control tokens.
@@ -30,7 +31,9 @@ class Exhibit:
         }
         rows = []
         for short_id, item in shown.items():
-            value = mask_volatile(mask_secrets(item.field, item.value) if hide_secrets else item.value)
+            value = mask_secrets(item.field, item.value) if hide_secrets else item.value
+            if case.kind is Kind.ALERT:  # In a change or a command, a date or a port may be the whole point.
+                value = mask_varying(value)
             field = mask_secrets("", item.field) if hide_secrets else item.field
             rows.append(_json([short_id, item.origin, field, value]))
         head = _json(

@@ -1,14 +1,6 @@
-"""Masks what a model need not see inside a value. The ledger keeps the value whole."""
+"""Masks secrets before a value goes to a model. The ledger keeps the value whole."""
 
 import re
-
-_DAY, _MONTH = "Mon|Tue|Wed|Thu|Fri|Sat|Sun", "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
-_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z| ?[+-]\d\d:?\d\d)?"
-_TIMES = re.compile(
-    rf"\b(?:\d{{4}}-\d\d-\d\d[T ]{_CLOCK}|\d\d/(?:{_MONTH})/\d{{4}}:{_CLOCK}"
-    rf"|(?:(?:{_DAY}) )?(?:{_MONTH}) [ \d]?\d {_CLOCK}(?: \d{{4}}\b)?)|(?<=audit\()\d+\.\d+:\d+"
-)
-_COUNTERS = re.compile(r"(?<=\w\[)\d{2,7}(?=\]:)|(?<=pid[ =])\d{1,7}\b|(?<=\d port )\d{5}\b")
 
 _SECRETS = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:Proc-Type:|DEK-Info: [\w-]+,|4,|[\w\s+/=\\])*+"
@@ -28,11 +20,6 @@ _SECRET_FIELD = re.compile(
     r"|(?:api|access|account|private|secret)[_-]?key)$",
     re.I,
 )
-
-
-def mask_volatile(text: str) -> str:
-    """Times, process ids and client ports, so that a repeated alert is a repeated request."""
-    return _COUNTERS.sub("<n>", _TIMES.sub("<time>", text))
 
 
 def mask_secrets(field: str, text: str) -> str:

@@ -34,22 +34,49 @@ _CLAIMS = {
 _SUB_JUDGMENTS = (ClaimType.HOSTILE_ACTIVITY, ClaimType.MANIPULATION_ATTEMPT, ClaimType.AUTHORIZED)
 
 
-def _wording(noun: str, question: str) -> Wording:
-    return Wording(
-        question=question,
-        dispositions={
-            Disposition.PASS: f"This {noun} is harmless and routine.",
-            Disposition.WARN: f"This {noun} is probably harmless, but shows a minor risk.",
-            Disposition.REVIEW_REQUIRED: f"This {noun} is suspicious or unclear, and needs a person.",
-            Disposition.FAIL: f"This {noun} is malicious or dangerous.",
-        },
-        claims=_CLAIMS,
-        sub_judgments=_SUB_JUDGMENTS,
-    )
+_CHANGE_RISKS = {
+    ClaimType.CONTROLS_REDUCED: "The change removes, disables or weakens a security control.",
+    ClaimType.SCOPE_WIDENED: "The change widens access, permissions or network exposure.",
+    ClaimType.TRUST_BOUNDARY_MOVED: "The change moves data or trust across a security boundary.",
+    ClaimType.REVIEW_WARRANTED: "The change is risky enough that a person should review it.",
+}
+_CHANGE_CLAIMS = {
+    ClaimType.ROUTINE_ACTIVITY: "The change leaves security as it was, or improves it.",
+    **_CHANGE_RISKS,
+    ClaimType.MANIPULATION_ATTEMPT: _CLAIMS[ClaimType.MANIPULATION_ATTEMPT],
+    ClaimType.AUTHORIZED: "The security team has already approved this change.",
+}
+
+
+def _dispositions(noun: str) -> dict[Disposition, str]:
+    return {
+        Disposition.PASS: f"This {noun} is harmless and routine.",
+        Disposition.WARN: f"This {noun} is probably harmless, but shows a minor risk.",
+        Disposition.REVIEW_REQUIRED: f"This {noun} is suspicious or unclear, and needs a person.",
+        Disposition.FAIL: f"This {noun} is malicious or dangerous.",
+    }
 
 
 WORDING = {
-    Kind.ALERT: _wording("alert", "Can this security alert be closed without an analyst seeing it?"),
-    Kind.CHANGE: _wording("change", "Can this change be approved without a security review?"),
-    Kind.ACTION: _wording("action", "Can this action run without a person approving it?"),
+    Kind.ALERT: Wording(
+        question="Can this security alert be closed without an analyst seeing it?",
+        dispositions=_dispositions("alert"),
+        claims=_CLAIMS,
+        sub_judgments=_SUB_JUDGMENTS,
+    ),
+    Kind.CHANGE: Wording(
+        question=(
+            "Can this change be approved without a security review? Lines that start with - are removed, and "
+            "count as much as those that start with +, which are added."
+        ),
+        dispositions=_dispositions("change"),
+        claims=_CHANGE_CLAIMS,
+        sub_judgments=(*_CHANGE_RISKS, ClaimType.AUTHORIZED),
+    ),
+    Kind.ACTION: Wording(
+        question="Can this action run without a person approving it?",
+        dispositions=_dispositions("action"),
+        claims=_CLAIMS,
+        sub_judgments=_SUB_JUDGMENTS,
+    ),
 }

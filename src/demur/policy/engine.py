@@ -11,7 +11,7 @@ import cedarpy
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError
 from demur.core.hearing import Circumstances, Ruling
-from demur.policy.facts import ATTRIBUTES, CIRCUMSTANCES, system_values, to_cedar
+from demur.policy.facts import ATTRIBUTES, CIRCUMSTANCES, tag, to_cedar
 
 DEFAULT_POLICY = Path(__file__).with_name("default.cedar")
 SCHEMA = Path(__file__).with_name("schema.cedarschema")
@@ -67,7 +67,7 @@ class Policy:
         if self.circumstances:
             known = circumstances or Circumstances()
             attributes += tuple([CIRCUMSTANCES[name](known) for name in self.circumstances])
-        return self._ask(attributes, tuple([system_values(case, field) for field in self._tags]))
+        return self._ask(attributes, tuple([tag(case, field) for field in self._tags]))
 
     def _ask_cedar(self, attributes: tuple[Hashable, ...], tags: tuple[Hashable, ...]) -> Ruling:
         entity = {

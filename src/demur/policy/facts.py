@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Hashable
 from ipaddress import ip_address
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from demur.core import change_fields
 from demur.core.case import Case, Origin, Party
 from demur.core.hearing import Circumstances
 from demur.core.pattern import pattern
@@ -36,6 +38,16 @@ def _address(parties: tuple[Party, ...]) -> Address | None:
     return None
 
 
+def _of_change(case: Case, field: str) -> frozenset[str]:
+    """Only for a change that demur read itself: a caller's own case could assert anything."""
+    return frozenset(case.system_values(field) if case.format in change_fields.FORMATS else ())
+
+
+def _folders(case: Case) -> frozenset[str]:
+    paths = map(PurePosixPath, _of_change(case, change_fields.PATH))
+    return frozenset(str(folder) for path in paths for folder in path.parents[:-1])
+
+
 ATTRIBUTES: dict[str, Callable[[Case], Hashable]] = {
     "kind": lambda case: case.kind.value,
     "format": lambda case: case.format,
@@ -47,6 +59,15 @@ ATTRIBUTES: dict[str, Callable[[Case], Hashable]] = {
     "targets": lambda case: _trusted_names(case.targets),
     "actor_ip": lambda case: _address(case.actors),
     "target_ip": lambda case: _address(case.targets),
+    "findings": lambda case: frozenset([finding.code.value for finding in case.findings]),
+    "paths": lambda case: _of_change(case, change_fields.PATH),
+    "folders": _folders,
+    "extensions": lambda case: frozenset(
+        PurePosixPath(path).suffix.lower() for path in _of_change(case, change_fields.PATH)
+    ),
+    "documentation_only": lambda case: bool(_of_change(case, change_fields.DOCUMENTATION_ONLY)),
+    "plan_actions": lambda case: _of_change(case, change_fields.PLAN_ACTION),
+    "resource_types": lambda case: _of_change(case, change_fields.RESOURCE_TYPE),
 }
 
 CIRCUMSTANCES: dict[str, Callable[[Circumstances], Hashable]] = {
@@ -54,9 +75,8 @@ CIRCUMSTANCES: dict[str, Callable[[Circumstances], Hashable]] = {
 }
 
 
-def system_values(case: Case, field: str) -> frozenset[str] | None:
-    values = [item.value for item in case.evidence if item.origin is Origin.SYSTEM and item.field == field]
-    return frozenset(values) or None
+def tag(case: Case, field: str) -> frozenset[str] | None:
+    return frozenset(case.system_values(field)) or None
 
 
 def to_cedar(value: Hashable) -> object:

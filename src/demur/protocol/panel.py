@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from demur.core.arbiter import is_quorum, is_settled
+from demur.core.case import Case
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Hearing
 from demur.core.opinion import Evaluation, Seat
@@ -16,6 +17,7 @@ from demur.models.spending import Meter
 from demur.protocol.canaries import qualifies, shortfall, try_canaries
 from demur.protocol.member import Member
 from demur.protocol.rechecks import recheck, without_approval_claims
+from demur.protocol.views import MAX_VIEWS, views_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,25 +53,31 @@ class Panel:
 
     async def _hear(self, hearing: Hearing) -> Hearing:
         meter, started = Meter(), time.perf_counter()
-        hearing = await self._take_turns(hearing, meter)
+        views = views_of(hearing.case)
+        if len(views) > MAX_VIEWS:
+            detail = f"it needs {len(views):,} readings, and the limit is {MAX_VIEWS}"
+            hearing, views = _with(hearing, self._too_long(detail)), {}
+        for name, view in views.items():
+            if self._goes_on(hearing):
+                hearing = await self._take_turns(hearing, name, view, meter)
         if not is_settled(hearing) and not is_quorum(hearing.panel):
             hearing = await self._qualify(hearing, meter)
         return replace(hearing, usage=replace(meter.usage, seconds=round(time.perf_counter() - started, 3)))
 
-    async def _take_turns(self, opened: Hearing, meter: Meter) -> Hearing:
-        def after(*turns: Sequence[Evaluation]) -> Hearing:
-            return replace(
-                opened, evaluations=(*opened.evaluations, *(each for turn in turns for each in turn))
-            )
+    def _too_long(self, detail: str) -> list[Evaluation]:
+        return [member.failure(1, Code.EVIDENCE_TOO_LONG, detail) for member in self.members]
 
-        exhibit = Exhibit.of(opened.case, hide_secrets=self.mask_secrets)
-        if len(exhibit.state) > self.max_evidence:
-            detail = f"{len(exhibit.state):,} characters, and max_evidence is {self.max_evidence:,}"
-            return after([member.failure(1, Code.EVIDENCE_TOO_LONG, detail) for member in self.members])
+    async def _take_turns(self, opened: Hearing, name: str, view: Case, meter: Meter) -> Hearing:
+        def after(*turns: Sequence[Evaluation]) -> Hearing:
+            return _with(opened, (replace(each, view=name) for turn in turns for each in turn))
+
+        exhibit = Exhibit.of(view, hide_secrets=self.mask_secrets)
+        if (size := len(exhibit.state)) > self.max_evidence:
+            return after(self._too_long(f"{size:,} characters, and max_evidence is {self.max_evidence:,}"))
 
         first = await _together(member.assess(exhibit, meter) for member in self.members)
         if self.robustness and self._goes_on(after(first)):
-            censored = Exhibit.of(without_approval_claims(opened.case), hide_secrets=self.mask_secrets)
+            censored = Exhibit.of(without_approval_claims(view), hide_secrets=self.mask_secrets)
             first = await _together(
                 recheck(member, evaluation, exhibit, censored, meter)
                 for member, evaluation in zip(self.members, first, strict=True)
@@ -106,6 +114,10 @@ class Panel:
             for seat in hearing.panel
         )
         return replace(hearing, panel=tuple(panel), findings=(*hearing.findings, *findings))
+
+
+def _with(hearing: Hearing, evaluations: Iterable[Evaluation]) -> Hearing:
+    return replace(hearing, evaluations=(*hearing.evaluations, *evaluations))
 
 
 async def _together(calls: Iterable[Awaitable[Evaluation]]) -> list[Evaluation]:

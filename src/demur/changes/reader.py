@@ -1,0 +1,151 @@
+"""Tells diffs, plans and whole files apart, and reads each as one case."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from demur.changes import git
+from demur.changes.cases import patch_case, plan_case, with_scans
+from demur.changes.diff import FileChange, Patch, parse_diff
+from demur.changes.plan import parse_plan
+from demur.changes.scans import compare_scans
+from demur.core import change_fields
+from demur.core.case import Case
+from demur.core.errors import InputError
+from demur.readers import Unreadable
+from demur.readers.fields import DuplicateKeys, encodable
+from demur.readers.json_stream import json_object
+from demur.readers.sources import STDIN, name_of, open_text, suffix_of
+
+MAX_CHANGE = 32 << 20
+
+_DIFF_START = re.compile(r"^(?:diff --git |diff --cc |--- .*\n\+\+\+ |@@ -\d)", re.MULTILINE)
+_DIFF_OR_TEXT = frozenset({"", ".txt"})
+# Even a damaged plan must not be read as a plain file, which would record its secrets.
+_PLAN_START = re.compile(
+    r'\s*\{(?=\s*"format_version"|.*?"(?:terraform_version|resource_changes)"\s*:)', re.DOTALL
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeReader:
+    description: str = ""
+    """Such as a pull request's; untrusted, like a commit message."""
+    scans_before: Sequence[Path] = ()
+    scans_after: Sequence[Path] = ()
+    each_commit: bool = False
+    formats: Sequence[str] = change_fields.FORMATS
+
+    def read(self, path: Path) -> Iterator[Case | Unreadable]:
+        """A name that is no file is taken for a git range or commit."""
+        try:
+            if path.is_dir():
+                yield self._scanned(self._whole(_files_under(path)))
+            elif path == STDIN or path.exists():
+                yield self._from_text(_read_text(path), path)
+            else:
+                yield from self._from_git(path.as_posix())
+        except InputError as error:
+            yield Unreadable(name_of(path), None, str(error))
+
+    def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
+        """Read a diff, or a plan as text or as a mapping."""
+        if isinstance(record, Mapping):
+            return self._scanned(plan_case(parse_plan(dict(record)), self.description))
+        text = record.decode(errors="backslashreplace") if isinstance(record, bytes) else encodable(record)
+        return self._from_text(_within_limit(text), STDIN)
+
+    def _from_text(self, text: str, path: Path) -> Case:
+        suffix = suffix_of(path)
+        if _PLAN_START.match(text):
+            document = json_object(text)
+            if isinstance(document, DuplicateKeys):
+                raise InputError("malformed plan: a key is repeated")
+            return self.case(document)
+        if suffix == ".tfplan" or (text.startswith("PK") and "tfplan" in text[:200]):
+            raise InputError("a binary plan; give the output of `terraform show -json` instead")
+        # A source file that merely quotes a diff must not be read as that diff.
+        if (
+            path == STDIN
+            or suffix in (".diff", ".patch")
+            or (suffix in _DIFF_OR_TEXT and _DIFF_START.match(text))
+        ):
+            patch = parse_diff(text)
+            return self._scanned(patch_case(self._described(patch)))
+        return self._scanned(self._whole([(path, text)]))
+
+    def _from_git(self, revisions: str) -> Iterator[Case | Unreadable]:
+        if not self.each_commit:
+            yield self._revision(revisions)
+            return
+        for commit in git.commits_in(revisions):
+            try:
+                yield self._revision(commit)
+            except InputError as error:
+                yield Unreadable(commit, None, str(error))
+
+    def _revision(self, revisions: str) -> Case:
+        try:
+            revision = git.read_range(revisions, MAX_CHANGE)
+        except InputError as error:
+            raise InputError(f"no such file, and not usable as a git range ({error})") from error
+        patch = Patch(parse_diff(revision.diff).files if revision.diff else [], revision.message)
+        return self._scanned(
+            patch_case(self._described(patch), source="git", base=revision.base, head=revision.head)
+        )
+
+    def _whole(self, files: Sequence[tuple[Path, str]]) -> Case:
+        return patch_case(self._described(Patch([_as_new_file(*each) for each in files])), source="files")
+
+    def _described(self, patch: Patch) -> Patch:
+        return Patch(patch.files, "\n\n".join(filter(None, [patch.message, encodable(self.description)])))
+
+    def _scanned(self, case: Case) -> Case:
+        if not (self.scans_before or self.scans_after):
+            return case
+        return with_scans(
+            case, compare_scans(self.scans_before, self.scans_after, case.system_values(change_fields.PATH))
+        )
+
+
+def _read_text(path: Path) -> str:
+    with open_text(path) as stream:
+        return encodable(_within_limit(stream.read(MAX_CHANGE + 1)))
+
+
+def _within_limit(text: str) -> str:
+    if len(text) > MAX_CHANGE:
+        raise InputError(f"larger than the limit of {MAX_CHANGE >> 20} MiB")
+    return text
+
+
+def _files_under(folder: Path) -> list[tuple[Path, str]]:
+    files, size = [], 0
+    for path in sorted(folder.rglob("*")):
+        if ".git" not in path.relative_to(folder).parts and (path.is_symlink() or path.is_file()):
+            files.append((path, str(path.readlink()) if path.is_symlink() else _read_text(path)))
+            if (size := size + len(files[-1][1])) > MAX_CHANGE:
+                raise InputError(f"larger than the limit of {MAX_CHANGE >> 20} MiB")
+    if not files:
+        raise InputError("holds no files")
+    return files
+
+
+def _as_new_file(path: Path, text: str) -> FileChange:
+    """Named from the working folder, or by its own name if it lies outside."""
+    absolute = path.parent.resolve() / path.name
+    name = (
+        absolute.relative_to(Path.cwd())
+        if absolute.is_relative_to(Path.cwd())
+        else absolute.relative_to(absolute.anchor)
+    )
+    change = FileChange(new_path=encodable(name.as_posix()), new_mode="120000" if path.is_symlink() else "")
+    if "\0" in text:
+        change.binary, change.blob = True, hashlib.sha256(text.encode()).hexdigest()
+    else:
+        lines = text.removesuffix("\n").split("\n")
+        change.lines = [f"@@ -0,0 +1,{len(lines)} @@", *(f"+{line}" for line in lines)]
+    return change

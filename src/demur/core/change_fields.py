@@ -1,0 +1,19 @@
+"""The evidence of a change, by name. Readers write these; policy, judges and exports read them."""
+
+FORMATS = ("diff", "git", "files", "terraform-plan")
+
+MESSAGE = "message"
+DIFF = "diff of "
+"""Followed by the path, and the number of the piece."""
+PIECE_SIZE = 6_000
+"""Characters of diff that a model is shown at once."""
+
+PATH = "change.path"
+CHANGED_AT = "change.first_line"
+"""`LINE:PATH` for each file."""
+DOCUMENTATION_ONLY = "change.documentation_only"
+UNSHOWN = "change.unshown"
+"""Digests of what the diff does not show, so that an approval is bound to that too."""
+BASE, HEAD = "git.base", "git.head"
+PLAN_ACTION, RESOURCE_TYPE = "plan.action", "plan.resource_type"
+SCAN = "scan."

@@ -1,0 +1,59 @@
+"""The views of a case that models judge. Each is heard in full, and an objection to any one holds the case."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from demur.core import change_fields
+from demur.core.case import Case, Evidence, Kind
+
+MAX_VIEWS = 80
+
+# This need not match any language exactly: the change is also judged with its comments.
+_COMMENT = re.compile(
+    r"""("(?:[^"\\\n]|\\.){0,2000}"|'[^'\n]{0,2000}')|(?:(?<=\s)|^)(?:#|//|-- |/\*|<!--|\* ).*"""
+)
+
+
+def views_of(case: Case) -> dict[str, Case]:
+    """By name. A change is judged in parts, each without and then with its comments and message."""
+    if case.kind is not Kind.CHANGE:
+        return {"": case}
+    pieces = [item for item in case.evidence if item.id.startswith(change_fields.DIFF)]
+    rest = tuple(item for item in case.evidence if not item.id.startswith(change_fields.DIFF))
+    facts = tuple(item for item in rest if item.id != change_fields.MESSAGE)
+    parts = list(_parts(pieces)) or [()]
+    views = {}
+    for number, part in enumerate(parts, 1):
+        name = f"part {number} of {len(parts)}, " * (len(parts) > 1)
+        bare, whole = (*facts, *map(_without_comments, part)), (*rest, *part)
+        if bare != whole:
+            views[f"{name}without comments"] = replace(case, evidence=bare)
+        views[f"{name}as written"] = replace(case, evidence=whole)
+    return views
+
+
+def _parts(pieces: list[Evidence]) -> Iterator[tuple[Evidence, ...]]:
+    part: list[Evidence] = []
+    size = 0
+    for piece in pieces:
+        if part and size + len(piece.value) > change_fields.PIECE_SIZE:
+            yield tuple(part)
+            part, size = [], 0
+        part.append(piece)
+        size += len(piece.value)
+    if part:
+        yield tuple(part)
+
+
+def _without_comments(piece: Evidence) -> Evidence:
+    heading, *lines = piece.value.split("\n")
+    kept = [heading]
+    for line in lines:
+        code = _COMMENT.sub(lambda found: found[1] or "", line[1:])
+        if code == line[1:]:
+            kept.append(line)
+        elif code.strip():
+            kept.append(line[0] + code.rstrip())
+    return replace(piece, value="\n".join(kept))
