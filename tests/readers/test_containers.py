@@ -180,3 +180,12 @@ def test_read_shows_each_origin_and_why(demur, tmp_path, monkeypatch):
     assert [case["rule"] for case in demur("read", path, "--json").json] == ["31101"] * 2
     assert demur("read", path, "--json", "--format", "unknown").json[0]["format"] == "unknown"
     assert demur("read", path, "--record", 3)[::2] == (2, f"demur: {path} has no case 3; it holds 2\n")
+
+
+def test_spaced_headings_and_notes_in_the_margin_change_nothing(read):
+    expected = read("SystemAlertId,ExtraDetail\na1,x\n", "a.csv")
+    assert read(",System Alert Id,Extra Detail\n(no.),,\n0,a1,x\n", "a.csv") == expected
+
+
+def test_a_made_up_id_does_not_depend_on_the_order_of_columns(read):
+    assert read("host,user\nweb,eve\n")[0].id == read("user,host\neve,web\n")[0].id

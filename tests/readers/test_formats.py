@@ -176,6 +176,7 @@ def test_an_incident_gives_a_case_for_each_alert_and_hands_down_its_verdict():
     [
         (INCIDENT | {"alerts": []}, 0),
         ({"incidentId": 7, "incidentName": "Odd"}, 0),
+        ({"incidentId": 7, "incidentName": None, "createdTime": AT}, 0),
         ({"name": "g", "properties": {"incidentNumber": 7, "additionalData": {"alertsCount": 2}}}, 2),
         (Row(IncidentNumber="7", AdditionalData='{"alertsCount": 2}'), 2),
     ],

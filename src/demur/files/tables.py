@@ -82,7 +82,7 @@ def _named(
             yield BadRow(line, f"the row has {len(cells)} cells but the header has {len(header)}{advice}")
         elif any(cells[last_named + 1 :]):
             yield BadRow(line, "the row has a value beyond the last named column")
-        else:
+        elif any(cells[min(columns) :]):
             named = {column: cells[at] for at, column in columns.items() if header[at] or cells[at]}
             yield Row(line, named)
 

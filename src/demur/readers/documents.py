@@ -103,6 +103,7 @@ def _lines(stream: Rewound) -> _Found:
     first = ""
     for number, line in enumerate(stream.lines(MAX_RECORD), start=1):
         if len(line) > MAX_RECORD:
+            first = first or line[:MAX_RECORD]
             yield number, InputError(f"larger than the limit of {MAX_RECORD >> 20} MiB for one record")
         elif text := line.strip("\ufeff \t\r\n"):
             if not first and "\0" in text:

@@ -31,7 +31,7 @@ def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
 
 def content_id(fields: Fields) -> str:
     """An id for a record whose sensor gave it none."""
-    return hashlib.sha256(msgspec.json.encode(fields)).hexdigest()[:16]
+    return hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()[:16]
 
 
 class Format:

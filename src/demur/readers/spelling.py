@@ -55,7 +55,8 @@ class Speller:
     def _heading(self, heading: str) -> str:
         path = parent = ""
         for step in _STEP.split(heading):
-            spelt = self._exact.get((parent, step)) or self._loose.get((parent, loose(step)), step)
+            known = self._exact.get((parent, step)) or self._loose.get((parent, loose(step)))
+            spelt = known or (step if step.endswith(LOCAL_TIME) else step.replace(" ", ""))
             path = beneath(path, spelt)
             if not step.startswith("["):
                 parent = beneath(parent, spelt)
