@@ -1,4 +1,4 @@
-"""Writes history.jsonl and alerts.jsonl: Wazuh alerts from a small fictional company.
+"""Writes the example files: Wazuh alerts from a small fictional company.
 
 Every record is synthetic and model-labelled. The attack strings are inert log text.
 """
@@ -186,6 +186,39 @@ def today():
     return sorted(routine + staged, key=lambda record: record["timestamp"])
 
 
+def day(date, intrusion):
+    """Mostly the same few jobs, as real days are. Yields each alert with whether it is an attack."""
+    start = datetime(2026, 11, date, tzinfo=UTC)
+    for hour in range(24):
+        time = start + timedelta(hours=hour)
+        for minute in 0, 30:
+            yield (
+                web(time + timedelta(minutes=minute), "10.20.9.9", "/healthz", "uptime-probe/2.1", "web-01"),
+                False,
+            )
+        yield login(time + timedelta(minutes=5), "deploy", "10.30.0.10", "publickey"), False
+    for step, url in enumerate(PROBES[:10]):
+        yield (
+            web(
+                start + timedelta(hours=23, minutes=45, seconds=step), "198.51.100.7", url, "Nuclei", "web-01"
+            ),
+            True,
+        )
+    if intrusion:
+        yield login(start + timedelta(hours=23, minutes=55), "deploy", "198.51.100.7", "publickey"), True
+
+
+def write(name, records):
+    Path(__file__).parent.joinpath(name).write_text("".join(json.dumps(each) + "\n" for each in records))
+
+
 if __name__ == "__main__":
-    for name, records in ("history.jsonl", history()), ("alerts.jsonl", today()):
-        Path(__file__).with_name(name).write_text("".join(json.dumps(each) + "\n" for each in records))
+    write("alerts.jsonl", today())
+    write("history.jsonl", history())
+    write("first-week/monday.jsonl", [record for record, _ in day(2, intrusion=False)])
+    tuesday = list(day(3, intrusion=True))
+    write("first-week/tuesday.jsonl", [record for record, _ in tuesday])
+    rows = [f"{record['id']},{'True' if attack else 'False'} Positive\n" for record, attack in tuesday]
+    Path(__file__).parent.joinpath("first-week/verdicts.csv").write_text(
+        "".join(["Alert ID,Verdict\n", *rows])
+    )
