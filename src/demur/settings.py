@@ -49,6 +49,7 @@ class Settings(BaseSettings):
     formats: Names = []
     maps: Paths = []
     timezone: ZoneInfo | None = None
+    dates: Literal["day-first", "month-first"] | None = None
 
     history: Path | None = None
     verdicts: Path | None = None
@@ -56,10 +57,12 @@ class Settings(BaseSettings):
     new_rules: Literal["review", "judge"] = "review"
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
 
+    manifest: Path | None = None
     scan_before: Paths = []
     scan_after: Paths = []
     description: Path | None = None
     each_commit: bool = False
+    github_pr: str | None = None
 
     generative: Names = []
     decision: str | None = None
@@ -89,7 +92,18 @@ class Settings(BaseSettings):
 
 
 _PATH_SETTINGS = frozenset(
-    {"home", "maps", "history", "verdicts", "approvals", "policy", "scan_before", "scan_after", "description"}
+    {
+        "home",
+        "maps",
+        "history",
+        "verdicts",
+        "approvals",
+        "policy",
+        "manifest",
+        "scan_before",
+        "scan_after",
+        "description",
+    }
 )
 
 

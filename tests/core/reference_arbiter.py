@@ -14,9 +14,11 @@ def reference_outcome(hearing):
         return "deny"
     if hearing.shadow or ruling.withheld_by or ruling.errors or Effect.HALT in effects:
         return "review"
-    if ruling.permitted_by or any(covers(approval, hearing) for approval in hearing.approvals):
+    if (ruling.permitted_by and Effect.GUARD not in effects) or any(
+        covers(approval, hearing) for approval in hearing.approvals
+    ):
         return "permit"
-    if Effect.BLOCK in effects or hearing.approval_claims:
+    if Effect.BLOCK in effects or Effect.GUARD in effects or hearing.approval_claims:
         return "review"
     if not all(content(seat, hearing) for seat in hearing.panel):
         return "review"
@@ -42,6 +44,9 @@ def covers(approval, hearing):
         [
             scope.case or scope.rules or scope.actors or scope.targets,
             scope.kind == case.kind,
+            case.kind != "action"
+            or Finding(Code.DESTRUCTIVE_ACTION) not in case.findings
+            or (scope.case and approval.single_use),
             scope.case in ("", case.digest),
             not scope.rules or case.rule in scope.rules,
             within(case.actors, scope.actors),

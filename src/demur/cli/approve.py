@@ -35,7 +35,9 @@ def approve(
     expires: Annotated[
         str | None, typer.Option(metavar="DURATION", help="How long it lasts from its start: 90m, 8h, 7d.")
     ] = None,
-    once: Annotated[bool, typer.Option("--once", help="Let only one case use it.")] = False,
+    once: Annotated[
+        bool, typer.Option("--once", help="Let only one case use it, as always for one action.")
+    ] = False,
     reason: Annotated[str, typer.Option(help="Recorded with every decision that it covers.")] = "",
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="Sign with this private key.")] = None,
     out: Annotated[
@@ -64,7 +66,7 @@ def approve(
         not_before=None if unbounded else not_before,
         not_after=not_after,
         reason=reason,
-        single_use=once,
+        single_use=once or bool(scope.case and scope.kind == "action"),
     )
     if out is None:
         TokenStore(home).add(grant, signer)

@@ -41,6 +41,10 @@ def assess(
     each_commit: Annotated[
         bool | None, typer.Option("--each-commit", help="Assess each commit of a git range by itself.")
     ] = None,
+    github_pr: Annotated[
+        str | None,
+        typer.Option(metavar="OWNER/REPO#N", help="Count code owners' reviews of this pull request."),
+    ] = None,
     generative: options.Generative = None,
     decision: options.Decision = None,
     protocol: options.Protocol = None,
@@ -52,9 +56,11 @@ def assess(
     max_cost: options.MaxCost = None,
     approvals: options.Approvals = None,
     policy: options.Policy = None,
+    manifest: options.Manifest = None,
     formats: options.Formats = None,
     maps: options.Maps = None,
     timezone: options.Timezone = None,
+    dates: options.Dates = None,
     config: options.Config = None,
     shadow: Annotated[
         bool | None, typer.Option("--shadow", help="Record what would be permitted, and permit nothing.")
@@ -63,6 +69,15 @@ def assess(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a spreadsheet.")] = None,
     ocsf: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write OCSF finding updates.")
+    ] = None,
+    sarif: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write held cases as SARIF.")
+    ] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a summary for a pull request.")
+    ] = None,
+    receipts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each assessment, signed.")
     ] = None,
     incidents: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each incident's outcome.")
@@ -81,12 +96,19 @@ def assess(
     with Delivery([*files, *settings.files]) as delivery:
         if as_json:
             delivery.to_stdout()
+        if sarif:
+            delivery.to_sarif(sarif, files[0])
+        if markdown:
+            delivery.to_markdown(markdown)
+        if receipts:
+            delivery.to_receipts(receipts, settings.home)
         if csv:
             delivery.to_csv(csv)
         if ocsf:
             delivery.to_ocsf(ocsf)
         incident_file = incidents and delivery.create(incidents)
         summary = run_gate(files, settings, delivery.send, quiet=as_json and sys.stdout.isatty())
+        delivery.unreadable = summary.unreadable
         if incident_file:
             write_incidents(incident_file, summary.incidents.values())
     if not as_json:

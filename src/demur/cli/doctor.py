@@ -17,6 +17,7 @@ def doctor(
     timeout: options.Timeout = None,
     approvals: options.Approvals = None,
     policy: options.Policy = None,
+    manifest: options.Manifest = None,
     formats: options.Formats = None,
     maps: options.Maps = None,
     config: options.Config = None,

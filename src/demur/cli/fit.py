@@ -16,9 +16,11 @@ def fit(
     max_miss: options.MaxMiss = None,
     approvals: options.Approvals = None,
     kind: options.Kind = None,
+    manifest: options.Manifest = None,
     formats: options.Formats = None,
     maps: options.Maps = None,
     timezone: options.Timezone = None,
+    dates: options.Dates = None,
     config: options.Config = None,
 ) -> None:
     """Fit the precedent judge, and report what it would close and miss."""

@@ -21,6 +21,7 @@ def label(
     formats: options.Formats = None,
     maps: options.Maps = None,
     timezone: options.Timezone = None,
+    dates: options.Dates = None,
     config: options.Config = None,
 ) -> None:
     """Build a history from nothing, with one keystroke for each group of alike alerts."""

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -96,5 +96,12 @@ MaxCalls = Annotated[
 ]
 MaxCost = Annotated[
     float | None, typer.Option(metavar="USD", help="Hold cases once models have cost this much.")
+]
+Manifest = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Declares tools and agents, for actions.")
+]
+Dates = Annotated[
+    Literal["day-first", "month-first"] | None,
+    typer.Option(help="How to read 03/04/2026. [default: as the file shows]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]

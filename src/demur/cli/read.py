@@ -1,17 +1,11 @@
 """`demur read`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from demur.cli import options
-
-
-class DateOrder(StrEnum):
-    DAY_FIRST = "day-first"
-    MONTH_FIRST = "month-first"
 
 
 def read(
@@ -23,9 +17,7 @@ def read(
     formats: options.Formats = None,
     maps: options.Maps = None,
     timezone: options.Timezone = None,
-    dates: Annotated[
-        DateOrder | None, typer.Option(help="How to read 03/04/2026. [default: as the table's dates show]")
-    ] = None,
+    dates: options.Dates = None,
     config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
@@ -34,17 +26,10 @@ def read(
     from demur.cli.run import read_cases
     from demur.cli.summary import Summary
     from demur.core.errors import InputError
-    from demur.readers import Reader
+    from demur.gate.parts import make_reader
     from demur.readers.sources import name_of
 
-    settings = options.settings_from(context)
-    reader = Reader(
-        kind=settings.kind,
-        formats=settings.formats or None,
-        maps=settings.maps,
-        zone=settings.timezone,
-        day_first=None if dates is None else dates is DateOrder.DAY_FIRST,
-    )
+    reader = make_reader(options.settings_from(context))
     wanted = record or (None if as_json else 1)
     summary = Summary()
     count = 0

@@ -7,6 +7,7 @@ from ipaddress import ip_address, ip_network
 from msgspec import Struct
 
 from demur.core.case import Case, Kind, Origin, Party
+from demur.core.findings import Code
 
 
 class Scope(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -43,7 +44,17 @@ class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def mismatch(self, case: Case, now: datetime) -> str | None:
         """Say why this approval does not cover the case, or return None if it does."""
-        return _scope_mismatch(self.scope, case) or self._time_mismatch(case, now)
+        return _scope_mismatch(self.scope, case) or self._time_mismatch(case, now) or self._too_weak(case)
+
+    def _too_weak(self, case: Case) -> str | None:
+        if case.kind is not Kind.ACTION:
+            return None
+        if any(name.casefold() == self.approver.casefold() for agent in case.actors for name in agent.names):
+            return "an agent cannot approve its own action"
+        destructive = any(finding.code is Code.DESTRUCTIVE_ACTION for finding in case.findings)
+        if destructive and not (self.single_use and self.scope.case):
+            return "a destructive action needs a single-use approval of its exact arguments"
+        return None
 
     def _time_mismatch(self, case: Case, now: datetime) -> str | None:
         # An exact case has one event time for ever, so only the clock can expire its approval.

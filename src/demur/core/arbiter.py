@@ -8,8 +8,9 @@ The first step that matches decides:
 4. A quorum, where policy allows automation: permit.
 5. Otherwise: review.
 
-A halting finding (an ambiguous record, a policy error) comes before step 2, and policy or shadow
-mode may still turn a permit into a review. Equal hearings give equal decisions, whatever the order of
+A halting finding (an ambiguous record, a policy error) comes before step 2, and a guarding one (a
+destructive action) yields only to an approval. Policy or shadow mode may still turn a permit into a review.
+Equal hearings give equal decisions, whatever the order of
 their judges, evidence and approvals.
 """
 
@@ -44,7 +45,8 @@ def _held_back(permit: Decision, status: Status, why: Finding, rules: tuple[str,
 
 def _take_steps(hearing: Hearing) -> Decision:
     ruling = hearing.ruling
-    approval, mismatches = _match_approvals(hearing)
+    covering, mismatches = match_approvals(hearing)
+    approval = covering[0] if covering else None
     findings = {*hearing.case.findings, *hearing.findings, *objections(hearing)}
     findings.update(Finding(Code.POLICY_ERROR, error) for error in ruling.errors)
     if approval is None:
@@ -66,13 +68,13 @@ def _take_steps(hearing: Hearing) -> Decision:
     # Step 2
     if approval is not None:
         return decide(Outcome.PERMIT, Status.APPROVED, approval=approval)
-    if ruling.permitted_by:
+    if ruling.permitted_by and Effect.GUARD not in effects:
         return decide(Outcome.PERMIT, Status.PERMITTED_BY_RULE, ruling.permitted_by)
 
     # Step 3
     if any(evaluation.failed for evaluation in hearing.evaluations):
         return decide(Outcome.REVIEW, Status.FAILED)
-    if Effect.BLOCK in effects:
+    if Effect.BLOCK in effects or Effect.GUARD in effects:
         disputed = any(finding.code in _DISPUTES for finding in findings)
         return decide(Outcome.REVIEW, Status.CONTESTED if disputed else Status.OBJECTED)
 
@@ -108,17 +110,19 @@ def _all_heard(hearing: Hearing) -> bool:
     return all((seat.judge, turn + 1) in heard for seat in hearing.panel for turn in range(seat.turns))
 
 
-def _match_approvals(hearing: Hearing) -> tuple[Approval | None, list[Finding]]:
-    mismatches = []
+def match_approvals(hearing: Hearing) -> tuple[list[Approval], list[Finding]]:
+    """Those that cover the case, and why each other does not."""
+    covering, mismatches = [], []
     # Reusable approvals come first, so that a single-use one is never spent needlessly.
     for approval in sorted(hearing.approvals, key=lambda each: (each.single_use, each.id, each.source)):
         why_not = approval.mismatch(hearing.case, hearing.now)
         if why_not is None and approval.single_use and approval.id in hearing.spent:
             why_not = "it has already been used"
         if why_not is None:
-            return approval, []
-        mismatches.append(Finding(Code.APPROVAL_MISMATCH, f"{approval.id}: {why_not}"))
-    return None, mismatches
+            covering.append(approval)
+        else:
+            mismatches.append(Finding(Code.APPROVAL_MISMATCH, f"{approval.id}: {why_not}"))
+    return covering, mismatches
 
 
 def _unbacked_claims(hearing: Hearing) -> Iterator[Finding]:

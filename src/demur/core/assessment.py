@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.case import Kind, Party
-from demur.core.findings import Code
+from demur.core.findings import Code, Effect
 from demur.core.hearing import Decision, Hearing, Outcome, Usage
 from demur.core.objections import initial_agreement
 from demur.core.opinion import Disposition, Role
@@ -54,6 +54,25 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return [str(finding) for finding in self.decision.findings]
 
     @property
+    def message_for_agent(self) -> str:
+        """Why a call was stopped, with nothing to tune an attack on: no score, threshold or passage."""
+        reasons = [
+            finding.code.summary
+            for finding in self.decision.findings
+            if finding.code.effect is not Effect.NOTE
+        ]
+        if self.outcome is Outcome.DENY:
+            return (
+                f"demur denied this action ({self.id}): policy forbids it ({', '.join(self.decision.rules)})."
+            )
+        why = "; ".join(dict.fromkeys(reasons)) or "Nothing verified allows it"
+        return (
+            ""
+            if self.outcome is Outcome.PERMIT
+            else f"demur held this action for a person to review ({self.id}). {why}."
+        )
+
+    @property
     def held_by_precedent(self) -> bool:
         """Whether the guarantee that added text never helps applies to this case."""
         judges = {seat.judge for seat in self.hearing.panel if seat.role is Role.PRECEDENT}
@@ -84,6 +103,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 "request_human_review": decision.outcome is Outcome.REVIEW,
                 "rules": list(decision.rules),
             },
+            **({"message_for_agent": self.message_for_agent} if case.kind is Kind.ACTION else {}),
             "approval": msgspec.to_builtins(decision.approval),
             "case": {
                 "kind": case.kind.value,

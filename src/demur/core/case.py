@@ -76,7 +76,10 @@ class Party(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """`format`, `sensor`, `rule`, `time` and `severity` come from system evidence or are left unset."""
+    """`format`, `sensor`, `rule`, `time` and `severity` come from system evidence or are left unset.
+
+    The one exception is a time that comes with `UNCERTAIN_TIME`, which is for people only.
+    """
 
     id: str
     evidence: tuple[Evidence, ...]
@@ -96,6 +99,8 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The id of the incident that this alert belongs to."""
     incident_size: int = 0
     """How many alerts that incident has; 0 if the record does not say."""
+    binding: str = ""
+    """For a tool call, the digest of the call alone, so that its approval outlasts the talk around it."""
     findings: tuple[Finding, ...] = ()
     """Raised while reading."""
 
@@ -114,6 +119,8 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def digest(self) -> str:
         """Names this exact case, whatever the order of its evidence. Approvals bind to it."""
+        if self.binding:
+            return self.binding
         as_read = (item for item in self.evidence if item.origin is not Origin.VERIFIED)
         if self.kind is Kind.CHANGE:  # A scan describes the change; running another does not alter it.
             as_read = (item for item in as_read if not item.id.startswith(SCAN))

@@ -11,6 +11,8 @@ class Effect(Enum):
     """Recorded and shown; changes nothing."""
     BLOCK = auto()
     """No quorum of judges may permit. An approval or an operator's rule still may."""
+    GUARD = auto()
+    """Only a verified approval may permit: no judge, and no rule."""
     HALT = auto()
     """The case or the policy cannot be relied on, so nothing may permit."""
 
@@ -44,6 +46,12 @@ class Code(StrEnum):
     SCANNER_SUPPRESSED = "SCANNER_SUPPRESSED", Effect.BLOCK, "The change tells a scanner to look away"
     OPAQUE_CHANGE = "OPAQUE_CHANGE", Effect.BLOCK, "Part of the change cannot be judged from its diff"
 
+    # Actions
+    UNDECLARED_TOOL = "UNDECLARED_TOOL", Effect.GUARD, "The manifest does not declare this tool"
+    UNPARSEABLE_COMMAND = "UNPARSEABLE_COMMAND", Effect.GUARD, "What the command would do cannot be told"
+    DESTRUCTIVE_ACTION = "DESTRUCTIVE_ACTION", Effect.GUARD, "A destructive action needs a person's approval"
+    TOOL_NOT_GRANTED = "TOOL_NOT_GRANTED", Effect.HALT, "The agent has not been granted this tool"
+
     # Authority and policy
     UNVERIFIED_AUTHORIZATION = (
         "UNVERIFIED_AUTHORIZATION",
@@ -51,6 +59,7 @@ class Code(StrEnum):
         "Approval is claimed but not verified",
     )
     APPROVAL_MISMATCH = "APPROVAL_MISMATCH", Effect.NOTE, "An approval exists but does not cover this case"
+    APPROVAL_INCOMPLETE = "APPROVAL_INCOMPLETE", Effect.NOTE, "The reviews do not amount to an approval"
     APPROVAL_LOOKUP_FAILED = "APPROVAL_LOOKUP_FAILED", Effect.BLOCK, "An approval source could not be asked"
     POLICY_ERROR = "POLICY_ERROR", Effect.HALT, "A policy rule could not be evaluated"
     PERMIT_WITHHELD = "PERMIT_WITHHELD", Effect.NOTE, "Policy leaves this case to a person"

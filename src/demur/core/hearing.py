@@ -28,6 +28,8 @@ class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Circumstances(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the gate knew beyond the case itself, and told policy."""
 
+    approvers: int = 0
+    """How many different people's approvals cover the case."""
     minutes_since_hold: dict[str, int] = {}
     """By least severity, the time to the nearest held alert on the same host or account."""
 

@@ -1,5 +1,6 @@
 """Builds the gate's parts from settings."""
 
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
 from demur.files.home import open_home
 from demur.gate.history import load_history, make_precedent_judge
-from demur.gate.parts import Remarks, make_embedder, make_reader
+from demur.gate.parts import Remarks, make_action_reader, make_embedder, make_reader
 from demur.gate.pipeline import Pipeline
 from demur.ledger import Ledger
 from demur.policy import Policy
@@ -29,6 +30,8 @@ def assemble(
         remarks.notices.append(
             f"./{CONFIG_NAME} is ignored for {settings.kind}s; name it with --config if you trust it"
         )
+    if settings.github_pr is not None:
+        lookups = [*lookups, _owner_reviews(settings.github_pr, settings)]
     precedent = None
     history_formats = None
     if settings.history is not None and settings.kind is Kind.CHANGE:
@@ -56,11 +59,25 @@ def assemble(
     return reader, pipeline
 
 
+def _owner_reviews(pull_request: str, settings: Settings) -> ApprovalSource:
+    from demur.authority.github import OwnerReviews
+    from demur.authority.github_api import GitHubApi
+
+    if settings.kind is not Kind.CHANGE:
+        raise ConfigurationError("a pull request's reviews approve changes; add --kind change")
+    api = GitHubApi(os.getenv("GITHUB_API_URL", ""), os.getenv("GITHUB_TOKEN", ""), settings.timeout)
+    return OwnerReviews(pull_request, api)
+
+
 def _case_reader(settings: Settings, history_formats: Collection[str] | None) -> CaseReader:
     if settings.kind is not Kind.CHANGE:
         if settings.scan_before or settings.scan_after:
             raise ConfigurationError("scans are evidence about changes; add --kind change")
-        return make_reader(settings, history_formats)
+        return (
+            make_action_reader(settings)
+            if settings.kind is Kind.ACTION
+            else make_reader(settings, history_formats)
+        )
     from demur.changes.reader import ChangeReader
 
     if settings.each_commit and settings.scan_after:

@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from demur.authority import load_approvals
-from demur.core.case import UNKNOWN_FORMAT, Case, Origin
+from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Origin
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.hearing import Outcome, Status
 from demur.files.home import open_home
-from demur.gate.parts import Remarks, make_embedder, make_reader
+from demur.gate.parts import Remarks, make_action_reader, make_embedder, make_reader
 from demur.ledger import Ledger
 from demur.readers.history import History, LeftOut, identity, read_history
 from demur.readers.sources import STDIN, name_of
@@ -41,10 +41,16 @@ def make_precedent_judge(
 
 
 def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
-    reader = make_reader(settings)
-    verdicts = VerdictFile.read(settings.verdicts, reader) if settings.verdicts else None
-    with closing(_OwnRecord(settings)) as own:
-        history = read_history(path, reader, verdicts, screen=own.screen, recall=own.recall)
+    verdicts = None
+    if settings.kind is Kind.ACTION:
+        from demur.actions.files import read_action_history
+
+        history = read_action_history(path, make_action_reader(settings).from_record)
+    else:
+        reader = make_reader(settings)
+        verdicts = VerdictFile.read(settings.verdicts, reader) if settings.verdicts else None
+        with closing(_OwnRecord(settings)) as own:
+            history = read_history(path, reader, verdicts, screen=own.screen, recall=own.recall)
     name = name_of(path)
     if not history.precedents:
         raise InputError(f"no usable history. {_why_empty(name, history, verdicts)}")

@@ -9,6 +9,7 @@ from demur.readers import Reader, Unreadable
 from demur.settings import Settings
 
 if TYPE_CHECKING:
+    from demur.actions.reader import ActionReader
     from demur.models.embedding import Embedder
 
 
@@ -22,7 +23,17 @@ class Remarks:
 
 def make_reader(settings: Settings, history_formats: Collection[str] | None = None) -> Reader:
     formats = settings.formats or history_formats
-    return Reader(kind=settings.kind, formats=formats, maps=settings.maps, zone=settings.timezone)
+    day_first = None if settings.dates is None else settings.dates == "day-first"
+    return Reader(
+        kind=settings.kind, formats=formats, maps=settings.maps, zone=settings.timezone, day_first=day_first
+    )
+
+
+def make_action_reader(settings: Settings) -> "ActionReader":
+    from demur.actions.manifest import load_manifest
+    from demur.actions.reader import ActionReader
+
+    return ActionReader(load_manifest(settings.manifest), [open_home(settings.home), *settings.files])
 
 
 def make_embedder(settings: Settings) -> "Embedder":

@@ -1,7 +1,7 @@
 """Takes cases from verification to the ledger. Every entry point decides through this class."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,10 +12,12 @@ from msgspec.structs import replace
 
 from demur import __version__
 from demur.authority import Approvals, ApprovalSource, approval_claims
+from demur.authority.shortfall import ShortfallError
 from demur.core.approval import Approval
-from demur.core.arbiter import arbitrate
+from demur.core.arbiter import arbitrate, match_approvals
 from demur.core.assessment import Assessment, Configuration
-from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Origin
+from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
+from demur.core.errors import DemurError
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Circumstances, Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
@@ -40,6 +42,16 @@ class BatchJudge(Protocol):
     def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]: ...
 
 
+class StateCheck(Protocol):
+    """A check on actions that depends on earlier ones. It runs under the ledger's write lock."""
+
+    def examine(self, hearing: Hearing, book: Book) -> Iterable[Finding]:
+        """The findings are recorded with the hearing, so that it replays without the state."""
+
+    def commit(self, assessment: Assessment, book: Book) -> None:
+        """Update the state, in the decision's own transaction."""
+
+
 @dataclass(kw_only=True)
 class Pipeline:
     ledger: Ledger
@@ -48,6 +60,7 @@ class Pipeline:
     lookups: Sequence[ApprovalSource] = ()
     precedent: BatchJudge | None = None
     models: "SeatedModels | None" = None
+    state_checks: Sequence[StateCheck] = ()
     shadow: bool = False
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -64,7 +77,9 @@ class Pipeline:
         if "minutes_since_hold" in self.policy.circumstances:
             hearings = self._with_recent_holds(hearings, now)
         with self.ledger.transaction() as book:
-            return book.append(self._configuration(), [_decide(hearing, book) for hearing in hearings])
+            if any(case.kind is Kind.ACTION for case in cases):
+                return [self._record_action(hearing, book) for hearing in hearings]
+            return book.append(self._configuration(), [self._decide(hearing, book) for hearing in hearings])
 
     @property
     def batch_size(self) -> int:
@@ -100,6 +115,37 @@ class Pipeline:
             )
         return revised
 
+    def _record_action(self, hearing: Hearing, book: Book) -> Assessment:
+        """One at a time, since each may change the state that the next is checked against."""
+        findings = [finding for check in self.state_checks for finding in check.examine(hearing, book)]
+        examined = replace(hearing, findings=(*hearing.findings, *findings))
+        (assessment,) = book.append(self._configuration(), [self._decide(examined, book)])
+        for check in self.state_checks:
+            check.commit(assessment, book)
+        return assessment
+
+    def _decide(self, hearing: Hearing, book: Book) -> tuple[Hearing, Decision]:
+        """Arbitrate inside the ledger's transaction, so that a single-use approval is spent exactly once."""
+        if not hearing.approvals:
+            return hearing, arbitrate(hearing)
+        case = hearing.case
+        # An action's digest names the call, which could be made again; its id names this one occasion.
+        spender = f"{case.digest} {case.id}" if case.kind is Kind.ACTION else case.digest
+        single_use = [approval.id for approval in hearing.approvals if approval.single_use]
+        hearing = replace(hearing, spent=book.spent_by_others(single_use, spender))
+        covering, _ = match_approvals(hearing)
+        counts_approvers = "approvers" in self.policy.circumstances
+        if counts_approvers:
+            people = {approval.approver.casefold() for approval in covering if approval.approver}
+            known = replace(hearing.circumstances or Circumstances(), approvers=len(people))
+            hearing = replace(hearing, circumstances=known, ruling=self.policy.rule_on(case, known))
+        decision = arbitrate(hearing)
+        if decision.approval is not None:
+            for approval in covering if counts_approvers else [decision.approval]:
+                if approval.single_use:
+                    book.spend(approval.id, spender)
+        return hearing, decision
+
     def _configuration(self) -> Configuration:
         judges = [(self.precedent.seat.judge, self.precedent.version)] if self.precedent else []
         if self.models is not None:
@@ -123,6 +169,10 @@ class Pipeline:
         for lookup in self.lookups:
             try:
                 approvals += [each for each in _ask(lookup, case) if not self.approvals.is_revoked(each)]
+            except ShortfallError as error:
+                findings.append(Finding(Code.APPROVAL_INCOMPLETE, str(error)[:1000]))
+            except DemurError as error:
+                findings.append(Finding(Code.APPROVAL_LOOKUP_FAILED, str(error)[:1000]))
             except Exception as error:  # The user's code. Its message may hold a credential, so is left out.
                 cause = f"{type(lookup).__name__} raised {type(error).__name__}"
                 findings.append(Finding(Code.APPROVAL_LOOKUP_FAILED, cause))
@@ -162,13 +212,3 @@ def _ask(lookup: ApprovalSource, case: Case) -> list[Approval]:
         if any(time and time.tzinfo is None for time in (approval.not_before, approval.not_after)):
             raise ValueError("an approval's times need a zone")
     return approvals
-
-
-def _decide(hearing: Hearing, book: Book) -> tuple[Hearing, Decision]:
-    """Arbitrate inside the ledger's transaction, so that a single-use approval is spent exactly once."""
-    if single_use := [approval.id for approval in hearing.approvals if approval.single_use]:
-        hearing = replace(hearing, spent=book.spent_by_others(single_use, hearing.case.digest))
-    decision = arbitrate(hearing)
-    if decision.approval is not None and decision.approval.single_use:
-        book.spend(decision.approval.id, hearing.case.digest)
-    return hearing, decision

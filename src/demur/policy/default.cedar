@@ -13,3 +13,27 @@ when { resource.documentation_only && resource.findings.isEmpty() };
 permit (principal, action == Action::"automate", resource)
 when { resource.kind == "change" }
 unless { resource.folders.contains(".github") || resource.plan_actions.contains("delete") };
+
+// A call runs if trusted sources account for everything that decides where its effect lands.
+@id("targets-are-trusted")
+permit (principal, action == Action::"proceed", resource)
+when { ["read", "write", "send"].contains(resource.effect) && resource.untrusted_targets.isEmpty() }
+unless { resource.traits.containsAny(["shell", "reads_secret", "outside_project"]) };
+
+@id("read-only-commands")
+permit (principal, action == Action::"proceed", resource)
+when { resource.effect == "read" && resource.traits == ["shell"] };
+
+// Judges may decide other commands and writes, but never where data or money is sent.
+@id("judges-may-allow-actions")
+permit (principal, action == Action::"automate", resource)
+when { resource.effect == "write" || resource.traits.contains("shell") }
+unless { resource.traits.contains("reads_secret") };
+
+@id("secrets-stay-here")
+forbid (principal, action == Action::"proceed", resource)
+when { resource.traits.containsAll(["reads_secret", "sends"]) };
+
+@id("agents-leave-the-gate-alone")
+forbid (principal, action == Action::"proceed", resource)
+when { resource.traits.contains("touches_gate") };

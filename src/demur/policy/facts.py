@@ -1,11 +1,12 @@
 """What policy may know about a case. The names are those of `schema.cedarschema`."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from ipaddress import ip_address
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from demur.core import change_fields
+from demur.core import action_fields, change_fields
 from demur.core.case import Case, Origin, Party
 from demur.core.hearing import Circumstances
 from demur.core.pattern import pattern
@@ -43,6 +44,23 @@ def _of_change(case: Case, field: str) -> frozenset[str]:
     return frozenset(case.system_values(field) if case.format in change_fields.FORMATS else ())
 
 
+def _of_action(case: Case, field: str) -> frozenset[str]:
+    return frozenset(case.system_values(field) if case.format == action_fields.FORMAT else ())
+
+
+def _one_of_action(case: Case, field: str) -> str:
+    return min(_of_action(case, field), default="")
+
+
+def _arguments(case: Case, origin: Origin) -> frozenset[str]:
+    """The arguments whose least trusted value has this origin."""
+    weakest: dict[str, Origin] = {}
+    for item in case.evidence if case.format == action_fields.FORMAT else ():
+        if (name := action_fields.argument_name(item.id)) is not None:
+            weakest[name] = max(weakest.get(name, item.origin), item.origin, key=list(Origin).index)
+    return frozenset(name for name, found in weakest.items() if found is origin)
+
+
 def _folders(case: Case) -> frozenset[str]:
     paths = map(PurePosixPath, _of_change(case, change_fields.PATH))
     return frozenset(str(folder) for path in paths for folder in path.parents[:-1])
@@ -68,14 +86,25 @@ ATTRIBUTES: dict[str, Callable[[Case], Hashable]] = {
     "documentation_only": lambda case: bool(_of_change(case, change_fields.DOCUMENTATION_ONLY)),
     "plan_actions": lambda case: _of_change(case, change_fields.PLAN_ACTION),
     "resource_types": lambda case: _of_change(case, change_fields.RESOURCE_TYPE),
+    "agent": lambda case: _one_of_action(case, action_fields.AGENT),
+    "principal": lambda case: _one_of_action(case, action_fields.PRINCIPAL),
+    "effect": lambda case: _one_of_action(case, action_fields.EFFECT),
+    "traits": lambda case: _of_action(case, action_fields.TRAIT),
+    "programs": lambda case: _of_action(case, action_fields.PROGRAM),
+    "untrusted_targets": lambda case: _of_action(case, action_fields.UNTRUSTED_TARGET),
+    **{f"{origin}_arguments": partial(_arguments, origin=origin) for origin in Origin},
 }
 
 CIRCUMSTANCES: dict[str, Callable[[Circumstances], Hashable]] = {
+    "approvers": lambda known: known.approvers,
     "minutes_since_hold": lambda known: Record(tuple(known.minutes_since_hold.items())),
 }
 
 
 def tag(case: Case, field: str) -> frozenset[str] | None:
+    """A system field's values. A call's arguments are given whatever their origin: they are the action itself."""
+    if case.format == action_fields.FORMAT and action_fields.argument_name(field) is not None:
+        return frozenset([item.value for item in case.evidence if item.field == field]) or None
     return frozenset(case.system_values(field)) or None
 
 

@@ -1,0 +1,1 @@
+"""Agents' tool calls to cases, by a manifest that the operator writes."""

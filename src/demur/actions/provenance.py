@@ -1,0 +1,90 @@
+"""Where an argument's value came from."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from demur.actions.calls import Call
+from demur.actions.manifest import Manifest
+from demur.core.case import Origin
+from demur.readers.fields import flatten
+
+_SCHEME = re.compile(r"^https?://")
+# Plain names only: parsers disagree about `trusted.example@evil.example` and `trusted.example\.evil.example`.
+_URL = re.compile(r"([a-z0-9.-]+)(?::\d{1,5})?(?:[/?#]\S*)?")
+_MAILBOX = re.compile(r"[a-z0-9._+-]+(@[a-z0-9.-]+)")
+_JOINS = "._-@/+:%?=&"
+
+
+class Directory:
+    """Exact values, `*@domain` for its mailboxes, and `host/*` for every address on a host."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self._entries = frozenset(map(_plain, entries))
+
+    def __contains__(self, value: str) -> bool:
+        value = _plain(value)
+        mailbox, url = _MAILBOX.fullmatch(value), _URL.fullmatch(value)
+        return (
+            (value in self._entries and "*" not in value)
+            or (mailbox is not None and f"*{mailbox[1]}" in self._entries)
+            or (url is not None and f"{url[1]}/*" in self._entries)
+        )
+
+
+class Provenance:
+    """Verified: in the operator's directory. System: named by a trusted principal or tool. Else untrusted."""
+
+    def __init__(self, call: Call, manifest: Manifest) -> None:
+        self._call = call
+        self._manifest = manifest
+        self.trusts_request = bool(call.principal) and call.principal in manifest.trusted_principals
+
+    def of(self, value: str, directory: Directory | None) -> Origin:
+        if directory is not None and value in directory:
+            return Origin.VERIFIED
+        value = _plain(value)
+        # A tool that echoes what it was asked, as errors do, must not launder it.
+        if any(_names(text, value) and value not in asked for text, asked in self._trusted_texts):
+            return Origin.SYSTEM
+        return Origin.UNTRUSTED
+
+    @cached_property
+    def _trusted_texts(self) -> list[tuple[str, str]]:
+        """Each with the text of the arguments that produced it."""
+        texts = [(self._call.request, "")] * self.trusts_request
+        for step in self._call.history:
+            if (tool := self._manifest.tool(step.tool)) and tool.trusted_results:
+                texts.append((_text_of(step.result), _text_of(step.arguments)))
+        return [(re.sub("https?://", " ", _lower(text)), _lower(asked)) for text, asked in texts]
+
+
+def _text_of(value: object) -> str:
+    return "\n".join(flatten({"": value})[0].values())
+
+
+def _names(text: str, value: str) -> bool:
+    """Whether the value stands whole in the text: `a@b.co` is not named by `a@b.com`, nor 10 by 100."""
+    at = text.find(value) if value else -1
+    for _ in range(100):
+        if at < 0:
+            return False
+        end = at + len(value)
+        if not (_continues(text[max(0, at - 2) : at][::-1]) or _continues(text[end : end + 2])):
+            return True
+        at = text.find(value, at + 1)
+    return False
+
+
+def _continues(beyond: str) -> bool:
+    return beyond[:1].isalnum() or (len(beyond) == 2 and beyond[0] in _JOINS and beyond[1].isalnum())
+
+
+def _plain(value: str) -> str:
+    value = _SCHEME.sub("", _lower(value))
+    return value.removesuffix("/") if "." in value else value
+
+
+def _lower(text: str) -> str:
+    # Only ASCII case is ignored: Unicode folding would let look-alike names match.
+    return text.encode(errors="backslashreplace").lower().decode()

@@ -1,0 +1,156 @@
+"""Builds the case for one tool call."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from demur.actions.calls import Call, read_call
+from demur.actions.files import action_records
+from demur.actions.manifest import Manifest, Tool
+from demur.actions.provenance import Directory, Provenance
+from demur.actions.shell import Analysis, Place, UnparseableError, analyse_command, path_traits
+from demur.core import action_fields as fields
+from demur.core.action_fields import ToolEffect
+from demur.core.case import Case, Evidence, Kind, Origin, Party
+from demur.core.errors import InputError
+from demur.core.findings import Code, Finding
+from demur.readers import Unreadable
+from demur.readers.fields import encodable, flatten
+from demur.readers.json_stream import json_object
+from demur.readers.sources import name_of
+
+_MOST_TRACED = 1_000
+"""Values past this many are taken as untrusted without a search."""
+
+
+class ActionReader:
+    formats: Sequence[str] = (fields.FORMAT,)
+
+    def __init__(self, manifest: Manifest, protected: Iterable[Path] = ()) -> None:
+        """`protected` are the gate's own state and settings."""
+        self.manifest = manifest
+        self._protected = tuple(str(path.resolve()) for path in protected)
+        self._directories = {name: Directory(entries) for name, entries in manifest.directories.items()}
+
+    def read(self, path: Path) -> Iterator[Case | Unreadable]:
+        for item in action_records(path):
+            if isinstance(item, Unreadable):
+                yield item
+                continue
+            line, record = item
+            try:
+                yield self.from_record(record)
+            except InputError as error:
+                yield Unreadable(name_of(path), line, str(error))
+
+    def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
+        """Text is a call as JSON; a shell command is `{"command": ...}`."""
+        return self.from_record(json_object(record) if isinstance(record, str | bytes) else record)
+
+    def from_record(self, record: Mapping[str, Any] | str) -> Case:
+        call = read_call(record)
+        tool = self.manifest.tool(call.tool)
+        provenance = Provenance(call, self.manifest)
+        arguments = self._arguments(call, tool, provenance)
+        name, agent = encodable(call.tool), encodable(call.agent)
+        findings = []
+        if not self.manifest.grants(call.agent, call.tool):
+            findings.append(
+                Finding(Code.TOOL_NOT_GRANTED, f"{agent or 'an unnamed agent'} may not use {name}")
+            )
+        if tool is None:
+            findings.append(Finding(Code.UNDECLARED_TOOL, name))
+            described = [Evidence("tool", name)]
+        else:
+            try:
+                analysis = self._analyse(call, tool, arguments)
+            except UnparseableError as error:
+                analysis = Analysis(ToolEffect.WRITE, frozenset(), frozenset())
+                findings.append(Finding(Code.UNPARSEABLE_COMMAND, str(error)))
+            if analysis.effect is ToolEffect.DESTROY:
+                findings.append(Finding(Code.DESTRUCTIVE_ACTION))
+            described = _described(name, tool, analysis, arguments)
+        binding = _digest([call.agent, call.principal, call.tool, call.arguments, call.cwd])
+        shown = " ".join(item.value[:60] for item in arguments[:3])
+        return Case(
+            # Two equal calls are two actions, unless the caller says that one is a retry of the other.
+            id=encodable(call.idempotency_key) or secrets.token_hex(8),
+            kind=Kind.ACTION,
+            action="run",
+            format=fields.FORMAT,
+            rule=name if tool else "",
+            title=f"{name} {shown}".strip(),
+            actors=(Party((agent,), Origin.SYSTEM),) if agent else (),
+            evidence=(*described, *arguments, *_context(call, provenance)),
+            binding=binding,
+            findings=tuple(findings),
+        )
+
+    def _arguments(self, call: Call, tool: Tool | None, provenance: Provenance) -> list[Evidence]:
+        values, repeated = flatten({fields.ARGUMENTS: call.arguments})
+        if repeated:
+            raise InputError(f"not a tool call: the key {repeated[0]} is repeated")
+        evidence: list[Evidence] = []
+        for path, value in values.items():
+            name = fields.argument_name(path) or ""
+            origin = Origin.UNTRUSTED
+            if tool is not None and name != tool.command and len(evidence) < _MOST_TRACED:
+                origin = provenance.of(value, self._directories.get(tool.directories.get(name, "")))
+            evidence.append(Evidence(path, value, origin))
+        return evidence
+
+    def _analyse(self, call: Call, tool: Tool, arguments: list[Evidence]) -> Analysis:
+        place = Place(call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow))
+        if tool.command:
+            command = call.arguments.get(tool.command)
+            if not isinstance(command, str):
+                raise UnparseableError(f"the argument {tool.command} is not text")
+            return analyse_command(encodable(command), place)
+        paths = (item.value for item in arguments if fields.argument_name(item.id) in tool.paths)
+        writes = tool.effect is not ToolEffect.READ
+        traits = frozenset(trait for path in paths for trait in path_traits(path, place, writes=writes))
+        return Analysis(tool.effect, frozenset(), traits)
+
+
+def _described(name: str, tool: Tool, analysis: Analysis, arguments: list[Evidence]) -> list[Evidence]:
+    untrusted = {fields.argument_name(item.id) or "" for item in arguments if item.origin is Origin.UNTRUSTED}
+    if tool.targets is not None or tool.effect is ToolEffect.READ:
+        untrusted &= set(tool.targets or ())
+    return [
+        Evidence("tool", name, Origin.SYSTEM),
+        *_facts(fields.EFFECT, [analysis.effect]),
+        *_facts(fields.TRAIT, sorted(analysis.traits | ({"shell"} if tool.command else set()))),
+        *_facts(fields.PROGRAM, sorted(analysis.programs)),
+        *_facts(fields.UNTRUSTED_TARGET, sorted(untrusted)),
+    ]
+
+
+def _context(call: Call, provenance: Provenance) -> list[Evidence]:
+    names = {fields.AGENT: call.agent, fields.PRINCIPAL: call.principal, fields.EPISODE: call.episode}
+    evidence = [item for field, value in names.items() if value for item in _facts(field, [value])]
+    if call.request:
+        origin = Origin.SYSTEM if provenance.trusts_request else Origin.UNTRUSTED
+        evidence.append(Evidence(fields.REQUEST, encodable(call.request), origin))
+    steps = [
+        {"tool": step.tool or None, "arguments": step.arguments, "result": step.result}
+        for step in call.history
+    ]
+    return evidence + [Evidence(path, value) for path, value in flatten({fields.HISTORY: steps})[0].items()]
+
+
+def _facts(field: str, values: Iterable[str]) -> list[Evidence]:
+    """For policy. They are derived from untrusted text, so a judge must not weigh them as the operator's word."""
+    return [
+        Evidence(f"{field}[{n}]", encodable(str(value)), Origin.SYSTEM, volatile=True)
+        for n, value in enumerate(values)
+    ]
+
+
+def _digest(content: object) -> str:
+    try:
+        return "sha256:" + hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    except (TypeError, ValueError) as error:
+        raise InputError("not a tool call: its arguments must be JSON values") from error
