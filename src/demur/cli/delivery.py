@@ -10,14 +10,19 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from demur.core.assessment import JSON_FORMAT, Assessment
-from demur.core.errors import InputError
+from demur.core.errors import ConfigurationError, DemurError, InputError
 from demur.core.incidents import Incident
 from demur.exports import ocsf, sheet
+from demur.exports.markdown import MarkdownReport
+from demur.exports.sarif import SarifReport
+from demur.files.home import open_home
+from demur.ledger import Ledger
 
 
 class Delivery(ExitStack):
     def __init__(self, inputs: Iterable[Path]) -> None:
         super().__init__()
+        self.unreadable = 0
         self._inputs = [path for path in inputs if path.is_file()]
         self._sinks: list[Callable[[Sequence[Assessment]], None]] = []
 
@@ -41,6 +46,43 @@ class Delivery(ExitStack):
             file.flush()
 
         self._sinks.append(write)
+
+    def to_sarif(self, path: Path, source: Path) -> None:
+        self._to_report(path, SarifReport(source))
+
+    def to_markdown(self, path: Path) -> None:
+        self._to_report(path, MarkdownReport())
+
+    def to_receipts(self, path: Path, home: Path | None) -> None:
+        from demur.ledger import checkpoints, receipts
+
+        home = open_home(home)
+        with Ledger(home) as ledger:
+            key = checkpoints.own_key(ledger, home)
+        if not key.is_private:
+            raise ConfigurationError("the ledger's key is a public key, which cannot sign")
+        file = self.create(path)
+
+        def write(assessments: Sequence[Assessment]) -> None:
+            file.writelines(receipts.make(each, key) + "\n" for each in assessments)
+            file.flush()
+
+        self._sinks.append(write)
+
+    def _to_report(self, path: Path, report: SarifReport | MarkdownReport) -> None:
+        """A report is written however the run ends, and says so if that was badly."""
+        file = self.create(path)
+
+        def write(_type: object, error: BaseException | None, _traceback: object) -> None:
+            file.write(report.render(self._failure(error)))
+
+        self._sinks.append(report.add)
+        self.push(write)
+
+    def _failure(self, error: BaseException | None) -> str:
+        if error is not None:
+            return str(error) if isinstance(error, DemurError) else f"stopped by {type(error).__name__}"
+        return f"{self.unreadable:,} unreadable; the log names each" if self.unreadable else ""
 
     def create(self, path: Path, encoding: str = "utf-8") -> TextIO:
         if path.is_file() and any(path.samefile(each) for each in self._inputs):

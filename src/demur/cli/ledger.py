@@ -85,13 +85,59 @@ def checkpoint(out: _Out = None) -> None:
 
 @app.command("public-key")
 def public_key(out: _Out = None) -> None:
-    """Export the public key that verifies this ledger's checkpoints."""
+    """Export the public key that verifies this ledger's checkpoints and receipts."""
     from demur.files.home import open_home
     from demur.ledger import Ledger, checkpoints
 
     home = open_home()
     with Ledger(home) as ledger:
         _deliver(json.dumps(checkpoints.own_key(ledger, home).as_dict(private=False)), out)
+
+
+@app.command()
+def receipt(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="From `demur assess --receipts`.")],
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The signer's public key. [default: this ledger's]")
+    ] = None,
+    as_json: _AsJson = False,
+) -> None:
+    """Verify signed assessments, with no ledger or network. Exits 1 if any does not verify."""
+    import msgspec
+
+    from demur import signing
+    from demur.cli.output import notice, printable
+    from demur.core.errors import ConfigurationError, InputError
+    from demur.files.home import open_home
+    from demur.ledger import checkpoints, receipts
+
+    try:
+        signer = signing.read_key(key) if key else checkpoints.existing_key(open_home())
+    except ConfigurationError as error:
+        cause = error if key else error.__cause__
+        raise ConfigurationError(f"{cause}; give the signer's public key with --key") from error
+    verified = failed = 0
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(receipts.MAX_TOKEN), ""), 1):
+            if len(line) == receipts.MAX_TOKEN:
+                raise InputError(f"{file}, line {number}: too long for a receipt")
+            if line.isspace():
+                continue
+            try:
+                found = receipts.read(line, signer)
+            except InputError as error:
+                failed += 1
+                notice(f"{file}, line {number}: {error}")
+                continue
+            verified += 1
+            subject = f"{found.base}..{found.head}" if found.head else found.case_digest
+            gist = "{assessment_id}  {outcome}  ".format_map(found.assessment) + subject
+            print(json.dumps(msgspec.to_builtins(found)) if as_json else printable(gist))
+    if not verified + failed:
+        raise InputError(f"{file}: holds no receipts")
+    typer.echo(f"Verified {verified:,} of {verified + failed:,}.", err=as_json)
+    if failed:
+        raise typer.Exit(1)
 
 
 @app.command()
