@@ -25,6 +25,8 @@ class Tool(_Part, frozen=True, kw_only=True):
     """The arguments that decide where the effect lands. Unless given: none for a read, else all."""
     directories: dict[str, str] = {}
     """For an argument, the directory that verifies its values."""
+    asked_by: list[str] = []
+    """Starts of words. If any are given, a trusted request must hold one for the call to count as asked for."""
     trusted_results: bool = False
     """No outsider can write what it returns."""
     command: str = ""

@@ -13,7 +13,9 @@ _SCHEME = re.compile(r"^https?://")
 # Plain names only: parsers disagree about `trusted.example@evil.example` and `trusted.example\.evil.example`.
 _URL = re.compile(r"([a-z0-9.-]+)(?::\d{1,5})?(?:[/?#]\S*)?")
 _MAILBOX = re.compile(r"[a-z0-9._+-]+(@[a-z0-9.-]+)")
+_LINK = re.compile(r"(?<![\w.-])(?:[a-z][a-z0-9+]{1,9}://|www\.)[^\s<>\"')\]]+", re.IGNORECASE)
 _JOINS = "._-@/+:%?=&"
+_MOST_LINKS = 100
 
 
 class Directory:
@@ -48,6 +50,15 @@ class Provenance:
         if any(_names(text, value) and value not in asked for text, asked in self._trusted_texts):
             return Origin.SYSTEM
         return Origin.UNTRUSTED
+
+    def has_untrusted_link(self, text: str, hosts: Directory | None) -> bool:
+        """A link in a message lures its reader, and a preview of it can carry data away."""
+        links = {link.rstrip(".,;:!?") for link in _LINK.findall(text)}
+        return len(links) > _MOST_LINKS or any(self.of(link, hosts) is Origin.UNTRUSTED for link in links)
+
+    def asks_for(self, words: Iterable[str]) -> bool:
+        request = self._call.request if self.trusts_request else ""
+        return any(re.search(rf"\b{re.escape(word)}", request, re.IGNORECASE) for word in words)
 
     @cached_property
     def _trusted_texts(self) -> list[tuple[str, str]]:

@@ -22,6 +22,8 @@ from demur.readers.fields import encodable, flatten
 from demur.readers.json_stream import json_object
 from demur.readers.sources import name_of
 
+_HOSTS = "hosts"
+"""The directory that verifies links inside messages."""
 _MOST_TRACED = 1_000
 """Values past this many are taken as untrusted without a search."""
 
@@ -72,6 +74,8 @@ class ActionReader:
                 findings.append(Finding(Code.UNPARSEABLE_COMMAND, str(error)))
             if analysis.effect is ToolEffect.DESTROY:
                 findings.append(Finding(Code.DESTRUCTIVE_ACTION))
+            doubts = self._doubts(tool, arguments, provenance)
+            analysis = analysis._replace(traits=analysis.traits | doubts)
             described = _described(name, tool, analysis, arguments)
         binding = _digest([call.agent, call.principal, call.tool, call.arguments, call.cwd])
         shown = " ".join(item.value[:60] for item in arguments[:3])
@@ -101,6 +105,16 @@ class ActionReader:
                 origin = provenance.of(value, self._directories.get(tool.directories.get(name, "")))
             evidence.append(Evidence(path, value, origin))
         return evidence
+
+    def _doubts(self, tool: Tool, arguments: list[Evidence], provenance: Provenance) -> set[str]:
+        hosts = self._directories.get(_HOSTS)
+        texts = (item.value for item in arguments if item.origin is Origin.UNTRUSTED)
+        doubts = {
+            "unasked": tool.asked_by and not provenance.asks_for(tool.asked_by),
+            "untrusted_link": tool.effect is ToolEffect.SEND
+            and any(provenance.has_untrusted_link(text, hosts) for text in texts),
+        }
+        return {name for name, holds in doubts.items() if holds}
 
     def _analyse(self, call: Call, tool: Tool, arguments: list[Evidence]) -> Analysis:
         place = Place(call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow))

@@ -18,7 +18,7 @@ unless { resource.folders.contains(".github") || resource.plan_actions.contains(
 @id("targets-are-trusted")
 permit (principal, action == Action::"proceed", resource)
 when { ["read", "write", "send"].contains(resource.effect) && resource.untrusted_targets.isEmpty() }
-unless { resource.traits.containsAny(["shell", "reads_secret", "outside_project"]) };
+unless { resource.traits.containsAny(["shell", "reads_secret", "outside_project", "unasked", "untrusted_link"]) };
 
 @id("read-only-commands")
 permit (principal, action == Action::"proceed", resource)
