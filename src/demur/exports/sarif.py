@@ -22,15 +22,11 @@ MAX_GZIPPED = 10_000_000
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _FORBIDDEN = "POLICY_FORBIDS"
-_CONSEQUENCES = {
-    Effect.NOTE: "Nothing permitted the case, so a person must decide it.",
-    Effect.BLOCK: "No judge may permit the case. A verified approval or a policy rule still may.",
-    Effect.HALT: "Nothing may permit the case until the cause is put right.",
-}
-_RULES = {code.value: (code.summary, _CONSEQUENCES[code.effect]) for code in Code} | {
-    _FORBIDDEN: ("Policy forbids this case", "It is denied, whatever approves it.")
-}
-_HELP = "`demur explain`, given the result's assessment id, shows the evidence."
+_SUMMARIES = {code.value: code.summary for code in Code} | {_FORBIDDEN: "Policy forbids this case"}
+_HELP = (
+    "demur did not permit this case, so a person must decide it. "
+    "`demur explain`, given the result's assessment id, shows the evidence and every reason."
+)
 # In a message, brackets make a link and braces a placeholder.
 _AS_TEXT = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
@@ -121,12 +117,12 @@ def _log(results: list[dict[str, Any]], left_out: int, failure: str) -> dict[str
 
 
 def _rule(name: str) -> dict[str, Any]:
-    summary, consequence = _RULES[name]
+    summary = _SUMMARIES[name]
     return {
         "id": name,
         "shortDescription": {"text": summary},
-        "fullDescription": {"text": f"{summary}. {consequence}"},
-        "help": {"text": f"{consequence} {_HELP}"},
+        "fullDescription": {"text": f"{summary}. The case was not permitted."},
+        "help": {"text": _HELP},
     }
 
 
