@@ -1,7 +1,9 @@
 """Builds the case for one change."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -31,7 +33,10 @@ def patch_case(patch: Patch, *, source: str = "diff", base: str = "", head: str 
     facts = [
         *_facts(fields.PATH, sorted({path for file in files for path in file.paths})),
         *_facts(fields.CHANGED_AT, [f"{next(file.added(), (1, ''))[0]}:{file.path}" for file in files]),
-        *_facts(fields.UNSHOWN, [_digest(file.blob) for file in files if file.binary]),
+        *_facts(
+            fields.UNSHOWN,
+            [_digest(file.blob) for file in files if file.binary or source == "files"],
+        ),
         *_facts(fields.DOCUMENTATION_ONLY, ["true"] * (documentation and bool(files))),
         *_facts(fields.BASE, [base] * bool(base)),
         *_facts(fields.HEAD, [head] * bool(head)),
@@ -50,7 +55,10 @@ def plan_case(plan: Plan, message: str = "") -> Case:
         *_facts(fields.RESOURCE_TYPE, plan.resource_types),
         *_facts(fields.UNSHOWN, [plan.digest]),
     ]
-    return _case("terraform-plan", plan.resources, message, facts, [])
+    findings = [
+        Finding(Code.OPAQUE_CHANGE, f"{address} {what}", address, 1) for address, what in plan.unshown
+    ]
+    return _case("terraform-plan", plan.resources, message, facts, findings)
 
 
 def with_scans(case: Case, scans: Scans) -> Case:
@@ -67,10 +75,11 @@ def with_scans(case: Case, scans: Scans) -> Case:
         Evidence(f"{fields.SCAN}new[{n}]", f"{each.tool} {each.rule}", Origin.SYSTEM)
         for n, each in enumerate(new)
     ]
+    quotable = case.format != "terraform-plan"  # The scanner saw the plan's sensitive values.
     findings = [
         Finding(
             Code.NEW_SCANNER_RESULT,
-            f"{each.tool} {each.rule} in {each.path}: {each.message[:300]}",
+            f"{each.tool} {each.rule} in {each.path}" + f": {each.message[:300]}" * quotable,
             each.path,
             each.line,
         )
@@ -93,9 +102,15 @@ def _case(
         format=source,
         title=", ".join(file.path for file in files[:2]) + more or "No changes",
         evidence=(*facts, *evidence),
-        findings=tuple(findings[:_MOST_LISTED]),
+        findings=_some_of_each(findings),
     )
     return replace(case, id=case.digest.removeprefix("sha256:")[:16])
+
+
+def _some_of_each(findings: list[Finding]) -> tuple[Finding, ...]:
+    """Many of one kind must not crowd out another, which policy may name."""
+    counts: defaultdict[Code, Iterator[int]] = defaultdict(count)
+    return tuple(each for each in findings if next(counts[each.code]) < _MOST_LISTED)
 
 
 def _facts(field: str, values: Sequence[str]) -> list[Evidence]:
@@ -121,7 +136,7 @@ def _heading(file: FileChange) -> str:
     notes = [
         "new" * (not file.old_path),
         "deleted" * (not file.new_path),
-        f"was {file.old_path!r}" * (len(file.paths) == 2),
+        f"{'copied from' if file.copied else 'was'} {file.old_path!r}" * (len(file.paths) == 2),
         f"mode {file.old_mode or 'none'} to {file.new_mode or 'none'}"
         * (not {file.old_mode, file.new_mode} <= _PLAIN_MODES),
         "binary" * file.binary,
@@ -132,6 +147,9 @@ def _heading(file: FileChange) -> str:
 def _opacity(file: FileChange) -> Iterator[Finding]:
     """What cannot be judged from the diff's text."""
     modes = {file.old_mode, file.new_mode} - {""}
+    if file.binary and not file.blob:  # An approval would also cover any other content.
+        detail = f"the diff does not identify the content of {file.path}; use `git diff`"
+        yield Finding(Code.AMBIGUOUS_RECORD, detail, file.path, 1)
     if file.binary or any("\0" in line for line in file.lines):
         what = "a binary file"
     elif opaque := modes & _OPAQUE_MODES.keys():

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from demur.core.errors import InputError
 
 NO_FILE = "/dev/null"
+MAX_PATH = 4096
 
 _HUNK = re.compile(r"@@ -\d{1,9}(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _HEADER = re.compile(
     r"(old mode|new mode|new file mode|deleted file mode|rename from|rename to|copy from|copy to|index"
     r"|similarity index|dissimilarity index) (.*)"
 )
-_BINARY = re.compile(r"Binary files (.+) and (.+) differ")
+_BINARY = re.compile(r"Binary files (?=.{1,8300}$(?<= differ))(.+) and (.+) differ")
+_MODE = re.compile(r"(?:100644|100755|120000|160000)?")
 _MAIL_START = re.compile(r"From [0-9a-f]{40} |commit [0-9a-f]{40}")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 
@@ -27,6 +29,8 @@ class FileChange:
     old_mode: str = ""
     new_mode: str = ""
     moved: bool = False
+    copied: bool = False
+    """With `moved`: the old file stays."""
     binary: bool = False
     blob: str = ""
     """Identifies content that the diff does not show."""
@@ -100,7 +104,7 @@ class _Parser:
         if line.startswith(("Only in ", "Submodule ")) and (not in_prose or ": " in line or ".." in line):
             raise self._error("names a change that it does not show; use `diff -N` or `git diff`")
         bare = line.lstrip(" \tX")
-        if bare.startswith(("@@ -", "***************")) or re.fullmatch(
+        if bare.startswith(("@@ -", "***************", "diff --git ")) or re.fullmatch(
             r"\d+(,\d+)?[acd](\d+(,\d+)?)?", bare
         ):
             raise self._error("a hunk outside any file's unified diff")
@@ -109,19 +113,30 @@ class _Parser:
 
     def _git_file(self) -> FileChange:
         start = self._at
-        change = FileChange(*_git_paths(self._take().removeprefix("diff --git ")))
+        names = self._take().removeprefix("diff --git ")
+        change = FileChange(*_git_paths(names))
+        renamed = {}
         while header := _HEADER.fullmatch(self._peek()):
-            self._at += 1
             _apply_header(change, *header.groups())
+            if not all(map(_MODE.fullmatch, (change.old_mode, change.new_mode))):
+                raise self._error("not a file mode that git writes")
+            if header[1].startswith(("rename", "copy")):
+                renamed[header[1].split()[1]] = header[2]
+            self._at += 1
+        # `git apply` follows the rename headers, and `patch` the first line.
+        if renamed and not _same_names(names, renamed.get("from", ""), renamed.get("to", "")):
+            raise self._error("the file's headers name different paths")
         if self._peek().startswith("--- "):
             self._with_hunks(change)
         elif _BINARY.fullmatch(self._peek()) or self._peek() == "GIT binary patch":
             change.binary = True
             self._at += 1
+            content = self._at
             while re.fullmatch(r"(literal|delta) \d+", self._peek()):
                 while self._peek():
-                    change.blob += self._take()
+                    self._at += 1
                 self._at += 1
+            change.blob += "".join(self._lines[content : self._at])
         elif self._at == start + 1:
             raise self._error("a file's header with no change after it")
         if not change.paths:
@@ -178,17 +193,24 @@ def _apply_header(change: FileChange, name: str, value: str) -> None:
         case "deleted file mode":
             change.new_path, change.old_mode = "", value
         case "rename from" | "copy from":
-            change.old_path, change.moved = _path(value), True
+            change.old_path, change.moved, change.copied = _path(value), True, name == "copy from"
         case "rename to" | "copy to":
             change.new_path = _path(value)
         case "index":
             change.blob, _, mode = value.partition(" ")
-            if mode:
+            if not (change.old_mode or change.new_mode):
                 change.old_mode = change.new_mode = mode
+
+
+def _same_names(names: str, old: str, new: str) -> bool:
+    """Whether the first line names these two paths, each perhaps quoted and under a prefix such as `a/`."""
+    old, new = (re.escape(path.removeprefix('"')) for path in (old, new))
+    return bool(old and new and re.fullmatch(f'"?(?:./)?{old} "?(?:./)?{new}', names))
 
 
 def _git_paths(names: str) -> tuple[str, str]:
     """Unquoted names may hold spaces. They are the same name twice unless later headers name a rename."""
+    _require_short(names[: len(names) // 2])
     if quoted := re.fullmatch(f"({_QUOTED}) ({_QUOTED})", names):
         old, new = _relative(*map(_path, quoted.groups()))
     else:
@@ -198,6 +220,7 @@ def _git_paths(names: str) -> tuple[str, str]:
 
 
 def _path(text: str) -> str:
+    _require_short(text)
     if quoted := re.match(_QUOTED, text):
         try:
             return codecs.escape_decode(quoted[0][1:-1].encode())[0].decode(errors="backslashreplace")
@@ -205,6 +228,11 @@ def _path(text: str) -> str:
             raise InputError("malformed diff: a quoted path has a broken escape") from None
     path = text.partition("\t")[0]
     return "" if path == NO_FILE else path
+
+
+def _require_short(path: str) -> None:
+    if len(path) > MAX_PATH:
+        raise InputError(f"malformed diff: a path is longer than {MAX_PATH:,} characters")
 
 
 def _relative(old: str, new: str) -> tuple[str, str]:

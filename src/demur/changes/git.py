@@ -1,6 +1,7 @@
 """Reads changes from a git repository, in a way that no file in it can alter."""
 
 import subprocess
+import tempfile
 from typing import NamedTuple
 
 from demur.core.errors import InputError
@@ -48,23 +49,35 @@ def commits_in(revisions: str) -> list[str]:
     return _git("rev-list", "--reverse", "--end-of-options", revisions, "--").split()
 
 
+def is_revision(name: str) -> bool:
+    try:
+        return bool(_git("rev-parse", "--revs-only", "--end-of-options", name, "--").strip())
+    except InputError:
+        return False
+
+
 def _commit(name: str) -> str:
     return _git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").strip()
 
 
 def _git(*arguments: str, limit: int = 1 << 24) -> str:
     command = ["git", "--no-replace-objects", *arguments]
-    pipe = subprocess.PIPE
     try:
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as git:  # noqa: S603
+        # A repository can make git warn at length, which would fill a pipe that is not yet being read.
+        with (
+            tempfile.TemporaryFile() as log,
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log) as git,  # noqa: S603
+        ):
             output = git.stdout.read(limit + 1) if git.stdout else b""
             if len(output) > limit:
                 git.kill()
                 raise InputError(f"larger than the limit of {limit >> 20} MiB")
-            _, errors = git.communicate()
+            git.wait()
+            log.seek(0)
+            errors = log.readline()
     except (OSError, ValueError) as error:
         raise InputError(f"cannot run git: {error}") from error
     if git.returncode:
-        reason = errors.decode(errors="replace").strip().partition("\n")[0]
+        reason = errors.decode(errors="replace").strip()
         raise InputError(f"git {arguments[0]}: {reason or 'no common ancestor; fetch the full history'}")
     return output.decode(errors="backslashreplace")

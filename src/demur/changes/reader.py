@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,12 +23,12 @@ from demur.readers.sources import STDIN, name_of, open_text, suffix_of
 
 MAX_CHANGE = 32 << 20
 
-_DIFF_START = re.compile(r"^(?:diff --git |diff --cc |--- .*\n\+\+\+ |@@ -\d)", re.MULTILINE)
-_DIFF_OR_TEXT = frozenset({"", ".txt"})
+_DIFF_START = re.compile(r"diff -|--- .*\n\+\+\+ |@@ -\d|Index: |(?:From|commit) [0-9a-f]{40}")
 # Even a damaged plan must not be read as a plain file, which would record its secrets.
 _PLAN_START = re.compile(
     r'\s*\{(?=\s*"format_version"|.*?"(?:terraform_version|resource_changes)"\s*:)', re.DOTALL
 )
+_PLAN_LINE = re.compile(r'^\{\s{0,20}"format_version"', re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,9 @@ class ChangeReader:
     def read(self, path: Path) -> Iterator[Case | Unreadable]:
         """A name that is no file is taken for a git range or commit."""
         try:
+            # The change itself can add a file named like the range that is to judge it.
+            if not path.is_absolute() and path.exists() and git.is_revision(path.as_posix()):
+                raise InputError("both a file and a git range; give an absolute path, or commit ids")
             if path.is_dir():
                 yield self._scanned(self._whole(_files_under(path)))
             elif path == STDIN or path.exists():
@@ -58,8 +62,8 @@ class ChangeReader:
         text = record.decode(errors="backslashreplace") if isinstance(record, bytes) else encodable(record)
         return self._from_text(_within_limit(text), STDIN)
 
-    def _from_text(self, text: str, path: Path) -> Case:
-        suffix = suffix_of(path)
+    def _from_text(self, raw: str, path: Path) -> Case:
+        text, suffix = encodable(raw), suffix_of(path)
         if _PLAN_START.match(text):
             document = json_object(text)
             if isinstance(document, DuplicateKeys):
@@ -68,14 +72,13 @@ class ChangeReader:
         if suffix == ".tfplan" or (text.startswith("PK") and "tfplan" in text[:200]):
             raise InputError("a binary plan; give the output of `terraform show -json` instead")
         # A source file that merely quotes a diff must not be read as that diff.
-        if (
-            path == STDIN
-            or suffix in (".diff", ".patch")
-            or (suffix in _DIFF_OR_TEXT and _DIFF_START.match(text))
-        ):
+        like_diff = suffix in ("", ".txt") and _DIFF_START.match(text)
+        if like_diff and not suffix and path != STDIN and path.is_file():
+            raise InputError("may be a diff or a script; name a diff *.diff, or give it on standard input")
+        if like_diff or path == STDIN or suffix in (".diff", ".patch"):
             patch = parse_diff(text)
             return self._scanned(patch_case(self._described(patch)))
-        return self._scanned(self._whole([(path, text)]))
+        return self._scanned(self._whole([(path, raw)]))
 
     def _from_git(self, revisions: str) -> Iterator[Case | Unreadable]:
         if not self.each_commit:
@@ -113,7 +116,7 @@ class ChangeReader:
 
 def _read_text(path: Path) -> str:
     with open_text(path) as stream:
-        return encodable(_within_limit(stream.read(MAX_CHANGE + 1)))
+        return _within_limit(stream.read(MAX_CHANGE + 1))
 
 
 def _within_limit(text: str) -> str:
@@ -134,8 +137,11 @@ def _files_under(folder: Path) -> list[tuple[Path, str]]:
     return files
 
 
-def _as_new_file(path: Path, text: str) -> FileChange:
+def _as_new_file(path: Path, raw: str) -> FileChange:
     """Named from the working folder, or by its own name if it lies outside."""
+    text = encodable(raw)
+    if _PLAN_START.match(text) or _PLAN_LINE.search(text):
+        raise InputError(f"{path.name} holds a Terraform plan or state; give a plan by itself, as JSON alone")
     absolute = path.parent.resolve() / path.name
     name = (
         absolute.relative_to(Path.cwd())
@@ -143,8 +149,10 @@ def _as_new_file(path: Path, text: str) -> FileChange:
         else absolute.relative_to(absolute.anchor)
     )
     change = FileChange(new_path=encodable(name.as_posix()), new_mode="120000" if path.is_symlink() else "")
+    executable = bool(path.lstat().st_mode & stat.S_IXUSR)
+    change.blob = f"{hashlib.sha256(raw.encode(errors='surrogatepass')).hexdigest()} {executable}"
     if "\0" in text:
-        change.binary, change.blob = True, hashlib.sha256(text.encode()).hexdigest()
+        change.binary = True
     else:
         lines = text.removesuffix("\n").split("\n")
         change.lines = [f"@@ -0,0 +1,{len(lines)} @@", *(f"+{line}" for line in lines)]

@@ -1,7 +1,9 @@
 """What a scanner reports after a change that it did not before."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import product, takewhile
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -12,6 +14,9 @@ from msgspec import Struct
 from demur.core.errors import InputError
 
 MAX_SARIF = 200 << 20
+
+_DEEPEST = 32
+_KUBERNETES_NAME = re.compile(r"^(?:kind| {1,4}name(?:space)?): .*", re.MULTILINE)
 
 
 class _Text(Struct):
@@ -77,7 +82,7 @@ class ScanResult(NamedTuple):
     line: int
     message: str
     subject: str
-    """Tells one resource from another without line numbers, which shift: the first line of the code shown."""
+    """Tells one resource from another without line numbers, which shift."""
 
 
 class Scans(NamedTuple):
@@ -91,19 +96,46 @@ def compare_scans(before: Sequence[Path], after: Sequence[Path], paths: Sequence
     tools = {run.tool.driver.name for run in later}
     if missing := {run.tool.driver.name for run in earlier} - tools:
         raise InputError(f"there is a scan by {min(missing)} before the change, but none after it")
-    known = Counter(_identity(result, paths) for result in _results(earlier))
+    old, current, changed = list(_results(earlier)), list(_results(later)), set(paths)
+    old_root, root = _roots({each.path for each in old}, {each.path for each in current}, changed)
+    known = Counter((each.tool, each.rule, each.path.removeprefix(old_root), each.subject) for each in old)
     new = []
-    for result in _results(later):
-        known[key := _identity(result, paths)] -= 1
+    for result in current:
+        path = result.path.removeprefix(root)
+        known[key := (result.tool, result.rule, path, result.subject)] -= 1
         if known[key] < 0:
-            new.append(result._replace(path=key[2]))
+            new.append(result._replace(path=path))
     return Scans(sorted(tools), new)
 
 
-def _identity(result: ScanResult, paths: Sequence[str]) -> tuple[str, str, str, str]:
-    # The two sides are often scanned in different folders, so a changed file is known by its own path.
-    within = [path for path in paths if f"/{result.path}".endswith(f"/{path}")]
-    return result.tool, result.rule, max(within, key=len, default=result.path), result.subject
+def _roots(before: set[str], after: set[str], changed: set[str]) -> tuple[str, str]:
+    """The folder that each side was scanned in: the pair under which most files are the same."""
+    earlier, later = _possible_roots(before, changed), _possible_roots(after, changed)
+
+    def fit(roots: tuple[str, str]) -> tuple[int, int]:
+        return len(earlier[roots[0]] & later[roots[1]]), len(later[roots[1]] & changed)
+
+    return max(product(earlier, later), key=fit)
+
+
+def _possible_roots(paths: set[str], changed: set[str]) -> dict[str, set[str]]:
+    """Each with the paths below it, shortest first. A changed file's own folders are no part of a root."""
+    levels = zip(*(path.split("/", _DEEPEST)[:-1] for path in paths), strict=False)
+    shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+    roots = {}
+    for depth in range(len(shared) + 1):
+        root = "".join(f"{folder}/" for folder in shared[:depth])
+        roots[root] = {path.removeprefix(root) for path in paths}
+        if roots[root] & changed:
+            break
+    return roots
+
+
+def _subject(code: str) -> str:
+    """The first line of the code shown or, since Kubernetes objects all start alike, their kind and name."""
+    if code.startswith(("apiVersion:", "kind:", "---")):
+        return " ".join(_KUBERNETES_NAME.findall(code.partition("\nspec:")[0]))
+    return " ".join(code.partition("\n")[0].split())
 
 
 def _read(path: Path) -> list[_Run]:
@@ -138,5 +170,5 @@ def _results(runs: list[_Run]) -> Iterator[ScanResult]:
                     .lstrip("/"),
                     line=place.region.start_line,
                     message=result.message.text,
-                    subject=" ".join(code.partition("\n")[0].split()),
+                    subject=_subject(code),
                 )

@@ -11,9 +11,7 @@ from demur.core.case import Case, Evidence, Kind
 MAX_VIEWS = 80
 
 # This need not match any language exactly: the change is also judged with its comments.
-_COMMENT = re.compile(
-    r"""("(?:[^"\\\n]|\\.){0,2000}"|'[^'\n]{0,2000}')|(?:(?<=\s)|^)(?:#|//|-- |/\*|<!--|\* ).*"""
-)
+_COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+')|(?:(?<=\s)|^)(?:#|//|-- |/\*|<!--|\* ).*""")
 
 
 def views_of(case: Case) -> dict[str, Case]:
