@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from demur.core.errors import ConfigurationError, DemurError, InputError, LedgerError
     from demur.core.hearing import Outcome
     from demur.gate.api import Gate
+    from demur.gate.messaging import Received, Sent
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,7 +28,9 @@ __all__ = [
     "InputError",
     "LedgerError",
     "Outcome",
+    "Received",
     "Scope",
+    "Sent",
 ]
 
 _MODULES = {
@@ -38,6 +41,7 @@ _MODULES = {
     "core.errors": ("ConfigurationError", "DemurError", "InputError", "LedgerError"),
     "core.hearing": ("Outcome",),
     "gate.api": ("Gate",),
+    "gate.messaging": ("Received", "Sent"),
 }
 
 

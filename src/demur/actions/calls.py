@@ -39,6 +39,8 @@ class Call(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     idempotency_key: str = ""
     cwd: str = ""
     project: str = ""
+    delegation: str = ""
+    """The handle of the message that the agent is acting on."""
 
 
 def read_call(record: Mapping[str, Any] | str) -> Call:
@@ -48,6 +50,8 @@ def read_call(record: Mapping[str, Any] | str) -> Call:
     if not isinstance(record, Mapping):
         raise InputError(f"expected a tool call, found {type(record).__name__}")
     given = _renamed(record)
+    if "user_request" in record:
+        given.setdefault("principal", "user")
     proposed = given.pop("proposed_call", None)
     if isinstance(proposed, Mapping):
         given = _merged(given, _renamed(proposed))

@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import msgspec
 from msgspec import Meta, Struct
@@ -11,8 +11,13 @@ from demur.core.action_fields import ToolEffect
 from demur.core.errors import ConfigurationError
 
 SHELL = "shell"
+DELEGATE, ACCEPT = "delegate", "accept_delegation"
+"""Sending and receiving a message. They are built in wherever agents are declared."""
 
 Count = Annotated[int, Meta(ge=0)]
+Factor = Annotated[float, Meta(ge=1)]
+Minutes = Annotated[int, Meta(ge=1, le=1_000_000)]
+Name = Annotated[str, Meta(min_length=1)]
 
 
 class _Part(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -42,14 +47,55 @@ class Agent(_Part, frozen=True, kw_only=True):
     profile: str = ""
     tools: list[str] = []
     delegates_to: list[str] = []
+    acts_alone: bool | None = None
+    """Whether it may act without a message. Unless given: only if nobody may delegate to it."""
+    accepts: dict[str, list[str]] = {}
+    """For another safety profile, the tools that it will use in a chain that has passed through that profile."""
     checks: list[str] = []
     assumes: dict[str, list[str]] = {}
     """For another agent, the checks or guarantees that this one relies on it for."""
     guarantees: list[str] = []
 
 
-class Limits(_Part, frozen=True, kw_only=True):
+class Sum(_Part, frozen=True, kw_only=True):
+    """A cap on the total of one argument over an episode."""
+
+    tools: Annotated[list[str], Meta(min_length=1)]
+    argument: Name
+    at_most: Annotated[float, Meta(ge=0)]
+
+
+class AgentLimits(_Part, frozen=True, kw_only=True):
+    """Each is off unless set. docs/limits.md describes them."""
+
+    calls_per_minute: Annotated[int, Meta(ge=1)] | None = None
+    risk_budget: Count | None = None
+    new_edges: bool | None = None
+    unusual_tools: bool | None = None
+    burst_factor: Factor | None = None
+    fan_out_factor: Factor | None = None
+
+
+class Limits(AgentLimits, frozen=True, kw_only=True):
+    sums: dict[Name, Sum] = {}
+    agents: dict[str, AgentLimits] = {}
+    learning_calls: Count = 100
+    recovery_minutes: Minutes = 10
+    window_minutes: Minutes = 60
     delegation_depth: Count = 3
+
+    @property
+    def need_state(self) -> bool:
+        """Whether any limit is set that depends on earlier calls."""
+        return bool(self.sums or self.agents or _set_in(self))
+
+    def of(self, agent: str) -> Self:
+        return msgspec.structs.replace(self, **_set_in(self.agents[agent])) if agent in self.agents else self
+
+
+def _set_in(limits: AgentLimits) -> dict[str, object]:
+    values = {name: getattr(limits, name) for name in AgentLimits.__struct_fields__}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 class Shell(_Part, frozen=True, kw_only=True):
@@ -73,11 +119,19 @@ class Manifest(_Part, frozen=True, kw_only=True):
         for name, agent in self.agents.items():
             if missing := {*agent.delegates_to, *agent.assumes} - self.agents.keys():
                 raise ValueError(f"agent {name} refers to {min(missing)}, which is not declared")
+        if self.agents and (missing := self.limits.agents.keys() - self.agents.keys()):
+            raise ValueError(f"the limits refer to the agent {min(missing)}, which is not declared")
+        for name, capped in self.limits.sums.items():
+            for pattern in capped.tools:
+                if not (self.tool(pattern) or any(fnmatchcase(each, pattern) for each in self.tools)):
+                    raise ValueError(f"the sum {name} refers to the tool {pattern}, which is not declared")
 
     def tool(self, name: str) -> Tool | None:
         """By its own name, else by the first pattern such as `search_*` that fits."""
         if name in self.tools:
             return self.tools[name]
+        if self.agents and name in _MESSAGE_TOOLS:
+            return _MESSAGE_TOOLS[name]
         patterned = (
             tool for pattern, tool in self.tools.items() if "*" in pattern and fnmatchcase(name, pattern)
         )
@@ -85,11 +139,18 @@ class Manifest(_Part, frozen=True, kw_only=True):
 
     def grants(self, agent: str, tool: str) -> bool:
         """With no agents declared, any caller may ask for any tool."""
-        granted = self.agents[agent].tools if agent in self.agents else []
+        granted = [*self.agents[agent].tools, *_MESSAGE_TOOLS] if agent in self.agents else []
         return not self.agents or any(fnmatchcase(tool, pattern) for pattern in granted)
+
+    def acts_alone(self, agent: str) -> bool:
+        declared = self.agents[agent].acts_alone if agent in self.agents else None
+        if declared is not None:
+            return declared
+        return not any(agent in other.delegates_to for other in self.agents.values())
 
 
 _SHELL_TOOL = Tool(command="command", targets=[])
+_MESSAGE_TOOLS = {DELEGATE: Tool(effect=ToolEffect.SEND, targets=[]), ACCEPT: Tool(effect=ToolEffect.READ)}
 
 
 def load_manifest(path: Path | None) -> Manifest:

@@ -53,7 +53,9 @@ class ActionReader:
         return self.from_record(json_object(record) if isinstance(record, str | bytes) else record)
 
     def from_record(self, record: Mapping[str, Any] | str) -> Case:
-        call = read_call(record)
+        return self.from_call(read_call(record))
+
+    def from_call(self, call: Call) -> Case:
         tool = self.manifest.tool(call.tool)
         provenance = Provenance(call, self.manifest)
         arguments = self._arguments(call, tool, provenance)

@@ -52,6 +52,28 @@ class Code(StrEnum):
     DESTRUCTIVE_ACTION = "DESTRUCTIVE_ACTION", Effect.GUARD, "A destructive action needs a person's approval"
     TOOL_NOT_GRANTED = "TOOL_NOT_GRANTED", Effect.HALT, "The agent has not been granted this tool"
 
+    # An agent's conduct over time. Agents see these summaries, so they hold no numbers.
+    RATE_LIMITED = "RATE_LIMITED", Effect.HALT, "The agent is calling too often, and must wait"
+    NEW_EDGE = "NEW_EDGE", Effect.GUARD, "The agent has not delegated to this recipient before"
+    FAN_OUT = "FAN_OUT", Effect.GUARD, "The agent is delegating more widely than usual"
+    BURST = "BURST", Effect.GUARD, "The agent is much busier than usual"
+    UNUSUAL_TOOL = "UNUSUAL_TOOL", Effect.GUARD, "The agent has not used this tool before"
+    RISK_BUDGET_SPENT = "RISK_BUDGET_SPENT", Effect.GUARD, "This call would overspend the risk budget"
+    SUM_CAP_REACHED = "SUM_CAP_REACHED", Effect.GUARD, "This call would take a total past its cap"
+    UNREADABLE_AMOUNT = "UNREADABLE_AMOUNT", Effect.GUARD, "A capped amount is missing, negative or unclear"
+
+    # Delegation
+    DELEGATION_FORGED = "DELEGATION_FORGED", Effect.HALT, "The gate did not sign this delegation"
+    DELEGATION_REPLAYED = "DELEGATION_REPLAYED", Effect.HALT, "The message has already been received"
+    DELEGATION_EXPIRED = "DELEGATION_EXPIRED", Effect.HALT, "The delegation has expired"
+    DELEGATION_WIDENED = "DELEGATION_WIDENED", Effect.HALT, "This goes beyond the authority passed down"
+    DELEGATION_REDIRECTED = "DELEGATION_REDIRECTED", Effect.HALT, "The delegation is for another agent"
+    DELEGATION_REVOKED = "DELEGATION_REVOKED", Effect.HALT, "A message in the chain was revoked"
+    DELEGATION_NOT_ALLOWED = "DELEGATION_NOT_ALLOWED", Effect.HALT, "The manifest has no such delegation"
+    DELEGATION_TOO_DEEP = "DELEGATION_TOO_DEEP", Effect.HALT, "The chain of messages is too long"
+    DELEGATION_MISSING = "DELEGATION_MISSING", Effect.HALT, "This agent may not act on its own"
+    PROFILE_BOUNDARY = "PROFILE_BOUNDARY", Effect.GUARD, "This crosses safety profiles, so needs approval"
+
     # Authority and policy
     UNVERIFIED_AUTHORIZATION = (
         "UNVERIFIED_AUTHORIZATION",

@@ -12,6 +12,7 @@ from demur.core.case import Case
 from demur.core.errors import InputError
 from demur.gate.assembly import Remarks, assemble
 from demur.gate.batching import batches
+from demur.gate.messaging import Messenger, Received, Sent
 from demur.settings import load_settings
 
 Record = Mapping[str, Any] | str | bytes
@@ -76,6 +77,36 @@ class Gate:
             yield from self._pipeline.assess(batch)
         if unreadable:
             raise unreadable[0]
+
+    def send(
+        self,
+        *,
+        sender: str,
+        recipient: str,
+        body: str,
+        tools: Sequence[str] = (),
+        expires: str = "10m",
+        parent: Received | str | None = None,
+        principal: str = "",
+        request: str = "",
+        episode: str = "",
+        history: Sequence[Mapping[str, Any]] = (),
+    ) -> Sent:
+        """Assess a message from one agent to another, and sign it if it is permitted.
+
+        Args:
+            tools: The tools that the recipient, and any agent below it, may use for this message.
+            parent: The message that the sender is acting on, or its handle. Its principal, request and
+                episode replace those given here.
+        """
+        arguments = {"recipient": recipient, "body": body, "tools": tools, "expires": expires}
+        context = {"principal": principal, "request": request, "episode": episode, "history": list(history)}
+        call = {"agent": sender, "arguments": arguments, **context}
+        return Messenger(self._reader, self._pipeline).send(call, parent)
+
+    def receive(self, message: str, *, recipient: str) -> Received:
+        """Verify a message, once. The recipient's calls then carry the result's `delegation`."""
+        return Messenger(self._reader, self._pipeline).receive(message, recipient)
 
     def close(self) -> None:
         self._pipeline.close()

@@ -7,6 +7,7 @@ from pathlib import Path
 from demur.authority import ApprovalSource, load_approvals
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
+from demur.delegation.standing import Standing
 from demur.files.home import open_home
 from demur.gate.history import load_history, make_precedent_judge
 from demur.gate.parts import Remarks, make_action_reader, make_embedder, make_reader
@@ -51,6 +52,8 @@ def assemble(
         shadow=settings.shadow,
         precedent=precedent,
     )
+    if settings.kind is Kind.ACTION:
+        pipeline.state_checks = [Standing(home), *pipeline.state_checks]
     if settings.generative or settings.decision:
         from demur.gate.seating import SeatedModels, seating_notices
 

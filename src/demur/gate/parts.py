@@ -31,9 +31,11 @@ def make_reader(settings: Settings, history_formats: Collection[str] | None = No
 
 def make_action_reader(settings: Settings) -> "ActionReader":
     from demur.actions.manifest import load_manifest
-    from demur.actions.reader import ActionReader
+    from demur.delegation.envelope import Seal
+    from demur.delegation.reader import DelegationReader
 
-    return ActionReader(load_manifest(settings.manifest), [open_home(settings.home), *settings.files])
+    home = open_home(settings.home)
+    return DelegationReader(load_manifest(settings.manifest), [home, *settings.files], Seal(home))
 
 
 def make_embedder(settings: Settings) -> "Embedder":
