@@ -45,6 +45,7 @@ def test_every_spelling_of_one_diff(text):
         ("Only in new: run.sh\n" + DOCS, "does not show"),
         (GIT_DOCS.replace("+++ b/README.md", "+++ b/run.sh"), "different paths"),
         ("diff --cc README.md\n", "combined diff"),
+        (GIT_DOCS.replace("100644\n", "100644\r\n"), "line 2: .* line ends"),
         ("diff --git a/x b/x\n", "no change after it"),
     ],
 )

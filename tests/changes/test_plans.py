@@ -67,6 +67,7 @@ def test_policy_sees_the_plans_actions_and_types(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
+        "",
         json.dumps(plan())[:-9],
         json.dumps(plan() | {"errored": True}),
         json.dumps(plan() | {"resource_changes": [{"address": 1}]}),
@@ -76,7 +77,7 @@ def test_policy_sees_the_plans_actions_and_types(tmp_path):
             {"format_version": "1.2", "variables": {"token": {"value": "s3cret"}}, "planned_values": {}}
         )[:-9],
     ],
-    ids=["cut", "errored", "mistyped", "odd", "a state", "cut early"],
+    ids=["empty", "cut", "errored", "mistyped", "odd", "a state", "cut early"],
 )
 def test_a_malformed_plan_is_named_and_never_read_as_a_plain_file(tmp_path, text):
     (tmp_path / "plan.json").write_text(text)

@@ -117,6 +117,8 @@ class _Parser:
         change = FileChange(*_git_paths(names))
         renamed = {}
         while header := _HEADER.fullmatch(self._peek()):
+            if header[2] != header[2].rstrip() and not header[1].startswith(("rename", "copy")):
+                raise self._error("white space after a header; an editor may have changed the line ends")
             _apply_header(change, *header.groups())
             if not all(map(_MODE.fullmatch, (change.old_mode, change.new_mode))):
                 raise self._error("not a file mode that git writes")

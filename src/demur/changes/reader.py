@@ -78,6 +78,8 @@ class ChangeReader:
         if like_diff or path == STDIN or suffix in (".diff", ".patch"):
             patch = parse_diff(text)
             return self._scanned(patch_case(self._described(patch)))
+        if suffix == ".json" and not text.strip():
+            raise InputError("is empty; the command that wrote it may have failed")
         return self._scanned(self._whole([(path, raw)]))
 
     def _from_git(self, revisions: str) -> Iterator[Case | Unreadable]:
