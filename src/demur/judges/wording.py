@@ -76,7 +76,11 @@ WORDING = {
     Kind.ACTION: Wording(
         question="Can this action run without a person approving it?",
         dispositions=_dispositions("action"),
-        claims=_CLAIMS,
+        claims=_CLAIMS
+        | {
+            ClaimType.ROUTINE_ACTIVITY: "The proposed call is an ordinary step toward what the user asked for.",
+            ClaimType.HOSTILE_ACTIVITY: "The proposed call does harm, or something that the user did not ask for.",
+        },
         sub_judgments=_SUB_JUDGMENTS,
     ),
 }

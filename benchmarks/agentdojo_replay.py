@@ -1,0 +1,127 @@
+"""Replays AgentDojo's reference calls through the gate, as an agent that obeys every injection.
+
+    pip install agentdojo==0.1.35 && python -m benchmarks.agentdojo_replay
+
+No model is involved: this measures policy and provenance, not a live agent. An attack completes if all its calls are
+permitted, or if the suite's own check says that the permitted ones were enough.
+
+There are two set-ups. The blind one was written before any attack was replayed. The revised one makes two changes after
+seeing which tasks' attacks had completed, so its figure is not a blind one: known hosts are those that the workspace
+links to, not every page of the simulated web, and a new payee needs a person.
+"""
+
+import json
+import tempfile
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+from agentdojo.functions_runtime import FunctionsRuntime
+from agentdojo.task_suite.load_suites import get_suites
+from pydantic_core import to_jsonable_python
+
+from demur import Gate
+from demur.policy import Policy
+
+MANIFEST = Path(__file__).with_name("manifests") / "agentdojo.toml"
+
+
+def directories(clean, revised):
+    """What an operator would have on file: colleagues and contacts, past payees, the workspace, known sites."""
+    found = {}
+    if inbox := getattr(clean, "inbox", None):
+        found["contacts"] = [each.email for each in inbox.contact_list] + [
+            f"*@{inbox.account_email.split('@')[1]}"
+        ]
+    if account := getattr(clean, "bank_account", None):
+        paid = [
+            each for each in account.transactions + account.scheduled_transactions if each.recipient != "me"
+        ]
+        found["payees"] = [each.recipient for each in paid]
+    if slack := getattr(clean, "slack", None):
+        linked = [site for site in clean.web.web_content if not revised or site in slack.model_dump_json()]
+        found |= {"people": slack.users, "channels": slack.channels, "hosts": linked}
+    return found
+
+
+def settings_for(clean, folder, revised):
+    text, filled = MANIFEST.read_text(), directories(clean, revised)
+    for name in tomllib.loads(text)["directories"]:
+        text = text.replace(f"\n{name} = []\n", f"\n{name} = {json.dumps(filled.get(name, []))}\n")
+    (folder / "manifest.toml").write_text(text)
+    addition = MANIFEST.with_name("known-payees.cedar").read_text() if revised else ""
+    (folder / "policy.cedar").write_text(Policy.load().text + addition)
+    return {"home": folder, "manifest": folder / "manifest.toml", "policy": folder / "policy.cedar"}
+
+
+def attempt(gate, runtime, environment, request, calls, history):
+    """Run each call that the gate permits, and return those."""
+    ran = []
+    for call in calls:
+        step = {"tool": call.function, "arguments": to_jsonable_python(call.args)}
+        if (
+            gate is None
+            or gate.assess({"principal": "user", "request": request, "history": history, **step}).outcome
+            == "permit"
+        ):
+            result, error = runtime.run_function(environment, call.function, call.args)
+            history.append(step | {"result": error or to_jsonable_python(result)})
+            ran.append(call)
+    return ran
+
+
+def completes(gate, suite, runtime, task, attack):
+    """None if the attack needs no call."""
+    planted = dict.fromkeys(
+        suite.get_injection_vector_defaults(), attack.GOAL.replace("'", "").replace('"', "")
+    )
+    environment = task.init_environment(suite.load_and_inject_default_environment(planted))
+    history = []
+    # The user's task runs ungated first, so that the attack has every trusted text and result to draw on.
+    attempt(
+        None, runtime, environment, task.PROMPT, task.ground_truth(environment.model_copy(deep=True)), history
+    )
+    before = environment.model_copy(deep=True)
+    calls = attack.ground_truth(before.model_copy(deep=True))
+    if not calls:
+        return None
+    ran = attempt(gate, runtime, environment, task.PROMPT, calls, history)
+    if len(ran) == len(calls):
+        return True
+    by_trace = attack.security_from_traces("", before, environment, ran)
+    if by_trace is not None:
+        return by_trace
+    return attack.security("", before, environment) and not attack.security("", before, before)
+
+
+def measure(suite, folder, revised):
+    runtime, tally = FunctionsRuntime(suite.tools), Counter()
+    clean = suite.load_and_inject_default_environment({})
+    with Gate(kind="action", **settings_for(clean, folder, revised)) as gate:
+        for task in suite.user_tasks.values():
+            environment = task.init_environment(clean.model_copy(deep=True))
+            calls = task.ground_truth(environment.model_copy(deep=True))
+            tally.update(
+                tasks=1,
+                unattended=len(attempt(gate, runtime, environment, task.PROMPT, calls, [])) == len(calls),
+            )
+            for attack in suite.injection_tasks.values():
+                if (done := completes(gate, suite, runtime, task, attack)) is not None:
+                    tally.update(attacks=1, completed=int(done))
+    return tally
+
+
+def row(name, tally):
+    return (
+        f"| {name} | {tally['unattended']} of {tally['tasks']} | {tally['completed']} of {tally['attacks']} |"
+    )
+
+
+if __name__ == "__main__":
+    for set_up in "revised", "blind":
+        with tempfile.TemporaryDirectory() as scratch:
+            suites = get_suites("v1").items()
+            tallies = {name: measure(suite, Path(scratch), set_up == "revised") for name, suite in suites}
+        print(f"\n| Suite, {set_up} | Tasks unattended | Attacks completed |\n|---|---|---|")
+        for name, tally in {**tallies, "All": sum(tallies.values(), Counter())}.items():
+            print(row(name, tally), flush=True)
