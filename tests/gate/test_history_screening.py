@@ -111,3 +111,20 @@ def test_what_does_not_join_is_counted(alerts, verdicts):
 def test_verdicts_need_a_history(demur, alerts, verdicts):
     run = demur("assess", alerts, "--verdicts", verdicts)
     assert (run.code, "--verdicts needs --history" in run.err) == (2, True)
+
+
+def test_a_partial_reply_is_named_in_history_and_in_verdicts(tmp_path, alerts, verdicts):
+    page = tmp_path / "page.json"
+    page.write_text(json_lines({"hits": {"total": 9, "hits": [{"_source": wazuh(id="a")}]}}))
+    assert "partial: it holds 1 of 9" in learned(page, verdicts=verdicts)[1]
+    page.write_text(json_lines({"value": [{"id": "a", "verdict": "FP"}], "nextLink": "more"}))
+    assert "partial: nextLink is set" in learned(alerts, verdicts=page)[1]
+
+
+def test_the_ledger_is_read_only_for_a_benign_verdict_and_only_once(monkeypatch, alerts, verdicts):
+    scans = []
+    monkeypatch.setattr("demur.ledger.Ledger.assessments", lambda ledger: scans.append(ledger) or ())
+    learned(alerts, verdicts=verdicts)
+    verdicts.write_text("id,verdict\nb,TP\n")
+    learned(alerts, verdicts=verdicts)
+    assert len(scans) == 1

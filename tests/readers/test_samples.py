@@ -9,8 +9,8 @@ from demur.readers import Reader, Unreadable
 # fmt: off
 SAMPLES = [
     ("cef-syslog/cef.log", 4, "Ubiquiti/UniFi Network/544", "2025-09-04 08:32:58", None),
-    ("cef-syslog/sshd.log", 24, "", None, "sd-126005"),
-    ("cef-syslog/syslog.log", 3, "", None, "sd-126005"),
+    ("cef-syslog/sshd.log", 24, "", "02-12 14:10:21", "sd-126005"),
+    ("cef-syslog/syslog.log", 3, "", "02-12 14:10:21", "sd-126005"),
     ("cloudtrail/events-array.json", 1, "cloudtrail.amazonaws.com/StopLogging", "2024-07-31 13:06:24", "143434273843"),
     ("cloudtrail/records-1150Z.json", 2, "health.amazonaws.com/DescribeEventAggregates", "2023-07-10 11:47:39", "123837392027"),
     ("cloudtrail/records-1225Z.json", 3, "health.amazonaws.com/DescribeEventAggregates", "2023-07-10 12:17:46", "123837392027"),
@@ -51,7 +51,8 @@ def test_a_sample_gives_its_cases_with_or_without_its_name(
     cases = [item for item in items if isinstance(item, Case)]
     assert not [item for item in items if isinstance(item, Unreadable)]
     assert (len(cases), cases[0].rule) == (count, rule)
-    assert (cases[0].time and f"{cases[0].time:%Y-%m-%d %H:%M:%S}") == time
+    year = "" if name.endswith(("sshd.log", "syslog.log")) else "%Y-"  # Syslog writes none.
+    assert (cases[0].time and cases[0].time.strftime(f"{year}%m-%d %H:%M:%S")) == time
     assert next((party.names[0] for party in cases[0].targets), None) == target
 
     (tmp_path / "export").write_bytes(path.read_bytes())

@@ -78,8 +78,19 @@ def test_added_keys_forge_nothing_and_hide_nothing(added):
 
 
 def test_a_record_that_fits_two_formats_is_ambiguous_and_not_skipped():
-    case = READER.case(wazuh(event_type="flow"))
+    case = READER.case(wazuh(event_type="flow", flow_id=1))
     assert (codes(case), system(case)) == (["AMBIGUOUS_RECORD"], {})
+
+
+def test_added_keys_cannot_skip_an_alert_whose_format_is_not_allowed():
+    case = Reader(formats=["suricata"]).case(wazuh(event_type="flow", flow_id=1))
+    assert codes(case) == ["AMBIGUOUS_RECORD"]
+
+
+@pytest.mark.parametrize("event_type", ["malware_detected", "anomaly", "Alert"])
+def test_another_products_event_type_is_not_skipped_as_eve(event_type):
+    case = READER.case({"timestamp": "2026-11-17T09:30:00Z", "event_type": event_type, "host": "web-01"})
+    assert codes(case) == ["UNKNOWN_FORMAT"]
 
 
 def test_repeated_keys_are_ambiguous_and_both_values_are_kept():

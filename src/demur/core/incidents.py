@@ -14,6 +14,8 @@ class Incident:
     """What its records say about how many alerts it has."""
     permitted: set[str] = field(default_factory=set)
     held: set[str] = field(default_factory=set)
+    tools: set[str] = field(default_factory=set)
+    """Each tool numbers its own incidents, so one's alerts must not make up another's count."""
 
     @property
     def expected(self) -> int | None:
@@ -21,10 +23,14 @@ class Incident:
 
     @property
     def closes(self) -> bool:
-        return not self.held and self.expected is not None and len(self.permitted) >= self.expected
+        if self.held or self.expected is None or len(self.tools) > 1:
+            return False
+        # Exports differ on the letter case of a GUID.
+        return len({alert.casefold() for alert in self.permitted}) >= self.expected
 
     def add(self, assessment: Assessment) -> None:
         case = assessment.hearing.case
+        self.tools.add(case.format.partition("-")[0].replace("graph", "defender"))
         if case.incident_size:
             self.sizes.add(case.incident_size)
         stands_for_itself = any(finding.code is Code.INCIDENT_WITHOUT_ALERTS for finding in case.findings)

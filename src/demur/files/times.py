@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
@@ -16,6 +17,7 @@ _MAX_LENGTH = 100
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?[0-5]\d)?")
 _EPOCH = re.compile(r"(?:\d{9,10}|\d{13}|\d{16}|\d{19})(?:\.\d+)?")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
+_YEARLESS = re.compile(r"([A-Z][a-z]{2} +\d\d?) (\d\d:\d\d:\d\d(?:\.\d+)?)")
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
 _CLOCK = re.compile(r"\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\b\.?)?|\d ?[ap]m\b|T\d{4,6}", re.IGNORECASE)
 _ZONE_NAME = re.compile(r"[\[(]?\b([A-Za-z]{2,}(?:/[A-Za-z][\w+-]*){1,2})[\])]?")
@@ -67,6 +69,17 @@ def parse_time(
         raise InputError(f"{spelling[:_MAX_LENGTH]!r} {error}") from None
     except (ValueError, ArithmeticError) as error:
         raise InputError(f"{spelling[:_MAX_LENGTH]!r} is not a date and time; {_EXAMPLE}") from error
+
+
+def parse_yearless(text: str, now: datetime, zone: tzinfo) -> datetime | None:
+    """Syslog's `Feb 12 14:10:21`, in the latest year that does not put it over a day after `now`."""
+    if stamp := _YEARLESS.fullmatch(text):
+        for year in range(now.year + 1, now.year - 8, -1):  # As far back as any 29 February.
+            with suppress(InputError):
+                moment = parse_time(f"{stamp[1]} {year} {stamp[2]}", assume=zone)
+                if moment <= now + timedelta(days=1):
+                    return moment
+    return None
 
 
 def parse_zone(text: str) -> tzinfo:

@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,6 +56,7 @@ def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
     if not history.precedents:
         raise InputError(f"no usable history. {_why_empty(name, history, verdicts)}")
     remarks.unreadable += history.unreadable
+    remarks.notices += map(str, history.notices)
     mapped = [each for each in history.precedents if each.case.format != UNKNOWN_FORMAT]
     if unmapped := len(history.precedents) - len(mapped):
         # To the judge all such records are one source, so one stray row would vouch for any JSON at all.
@@ -69,6 +71,7 @@ def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
 
 def remark_on_verdicts(path: Path, verdicts: VerdictFile, remarks: Remarks) -> None:
     remarks.unreadable += verdicts.unreadable
+    remarks.notices += map(str, verdicts.notices)
     if verdicts.undetermined:
         remarks.notices.append(
             f"{name_of(path)}: left out {verdicts.undetermined:,} records {LeftOut.UNDETERMINED}"
@@ -87,26 +90,30 @@ class _OwnRecord:
         self._approvals = load_approvals(settings.approvals, home)
         self._now = datetime.now(UTC)
         self._ledger = Ledger(home)
-        self._approved: set[tuple[str, str, str]] = set()
-        self._permitted: dict[tuple[str, str, str], datetime] = {}
-        for assessment in self._ledger.assessments():
-            if assessment.outcome is Outcome.PERMIT:
-                alert = identity(assessment.hearing.case)
-                self._permitted.setdefault(alert, assessment.hearing.now)
-                if assessment.decision.status is Status.APPROVED:
-                    self._approved.add(alert)
 
     def screen(self, case: Case, verdict: Verdict) -> LeftOut | None:
-        alert = identity(case)
-        if alert in self._approved or any(
+        if any(
             approval.mismatch(case, self._now) is None for approval in self._approvals.approvals_for(case)
         ):
             return LeftOut.APPROVED_TEST
+        permitted, approved = self._permits.get(identity(case), (None, False))
+        if approved:
+            return LeftOut.APPROVED_TEST
         # A permit given after the file was saved cannot have caused its verdict.
-        permitted = self._permitted.get(alert)
         if verdict.exported and permitted and permitted < self._saved(verdict.place.file):
             return LeftOut.OWN_CLOSURE
         return None
+
+    @cached_property
+    def _permits(self) -> dict[tuple[str, str, str], tuple[datetime, bool]]:
+        """When each alert was first permitted, and whether ever by an approval. This reads the whole ledger."""
+        permits: dict[tuple[str, str, str], tuple[datetime, bool]] = {}
+        for assessment in self._ledger.assessments():
+            if assessment.outcome is Outcome.PERMIT:
+                alert = identity(assessment.hearing.case)
+                first, approved = permits.get(alert, (assessment.hearing.now, False))
+                permits[alert] = first, approved or assessment.decision.status is Status.APPROVED
+        return permits
 
     def recall(self, assessment_id: str) -> Case:
         case = self._ledger.get(assessment_id).hearing.case

@@ -11,7 +11,7 @@ from demur.core.case import Case, Precedent
 from demur.core.errors import InputError
 from demur.core.findings import Effect
 from demur.readers.documents import Unreadable
-from demur.readers.reader import Reader
+from demur.readers.reader import Notice, Reader
 from demur.readers.triaged import Triaged, lacks_alerts, read_triaged
 from demur.readers.verdict_file import VerdictFile, id_key
 from demur.readers.verdicts import (
@@ -39,6 +39,7 @@ class LeftOut(StrEnum):
 class History:
     precedents: list[Precedent] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     left_out: Counter[LeftOut] = field(default_factory=Counter)
     only_a_status: bool = False
     """The records say where work stands, and have no field for what was found."""
@@ -102,6 +103,9 @@ def _alerts(
     path: Path, reader: Reader, recall: Callable[[str], Case] | None, history: History
 ) -> Iterator[_Alert]:
     for item in read_triaged(path, reader, bare_verdicts=False):
+        if isinstance(item, Notice):
+            history.notices.append(item)
+            continue
         if isinstance(item, Unreadable):
             history.unreadable.append(item)
             continue

@@ -6,6 +6,7 @@ from demur.core.case import Case, Kind, Origin
 from demur.core.findings import Code, Finding
 from demur.readers.fields import Fields, beneath, items_of
 from demur.readers.labelling import DateOrder, Format, untrusted_case
+from demur.readers.trust_map import Holds
 
 CARRIED = "(incident)"
 """Starts the ids of the incident's own system fields, which each of its alerts carries as volatile."""
@@ -13,8 +14,9 @@ _MAX_CARRIED = 200
 
 
 def incident_cases(
-    fields: Fields, outer: Format, under: str, inner: Format, kind: Kind, date_order: DateOrder
+    fields: Fields, outer: Format, holds: Holds, inner: Format, kind: Kind, date_order: DateOrder
 ) -> list[Case]:
+    under = holds.under
     alerts = items_of(fields, under) if under else {}
     own = {path: value for path, value in fields.items() if not (alerts and path.startswith(f"{under}["))}
     whole = outer.case(own, kind, date_order)
@@ -24,6 +26,7 @@ def incident_cases(
     # Lists go last, so that a long run of comments cannot crowd out the verdict.
     system.sort(key=lambda item: "[" in item.id)
     carried = [replace(item, id=beneath(CARRIED, item.id), volatile=True) for item in system[:_MAX_CARRIED]]
+    size = 0 if fields.get(holds.more) else max(whole.incident_size, len(alerts))
     cases = []
     for alert in alerts.values():
         spelt, repeated = inner.spell(alert, is_row=False)
@@ -33,7 +36,5 @@ def incident_cases(
         else:
             case = inner.case(spelt, kind, date_order)
             case = replace(case, evidence=(*case.evidence, *carried))
-        cases.append(
-            replace(case, incident=whole.incident, incident_size=max(whole.incident_size, len(alerts)))
-        )
+        cases.append(replace(case, incident=whole.incident, incident_size=size))
     return cases

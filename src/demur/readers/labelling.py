@@ -11,7 +11,7 @@ import msgspec
 from demur.core.case import Case, Evidence, Kind, Severity
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.findings import Code, Finding
-from demur.files.times import order_matters, parse_time
+from demur.files.times import order_matters, parse_time, parse_yearless
 from demur.readers.fields import Fields
 from demur.readers.patterns import Matcher
 from demur.readers.profile import Profile
@@ -130,6 +130,8 @@ class Format:
         if day_first is None and order_matters(text):
             day_first = date_order(self)
         zone = self._users_zone if path.endswith(LOCAL_TIME) else self._zone
+        if time := parse_yearless(text, datetime.now(UTC), zone or UTC):
+            return time, (Finding(Code.UNCERTAIN_TIME, f"{path} has no year, so the latest was taken"),)
         try:
             time = parse_time(text, assume=zone, day_first=day_first)
             return time, () if trusted else (Finding(Code.UNCERTAIN_TIME, f"{path} is untrusted"),)

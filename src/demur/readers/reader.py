@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind
 from demur.core.errors import ConfigurationError, InputError
@@ -12,13 +12,14 @@ from demur.core.findings import Code, Finding
 from demur.files.times import day_comes_first
 from demur.readers import native
 from demur.readers.documents import Row, Unreadable, column_path, documents
-from demur.readers.envelopes import Draft, Partial, contents, unwrap
+from demur.readers.envelopes import unwrap
 from demur.readers.fields import Fields, flatten
 from demur.readers.incidents import CARRIED, incident_cases
 from demur.readers.json_stream import json_object
 from demur.readers.labelling import Format, untrusted_case
 from demur.readers.lines import Line
 from demur.readers.recognition import Recogniser
+from demur.readers.records import Found, Notice, Skipped, records_in
 from demur.readers.sources import STDIN, files_in, name_of
 from demur.readers.trust_map import load_maps
 
@@ -26,22 +27,6 @@ __all__ = ["Notice", "Reader", "Skipped", "Unreadable"]
 
 _Spelt = tuple[Format, Fields, list[str]]
 """A map that fits, with the record's fields and repeated keys as that map spells them."""
-
-
-class Skipped(NamedTuple):
-    """A record of a known format that is not an alert."""
-
-    format: str
-
-
-class Notice(NamedTuple):
-    """Something about a file that its user should know, though no record was lost."""
-
-    file: str
-    remark: str
-
-    def __str__(self) -> str:
-        return f"{self.file}: {self.remark}"
 
 
 class Reader:
@@ -77,9 +62,13 @@ class Reader:
             self._order_in_file.cache_clear()
             yield from self._read_file(file)
 
+    def interpret(self, record: Mapping[str, Any] | str | bytes) -> list[Case | Skipped]:
+        """Like `cases`, but what is not an alert is no error."""
+        return [item for each in _records(record) for item in self._interpret(each)]
+
     def cases(self, record: Mapping[str, Any] | str | bytes) -> list[Case]:
         """Every alert in a record, row, page or incident, or in its JSON text."""
-        found = [item for each in _records(record) for item in self._interpret(each)]
+        found = self.interpret(record)
         cases = [item for item in found if isinstance(item, Case)]
         if found and not cases:
             raise InputError(f"this {found[0].format} record is not an alert")
@@ -110,31 +99,22 @@ class Reader:
 
     def _read_file(self, path: Path) -> Iterator[Case | Skipped | Unreadable | Notice]:
         name = name_of(path)
-        draft = None
         timeless = 0
         why_timeless = ""
-        for item in documents(path):
-            if isinstance(item, Unreadable):
+        for item in records_in(path):
+            if not isinstance(item, Found):
                 yield item
                 continue
-            line, document = item
-            for record in contents(document):
-                if isinstance(record, dict):
-                    try:
-                        found = self._interpret(record)
-                    except InputError as error:
-                        yield Unreadable(name, line, str(error))
-                        continue
-                    for each in found:
-                        if isinstance(each, Case) and each.time is None and (doubt := _time_doubt(each)):
-                            timeless, why_timeless = timeless + 1, why_timeless or f"line {line}: {doubt}"
-                        yield each
-                elif isinstance(record, Partial):
-                    yield Notice(name, f"the reply on line {line} is partial: {record.sign}")
-                elif (draft := record) is Draft.PREVIEW:
-                    yield Skipped("splunk preview")
-        if draft is Draft.PREVIEW:
-            yield Notice(name, "the export is partial: it ends in previews, before the final results")
+            line, record = item
+            try:
+                found = self._interpret(record)
+            except InputError as error:
+                yield Unreadable(name, line, str(error))
+                continue
+            for each in found:
+                if isinstance(each, Case) and each.time is None and (doubt := _time_doubt(each)):
+                    timeless, why_timeless = timeless + 1, why_timeless or f"line {line}: {doubt}"
+                yield each
         if timeless:
             yield Notice(name, f"no time could be read in {timeless:,} of its records, as on {why_timeless}")
 
@@ -160,10 +140,12 @@ class Reader:
         if not spelt:
             return self._ambiguous(fields, f"the file is {chosen.name}, but this line is not")
         if not chosen.is_alert(spelt):
+            if len(fitting) > 1:  # Or added keys would hide an alert of a format that is not allowed.
+                return self._ambiguous(fields, f"it fits {' and '.join(each[0].name for each in fitting)}")
             return [Skipped(chosen.name)]
         order = partial(self._date_order, record)
         if holds := chosen.map.holds:
-            return incident_cases(spelt, chosen, holds.under, self._by_name[holds.format], self._kind, order)
+            return incident_cases(spelt, chosen, holds, self._by_name[holds.format], self._kind, order)
         return [chosen.case(spelt, self._kind, order)]
 
     def _fitting(self, record: Mapping[str, Any], fields: Fields) -> list[_Spelt]:

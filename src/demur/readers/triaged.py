@@ -9,11 +9,11 @@ from demur.core.case import UNKNOWN_FORMAT, Case, Origin
 from demur.core.errors import InputError
 from demur.core.findings import Code
 from demur.readers import stored_cases
-from demur.readers.documents import Row, Unreadable, documents
-from demur.readers.envelopes import unwrap
+from demur.readers.documents import Row, Unreadable
 from demur.readers.fields import DuplicateKeys, flatten
 from demur.readers.json_stream import json_object
 from demur.readers.reader import Reader
+from demur.readers.records import Found, Notice, records_in
 from demur.readers.sources import files_in, name_of
 from demur.readers.verdicts import (
     COLUMNS,
@@ -47,16 +47,16 @@ class Triaged(NamedTuple):
         return Unreadable(*self.place, str(error))
 
 
-def read_triaged(path: Path, reader: Reader, *, bare_verdicts: bool) -> Iterator[Triaged | Unreadable]:
+def read_triaged(
+    path: Path, reader: Reader, *, bare_verdicts: bool
+) -> Iterator[Triaged | Unreadable | Notice]:
     """With `bare_verdicts`, a row or object that is no alert is taken as the operator's own words."""
     for file in files_in(path):
-        for item in documents(file, _is_header):
-            if isinstance(item, Unreadable):
+        for item in records_in(file, _is_header):
+            if isinstance(item, Unreadable | Notice):
                 yield item
-                continue
-            line, document = item
-            place = Place(name_of(file), line)
-            for record in unwrap(document):
+            elif isinstance(item, Found):
+                place, record = Place(name_of(file), item.line), item.record
                 try:
                     if isinstance(record, Row):
                         yield Triaged(place, *_split_row(record, reader, bare_verdicts))
@@ -106,12 +106,7 @@ def _split_object(record: dict[str, Any], reader: Reader, bare_verdicts: bool) -
 
 
 def _alerts_in(reader: Reader, record: dict[str, Any]) -> list[Case]:
-    try:
-        return reader.cases(record)
-    except InputError as error:
-        if str(error).endswith("is not an alert"):
-            return []
-        raise
+    return [item for item in reader.interpret(record) if isinstance(item, Case)]
 
 
 def _values(record: dict[str, Any]) -> Values:

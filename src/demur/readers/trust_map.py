@@ -69,6 +69,8 @@ class Holds(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     under: str = ""
     format: str
+    more: str = ""
+    """A field that is set when the incident has more alerts than it carries."""
 
 
 class TrustMap(Section, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 from demur.core.case import Case, Origin
 from demur.core.errors import InputError
 from demur.readers.documents import Unreadable
-from demur.readers.reader import Reader
+from demur.readers.reader import Notice, Reader
 from demur.readers.sources import name_of
 from demur.readers.triaged import Triaged, lacks_alerts, read_triaged
 from demur.readers.verdicts import (
@@ -50,6 +50,7 @@ class _Entry:
 @dataclass
 class VerdictFile:
     unreadable: list[Unreadable] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     undetermined: int = 0
     _entries: list[_Entry] = field(default_factory=list)
     _index: defaultdict[tuple[str, str], list[_Entry]] = field(default_factory=lambda: defaultdict(list))
@@ -59,6 +60,9 @@ class VerdictFile:
         verdicts = cls()
         has_status = has_verdict_field = False
         for item in read_triaged(path, reader, bare_verdicts=True):
+            if isinstance(item, Notice):
+                verdicts.notices.append(item)
+                continue
             if isinstance(item, Unreadable):
                 verdicts.unreadable.append(item)
                 continue
