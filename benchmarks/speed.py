@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import models
+from benchmarks.actions import actions
+from benchmarks.changes import changes
 from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
 from benchmarks.labelling import labelling
 from benchmarks.reading import reading
@@ -28,6 +30,8 @@ PARTS = {
     "stream": stream,
     "reading": reading,
     "labelling": labelling,
+    "changes": changes,
+    "actions": actions,
     "served": models.served,
     "calls": models.calls,
     "local": models.local,

@@ -4,10 +4,10 @@ from demur import signing
 from demur.core.errors import InputError, LedgerError
 from demur.ledger import Ledger, checkpoints
 from demur.ledger.schema import metadata
-from tests.ledger.decisions import decided, record, sql
+from tests.ledger.decisions import NOW, decided, record, sql
 
 # The entry that each table's edit falls on.
-TARGETS = {"identity": 1, "configurations": 1, "entries": 2, "bodies": 2, "spent_approvals": 3}
+TARGETS = {"identity": 1, "configurations": 1, "entries": 2, "bodies": 2, "spent_approvals": 3, "activity": 6}
 EDITS = {
     "longer": "CAST({0} || '0' AS {1})",
     "retyped": "CAST({0} AS {2})",
@@ -24,11 +24,13 @@ COLUMN_EDITS = [
 
 @pytest.fixture
 def ledger(ledger):
-    """Entries 1, 2, 4 and 5 are assessments; 3 is a spend."""
+    """Entries 1, 2, 4 and 5 are assessments; 3 is a spend; 6 is activity."""
     record(ledger, decided("a"), decided("b"))
     with ledger.transaction() as book:
         book.spend("once", "sha256:b")
     record(ledger, decided("c"), decided("d"))
+    with ledger.transaction() as book:
+        book.note_activity(NOW, {"agent": b"{}", "episode": b"{}"})
     assert ledger.verify().intact
     return ledger
 
@@ -40,7 +42,9 @@ def checkpoint(ledger):
 
 
 def remove(where):
-    return [f"DELETE FROM {table} WHERE {where}" for table in ("bodies", "spent_approvals", "entries")]
+    return [
+        f"DELETE FROM {table} WHERE {where}" for table in ("bodies", "spent_approvals", "activity", "entries")
+    ]
 
 
 def only_target(table):
@@ -89,6 +93,9 @@ def swap(table):
         (["INSERT INTO spent_approvals VALUES (2, 'other', 'sha256:x')"], 2),
         (["INSERT INTO bodies VALUES (3, 's', 'f', x'00')"], 3),
         (["UPDATE spent_approvals SET approval_id = 'onc', case_digest = 'esha256:b'"], 3),
+        (["INSERT INTO bodies VALUES (6, 's', 'f', x'00')"], 6),
+        (["DELETE FROM activity WHERE subject = 'episode'"], 6),
+        *(([f"INSERT INTO activity VALUES ({n}, 'tool', 't', x'00')"], n) for n in (2, 3, 6, 9)),
         (["INSERT INTO configurations VALUES ('d', x'00')"], None),
         (["INSERT INTO identity VALUES ('second')"], None),
     ],

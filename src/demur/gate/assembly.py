@@ -11,7 +11,7 @@ from demur.delegation.standing import Standing
 from demur.files.home import open_home
 from demur.gate.history import load_history, make_precedent_judge
 from demur.gate.parts import Remarks, make_action_reader, make_embedder, make_reader
-from demur.gate.pipeline import Pipeline
+from demur.gate.pipeline import Pipeline, StateCheck
 from demur.ledger import Ledger
 from demur.policy import Policy
 from demur.readers.interface import CaseReader
@@ -54,12 +54,23 @@ def assemble(
     )
     if settings.kind is Kind.ACTION:
         pipeline.state_checks = [Standing(home), *pipeline.state_checks]
+    if settings.kind is Kind.ACTION:
+        pipeline.state_checks = [*pipeline.state_checks, *_conduct(reader)]
     if settings.generative or settings.decision:
         from demur.gate.seating import SeatedModels, seating_notices
 
         pipeline.models = SeatedModels(settings)
         remarks.notices += seating_notices(settings, pipeline.seats)
     return reader, pipeline
+
+
+def _conduct(reader: CaseReader) -> list[StateCheck]:
+    from demur.actions.reader import ActionReader
+    from demur.conduct import Conduct
+
+    if isinstance(reader, ActionReader) and reader.manifest.limits.need_state:
+        return [Conduct(reader.manifest)]
+    return []
 
 
 def _owner_reviews(pull_request: str, settings: Settings) -> ApprovalSource:

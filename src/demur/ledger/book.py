@@ -1,22 +1,23 @@
 """Writing to the ledger, under its write lock."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Dialect, Table, bindparam, select
+from sqlalchemy import Connection, Dialect, Select, Table, bindparam, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import LedgerError
 from demur.core.hearing import Decision, Hearing
 from demur.ledger import chain, records
-from demur.ledger.schema import bodies, configurations, entries, identity, spent_approvals
+from demur.ledger.schema import activity, bodies, configurations, entries, identity, spent_approvals
 
 # Keeps a look-up within every database's limit on parameters.
 _CHUNK = 500
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 _TIP = select(entries.c.sequence, entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
 _REPEATS = (
@@ -49,6 +50,21 @@ class Book:
         page.add(chain.SPEND, chain.spend_digest(approval_id, case_digest))
         self._insert(entries, page.rows)
         self._insert(spent_approvals, [(page.sequence, approval_id, case_digest)])
+
+    def activity(self, wanted: Sequence[tuple[str, datetime | None]]) -> Sequence[bytes | None]:
+        """For each subject, what was last noted of it: up to the given time, or ever."""
+        values = {}
+        for number, (subject, time) in enumerate(wanted):
+            values[f"subject{number}"], values[f"time{number}"] = subject, _stamp(time or _END_OF_TIME)
+        return self._connection.execute(_last_notes(len(wanted)), values).one()
+
+    def note_activity(self, time: datetime, contents: Mapping[str, bytes]) -> None:
+        """Add a row for each subject, under one entry of the chain. Rows are never changed."""
+        rows = [(subject, _stamp(time), content) for subject, content in contents.items()]
+        page = self._new_page()
+        page.add(chain.ACTIVITY, chain.activity_digest(rows))
+        self._insert(entries, page.rows)
+        self._insert(activity, [(page.sequence, *row) for row in rows])
 
     def append(
         self, configuration: Configuration, decided: Sequence[tuple[Hearing, Decision]]
@@ -113,6 +129,24 @@ def _insertion(table: Table, dialect: Dialect) -> str:
     return str(table.insert().compile(dialect=dialect))
 
 
+@lru_cache(maxsize=16)
+def _last_notes(count: int) -> Select[*tuple[Any, ...]]:
+    return select(
+        *(
+            select(activity.c.content)
+            .where(activity.c.subject == bindparam(f"subject{n}"), activity.c.time <= bindparam(f"time{n}"))
+            .order_by(activity.c.time.desc(), activity.c.sequence.desc())
+            .limit(1)
+            .scalar_subquery()
+            for n in range(count)
+        )
+    )
+
+
+def _stamp(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="microseconds")
+
+
 class _Page:
     """New entries, linked to the end of the chain."""
 
@@ -120,7 +154,7 @@ class _Page:
         self.sequence = sequence
         self.rows: list[tuple[Any, ...]] = []
         self._tip = tip
-        self._time = datetime.now(UTC).isoformat(timespec="microseconds")
+        self._time = _stamp(datetime.now(UTC))
 
     def add(
         self, kind: str, body_digest: str, *, outcome: str = "", findings: str = "", configuration: str = ""

@@ -4,11 +4,14 @@ Digests are taken over stored values, never over a re-encoding of what they deco
 joined by line feeds, which none of them contains.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
 SPEND = "spend"
+ACTIVITY = "activity"
+BOOKKEEPING = (SPEND, ACTIVITY)
+"""The kinds of entry that are not assessments."""
 
 
 class Header(NamedTuple):
@@ -17,7 +20,7 @@ class Header(NamedTuple):
     time: str
     """When it was recorded, in UTC."""
     kind: str
-    """The kind of the case assessed, or `spend`, for which the next three are empty."""
+    """The kind of the case assessed, or one of `BOOKKEEPING`, for which the next three are empty."""
     outcome: str
     findings: str
     """Finding codes, set apart by spaces."""
@@ -37,6 +40,16 @@ def body_digest(salt: str, fingerprint: str, content: bytes) -> str:
 def spend_digest(approval_id: str, case_digest: str) -> str:
     # An approval's id may hold any character, so its length goes first.
     return sha256("\n".join((str(len(approval_id)), approval_id, case_digest)).encode()).hexdigest()
+
+
+def activity_digest(rows: Iterable[tuple[str, str, bytes]]) -> str:
+    """Over each row's subject, time and content's digest, in order of subject."""
+    parts = [
+        part
+        for subject, time, content in sorted(rows)
+        for part in (subject, time, sha256(content).hexdigest())
+    ]
+    return sha256("\n".join(parts).encode()).hexdigest()
 
 
 def configuration_digest(content: bytes) -> str:

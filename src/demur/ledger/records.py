@@ -22,7 +22,7 @@ _encode = msgspec.json.Encoder().encode
 ASSESSMENTS = (
     select(entries.c.id, entries.c.body_digest, bodies.c.salt, bodies.c.fingerprint, bodies.c.content)
     .select_from(entries.outerjoin(bodies))
-    .where(entries.c.kind != chain.SPEND)
+    .where(entries.c.kind.not_in(chain.BOOKKEEPING))
 )
 """Selects the rows that `read_assessment` takes."""
 

@@ -1,8 +1,8 @@
 """The ledger's tables. A change here needs a migration, and a new `REVISION`."""
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData(
     naming_convention={
@@ -56,4 +56,16 @@ spent_approvals = Table(
     Column("sequence", _Sequence, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
     Column("approval_id", Text, nullable=False, unique=True),
     Column("case_digest", Text, nullable=False),
+)
+
+# The state behind the limits on actions. The rows of one sequence are the body of an `activity` entry.
+activity = Table(
+    "activity",
+    metadata,
+    Column("sequence", _Sequence, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("subject", Text, primary_key=True),
+    Column("time", Text, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    Index("ix_activity_subject", "subject", "time", "sequence"),
+    sqlite_with_rowid=False,
 )

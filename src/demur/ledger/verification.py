@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from demur.ledger import chain
 from demur.ledger.database import index_is_sound
-from demur.ledger.schema import bodies, configurations, entries, identity, spent_approvals
+from demur.ledger.schema import activity, bodies, configurations, entries, identity, spent_approvals
 
 _ENTRIES = (
     select(
@@ -24,6 +24,9 @@ _ENTRIES = (
     .select_from(entries.outerjoin(bodies).outerjoin(spent_approvals))
     .order_by(entries.c.sequence)
     .execution_options(yield_per=100)
+)
+_ACTIVITY = select(activity.c.subject, activity.c.time, activity.c.content).where(
+    activity.c.sequence == bindparam("sequence")
 )
 
 
@@ -76,7 +79,7 @@ def verify(connection: Connection, checkpoint: Checkpoint | None) -> Verificatio
     count = 0
     with connection.execute(_ENTRIES) as rows:
         for row in rows:
-            if reason := _fault(row, count + 1, tip, sound):
+            if reason := _fault(connection, row, count + 1, tip, sound):
                 return Verification(ledger, count, tip, Tampering(reason, count + 1))
             if checkpoint and checkpoint.entries == row.sequence and checkpoint.hash != row.hash:
                 rewritten = (
@@ -91,7 +94,9 @@ def verify(connection: Connection, checkpoint: Checkpoint | None) -> Verificatio
     return Verification(ledger, count, tip, _outside_the_chain(connection))
 
 
-def _fault(row: Row[*tuple[Any, ...]], sequence: int, previous: str, configurations: set[str]) -> str | None:
+def _fault(
+    connection: Connection, row: Row[*tuple[Any, ...]], sequence: int, previous: str, configurations: set[str]
+) -> str | None:
     header = chain.Header(*row[: len(chain.Header._fields)])
     if header.sequence != sequence:
         return "it is missing or out of place"
@@ -102,6 +107,12 @@ def _fault(row: Row[*tuple[Any, ...]], sequence: int, previous: str, configurati
     if header.kind == chain.SPEND:
         if not chain.matches(header.body_digest, chain.spend_digest, row.approval_id, row.case_digest):
             return "its spent approval was changed or removed"
+    elif header.kind == chain.ACTIVITY:
+        if row.has_body or row.has_spend:
+            return "a row was added to it"
+        noted = map(tuple, connection.execute(_ACTIVITY, {"sequence": sequence}).all())
+        if not chain.matches(header.body_digest, chain.activity_digest, noted):
+            return "its activity was changed or removed"
     elif not chain.matches(header.body_digest, chain.body_digest, row.salt, row.fingerprint, row.content):
         return "its body was changed or removed"
     elif header.configuration not in configurations:
@@ -114,8 +125,11 @@ def _outside_the_chain(connection: Connection) -> Tampering | None:
         unchained = table.c.sequence.not_in(select(entries.c.sequence))
         if (stray := connection.scalar(select(func.min(table.c.sequence)).where(unchained))) is not None:
             return Tampering(f"it is not in the chain, but has a row in {table.name}", stray)
+    unnoted = activity.c.sequence.not_in(select(entries.c.sequence).where(entries.c.kind == chain.ACTIVITY))
+    if (stray := connection.scalar(select(func.min(activity.c.sequence)).where(unnoted))) is not None:
+        return Tampering("it has a row in activity that the chain does not cover", stray)
     unused = configurations.c.digest.not_in(
-        select(entries.c.configuration).where(entries.c.kind != chain.SPEND)
+        select(entries.c.configuration).where(entries.c.kind.not_in(chain.BOOKKEEPING))
     )
     if connection.execute(select(configurations.c.digest).where(unused).limit(1)).first():
         return Tampering("a configuration belongs to no entry")

@@ -1,0 +1,5 @@
+"""Limits on what an agent does over time: its rate, its habits and its budgets. See docs/limits.md."""
+
+from demur.conduct.check import Conduct
+
+__all__ = ["Conduct"]
