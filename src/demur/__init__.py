@@ -15,15 +15,20 @@ if TYPE_CHECKING:
     from demur.core.hearing import Outcome
     from demur.gate.api import Gate
     from demur.gate.messaging import Received, Sent
+    from demur.integrations.approving import approve
+    from demur.integrations.decorator import guard
+    from demur.integrations.episode import ActionStopped, Episode
 
 __version__ = "0.1.0"
 __all__ = [
+    "ActionStopped",
     "Approval",
     "ApprovalSource",
     "Assessment",
     "Case",
     "ConfigurationError",
     "DemurError",
+    "Episode",
     "Gate",
     "InputError",
     "LedgerError",
@@ -31,6 +36,8 @@ __all__ = [
     "Received",
     "Scope",
     "Sent",
+    "approve",
+    "guard",
 ]
 
 _MODULES = {
@@ -42,6 +49,9 @@ _MODULES = {
     "core.hearing": ("Outcome",),
     "gate.api": ("Gate",),
     "gate.messaging": ("Received", "Sent"),
+    "integrations.approving": ("approve",),
+    "integrations.decorator": ("guard",),
+    "integrations.episode": ("ActionStopped", "Episode"),
 }
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import approve, assess, compare, doctor, explain, fit, keys, label, ledger, read
+from demur.cli import approve, assess, compare, doctor, explain, fit, keys, label, ledger, mcp, read
 from demur.cli.output import notice
 from demur.core.errors import DemurError
 
@@ -27,6 +27,7 @@ app.command()(read.read)
 app.command()(doctor.doctor)
 app.command()(approve.approve)
 app.command()(approve.revoke)
+app.command()(mcp.mcp)
 app.add_typer(keys.app, name="keys")
 app.add_typer(ledger.app, name="ledger")
 

@@ -1,0 +1,45 @@
+"""`demur mcp`."""
+
+import os
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from demur.cli import options
+
+
+def mcp(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Starts the MCP server.")],
+    manifest: options.Manifest = None,
+    policy: options.Policy = None,
+    approvals: options.Approvals = None,
+    config: options.Config = None,
+    agent: Annotated[str, typer.Option(metavar="NAME", help="The client, as the manifest names it.")] = "",
+    env: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An environment variable to hand on to the server. Repeatable."),
+    ] = None,
+    trust_annotations: Annotated[
+        bool, typer.Option("--trust-annotations", help="Declare tools from the server's own hints.")
+    ] = False,
+) -> None:
+    """Put the gate in front of an MCP server, over standard input and output."""
+    import asyncio
+
+    from demur.cli.output import notice
+    from demur.core.errors import ConfigurationError
+
+    if find_spec("mcp") is None:
+        raise ConfigurationError(
+            """the proxy needs the mcp extra: run pip install ".[mcp]" in demur's folder"""
+        )
+    if missing := [name.partition("=")[0] for name in env or [] if name not in os.environ]:
+        raise ConfigurationError(f"--env {missing[0]}: give only the name of a variable that is set")
+
+    from demur.integrations.mcp.hints import HintedGate
+    from demur.integrations.mcp.proxy import run_proxy
+
+    settings = {"manifest": manifest, "policy": policy, "approvals": approvals or None, "config": config}
+    with HintedGate(trust_annotations=trust_annotations, **settings) as gate:
+        asyncio.run(run_proxy(command, {name: os.environ[name] for name in env or []}, gate, agent, notice))

@@ -1,0 +1,56 @@
+"""Turns a person's yes into an approval that the gate can verify."""
+
+import os
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from demur.authority.keys import Keyring
+from demur.authority.tokens import Grant, TokenStore
+from demur.core.approval import Scope
+from demur.core.assessment import Assessment
+from demur.core.case import Kind
+from demur.core.errors import ConfigurationError, InputError
+from demur.core.hearing import Outcome
+from demur.files.home import open_home
+from demur.ledger import Ledger
+
+
+def approve(
+    assessment: Assessment | str,
+    *,
+    key: str | os.PathLike[str] | None = None,
+    expires: timedelta = timedelta(minutes=10),
+    reason: str = "",
+    home: str | os.PathLike[str] | None = None,
+) -> str:
+    """Sign a single-use approval of one held call, and return its id.
+
+    Call it only once you have authenticated the person and shown them the call as the ledger has it.
+
+    Args:
+        assessment: The held call's assessment, or its whole id.
+        key: The approver's private key file. Unless given, the one kept in demur's home.
+        home: The gate's `home`, if it was given one.
+    """
+    folder = open_home(home)
+    keyring = Keyring(folder)
+    signer = keyring.signing_key(None if key is None else Path(key))
+    if keyring.lookup(signer) is None:
+        raise ConfigurationError(f"{key} is not trusted here; use `demur keys trust` first")
+    if expires <= timedelta(0):
+        raise InputError("an approval must expire in the future")
+    name = assessment if isinstance(assessment, str) else assessment.id
+    with Ledger(folder) as ledger:
+        held = ledger.get(name)
+    case = held.hearing.case
+    # The ledger also finds a case by its own id, which a model may have chosen.
+    if held.id != name or case.kind is not Kind.ACTION or held.outcome is not Outcome.REVIEW:
+        raise InputError(f"{name} is not the assessment of a call that was held for review")
+    grant = Grant(
+        scope=Scope(kind=Kind.ACTION, case=case.digest),
+        not_after=datetime.now(UTC) + expires,
+        reason=reason,
+        single_use=True,
+    )
+    TokenStore(folder).add(grant, signer)
+    return grant.id

@@ -1,0 +1,1 @@
+"""A proxy that puts the gate in front of an MCP server."""

@@ -1,0 +1,56 @@
+"""Pydantic AI: `Agent(..., capabilities=[Guard()])`."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import ApprovalRequired, RunContext, ToolFailed
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+from demur.core.errors import InputError
+from demur.core.hearing import Outcome
+from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_reviewer
+from demur.integrations.values import as_json
+
+__all__ = ["Guard"]
+
+
+@dataclass
+class Guard(AbstractCapability[Any]):
+    """Puts every tool that the agent runs behind the gate of the current `Episode`."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        # A toolset rather than a hook, since a later hook could still change the arguments.
+        return _GuardedToolset(toolset)
+
+
+class _GuardedToolset(WrapperToolset[Any]):
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        episode = current_episode()
+        try:
+            proposal = Proposal(name, _as_in_schema(as_json(tool_args), tool), ctx.tool_call_id or "")
+            await asyncio.to_thread(episode.admit, proposal)
+        except ActionStopped as stop:
+            if stop.assessment.outcome is Outcome.REVIEW and not ctx.tool_call_approved:
+                raise ApprovalRequired(for_reviewer(stop.assessment)) from stop
+            raise ToolFailed(str(stop)) from stop
+        except InputError as error:
+            raise ToolFailed(f"demur could not read this call: {error}") from error
+        result = await super().call_tool(name, tool_args, ctx, tool)
+        episode.record(proposal, result)
+        return result
+
+
+def _as_in_schema(arguments: dict[str, Any], tool: ToolsetTool[Any]) -> dict[str, Any]:
+    """A tool whose one parameter is a model shows that model's fields as its own, and so must the gate."""
+    while source := getattr(tool, "source_tool", None):
+        tool = source
+    function = getattr(tool, "call_func", None)
+    sole = getattr(getattr(function, "__self__", None), "single_arg_name", None)
+    return arguments[sole] if sole and isinstance(arguments.get(sole), dict) else arguments
