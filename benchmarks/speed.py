@@ -8,6 +8,7 @@ from benchmarks import models
 from benchmarks.actions import actions
 from benchmarks.changes import changes
 from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
+from benchmarks.hook import hook
 from benchmarks.labelling import labelling
 from benchmarks.reading import reading
 
@@ -30,6 +31,7 @@ PARTS = {
     "stream": stream,
     "reading": reading,
     "labelling": labelling,
+    "hook": hook,
     "changes": changes,
     "actions": actions,
     "served": models.served,

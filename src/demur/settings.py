@@ -90,6 +90,10 @@ class Settings(BaseSettings):
         values = [value if isinstance(value, list) else [value] for _, value in self]
         return [path for value in values for path in value if isinstance(path, Path)]
 
+    def without_judges(self) -> "Settings":
+        """Only policy and approvals can then permit."""
+        return self.model_copy(update={"history": None, "verdicts": None, "generative": [], "decision": None})
+
 
 _PATH_SETTINGS = frozenset(
     {

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -28,14 +28,19 @@ class ProtocolChoice(StrEnum):
 
 def settings_from(context: typer.Context) -> "Settings":
     """Every option named after a setting overrides it, if it was given."""
-    from demur.settings import Settings, load_settings
+    from demur.settings import load_settings
 
-    given = {
+    return load_settings(**given(context))
+
+
+def given(context: typer.Context) -> dict[str, Any]:
+    from demur.settings import Settings
+
+    return {
         name: value
         for name, value in context.params.items()
         if name in Settings.model_fields and value not in ((), [])
     }
-    return load_settings(**given)
 
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings file. [default: ./demur.toml]")]

@@ -7,6 +7,9 @@ from platformdirs import user_data_path
 
 from demur.core.errors import ConfigurationError
 
+FIRST_TOKEN = Path("keys", "first.token")
+"""Where the resident gate leaves the secret of the token that it makes on its first start."""
+
 
 def open_home(path: str | os.PathLike[str] | None = None) -> Path:
     """The given folder, else `DEMUR_HOME`, else the user's data folder; made on first use."""

@@ -1,0 +1,133 @@
+"""`demur hook claude-code`: setting the hook up. The hook itself is dispatched before typer is loaded."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from demur.integrations.claude_code.allowances import Allowances
+
+app = typer.Typer(help="Gate a coding agent's tool calls.", no_args_is_help=True)
+claude_code = typer.Typer(
+    help="With no command, answer the PreToolUse event on standard input. That takes --server URL,"
+    " --token-file FILE, --config FILE, --home FOLDER, --timeout SECONDS and --observe."
+)
+app.add_typer(claude_code, name="claude-code")
+
+_Scope = Annotated[
+    Path | None,
+    typer.Option("--project", metavar="FOLDER", help="Use this project's settings. [default: the user's]"),
+]
+_Project = Annotated[
+    Path,
+    typer.Option(
+        metavar="FOLDER", exists=True, file_okay=False, help="The folder that Claude Code starts in."
+    ),
+]
+_Pattern = Annotated[str, typer.Argument(help="One simple command, with * as a wildcard: 'rm -rf build*'.")]
+_Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Settings that name your own manifest, policy or home.")
+]
+
+
+@claude_code.command()
+def install(
+    project: _Scope = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ask this resident gate. [default: decide in process]")
+    ] = None,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Holds its token. [default: the first token's file]")
+    ] = None,
+    config: _Config = None,
+    observe: Annotated[
+        bool, typer.Option("--observe", help="Record what would be stopped, and stop nothing.")
+    ] = False,
+) -> None:
+    """Add the hook to Claude Code's settings, or replace it there."""
+    from demur.cli.output import notice
+    from demur.core.errors import ConfigurationError
+    from demur.files.home import FIRST_TOKEN
+    from demur.integrations.claude_code import installation
+    from demur.integrations.claude_code.client import Address
+    from demur.integrations.claude_code.profile import check_settings
+
+    home = _home(config)
+    options = ["--home", str(home)]
+    if server is None:
+        if token_file:
+            raise ConfigurationError("--token-file needs --server")
+        check_settings(config, home)
+        options += ["--config", str(config.absolute())] if config else []
+    else:
+        if config:
+            raise ConfigurationError("a resident gate uses its own settings; give --config to `demur serve`")
+        if not Address(server).is_loopback and token_file is None:
+            raise ConfigurationError("a gate on another machine needs --token-file")
+        token_file = (token_file or home / FIRST_TOKEN).absolute()
+        if not token_file.is_file():
+            raise ConfigurationError(
+                f"there is no token in {token_file}; start `demur serve` once, or name one"
+            )
+        options += ["--server", server, "--token-file", str(token_file)]
+    path = installation.settings_file(project)
+    installation.install(path, options, observe=observe)
+    notice(f"installed the hook in {path}" + ", observing only" * observe)
+    for warning in installation.warnings(path):
+        notice(warning)
+
+
+@claude_code.command()
+def uninstall(project: _Scope = None) -> None:
+    """Take the hook out of Claude Code's settings. Other hooks stay."""
+    from demur.cli.output import notice
+    from demur.integrations.claude_code import installation
+
+    path = installation.settings_file(project)
+    notice(f"removed the hook from {path}" if installation.uninstall(path) else f"the hook is not in {path}")
+
+
+@claude_code.command()
+def allow(pattern: _Pattern, project: _Project = Path(), config: _Config = None) -> None:
+    """Let one project run a destructive command without asking."""
+    from demur.cli.output import notice
+
+    allowances = _allowances(project, config)
+    allowances.add(pattern)
+    notice(f"allowed {pattern!r} in {allowances.project}")
+
+
+@claude_code.command("list")
+def list_allowances(project: _Project = Path(), config: _Config = None) -> None:
+    """Show a project's allowances."""
+    from demur.cli.output import notice, printable
+
+    allowances = _allowances(project, config)
+    if not (patterns := allowances.patterns()):
+        notice(f"{allowances.project} has no allowances")
+    for pattern in patterns:
+        print(printable(pattern))
+
+
+@claude_code.command()
+def remove(pattern: _Pattern, project: _Project = Path(), config: _Config = None) -> None:
+    """Withdraw an allowance."""
+    from demur.cli.output import notice
+
+    allowances = _allowances(project, config)
+    allowances.remove(pattern)
+    notice(f"removed {pattern!r} from {allowances.project}")
+
+
+def _allowances(project: Path, config: Path | None) -> "Allowances":
+    from demur.integrations.claude_code.allowances import Allowances
+
+    return Allowances(_home(config), project)
+
+
+def _home(config: Path | None) -> Path:
+    from demur.files.home import open_home
+    from demur.settings import load_settings
+
+    return open_home(load_settings(config, kind="action").home).absolute()

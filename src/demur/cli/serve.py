@@ -1,0 +1,74 @@
+"""`demur serve`: the resident gate."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from demur.cli import options
+
+
+def serve(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8787,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    kind: options.Kind = None,
+    history: options.History = None,
+    verdicts: options.Verdicts = None,
+    max_miss: options.MaxMiss = None,
+    new_rules: options.NewRules = None,
+    generative: options.Generative = None,
+    decision: options.Decision = None,
+    protocol: options.Protocol = None,
+    exhaustive: options.Exhaustive = None,
+    robustness: options.Robustness = None,
+    mask_secrets: options.MaskSecrets = None,
+    timeout: options.Timeout = None,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
+    approvals: options.Approvals = None,
+    policy: options.Policy = None,
+    manifest: options.Manifest = None,
+    formats: options.Formats = None,
+    maps: options.Maps = None,
+    timezone: options.Timezone = None,
+    dates: options.Dates = None,
+    shadow: Annotated[
+        bool | None, typer.Option("--shadow", help="Record what would be permitted, and permit nothing.")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Keep a gate running, and decide the records that token holders post to it."""
+    import logging
+    from importlib.util import find_spec
+    from ipaddress import ip_address
+
+    from demur.cli.output import notice
+    from demur.core.errors import ConfigurationError
+
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise ConfigurationError(
+            """serving needs the server extra: run pip install ".[server]" in demur's folder"""
+        )
+
+    from demur.gate.assembly import Remarks
+    from demur.integrations.claude_code.profile import HookProfile
+    from demur.server.resident import ResidentGate
+    from demur.server.running import listen, run
+    from demur.server.tokens import Tokens
+
+    logging.basicConfig(format="demur: %(message)s")
+    remarks = Remarks()
+    with (
+        closing(ResidentGate(options.given(context), {"claude-code": HookProfile}, remarks)) as gate,
+        listen(host, port) as listener,
+    ):
+        for remark in dict.fromkeys(remarks.notices):
+            notice(remark)
+        if secret_file := Tokens(gate.home).create_first():
+            notice(f"made a first token; its secret is in {secret_file}")
+        address, port = listener.getsockname()[:2]
+        if not ip_address(address).is_loopback:
+            notice("tokens and decisions travel unencrypted; put a TLS proxy in front of this address")
+        shown = f"[{address}]" if ":" in address else address
+        run(gate, listener, lambda: notice(f"listening on http://{shown}:{port}"))

@@ -1,0 +1,17 @@
+// A permit here is only silence: Claude Code's own permission prompts still apply.
+// Destructive commands, commands that cannot be parsed and undeclared tools ask, whatever a rule says.
+
+@id("ordinary-development")
+permit (principal, action == Action::"proceed", resource)
+when { ["read", "write", "send"].contains(resource.effect) && resource.untrusted_targets.isEmpty() }
+unless { resource.traits.contains("reads_secret") }
+unless { resource.effect != "read" && resource.traits.contains("outside_project") };
+
+@id("secrets-stay-here")
+forbid (principal, action == Action::"proceed", resource)
+when { resource.traits.containsAll(["reads_secret", "sends"]) };
+
+// Running `demur approve`, reading demur's keys, or editing its state or this hook's settings.
+@id("agents-leave-the-gate-alone")
+forbid (principal, action == Action::"proceed", resource)
+when { resource.traits.contains("touches_gate") };

@@ -1,0 +1,103 @@
+"""How a PreToolUse event is judged. The hook and the resident gate both use this, so they agree."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from demur.actions.manifest import Manifest, load_manifest
+from demur.core.assessment import Assessment
+from demur.core.case import Case, Kind
+from demur.core.errors import InputError
+from demur.delegation.envelope import Seal
+from demur.delegation.reader import DelegationReader
+from demur.files.home import open_home
+from demur.gate.assembly import Remarks, assemble
+from demur.integrations.claude_code.allowances import Allowances
+from demur.policy import Policy
+from demur.readers.fields import DuplicateKeys
+from demur.readers.json_stream import json_object
+from demur.settings import Settings, load_settings
+
+AGENT = "claude-code"
+MANIFEST = Path(__file__).with_name("manifest.toml")
+POLICY = Path(__file__).with_name("policy.cedar")
+
+
+class _Event(Struct, kw_only=True):
+    hook_event_name: Literal["PreToolUse"] = "PreToolUse"
+    tool_name: str
+    tool_input: dict[str, Any]
+    session_id: str = ""
+    tool_use_id: str = ""
+    cwd: str = ""
+
+
+class HookProfile:
+    """The shipped tools and rules, with the operator's manifest and policy added to them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._home = open_home(settings.home)
+        self._seal = Seal(self._home)
+        self._protected = [self._home, *settings.files]
+        self._manifest = _extended(load_manifest(settings.manifest))
+        texts = [Policy.load(path).text for path in (POLICY, settings.policy) if path]
+        policy = Policy("\n".join(texts))
+        _, self.pipeline = assemble(settings.without_judges(), Remarks())
+        self.pipeline.policy = policy
+
+    def case(self, event: bytes, *, project: str, protected: Sequence[str], agent: str) -> Case:
+        given = _read(event)
+        project = project or given.cwd
+        guarded = [*self._protected, *map(Path, protected)]
+        allowed = self._manifest.shell.allow
+        if project:
+            if "\0" in project + given.cwd or not Path(project).is_absolute():
+                raise InputError("not a PreToolUse event: the project's folder is not an absolute path")
+            guarded += [Path(project, ".claude", name) for name in ("settings.json", "settings.local.json")]
+            allowed = [*allowed, *Allowances(self._home, Path(project)).patterns()]
+        manifest = replace(self._manifest, shell=replace(self._manifest.shell, allow=allowed))
+        return DelegationReader(manifest, guarded, self._seal).case(
+            {
+                "agent": agent or AGENT,
+                "tool": given.tool_name,
+                "arguments": given.tool_input,
+                "episode": given.session_id,
+                "idempotency_key": given.tool_use_id,
+                "cwd": given.cwd or project,
+                "project": project,
+            }
+        )
+
+
+def decide_here(
+    event: bytes, project: str, protected: Sequence[str], config: str | None, home: str | None
+) -> Assessment:
+    profile = HookProfile(load_settings(config, home=home, kind=Kind.ACTION))
+    with closing(profile.pipeline):
+        return profile.pipeline.assess([profile.case(event, project=project, protected=protected, agent="")])[
+            0
+        ]
+
+
+def check_settings(config: Path | None, home: Path) -> None:
+    """Raise now what would otherwise stop every call."""
+    HookProfile(load_settings(config, home=home, kind=Kind.ACTION)).pipeline.close()
+
+
+def _extended(own: Manifest) -> Manifest:
+    return replace(own, tools=load_manifest(MANIFEST).tools | own.tools)
+
+
+def _read(event: bytes) -> _Event:
+    try:
+        record = json_object(event)
+        if isinstance(record, DuplicateKeys) or isinstance(record.get("tool_input"), DuplicateKeys):
+            raise InputError("a key is repeated")
+        return msgspec.convert(record, _Event)
+    except (InputError, msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"not a PreToolUse event: {error}") from error

@@ -1,0 +1,47 @@
+"""Listening, and stopping without losing a request."""
+
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from demur.core.errors import ConfigurationError
+from demur.server.app import create_app
+from demur.server.resident import ResidentGate
+
+SHUTDOWN_SECONDS = 60
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise ConfigurationError(f"cannot listen on {host} port {port}: {error.strerror}") from error
+    # Headers and body leave in two writes, and the second would wait for the client's delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def make_server(gate: ResidentGate) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(
+            create_app(gate),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+    )
+
+
+def run(gate: ResidentGate, listener: socket.socket, announce: Callable[[], None]) -> None:
+    """Serve until interrupted or terminated, and return once the requests in hand are answered."""
+    server = make_server(gate)
+    # Once it has drained, uvicorn raises the signal again, which by default would skip our closing.
+    for stop in signal.SIGINT, signal.SIGTERM:
+        signal.signal(stop, server.handle_exit)
+    announce()
+    server.run([listener])

@@ -1,0 +1,32 @@
+"""A real resident gate on a loopback port, in a thread of the test's own process."""
+
+import threading
+from contextlib import closing, contextmanager
+
+import pytest
+
+
+@contextmanager
+def resident_gate(tls=None, **settings):
+    """Yields the gate and its address. `tls` is a certificate's file and its key's."""
+    pytest.importorskip("fastapi", reason="needs the server extra")
+    from demur.gate.assembly import Remarks
+    from demur.integrations.claude_code.profile import HookProfile
+    from demur.server.resident import ResidentGate
+    from demur.server.running import listen, make_server
+
+    with (
+        closing(ResidentGate(settings, {"claude-code": HookProfile}, Remarks())) as gate,
+        listen("127.0.0.1", 0) as listener,
+    ):
+        server = make_server(gate)
+        if tls:
+            server.config.ssl_certfile, server.config.ssl_keyfile = tls
+        address = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield gate, address
+        finally:
+            server.should_exit = True
+            thread.join()
