@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Dialect, Select, Table, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import LedgerError
 from demur.core.hearing import Decision, Hearing
 from demur.ledger import chain, records
+from demur.ledger.driver import fetch, insert
 from demur.ledger.schema import activity, bodies, configurations, entries, identity, spent_approvals
 
 # Keeps a look-up within every database's limit on parameters.
@@ -20,11 +21,6 @@ _CHUNK = 500
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 _TIP = select(entries.c.sequence, entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
-_REPEATS = (
-    select(*records.ASSESSMENTS.selected_columns)
-    .join_from(bodies, entries)
-    .where(bodies.c.fingerprint.in_(bindparam("fingerprints")))
-)
 _CONFIGURATION = select(configurations.c.digest).where(configurations.c.digest == bindparam("digest"))
 _SPENDER = select(spent_approvals.c.case_digest).where(spent_approvals.c.approval_id == bindparam("id"))
 
@@ -48,23 +44,23 @@ class Book:
             raise LedgerError(f"approval {approval_id} has already been used for another case")
         page = self._new_page()
         page.add(chain.SPEND, chain.spend_digest(approval_id, case_digest))
-        self._insert(entries, page.rows)
-        self._insert(spent_approvals, [(page.sequence, approval_id, case_digest)])
+        insert(self._connection, entries, page.rows)
+        insert(self._connection, spent_approvals, [(page.sequence, approval_id, case_digest)])
 
     def activity(self, wanted: Sequence[tuple[str, datetime | None]]) -> Sequence[bytes | None]:
         """For each subject, what was last noted of it: up to the given time, or ever."""
         values = {}
         for number, (subject, time) in enumerate(wanted):
             values[f"subject{number}"], values[f"time{number}"] = subject, _stamp(time or _END_OF_TIME)
-        return self._connection.execute(_last_notes(len(wanted)), values).one()
+        return tuple(fetch(self._connection, _last_notes(len(wanted)), **values)[0])
 
     def note_activity(self, time: datetime, contents: Mapping[str, bytes]) -> None:
         """Add a row for each subject, under one entry of the chain. Rows are never changed."""
         rows = [(subject, _stamp(time), content) for subject, content in contents.items()]
         page = self._new_page()
         page.add(chain.ACTIVITY, chain.activity_digest(rows))
-        self._insert(entries, page.rows)
-        self._insert(activity, [(page.sequence, *row) for row in rows])
+        insert(self._connection, entries, page.rows)
+        insert(self._connection, activity, [(page.sequence, *row) for row in rows])
 
     def append(
         self, configuration: Configuration, decided: Sequence[tuple[Hearing, Decision]]
@@ -75,14 +71,15 @@ class Book:
         assessments = []
         for start in range(0, len(decided), _CHUNK):
             assessments += self._append(digest, decided[start : start + _CHUNK])
-        if assessments and self._connection.scalar(_CONFIGURATION, {"digest": digest}) is None:
-            self._insert(configurations, [(digest, content)])
+        if assessments and not fetch(self._connection, _CONFIGURATION, digest=digest):
+            insert(self._connection, configurations, [(digest, content)])
         return assessments
 
     def _append(self, configuration: str, decided: Sequence[tuple[Hearing, Decision]]) -> list[Assessment]:
         fingerprints = [records.fingerprint(configuration, *each) for each in decided]
-        repeats = self._connection.execute(_REPEATS, {"fingerprints": fingerprints}).all()
-        recorded = {row.fingerprint: records.read_assessment(row) for row in repeats}
+        numbered = {f"print{number}": each for number, each in enumerate(fingerprints)}
+        repeats = fetch(self._connection, _repeats(len(numbered)), **numbered)
+        recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
         page = self._new_page()
         assessments, new_bodies = [], []
         for fingerprint, (hearing, decision) in zip(fingerprints, decided, strict=True):
@@ -102,8 +99,8 @@ class Book:
             recorded[fingerprint] = Assessment(id=assessment_id, hearing=hearing, decision=decision)
             assessments.append(recorded[fingerprint])
         if new_bodies:
-            self._insert(entries, page.rows)
-            self._insert(bodies, new_bodies)
+            insert(self._connection, entries, page.rows)
+            insert(self._connection, bodies, new_bodies)
         return assessments
 
     def _spender(self, approval_id: str) -> str | None:
@@ -111,22 +108,19 @@ class Book:
         return case_digest
 
     def _new_page(self) -> "_Page":
-        sequence, tip = self._connection.execute(_TIP).first() or (
-            0,
-            self._connection.scalar(select(identity)),
-        )
+        [(sequence, tip)] = fetch(self._connection, _TIP) or [(0, self._connection.scalar(select(identity)))]
         if not (isinstance(tip, str) and tip.isascii()):
             raise LedgerError("the end of the ledger is damaged; run `demur ledger verify`")
         return _Page(sequence, tip)
 
-    def _insert(self, table: Table, rows: list[tuple[Any, ...]]) -> None:
-        """Rows, in column order, go straight to the driver: binding by name is slow in bulk."""
-        self._connection.exec_driver_sql(_insertion(table, self._connection.dialect), rows)
 
-
-@lru_cache(maxsize=16)
-def _insertion(table: Table, dialect: Dialect) -> str:
-    return str(table.insert().compile(dialect=dialect))
+@lru_cache(maxsize=64)
+def _repeats(count: int) -> Select[*tuple[Any, ...]]:
+    return (
+        select(bodies.c.fingerprint.label("repeated"), *records.ASSESSMENTS.selected_columns)
+        .join_from(bodies, entries)
+        .where(bodies.c.fingerprint.in_([bindparam(f"print{n}") for n in range(count)]))
+    )
 
 
 @lru_cache(maxsize=16)

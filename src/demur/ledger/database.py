@@ -59,10 +59,12 @@ class Database:
     def _transaction(self, begin: str, verb: str) -> Iterator[Connection]:
         try:
             with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
+                connection.connection.cursor().execute(begin)
                 yield connection
         except DBAPIError as error:
             raise self._failure(verb, error.orig) from error
+        except sqlite3.Error as error:
+            raise self._failure(verb, error) from error
 
     def _failure(self, verb: str, cause: object) -> LedgerError:
         return LedgerError(f"cannot {verb} the ledger at {self._path}: {cause}")
