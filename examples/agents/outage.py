@@ -34,4 +34,4 @@ with Gate(kind="action", manifest=Path(__file__).with_name("manifest.toml")) as 
     ]:
         call = {"agent": "operator", "tool": tool, "arguments": {"name": name}}
         assessment = gate.assess(call | {"delegation": operator.delegation})
-        print(f"{assessment.outcome:7}{tool} {name:13} demur trace {assessment.id}")
+        print(f"{assessment.outcome:7} {tool:16} {name:13} demur trace {assessment.id}")

@@ -7,7 +7,24 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import approve, assess, compare, doctor, explain, fit, keys, label, ledger, mcp, read
+from demur.cli import (
+    agents,
+    approve,
+    assess,
+    compare,
+    doctor,
+    explain,
+    fit,
+    hook,
+    keys,
+    label,
+    ledger,
+    mcp,
+    read,
+    serve,
+    tokens,
+    trace,
+)
 from demur.cli.output import notice
 from demur.core.errors import DemurError
 
@@ -23,11 +40,16 @@ app.command()(label.label)
 app.command()(fit.fit)
 app.command()(compare.compare)
 app.command()(explain.explain)
+app.command()(trace.trace)
 app.command()(read.read)
 app.command()(doctor.doctor)
 app.command()(approve.approve)
 app.command()(approve.revoke)
 app.command()(mcp.mcp)
+app.add_typer(agents.app, name="agents")
+app.command()(serve.serve)
+app.add_typer(hook.app, name="hook")
+app.add_typer(tokens.app, name="tokens")
 app.add_typer(keys.app, name="keys")
 app.add_typer(ledger.app, name="ledger")
 

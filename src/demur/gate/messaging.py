@@ -110,10 +110,7 @@ class Messenger:
 
 
 def _lifetime(expires: object) -> timedelta:
-    try:
-        lifetime = parse_duration(str(expires))
-    except OverflowError:
-        lifetime = timedelta.max
+    lifetime = parse_duration(str(expires))
     if lifetime > _LONGEST:
         raise InputError(f"a message may last at most {_LONGEST.days} days")
     return lifetime

@@ -1,0 +1,57 @@
+"""`demur agents`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Who answers for each agent, and the messages between them.", no_args_is_help=True)
+
+
+@app.command()
+def document(
+    manifest: Annotated[Path, typer.Argument(metavar="MANIFEST", help="Declares the agents.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to the screen.")] = None,
+) -> None:
+    """Write the chain-of-responsibility document, in Markdown. Exits 1 if it has gaps."""
+    from demur.actions.manifest import load_manifest
+    from demur.cli.output import notice
+    from demur.core.errors import InputError
+    from demur.delegation.document import document as markdown
+    from demur.delegation.responsibility import gaps
+
+    declared = load_manifest(manifest)
+    if not declared.agents:
+        raise InputError(f"{manifest} declares no agents")
+    if out is None:
+        print(markdown(declared), end="")
+    elif out.exists() and out.samefile(manifest):
+        raise InputError(f"{out} is the manifest itself; choose another file")
+    else:
+        out.write_text(markdown(declared), encoding="utf-8")
+    found = gaps(declared)
+    for gap in found:
+        notice(f"gap: {gap}")
+    if found:
+        raise typer.Exit(1)
+
+
+@app.command()
+def revoke(
+    message_id: Annotated[str, typer.Argument(metavar="ID", help="A message's id, or its start.")],
+) -> None:
+    """Void a message and every message below it, for good. Running gates see it at their next call."""
+    from demur.actions.manifest import DELEGATE
+    from demur.authority.tokens import TokenStore
+    from demur.cli.output import notice
+    from demur.core.errors import InputError
+    from demur.files.home import open_home
+    from demur.ledger import Ledger
+
+    home = open_home()
+    with Ledger(home) as ledger:
+        assessment = ledger.get(message_id)
+    if assessment.hearing.case.rule != DELEGATE:
+        raise InputError(f"{message_id} is not a message; `demur trace {assessment.id}` lists any behind it")
+    TokenStore(home).revoke(assessment.id)
+    notice(f"revoked message {assessment.id} and all below it")
