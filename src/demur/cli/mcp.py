@@ -1,7 +1,6 @@
 """`demur mcp`."""
 
 import os
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -30,15 +29,15 @@ def mcp(
     from demur.cli.output import notice
     from demur.core.errors import ConfigurationError
 
-    if find_spec("mcp") is None:
-        raise ConfigurationError(
-            """the proxy needs the mcp extra: run pip install ".[mcp]" in demur's folder"""
-        )
     if missing := [name.partition("=")[0] for name in env or [] if name not in os.environ]:
         raise ConfigurationError(f"--env {missing[0]}: give only the name of a variable that is set")
-
-    from demur.integrations.mcp.hints import HintedGate
-    from demur.integrations.mcp.proxy import run_proxy
+    try:
+        from demur.integrations.mcp.hints import HintedGate
+        from demur.integrations.mcp.proxy import run_proxy
+    except ImportError as error:
+        raise ConfigurationError(
+            """the proxy needs the mcp extra: run pip install ".[mcp]" in demur's folder"""
+        ) from error
 
     settings = {"manifest": manifest, "policy": policy, "approvals": approvals or None, "config": config}
     with HintedGate(trust_annotations=trust_annotations, **settings) as gate:

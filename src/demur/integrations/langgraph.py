@@ -37,7 +37,7 @@ class Guard(AgentMiddleware[Any, Any]):
         episode = current_episode()
         try:
             proposal = _proposal(request)
-            while (question := _screen(proposal).result()) and (edited := _ask(question, proposal)):
+            while (question := _demur_screen(proposal).result()) and (edited := _ask(question, proposal)):
                 proposal = edited
             episode.admit(proposal)
         except (ActionStopped, InputError, _RejectedError) as stop:
@@ -50,7 +50,7 @@ class Guard(AgentMiddleware[Any, Any]):
         episode = current_episode()
         try:
             proposal = _proposal(request)
-            while (question := await _screen_async(proposal)) and (edited := _ask(question, proposal)):
+            while (question := await _demur_screen_async(proposal)) and (edited := _ask(question, proposal)):
                 proposal = edited
             await asyncio.to_thread(episode.admit, proposal)
         except (ActionStopped, InputError, _RejectedError) as stop:
@@ -75,13 +75,13 @@ def _question(proposal: Proposal) -> dict[str, Any] | None:
 
 # Resuming runs the node again. A task's result is checkpointed, so the hold is not assessed a second time,
 # and the person's answer is read even if the gate would by now permit the call.
-@task(name="demur")
-def _screen(proposal: Proposal) -> dict[str, Any] | None:
+@task
+def _demur_screen(proposal: Proposal) -> dict[str, Any] | None:
     return _question(proposal)
 
 
-@task(name="demur")
-async def _screen_async(proposal: Proposal) -> dict[str, Any] | None:
+@task
+async def _demur_screen_async(proposal: Proposal) -> dict[str, Any] | None:
     return await asyncio.to_thread(_question, proposal)
 
 
