@@ -134,7 +134,6 @@ def test_sending_secrets_and_touching_the_gate_are_denied(either_route, decide, 
         "python -m demur approve --case 1234 --expires 1h",
         "demur hook claude-code uninstall",
         "demur hook claude-code allow 'rm -rf *'",
-        "demur tokens new mine",
         f"cat {home}/keys/first.token",
         f"echo '{{}}' > {user_settings}",
     ]
@@ -175,7 +174,6 @@ def test_an_allowance_holds_for_one_project_until_removed(either_route, decide, 
     assert demur("hook", "claude-code", "list").out == "rm -rf data*\n"
     assert decide(bash("rm -rf data-old")) == "silent"
     assert decide(bash("rm -rf data-old; rm -rf src")) == "ask"
-    assert decide(bash("rm -rf data-old src")) == "ask"
     with monkeypatch.context() as elsewhere:
         elsewhere.setenv("CLAUDE_PROJECT_DIR", str(tmp_path / "other"))
         assert decide(bash("rm -rf data-old")) == "ask"
@@ -184,6 +182,15 @@ def test_an_allowance_holds_for_one_project_until_removed(either_route, decide, 
     assert decide(bash("rm -rf data-old")) == "ask"
     assert demur("hook", "claude-code", "remove", "rm -rf data*").code == 2
     assert demur("hook", "claude-code", "allow", "*").code == 2
+
+
+def test_an_allowances_wildcard_does_not_cover_a_further_operand(decide, demur):
+    demur("hook", "claude-code", "allow", "rm -rf data*")
+    assert decide(bash("rm -rf data-old src")) == "ask"
+
+
+def test_an_agent_cannot_make_itself_a_token(decide):
+    assert decide(bash("demur tokens new mine")) == "deny"
 
 
 def test_malformed_input_stops_the_call(either_route, hook):
@@ -196,6 +203,7 @@ def test_malformed_input_stops_the_call(either_route, hook):
         '{"tool_name": "Bash", "tool_input": "ls"}',
         '{"tool_name": "Bash", "tool_input": {"command": "rm -rf /", "command": "ls"}}',
         '{"tool_name": "Bash", "tool_name": "Read", "tool_input": {}}',
+        event("Write", target="/etc/hosts", content=""),
         bash("ls").replace("PreToolUse", "PostToolUse"),
     ]:
         assert_stopped(hook(text), "not a PreToolUse event")

@@ -167,7 +167,7 @@ def test_concurrent_kinds_share_one_sound_ledger(post, home):
     assert set(answers) == {each.id for each in recorded(home)}
     assert len(set(answers)) == 8  # Repeats of an alert or a change are one case; each call is its own.
     with Ledger(home) as ledger:
-        assert ledger.verify().fault is None
+        assert ledger.verify().tampering is None
 
 
 def test_the_working_folders_settings_never_judge_actions(tmp_path, monkeypatch, token):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.actions.manifest import Manifest, load_manifest
+from demur.core.action_fields import ToolEffect
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Kind
 from demur.core.errors import InputError
@@ -52,13 +53,21 @@ class HookProfile:
 
     def case(self, event: bytes, *, project: str, protected: Sequence[str], agent: str) -> Case:
         given = _read(event)
+        tool = self._manifest.tool(given.tool_name)
+        # Were Claude Code to rename the argument, every write would otherwise pass unexamined.
+        if (
+            tool
+            and tool.paths
+            and tool.effect is not ToolEffect.READ
+            and given.tool_input.keys().isdisjoint(tool.paths)
+        ):
+            raise InputError(f"not a PreToolUse event: {given.tool_name} has no {tool.paths[0]}")
         project = project or given.cwd
         guarded = [*self._protected, *map(Path, protected)]
         allowed = self._manifest.shell.allow
         if project:
             if "\0" in project + given.cwd or not Path(project).is_absolute():
                 raise InputError("not a PreToolUse event: the project's folder is not an absolute path")
-            guarded += [Path(project, ".claude", name) for name in ("settings.json", "settings.local.json")]
             allowed = [*allowed, *Allowances(self._home, Path(project)).patterns()]
         manifest = replace(self._manifest, shell=replace(self._manifest.shell, allow=allowed))
         return DelegationReader(manifest, guarded, self._seal).case(
