@@ -1,0 +1,396 @@
+"""Walks a script's syntax tree, so that every command in it is judged where it would run."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
+from itertools import pairwise
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from demur.actions.shell.commands import judge_command
+from demur.actions.shell.paths import Paths, Use
+from demur.actions.shell.scope import Scope
+from demur.actions.shell.terms import (
+    MAX_DEPTH,
+    MAX_LENGTH,
+    PIPE,
+    READS_SECRET,
+    UNKNOWN,
+    Analysis,
+    HiddenCodeError,
+    Place,
+    Tally,
+    UnparseableError,
+)
+from demur.actions.shell.words import EXPANSIONS, interpolated, misread, refuse_hidden_code, text_of, words_of
+from demur.core.action_fields import ToolEffect
+
+_REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
+_WORDS = frozenset({"string", "concatenation", "raw_string", "ansi_c_string"})
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1a\ud800-\udfff]|\\\\\r")
+_BARE_NAME = re.compile(r"(?<![\w$])(?<!\$\{)[A-Za-z_]\w*")
+_PLAIN_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_EVALUATING = {"[": re.compile(r"-v\b"), "[[": re.compile(r"-(?:v|eq|ne|[lg][te])\b")}
+_MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
+
+
+def analyse_command(command: str, place: Place) -> Analysis:
+    """The worst that any part of a Bash command does. Raises UnparseableError when that cannot be told."""
+    tally, paths = Tally(), Paths(place)
+    _run_script(command, Scope(tally, paths, place.allowed, _run_script, (paths.cwd,)))
+    return Analysis(tally.effect, frozenset(tally.programs), frozenset(tally.traits))
+
+
+@cache
+def _bash() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+def _run_script(code: str, scope: Scope) -> None:
+    if len(code) > MAX_LENGTH:
+        raise UnparseableError(f"the command is longer than {MAX_LENGTH >> 10} KiB")
+    if _CONTROL.search(code):
+        raise UnparseableError("the command holds control characters")
+    scope.tally.spend(1 + len(code) // 64)
+    root = Parser(_bash()).parse(code.encode()).root_node
+    if root.has_error:
+        raise UnparseableError("it is not valid shell syntax")
+    _Script(code, scope).visit(root)
+
+
+def _evaluates_text(node: Node) -> bool:
+    """Arithmetic and subscripts run any substitution that they find in a variable's value."""
+    opening = node.children[0].type
+    return opening == "((" or (opening in ("[", "[[") and bool(_EVALUATING[opening].search(text_of(node))))
+
+
+class _Script:
+    def __init__(self, code: str, scope: Scope) -> None:
+        self._code, self._source = code, code.encode()
+        self._scope = scope
+        self._been_in = dict.fromkeys(scope.folders)
+        self._variables: dict[str, list[str]] = {}
+        self._functions: set[str] = set()
+
+    def visit(self, node: Node, redirects: Sequence[Node] = (), *, surely: bool = False) -> str:
+        """Returns what the node prints. `surely` marks a statement that always runs, in this shell."""
+        scope = self._scope
+        scope.tally.spend(1)
+        scope.depth += 1
+        if scope.depth > MAX_DEPTH:
+            raise UnparseableError("the command is nested too deeply")
+        output = self._dispatch(node, redirects, surely)
+        scope.depth -= 1
+        return output
+
+    def _dispatch(self, node: Node, redirects: Sequence[Node], surely: bool) -> str:
+        match node.type:
+            case "command":
+                return self._command(node, redirects)
+            case "redirected_statement" if body := node.child_by_field_name("body"):
+                return self.visit(body, [*(c for c in node.children if c.type in _REDIRECTS), *redirects])
+            case "pipeline":
+                return self._pipeline(node, redirects)
+            case "list":
+                self._list(node, redirects, surely)
+            case "negated_command":
+                self.visit(node.named_children[0], redirects)
+                self._settle()
+            case _ if redirects or node.type in _REDIRECTS:
+                stdin = self._scope.stdin
+                stray, following = self._redirect(redirects or [node])
+                if stray:
+                    raise misread()
+                if redirects:
+                    self.visit(node)
+                self._scope.stdin = stdin
+                self._follow(following, UNKNOWN)
+            case "program":
+                for child, after in pairwise([*node.children, node]):
+                    if child.is_named:
+                        self.visit(child, surely=after.type != "&")
+                    self._settle()
+            case "subshell":
+                self._subshell(node)
+            case "variable_assignment":
+                self._assignment(node, surely)
+            case "declaration_command" | "unset_command":
+                self._declaration(node, surely)
+            case "function_definition":
+                self._function(node)
+            case "for_statement" | "while_statement" | "c_style_for_statement":
+                self._loop(node)
+            case "comment" | "test_operator":
+                pass
+            case kind if kind in EXPANSIONS:
+                self._expand(node)
+            case kind if kind in _WORDS:
+                self._words([node])
+            case _:
+                if node.child_count == 0:
+                    refuse_hidden_code(text_of(node))
+                elif _evaluates_text(node):
+                    self._scope.tally.at_least(ToolEffect.WRITE)
+                self._sequence(node.named_children)
+        return UNKNOWN
+
+    def _sequence(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            self.visit(node)
+            self._settle()
+
+    def _settle(self) -> None:
+        """Past anything but `&&`, an earlier `cd` may or may not have happened."""
+        self._scope.may_be_in(self._been_in)
+        self._been_in = dict.fromkeys(self._scope.folders)
+
+    def _list(self, node: Node, redirects: Sequence[Node], surely: bool) -> None:
+        links = []
+        while node.type == "list":
+            node, operator, right = (child for child in node.children if child.type != "comment")
+            links.append((operator.type, right))
+        self.visit(node, surely=surely)
+        for index, (kind, right) in reversed(list(enumerate(links))):
+            if kind == "||":
+                self._settle()
+            self.visit(right, () if index else redirects)
+            if kind == "||":
+                self._settle()
+
+    def _pipeline(self, node: Node, redirects: Sequence[Node]) -> str:
+        scope, output = self._scope, UNKNOWN
+        stdin, folders = scope.stdin, scope.folders
+        stages = [child for child in node.named_children if child.type != "comment"]
+        for stage in stages:
+            scope.stdin = output = self.visit(stage, redirects if stage is stages[-1] else ())
+            scope.may_be_in(folders)
+        scope.stdin = stdin
+        return output
+
+    def _subshell(self, node: Node) -> str:
+        folders, been_in = self._scope.folders, self._been_in
+        self._been_in = dict.fromkeys(folders)
+        outputs = []
+        for child in node.named_children:
+            outputs.append(self.visit(child))
+            self._settle()
+        self._scope.folders, self._been_in = folders, been_in
+        return outputs[0] if len(outputs) == 1 else UNKNOWN
+
+    def _command(self, node: Node, redirects: Sequence[Node]) -> str:
+        scope, stdin = self._scope, self._scope.stdin
+        parts, own = [], []
+        for child in node.named_children if node.named_child_count == node.child_count else node.children:
+            if child.type == "variable_assignment":
+                self._assignment(child, surely=False)
+            elif child.type in _REDIRECTS:
+                own.append(child)
+            elif child.type == "subshell":
+                self.visit(child)
+            elif child.type != "comment":
+                parts.append(child)
+        if self._source.count(b"\n", node.start_byte, node.end_byte):
+            self._refuse_joined_lines(node.children)
+        stray, following = self._redirect([*own, *redirects])
+        name = text_of(parts[0]) if parts else ""
+        if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
+            raise UnparseableError("the program's name is known only at run time")
+        words = self._words([*parts, *stray])
+        output = judge_command(words, scope) if words else UNKNOWN
+        self._been_in.update(dict.fromkeys(scope.folders))
+        scope.stdin = stdin
+        diverted = any(item.type == "file_redirect" for item in (*own, *redirects))
+        return self._follow(following, output + UNKNOWN if diverted or self._functions else output)
+
+    def _refuse_joined_lines(self, nodes: list[Node]) -> None:
+        for before, after in pairwise(nodes):
+            if b"\n" in self._source[before.end_byte : after.start_byte].replace(b"\\\n", b""):
+                raise misread()
+
+    def _words(self, nodes: list[Node]) -> list[str]:
+        groups: list[list[Node]] = []
+        for node in nodes:
+            # The grammar splits some words that the shell does not, as at a continued line.
+            if groups and not self._source[groups[-1][-1].end_byte : node.start_byte].replace(b"\\\n", b""):
+                groups[-1].append(node)
+            else:
+                groups.append([node])
+        words = []
+        for group in groups:
+            found = words_of(group, self._expand)
+            self._scope.tally.spend(len(found) + sum(map(len, found)) // 64)
+            words += found
+        return words
+
+    def _redirect(self, redirects: Iterable[Node]) -> tuple[list[Node], list[Node]]:
+        """The grammar hangs later arguments, and what follows a here-document's marker, on the redirection."""
+        stray: list[Node] = []
+        following: list[Node] = []
+        for node in redirects:
+            if node.type == "heredoc_redirect":
+                self._scope.stdin = self._here_document(node)
+                more, _ = self._redirect(node.children_by_field_name("redirect"))
+                stray += [*node.children_by_field_name("argument"), *more]
+                following += [child for child in node.children if child.type == "pipeline"]
+                following += node.children_by_field_name("right")
+                continue
+            self._refuse_joined_lines(node.children)
+            operator = next(child.type for child in node.children if not child.is_named)
+            targets = [child for child in node.named_children if child.type != "file_descriptor"]
+            taken = 0 if operator.endswith("-") else 1
+            while 0 < taken < len(targets) and self._source[
+                targets[taken - 1].end_byte : targets[taken].start_byte
+            ] in (b"", b"\\\n"):
+                taken += 1
+            stray += targets[taken:]
+            words = self._words(targets[:taken])
+            if operator == "<<<":
+                self._scope.stdin = " ".join(words)
+                continue
+            for word in words:
+                if operator.startswith("<"):
+                    self._scope.stdin = (
+                        UNKNOWN if word.startswith("/dev/") or UNKNOWN in word or "&" in operator else None
+                    )
+                if not (operator.endswith("&") and (word.isdigit() or word == "-")):
+                    self._scope.use(word, Use.READ if operator.startswith("<") else Use.WRITE)
+        return stray, following
+
+    def _here_document(self, node: Node) -> str:
+        parts = {child.type: child for child in node.children}
+        body, marker = parts.get("heredoc_body"), text_of(parts["heredoc_start"])
+        if body is None:
+            return ""
+        text, delimiter = text_of(body), re.sub(r"['\"\\]", "", marker)
+        # The grammar and the shell must agree on the line that ends it.
+        end, indent = parts["heredoc_end"], "\t" if "<<-" in parts else ""
+        start = self._source.rfind(b"\n", 0, end.start_byte) + 1
+        last = self._source[start : end.end_byte + 1].decode(errors="replace").lstrip(indent).rstrip("\n)")
+        if last != delimiter or any(line.lstrip(indent) == delimiter for line in text.split("\n")):
+            raise misread()
+        if marker != delimiter:
+            return text
+        return "\n".join(interpolated(body, 0, body.end_byte - body.start_byte, self._expand))
+
+    def _follow(self, following: list[Node], output: str) -> str:
+        for node in following:
+            stdin = self._scope.stdin
+            if node.children[0].type in ("|", "|&"):
+                self._scope.stdin = output
+            self._settle()
+            output = self.visit(node) + UNKNOWN
+            self._scope.stdin = stdin
+        return output
+
+    def _expand(self, node: Node) -> list[str]:
+        scope, text = self._scope, text_of(node).strip()
+        if node.type == "command_substitution":
+            if text.startswith(("`", "$`")) and ("\\" in text or text.count("`") > 2):
+                raise misread()
+            return [self._subshell(node).rstrip("\n")]
+        if node.type == "process_substitution":
+            stdin, scope.stdin = scope.stdin, UNKNOWN
+            self._subshell(node)
+            scope.stdin = stdin
+            return [PIPE]
+        if plain := _PLAIN_EXPANSION.fullmatch(text):
+            return self._variable(plain[1] or plain[2])
+        if text.endswith("@P}"):
+            raise HiddenCodeError
+        if node.type != "simple_expansion":
+            scope.tally.at_least(ToolEffect.WRITE)  # Subscripts, offsets and defaults can assign or evaluate.
+        if text.startswith("${!") and not text.endswith("]}"):
+            scope.tally.traits.add(READS_SECRET)
+        values = [UNKNOWN]
+        if (name := re.match(r"\$\{(\w++)(?!:?\+)", text)) is not None:
+            values += self._variable(name[1])
+        for child in node.named_children:
+            if node.type == "array" or child.type in _WORDS:
+                values += self._words([child])
+            else:
+                self.visit(child)
+        return list(dict.fromkeys(values))
+
+    def _variable(self, name: str) -> list[str]:
+        self._scope.expands(name)
+        if name == "IFS":
+            raise misread()
+        if name in self._variables:
+            return self._variables[name]
+        if name == "PWD":
+            return list(self._scope.folders)
+        usual = {"HOME": self._scope.paths.home, "TMPDIR": "/tmp"}  # noqa: S108
+        if name in usual:
+            return [UNKNOWN, usual[name]] if self._mentions[name] or name == "TMPDIR" else [usual[name]]
+        return [UNKNOWN]
+
+    @cached_property
+    def _mentions(self) -> Counter[str]:
+        return Counter(_BARE_NAME.findall(re.sub(r"(?<=[=/.-])\w+|['\"\\]", "", self._code)))
+
+    def _bind(self, name: str, values: list[str], surely: bool) -> None:
+        """A value is certain only when nothing else in the script could set the variable."""
+        self._scope.assigns(name)
+        if not surely or self._mentions[name] > 1 or self._mentions["IFS"] or name in self._variables:
+            values = [UNKNOWN, *values, *self._variables.get(name, ())]
+        self._variables[name] = (
+            list(dict.fromkeys(values))[:64] if len(values) <= 64 else [UNKNOWN, *values[:63]]
+        )
+
+    def _assignment(self, node: Node, surely: bool) -> None:
+        name, value = node.children[0], node.child_by_field_name("value")
+        values = [""]
+        if value is not None:
+            values = self._expand(value) if value.type in EXPANSIONS else self._words([value])
+        self.visit(name)
+        self._bind(text_of(name), values, surely and node.children[1].type == "=")
+
+    def _declaration(self, node: Node, surely: bool) -> None:
+        keyword, words = node.children[0].type, []
+        for child in node.named_children:
+            if child.type == "variable_assignment":
+                self._assignment(child, surely and not words)
+            else:
+                words += self._words([child])
+        if "-n" in words:
+            raise misread()  # One variable becomes another's alias.
+        self._scope.tally.at_least(ToolEffect.WRITE if words else ToolEffect.READ)
+        names = [word for word in words if not word.startswith("-")]
+        for name in names:
+            self._bind(name.partition("=")[0], [UNKNOWN], surely=False)
+            if "-p" in words:
+                self._scope.expands(name)
+        if keyword != "unset" and not names and len(words) == node.named_child_count and "-f" not in words:
+            self._scope.tally.traits.add(READS_SECRET)
+
+    def _function(self, node: Node) -> None:
+        """The body is judged where it stands, for a caller in any folder and with any input."""
+        scope, name = self._scope, text_of(node.named_children[0])
+        self._functions.add(name)
+        scope.tally.at_least(ToolEffect.WRITE)
+        if f"{name}|{name}&" in "".join(text_of(node).split()):
+            scope.destroys()
+        stdin, scope.stdin = scope.stdin, UNKNOWN
+        if self._moves:
+            scope.may_be_in([f"/{UNKNOWN}"])
+        self._sequence(node.named_children[1:])
+        scope.stdin = stdin
+
+    @cached_property
+    def _moves(self) -> bool:
+        return _MOVES.search(self._source) is not None
+
+    def _loop(self, node: Node) -> None:
+        if _MOVES.search(self._source, node.start_byte, node.end_byte):
+            self._scope.may_be_in([f"/{UNKNOWN}"])
+        if (variable := node.child_by_field_name("variable")) is None:
+            if node.type == "c_style_for_statement":
+                self._scope.tally.at_least(ToolEffect.WRITE)
+            self._sequence(node.named_children)
+            return
+        name = text_of(variable)
+        self._bind(name, self._words(node.children_by_field_name("value")) or [UNKNOWN], surely=True)
+        self._sequence(node.children_by_field_name("body"))
+        self._bind(name, [], surely=False)
