@@ -117,7 +117,8 @@ def _program(name: str, words: list[str], scope: Scope) -> str:
 
 def _change_folder(name: str, words: list[str], scope: Scope) -> None:
     operands = Arguments(words, frozenset()).operands or [scope.paths.home if name == "cd" else "-"]
-    start, reached = scope.folders, []
+    start = scope.folders
+    reached: list[str] = []
     for folder in operands[:8]:
         scope.folders = start
         scope.enter(f"/{UNKNOWN}" if folder == "-" or name == "popd" else folder)
@@ -140,10 +141,14 @@ def _shell(name: str, words: list[str], scope: Scope) -> None:
         return
     scope.tally.at_least(ToolEffect.WRITE)
     if arguments.has_exactly(["-s"]) or script in ("-", "/dev/stdin"):
-        code, scope.stdin = scope.stdin, None
-        scope.evaluate(code or "")
+        _run_input(scope)
     else:
         _script_file(script, arguments.rest[1:], scope)
+
+
+def _run_input(scope: Scope) -> None:
+    code, scope.stdin = scope.stdin, None
+    scope.evaluate(code or "")
 
 
 def _script_file(path: str, words: list[str], scope: Scope) -> None:
@@ -217,8 +222,7 @@ def _unwrap(name: str, wrapper: Wrapper, words: list[str], scope: Scope) -> bool
     elif name == "env":
         scope.tally.traits.add(READS_SECRET)
     elif not wrapper.transparent:
-        code, scope.stdin = scope.stdin, None
-        scope.evaluate(code or "")
+        _run_input(scope)
     return True
 
 

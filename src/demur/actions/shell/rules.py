@@ -220,7 +220,7 @@ def _copy(program: Program, arguments: Arguments, scope: Scope) -> None:
 
 def _arrives(name: str, target: str, arguments: Arguments, scope: Scope) -> None:
     """The target may be a folder to put it in, or the new name of a whole tree."""
-    if name not in ("", ".", ".."):
+    if name not in ("", ".", "..") and UNKNOWN not in name:
         scope.use(posixpath.join(target, name), Use.WRITE if is_glob(name) else Use.ALTER)
     is_tree = arguments.has(["-r", "-R", "-a", "--recursive", "--archive"]) or "." not in name.strip(".")
     if is_tree and posixpath.basename(target.rstrip("/")) in knowledge().paths.gate_folders:

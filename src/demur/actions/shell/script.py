@@ -3,18 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from demur.actions.shell.commands import judge_command
 from demur.actions.shell.paths import Paths, Use
 from demur.actions.shell.scope import Scope
+from demur.actions.shell.syntax import evaluates_text, hides_operator, parse, refuse_false_end
 from demur.actions.shell.terms import (
     MAX_DEPTH,
-    MAX_LENGTH,
     PIPE,
     READS_SECRET,
     UNKNOWN,
@@ -29,10 +28,8 @@ from demur.core.action_fields import ToolEffect
 
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
 _WORDS = frozenset({"string", "concatenation", "raw_string", "ansi_c_string"})
-_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1a\ud800-\udfff]|\\\\\r")
 _BARE_NAME = re.compile(r"(?<![\w$])(?<!\$\{)[A-Za-z_]\w*")
 _PLAIN_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)\}")
-_EVALUATING = {"[": re.compile(r"-v\b"), "[[": re.compile(r"-(?:v|eq|ne|[lg][te])\b")}
 _MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
 
 
@@ -43,27 +40,10 @@ def analyse_command(command: str, place: Place) -> Analysis:
     return Analysis(tally.effect, frozenset(tally.programs), frozenset(tally.traits))
 
 
-@cache
-def _bash() -> Language:
-    return Language(tree_sitter_bash.language())
-
-
 def _run_script(code: str, scope: Scope) -> None:
-    if len(code) > MAX_LENGTH:
-        raise UnparseableError(f"the command is longer than {MAX_LENGTH >> 10} KiB")
-    if _CONTROL.search(code):
-        raise UnparseableError("the command holds control characters")
+    root = parse(code)
     scope.tally.spend(1 + len(code) // 64)
-    root = Parser(_bash()).parse(code.encode()).root_node
-    if root.has_error:
-        raise UnparseableError("it is not valid shell syntax")
     _Script(code, scope).visit(root)
-
-
-def _evaluates_text(node: Node) -> bool:
-    """Arithmetic and subscripts run any substitution that they find in a variable's value."""
-    opening = node.children[0].type
-    return opening == "((" or (opening in ("[", "[[") and bool(_EVALUATING[opening].search(text_of(node))))
 
 
 class _Script:
@@ -124,6 +104,8 @@ class _Script:
                 self._loop(node)
             case "comment" | "test_operator":
                 pass
+            case "test_command" if hides_operator(node):
+                raise misread()  # Between single brackets these redirect, or start another command.
             case kind if kind in EXPANSIONS:
                 self._expand(node)
             case kind if kind in _WORDS:
@@ -131,7 +113,7 @@ class _Script:
             case _:
                 if node.child_count == 0:
                     refuse_hidden_code(text_of(node))
-                elif _evaluates_text(node):
+                elif evaluates_text(node):
                     self._scope.tally.at_least(ToolEffect.WRITE)
                 self._sequence(node.named_children)
         return UNKNOWN
@@ -264,14 +246,11 @@ class _Script:
         if body is None:
             return ""
         text, delimiter = text_of(body), re.sub(r"['\"\\]", "", marker)
-        # The grammar and the shell must agree on the line that ends it.
-        end, indent = parts["heredoc_end"], "\t" if "<<-" in parts else ""
-        start = self._source.rfind(b"\n", 0, end.start_byte) + 1
-        last = self._source[start : end.end_byte + 1].decode(errors="replace").lstrip(indent).rstrip("\n)")
-        if last != delimiter or any(line.lstrip(indent) == delimiter for line in text.split("\n")):
-            raise misread()
+        refuse_false_end(node, delimiter, self._source)
         if marker != delimiter:
             return text
+        for name in re.findall(r"(?<!\\)(?:\\\\)*+\$\{?(\w+)", text):
+            self._scope.expands(name)
         return "\n".join(interpolated(body, 0, body.end_byte - body.start_byte, self._expand))
 
     def _follow(self, following: list[Node], output: str) -> str:
@@ -307,6 +286,8 @@ class _Script:
         if (name := re.match(r"\$\{(\w++)(?!:?\+)", text)) is not None:
             values += self._variable(name[1])
         for child in node.named_children:
+            if child.type == "raw_string" and node.type != "array":
+                refuse_hidden_code(text_of(child))  # Inside double quotes, these quotes are mere text.
             if node.type == "array" or child.type in _WORDS:
                 values += self._words([child])
             else:
@@ -348,7 +329,8 @@ class _Script:
         self._bind(text_of(name), values, surely and node.children[1].type == "=")
 
     def _declaration(self, node: Node, surely: bool) -> None:
-        keyword, words = node.children[0].type, []
+        keyword = node.children[0].type
+        words: list[str] = []
         for child in node.named_children:
             if child.type == "variable_assignment":
                 self._assignment(child, surely and not words)

@@ -21,6 +21,7 @@ _JOINED = frozenset({"concatenation", "command_name", "translated_string"})
 _MOST_WORDS = 256
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n')
+_MISSED = re.compile(r"(\\.)|\$\w+|\$\{\w+\}")
 _HIDDEN = re.compile(r"`|\$[(\[]|\$\{")
 # Unquoted braces, commas, breaks and empty values are marked, to tell them from quoted ones.
 _OPEN, _COMMA, _CLOSE, _BREAK, _EMPTY = "\x01", "\x02", "\x03", "\x04", "\x05"
@@ -60,6 +61,8 @@ def interpolated(node: Node, start: int, end: int, expand: Expand) -> list[str]:
         # The grammar counts white space before an expansion as part of it.
         stop = child.start_byte - node.start_byte + len(own) - len(own.lstrip()) if child else end
         literal = source[start:stop].decode()
+        # After white space at the start of a here-document's line, the grammar misses variables.
+        literal = _MISSED.sub(lambda found: found[1] or UNKNOWN, literal)
         refuse_hidden_code(literal)
         pieces.append([_QUOTED_ESCAPE.sub(lambda found: found[1] or "", literal)])
         if child:

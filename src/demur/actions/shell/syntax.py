@@ -1,0 +1,70 @@
+"""Parses Bash, and refuses what the grammar and the shell would read differently."""
+
+import re
+from functools import cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from demur.actions.shell.terms import MAX_LENGTH, UnparseableError
+from demur.actions.shell.words import misread, text_of
+
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1a\ud800-\udfff]|\\\\\r")
+_EVALUATING = {"[": re.compile(r"-v\b"), "[[": re.compile(r"-(?:v|eq|ne|[lg][te])\b")}
+_OPERATOR = re.compile(r"[<>|&;\n]")
+_DOUBTFUL_HASH = re.compile(rb"(?:\\\s|[^ \t\n;&|(#])#")
+_MOST_SIGNS = 2000
+"""The parser is quadratic in the stages of a broken pipeline, and in one line's expansions."""
+
+
+def parse(code: str) -> Node:
+    if len(code) > MAX_LENGTH:
+        raise UnparseableError(f"the command is longer than {MAX_LENGTH >> 10} KiB")
+    if _CONTROL.search(code):
+        raise UnparseableError("the command holds control characters")
+    if code.count("|") > _MOST_SIGNS or any(line.count("$") > _MOST_SIGNS for line in code.split("\n")):
+        raise UnparseableError("the command has too many parts")
+    source = code.encode()
+    root = Parser(_bash()).parse(source).root_node
+    if root.has_error:
+        raise UnparseableError("it is not valid shell syntax")
+    _refuse_false_comments(root, source)
+    return root
+
+
+@cache
+def _bash() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+def refuse_false_end(node: Node, delimiter: str, source: bytes) -> None:
+    """The grammar and the shell must agree on the line that ends a here-document."""
+    parts = {child.type: child for child in node.children}
+    text = text_of(parts["heredoc_body"])
+    end, indent = parts["heredoc_end"], "\t" if "<<-" in parts else ""
+    start = source.rfind(b"\n", 0, end.start_byte) + 1
+    last = source[start : end.end_byte + 1].decode(errors="replace").lstrip(indent).rstrip("\n)")
+    if last != delimiter or any(line.lstrip(indent) == delimiter for line in text.split("\n")):
+        raise misread()
+
+
+def hides_operator(test: Node) -> bool:
+    return test.children[0].type == "[" and _OPERATOR.search(_unquoted(test)) is not None
+
+
+def _unquoted(node: Node) -> str:
+    return re.sub(r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+\"""", "", text_of(node), flags=re.DOTALL)
+
+
+def _refuse_false_comments(root: Node, source: bytes) -> None:
+    """The grammar starts a comment at some `#` signs that the shell reads as part of a word."""
+    for found in _DOUBTFUL_HASH.finditer(source):
+        node = root.descendant_for_byte_range(found.end() - 1, found.end())
+        if node is not None and node.type == "comment" and node.start_byte == found.end() - 1:
+            raise misread()
+
+
+def evaluates_text(node: Node) -> bool:
+    """Arithmetic and subscripts run any substitution that they find in a variable's value."""
+    opening = node.children[0].type
+    return opening == "((" or (opening in ("[", "[[") and bool(_EVALUATING[opening].search(text_of(node))))
