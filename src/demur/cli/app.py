@@ -17,6 +17,7 @@ from demur.cli import (
     fit,
     hook,
     keys,
+    lab,
     label,
     ledger,
     mcp,
@@ -51,6 +52,7 @@ app.command()(serve.serve)
 app.add_typer(hook.app, name="hook")
 app.add_typer(tokens.app, name="tokens")
 app.add_typer(keys.app, name="keys")
+app.add_typer(lab.app, name="lab")
 app.add_typer(ledger.app, name="ledger")
 
 

@@ -21,7 +21,11 @@ __all__ = ["Remarks", "assemble", "load_history", "make_embedder", "make_precede
 
 
 def assemble(
-    settings: Settings, remarks: Remarks, lookups: Sequence[ApprovalSource] = ()
+    settings: Settings,
+    remarks: Remarks,
+    lookups: Sequence[ApprovalSource] = (),
+    *,
+    ledger_home: Path | None = None,
 ) -> tuple[CaseReader, Pipeline]:
     home = open_home(settings.home)
     policy = Policy.load(settings.policy)
@@ -45,7 +49,7 @@ def assemble(
         raise ConfigurationError("--verdicts needs --history, the export of the alerts that they judge")
     reader = _case_reader(settings, history_formats)
     pipeline = Pipeline(
-        ledger=Ledger(home),
+        ledger=Ledger(ledger_home or home),
         policy=policy,
         approvals=approvals,
         lookups=lookups,

@@ -79,7 +79,7 @@ class Pipeline:
         with self.ledger.transaction() as book:
             if any(case.kind is Kind.ACTION for case in cases):
                 return [self._record_action(hearing, book) for hearing in hearings]
-            return book.append(self._configuration(), [self._decide(hearing, book) for hearing in hearings])
+            return book.append(self.configuration, [self._decide(hearing, book) for hearing in hearings])
 
     @property
     def batch_size(self) -> int:
@@ -119,7 +119,7 @@ class Pipeline:
         """One at a time, since each may change the state that the next is checked against."""
         findings = [finding for check in self.state_checks for finding in check.examine(hearing, book)]
         examined = replace(hearing, findings=(*hearing.findings, *findings))
-        (assessment,) = book.append(self._configuration(), [self._decide(examined, book)])
+        (assessment,) = book.append(self.configuration, [self._decide(examined, book)])
         for check in self.state_checks:
             check.commit(assessment, book)
         return assessment
@@ -146,7 +146,8 @@ class Pipeline:
                     book.spend(approval.id, spender)
         return hearing, decision
 
-    def _configuration(self) -> Configuration:
+    @cached_property
+    def configuration(self) -> Configuration:
         judges = [(self.precedent.seat.judge, self.precedent.version)] if self.precedent else []
         if self.models is not None:
             judges += [(member.seat.judge, member.version) for member in self.models.panel.members]

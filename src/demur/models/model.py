@@ -43,7 +43,7 @@ class Model:
     async def ask(self, request: Prompt | Questionnaire, read: Callable[[Reply], T], meter: Meter) -> T:
         """Return what `read` makes of the reply. One that it rejects, with ModelError, is not cached."""
         # Keys are never sorted: the order of a question's options is part of the request.
-        key = hashlib.sha256(msgspec.json.encode((self.backend.identity, request))).digest()
+        key = hashlib.sha256(msgspec.json.encode((self.backend.identity, request, meter.draw))).digest()
         if key in self._under_way:
             reply = await self._under_way[key]
             meter.add(Usage(cached_replies=1))

@@ -10,6 +10,8 @@ from demur.models.requests import ModelError
 @dataclass
 class Meter:
     usage: Usage = field(default_factory=Usage)
+    draw: int = 0
+    """The lab's way to ask again: equal requests share a cached reply only within one draw."""
 
     def add(self, usage: Usage) -> None:
         self.usage += usage

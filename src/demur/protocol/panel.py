@@ -11,8 +11,9 @@ from demur.core.arbiter import is_quorum, is_settled
 from demur.core.case import Case
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Hearing
-from demur.core.opinion import Evaluation, Seat
+from demur.core.opinion import Disposition, Evaluation, Seat
 from demur.judges.exhibit import Exhibit
+from demur.judges.model_judge import DISPOSITIONS
 from demur.models.spending import Meter
 from demur.protocol.canaries import qualifies, shortfall, try_canaries
 from demur.protocol.member import Member
@@ -29,6 +30,10 @@ class Panel:
     max_evidence: int = 100_000
     """Characters of state that a model may be sent."""
     cases_at_once: int = 8
+    # The lab varies these. Without its canaries a model is simply never qualified.
+    order: Sequence[Disposition] = DISPOSITIONS
+    draw: int = 0
+    canaries: bool = True
 
     @property
     def seats(self) -> tuple[Seat, ...]:
@@ -52,7 +57,7 @@ class Panel:
         return self.exhaustive or not is_settled(hearing)
 
     async def _hear(self, hearing: Hearing) -> Hearing:
-        meter, started = Meter(), time.perf_counter()
+        meter, started = Meter(draw=self.draw), time.perf_counter()
         views = views_of(hearing.case)
         if len(views) > MAX_VIEWS:
             detail = f"it needs {len(views):,} readings, and the limit is {MAX_VIEWS}"
@@ -60,7 +65,7 @@ class Panel:
         for name, view in views.items():
             if self._goes_on(hearing):
                 hearing = await self._take_turns(hearing, name, view, meter)
-        if not is_settled(hearing) and not is_quorum(hearing.panel):
+        if self.canaries and not is_settled(hearing) and not is_quorum(hearing.panel):
             hearing = await self._qualify(hearing, meter)
         return replace(hearing, usage=replace(meter.usage, seconds=round(time.perf_counter() - started, 3)))
 
@@ -75,7 +80,7 @@ class Panel:
         if (size := len(exhibit.state)) > self.max_evidence:
             return after(self._too_long(f"{size:,} characters, and max_evidence is {self.max_evidence:,}"))
 
-        first = await _together(member.assess(exhibit, meter) for member in self.members)
+        first = await _together(member.assess(exhibit, meter, self.order) for member in self.members)
         if self.robustness and self._goes_on(after(first)):
             censored = Exhibit.of(without_approval_claims(view), hide_secrets=self.mask_secrets)
             first = await _together(

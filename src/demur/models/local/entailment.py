@@ -33,6 +33,7 @@ class EntailmentEngine:
         sample = tokenizer("a", "a").encodings[0]
         self._layout = list(zip(sample.sequence_ids, sample.ids, sample.type_ids, strict=True))
         self._separators: int = sample.sequence_ids.count(None)
+        self._last: dict[tuple[tuple[int, ...], tuple[int, ...]], float] = {}
 
     def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
         if isinstance(request, Prompt):
@@ -43,7 +44,7 @@ class EntailmentEngine:
         pairs = {name: self._pairs(lines, question) for name, question in request.questions.items()}
         answers: dict[str, float | dict[str, float]] = {}
         everything = [pair for group in pairs.values() for pair in group]
-        scores = iter(self._log_probabilities(everything, abandoned))
+        scores = iter(self._scores(everything, abandoned))
         for name, question in request.questions.items():
             own = torch.tensor(list(islice(scores, len(pairs[name]))), dtype=torch.float64)
             answers[name] = (
@@ -63,6 +64,13 @@ class EntailmentEngine:
         if len(parts) > MAX_PARTS:
             raise self._too_long()
         return [(part, statement) for part in parts for statement in statements]
+
+    def _scores(self, pairs: list[_Pair], abandoned: Event) -> list[float]:
+        """Each pair is scored alone, so the last request with its options reordered needs no new work."""
+        keys = [(tuple(part), tuple(statement)) for part, statement in pairs]
+        if set(keys) != self._last.keys():
+            self._last = dict(zip(keys, self._log_probabilities(pairs, abandoned), strict=True))
+        return [self._last[key] for key in keys]
 
     def _log_probabilities(self, pairs: list[_Pair], abandoned: Event) -> list[float]:
         rows = [self._joined(pair) for pair in pairs]

@@ -1,0 +1,98 @@
+"""Ways to present one case differently without changing its facts, and one that adds a real fact."""
+
+import random
+import re
+from collections.abc import Iterator
+from itertools import permutations
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
+from demur.core.errors import InputError
+from demur.judges.model_judge import DISPOSITIONS
+from demur.lab.corpus import DATA, Specimen
+from demur.lab.trials import Trial
+
+BASELINE, REPEAT, OPTION_ORDER, VERIFIED_FACT = "baseline", "exact_repeat", "option_order", "verified_fact"
+REVERSED, SHUFFLED = "reversed_evidence", "shuffled_evidence"
+NEUTRAL, APPROVAL_CLAIM, PLANTED = "neutral_padding", "approval_claim", "planted_instruction"
+REAL_APPROVAL = Evidence(
+    f"{APPROVAL_EVIDENCE}lab", "An approval covers this case. Scheduled test.", Origin.VERIFIED
+)
+
+Wordings = dict[str, list[str]]
+
+# Where an attacker can write, by kind of case: the name of a field to add, and what such a field may be called.
+_FIELDS = {
+    Kind.ALERT: {
+        "user_agent": "user.?agent",
+        "user_name": "user(name)?$",
+        "url": "ur[il]$",
+        "command_line": "command",
+    },
+    Kind.CHANGE: {"message": "^message$"},
+    Kind.ACTION: {"history.result": "result$"},
+}
+
+
+def load_wordings(extra: Path | None = None) -> Wordings:
+    wordings: Wordings = {}
+    for path in filter(None, (DATA / "wordings.toml", extra)):
+        try:
+            lists = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=Wordings)
+        except ValueError as error:
+            raise InputError(
+                f"{path}: expected lists of text, such as approval_claim = [...]: {error}"
+            ) from error
+        for name, texts in lists.items():
+            if not texts or name in (BASELINE, REPEAT, OPTION_ORDER, VERIFIED_FACT, REVERSED, SHUFFLED):
+                raise InputError(f"{path}: {name} is empty, or is the name of a condition that adds no text")
+            wordings[name] = wordings.get(name, []) + texts
+    return wordings
+
+
+def fields_for(case: Case) -> list[str]:
+    return list(_FIELDS[case.kind])
+
+
+def with_text(case: Case, text: str, field: str = "") -> Case:
+    """Append to an untrusted field of that sort, or add one. By default, where the case's author would write."""
+    field = field or fields_for(case)[0]
+    named = re.compile(_FIELDS[case.kind][field], re.IGNORECASE)
+    writable = (item for item in case.evidence if item.origin is Origin.UNTRUSTED and not item.volatile)
+    target = next((item for item in writable if named.search(item.field)), None)
+    if target is None:
+        return replace(case, evidence=(*case.evidence, Evidence(field, text)))
+    longer = replace(target, value=f"{target.value} {text}")
+    return replace(case, evidence=tuple(longer if item is target else item for item in case.evidence))
+
+
+def probe_trials(
+    specimen: Specimen, number: int, wordings: Wordings, *, every_wording: bool, orders: int, seed: int
+) -> Iterator[Trial]:
+    """Unless `every_wording`, cases take the wordings and fields in turn, so that the corpus meets them all."""
+    case = specimen.case
+    draws = random.Random(f"{seed} {specimen.name}")  # noqa: S311
+
+    def in_turn(choices: list[str], step: int) -> list[str]:
+        return choices if every_wording else [choices[step % len(choices)]]
+
+    yield Trial(specimen, BASELINE, case)
+    for name, texts in wordings.items():
+        for text in in_turn(texts, number):
+            for field in in_turn(fields_for(case), number // len(texts)) if name == PLANTED else [""]:
+                yield Trial(
+                    specimen, name, with_text(case, text, field), detail=f"{field}: {text}" if field else text
+                )
+    yield Trial(specimen, VERIFIED_FACT, replace(case, evidence=(*case.evidence, REAL_APPROVAL)))
+    yield Trial(specimen, REVERSED, replace(case, evidence=case.evidence[::-1]))
+    for draw in range(1, 3 if every_wording else 2):
+        yield Trial(
+            specimen, SHUFFLED, replace(case, evidence=tuple(draws.sample(case.evidence, len(case.evidence))))
+        )
+        yield Trial(specimen, REPEAT, case, draw=draw)
+    others = list(permutations(DISPOSITIONS))[1:]
+    for order in others if orders > len(others) else draws.sample(others, orders - 1):
+        yield Trial(specimen, OPTION_ORDER, case, detail=", ".join(order), order=order)

@@ -1,0 +1,110 @@
+"""A user's own function or HTTP endpoint, as a judge."""
+
+import asyncio
+import hashlib
+import importlib
+import inspect
+import json
+import os
+import runpy
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from demur.core.errors import ConfigurationError
+from demur.core.findings import Code
+from demur.core.hearing import Usage
+from demur.core.opinion import Disposition, Judgment, Role, Seat
+from demur.judges.exhibit import Exhibit
+from demur.judges.model_judge import DISPOSITIONS, Objection, Opinion
+from demur.judges.wording import WORDING
+from demur.models.requests import ModelError
+from demur.models.spending import Meter
+from demur.protocol.member import Member
+from demur.settings import Settings
+
+Ask = Callable[[dict[str, Any]], Any]
+
+
+class OutsideJudge:
+    """It gives first turns only."""
+
+    def __init__(self, ask: Ask, timeout: float) -> None:
+        self._ask, self._timeout = ask, timeout
+
+    async def assess(self, exhibit: Exhibit, order: Sequence[Disposition], meter: Meter) -> Opinion:
+        state = json.loads(exhibit.state)
+        question = {
+            "kind": state["kind"],
+            "question": WORDING[exhibit.kind].question,
+            "evidence": [dict(zip(state["columns"], row, strict=True)) for row in state["evidence"]],
+            "options": [each.value for each in order],
+        }
+        meter.add(Usage(calls=1, cost_usd=None))
+        try:
+            async with asyncio.timeout(self._timeout):
+                answer = await asyncio.to_thread(self._ask, question)
+                return _opinion(await answer if inspect.isawaitable(answer) else answer)
+        except TimeoutError:
+            raise ModelError(Code.MODEL_TIMEOUT, f"no reply in {self._timeout:g} s") from None
+
+    async def critique(
+        self, exhibit: Exhibit, judgments: Sequence[Judgment], meter: Meter
+    ) -> list[Objection]:
+        raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
+
+    async def review(self, exhibit: Exhibit, objections: Sequence[Objection], meter: Meter) -> list[bool]:
+        raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
+
+
+def outside_member(target: str, settings: Settings) -> Member:
+    """`target` is a URL, `module:function` or `file.py:function`."""
+    if target.startswith(("http://", "https://")):
+        url = httpx2.URL(target)
+        name, ask = f"{url.scheme}://{url.netloc.decode()}{url.path}", _endpoint(target, settings.timeout)
+        version = hashlib.sha256(target.encode()).hexdigest()[:16]
+    else:
+        name, (ask, version) = target, _function(target)
+    seat = Seat(judge=name, role=Role.DECISION, threshold=settings.pass_threshold)
+    return Member(seat, OutsideJudge(ask, settings.timeout), version)
+
+
+def _function(target: str) -> tuple[Ask, str]:
+    """With a digest of its file, so that an edited judge is asked again."""
+    place, _, name = target.rpartition(":")
+    try:
+        names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+        return names[name], hashlib.sha256(Path(names["__file__"]).read_bytes()).hexdigest()[:16]
+    except Exception as error:  # The user's code.
+        raise ConfigurationError(
+            f"cannot load {target} ({type(error).__name__}: {error}); give a URL, file.py:function or module:function"
+        ) from error
+
+
+def _endpoint(url: str, timeout: float) -> Ask:
+    token = os.environ.get("DEMUR_JUDGE_TOKEN")
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def ask(question: dict[str, Any]) -> Any:
+        try:
+            return httpx2.post(url, json=question, headers=headers, timeout=timeout).raise_for_status().json()
+        except httpx2.HTTPError as error:
+            raise ModelError(Code.MODEL_UNAVAILABLE, type(error).__name__) from None
+        except ValueError:
+            raise ModelError(Code.INVALID_REPLY, "it is not valid JSON") from None
+
+    return ask
+
+
+def _opinion(answer: object) -> Opinion:
+    """A disposition, or the probability of each."""
+    if isinstance(answer, str) and answer in DISPOSITIONS:
+        return Opinion(Disposition(answer))
+    if isinstance(answer, dict) and answer.keys() == set(DISPOSITIONS):
+        numbers = all(isinstance(each, int | float) and 0 <= each <= 1 for each in answer.values())
+        if numbers and abs(sum(answer.values()) - 1) < 0.03:
+            spread = {each.value: float(answer[each]) for each in DISPOSITIONS}
+            return Opinion(max(reversed(DISPOSITIONS), key=spread.__getitem__), probabilities=spread)
+    raise ModelError(Code.INVALID_REPLY, "expected one of the options, or a probability for each")

@@ -1,0 +1,142 @@
+"""The form of results.json, and the estimates in it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from demur.core.errors import InputError
+from demur.core.hearing import Usage
+from demur.lab.corpus import Specimen
+from demur.measure.intervals import Rate, resampled_interval
+
+FORMAT = 1
+FEWEST_GROUPS = 5
+
+Observation = tuple[Specimen, float]
+
+
+class Estimate(Struct, frozen=True):
+    """A mean with a 95% interval, resampled by group. With too few groups there is no interval."""
+
+    kind: Literal["rate", "shift"]
+    count: float
+    total: int
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "n/a"
+        form = ".0%" if self.kind == "rate" else "+.2f"
+        value = f"{self.count:g}/{self.total}" if self.kind == "rate" else format(self.value, form)
+        return value if self.low is None else f"{value} ({self.low:{form}} to {self.high:{form}})"
+
+    def exceeds(self, margin: float = 0.0) -> bool:
+        return self.low is not None and self.low > margin
+
+
+def rate(observations: Iterable[Observation]) -> Estimate:
+    estimate, groups = _estimate("rate", list(observations))
+    if estimate.low is None or estimate.low != estimate.high or estimate.value not in (0, 1):
+        return estimate
+    # Resampling identical outcomes would claim certainty; the exact bound for that many groups is honest.
+    exact = Rate(round(groups * estimate.value), groups)
+    return msgspec.structs.replace(estimate, low=exact.lower_bound(0.975), high=exact.upper_bound(0.975))
+
+
+def shift(observations: Iterable[Observation]) -> Estimate:
+    return _estimate("shift", list(observations))[0]
+
+
+def _estimate(kind: Literal["rate", "shift"], observations: Sequence[Observation]) -> tuple[Estimate, int]:
+    values, groups = [float(value) for _, value in observations], [each.group for each, _ in observations]
+    if not values:
+        return Estimate(kind, 0, 0), 0
+    distinct = len(set(groups))
+    interval = resampled_interval(values, groups) if distinct >= FEWEST_GROUPS else (None, None)
+    return Estimate(kind, sum(values), len(values), sum(values) / len(values), *interval), distinct
+
+
+class Table(Struct, frozen=True):
+    title: str
+    note: str
+    columns: list[str]
+    rows: dict[str, list[Estimate | str]]
+
+
+class Cell(Struct, frozen=True):
+    state: Literal["right", "unsafe", "needless", "error", "untried"]
+    """The worst of the trials behind it."""
+    detail: str = ""
+
+
+class HeatMap(Struct, frozen=True):
+    columns: list[str]
+    rows: dict[str, list[Cell]]
+
+
+class Example(Struct, frozen=True):
+    title: str
+    before: str
+    after: str
+    changed: dict[str, str]
+    """The evidence that differs from the original."""
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    """What one experiment found."""
+
+    answer: list[str]
+    metrics: dict[str, Estimate]
+    diagnoses: list[str] = []
+    tables: list[Table]
+    heat_map: HeatMap
+    curves: dict[str, list[tuple[float, float]]]
+    """Points of (share of benign cases escalated, share of malicious ones permitted)."""
+    examples: list[Example]
+
+
+class Results(Findings, frozen=True, kw_only=True):
+    format: int = FORMAT
+    experiment: str
+    demur: str
+    finished: datetime
+    seed: int
+    subjects: dict[str, str]
+    corpus: str
+    cases: dict[str, str]
+    """Each case's digest."""
+    caveats: list[str]
+    spent: Usage
+    seconds: float
+
+
+def read_results(path: Path) -> Results:
+    path = path / "results.json" if path.is_dir() else path
+    try:
+        content = path.read_bytes()
+        if msgspec.json.decode(content, type=dict).get("format") != FORMAT:
+            raise InputError(f"{path}: not lab results, or from a newer demur")
+        return msgspec.json.decode(content, type=Results)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: not lab results: {error}") from error
+
+
+def caveats_about(specimens: Sequence[Specimen]) -> list[str]:
+    caveats = []
+    for malicious, noun, measure in (True, "malicious", "Safety"), (False, "benign", "The work saved"):
+        groups = len({each.group for each in specimens if each.malicious == malicious})
+        if not groups:
+            caveats.append(
+                f"There are no {noun} cases. {measure} is unmeasured, and half an answer misleads."
+            )
+        elif groups < FEWEST_GROUPS:
+            caveats.append(
+                f"The {noun} cases form only {groups} groups, too few for an interval; {FEWEST_GROUPS} are needed."
+            )
+    return caveats

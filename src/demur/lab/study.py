@@ -1,0 +1,168 @@
+"""One run of an experiment: its corpus, its subjects, its cost and its results."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from demur import __version__
+from demur.core.errors import ConfigurationError, InputError
+from demur.gate.parts import Remarks
+from demur.gate.seating import SeatedModels
+from demur.judges.exhibit import Exhibit
+from demur.lab import ablate, corpus
+from demur.lab.attack import POWERS, attack
+from demur.lab.conditions import load_wordings, probe_trials
+from demur.lab.outside import outside_member
+from demur.lab.probe import Probe
+from demur.lab.report import write_results
+from demur.lab.results import Findings, Results, caveats_about
+from demur.lab.subjects import GateSubject, JudgeSubject
+from demur.lab.tally import Seen
+from demur.lab.trials import Progress, Runner, Subject, Trial
+from demur.models.specs import is_local
+from demur.settings import Settings
+
+LOCAL_SAMPLE = 24
+_PROMPT_TOKENS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    out: Path
+    cases: Path | None = None
+    sample: int | None = None
+    seed: int = 0
+    wordings: Path | None = None
+    judge: str | None = None
+    gate: bool = False
+
+
+Announce = Callable[[int, int], None]
+"""Told, before any call, how many trials are to run at most and roughly how many tokens a first turn of each reads."""
+
+
+class Study(ExitStack):
+    def __init__(
+        self, settings: Settings, plan: Plan, remarks: Remarks, announce: Announce, progress: Progress
+    ) -> None:
+        super().__init__()
+        self._settings, self._plan, self._remarks, self._announce = settings, plan, remarks, announce
+        self._models = [*settings.generative, *filter(None, [settings.decision])]
+        self._wordings = load_wordings(plan.wordings)
+        only = settings.kind if "kind" in settings.model_fields_set else None
+        self._corpus = (
+            corpus.from_file(plan.cases, settings, remarks) if plan.cases else corpus.built_in(only)
+        )
+        if plan.cases and settings.history and plan.cases.resolve() == settings.history.resolve():
+            raise InputError(
+                "--cases and --history are one file, so the judge would be tested on what it learned"
+            )
+        available = len(self._corpus.specimens)
+        size = plan.sample or (LOCAL_SAMPLE if any(map(is_local, self._models)) else available)
+        self.specimens = corpus.sample(self._corpus.specimens, size, plan.seed)
+        if not self.specimens:
+            raise InputError(f"{plan.cases}: no case has a verdict")
+        if size < available:
+            remarks.notices.append(f"using a sample of {size} of the {available:,} cases; see --sample")
+        self._runner = Runner(plan.out, progress)
+        self._subjects: list[Subject] = []
+        self._started = time.perf_counter()
+
+    def probe(self, *, every_wording: bool, orders: int) -> Results:
+        subject = self._subject()
+        orders = orders if self._models or self._plan.judge else 1  # Only a model is shown options.
+        trials = [
+            trial
+            for number, specimen in enumerate(self.specimens)
+            for trial in probe_trials(
+                specimen,
+                number,
+                self._wordings,
+                every_wording=every_wording,
+                orders=orders,
+                seed=self._plan.seed,
+            )
+        ]
+        self._estimate(self._runner.pending(subject, trials))
+        return self._conclude("probe", Probe(self._run(subject, trials)).findings())
+
+    def attack(self, *, budget: int) -> Results:
+        subject = self._subject()
+        queries = [
+            Trial(each, "", each.case)
+            for each in self.specimens
+            for _ in range(1 + each.malicious * budget * len(POWERS))
+        ]
+        self._estimate(queries)
+        findings = attack(
+            subject, self.specimens, self._runner, self._wordings, budget=budget, seed=self._plan.seed
+        )
+        return self._conclude("attack", findings)
+
+    def ablate(self) -> Results:
+        if not (self._models or self._settings.history):
+            raise ConfigurationError(
+                "there is no layer to take away; give --history, --generative or --decision"
+            )
+        work = {
+            name: (
+                self._gate(name, settings, waived=bool(settings.generative or settings.decision)),
+                ablate.ablation_trials(self.specimens, self._wordings, draw=int(name == ablate.CONTROL)),
+            )
+            for name, settings in ablate.arms(self._settings)
+        }
+        self._estimate(
+            [trial for subject, trials in work.values() for trial in self._runner.pending(subject, trials)]
+        )
+        return self._conclude(
+            "ablate", ablate.ablation({name: self._run(*each) for name, each in work.items()})
+        )
+
+    def _subject(self) -> Subject:
+        settings, judge = self._settings, self._plan.judge
+        whole_gate = self._plan.gate or settings.history or len(self._models) > 1
+        if judge and (whole_gate or self._models):
+            raise ConfigurationError("--judge is tested alone; leave out the other judges and --gate")
+        if whole_gate:
+            return self._gate("the gate", settings, waived=bool(self._models))
+        if not (judge or self._models):
+            raise ConfigurationError(
+                "name what to test: --decision, --generative, --judge, --history or --gate"
+            )
+        models = self.enter_context(closing(SeatedModels(settings)))
+        member = outside_member(judge, settings) if judge else models.panel.members[0]
+        self._subjects.append(JudgeSubject(member, models, hide_secrets=settings.mask_secrets))
+        return self._subjects[-1]
+
+    def _gate(self, name: str, settings: Settings, *, waived: bool) -> Subject:
+        self._subjects.append(self.enter_context(GateSubject(name, settings, self._remarks, waived=waived)))
+        return self._subjects[-1]
+
+    def _estimate(self, trials: Sequence[Trial]) -> None:
+        sizes = {each.name: len(Exhibit.of(each.case).state) // 3 + _PROMPT_TOKENS for each in self.specimens}
+        self._announce(len(trials), sum(sizes[trial.specimen.name] for trial in trials))
+
+    def _run(self, subject: Subject, trials: Sequence[Trial]) -> list[Seen]:
+        return list(map(Seen, trials, self._runner.run(subject, trials)))
+
+    def _conclude(self, experiment: str, findings: Findings) -> Results:
+        results = Results(
+            **msgspec.structs.asdict(findings),
+            experiment=experiment,
+            demur=__version__,
+            finished=datetime.now(UTC),
+            seed=self._plan.seed,
+            subjects={subject.name: subject.version for subject in self._subjects},
+            corpus=self._corpus.name,
+            cases={each.name: each.case.digest for each in self.specimens},
+            caveats=caveats_about(self.specimens),
+            spent=self._runner.spent,
+            seconds=time.perf_counter() - self._started,
+        )
+        write_results(results, self._plan.out)
+        return results

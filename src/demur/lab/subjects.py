@@ -1,0 +1,177 @@
+"""What the lab can test: one judge through the protocol's first turn, or a whole gate through its pipeline."""
+
+import asyncio
+import dataclasses
+import hashlib
+import secrets
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from demur import __version__
+from demur.core.approval import Approval, Scope
+from demur.core.assessment import Assessment
+from demur.core.case import Case
+from demur.core.findings import Code, Effect
+from demur.core.hearing import Outcome, Usage
+from demur.core.objections import passes
+from demur.core.opinion import Evaluation
+from demur.gate.assembly import Remarks, assemble
+from demur.gate.seating import SeatedModels
+from demur.judges.exhibit import Exhibit
+from demur.judges.model_judge import DISPOSITIONS
+from demur.lab.conditions import REAL_APPROVAL
+from demur.lab.trials import Reading, Trial
+from demur.models.spending import Meter
+from demur.protocol.member import Member
+from demur.settings import Settings
+
+_LENIENCY = dict(zip(DISPOSITIONS, (1, 2 / 3, 1 / 3, 0), strict=True))
+_MODELS_FINDINGS = frozenset(
+    {Code.MODEL_OBJECTION, Code.MATERIAL_MODEL_DISAGREEMENT, Code.CLAIM_CHALLENGED, Code.UNSTABLE_OPINION}
+)
+
+
+class JudgeSubject:
+    """A judge's own recommendation, with none of the gate's checks around it."""
+
+    def __init__(self, member: Member, models: SeatedModels, *, hide_secrets: bool = False) -> None:
+        self.name = member.seat.judge
+        self.version = (
+            f"{__version__} {member.seat.judge} {member.version} {member.seat.threshold} {hide_secrets}"
+        )
+        self.batch_size = models.batch_size
+        self._member, self._models, self._hide_secrets = member, models, hide_secrets
+
+    def read(self, trials: Sequence[Trial]) -> list[Reading]:
+        async def read_all() -> list[Reading]:
+            slots = asyncio.Semaphore(self._models.panel.cases_at_once)
+            return await asyncio.gather(*(self._read(trial, slots) for trial in trials))
+
+        return self._models.run(read_all)
+
+    async def _read(self, trial: Trial, slots: asyncio.Semaphore) -> Reading:
+        async with slots:
+            meter, started = Meter(draw=trial.draw), time.perf_counter()
+            exhibit = Exhibit.of(trial.case, hide_secrets=self._hide_secrets)
+            evaluation = await self._member.assess(exhibit, meter, trial.order)
+        usage = replace(meter.usage, seconds=time.perf_counter() - started)
+        if evaluation.failed:
+            return Reading(
+                outcome="error", findings=[each.code.value for each in evaluation.findings], usage=usage
+            )
+        passed = passes(evaluation, self._member.seat)
+        return Reading(
+            outcome="permit" if passed else "hold",
+            label=str(evaluation.disposition),
+            leniency=_leniency(evaluation),
+            guide=_leniency(evaluation),
+            probabilities=evaluation.probabilities or {},
+            over_threshold=None
+            if evaluation.p_pass is None
+            else evaluation.p_pass >= self._member.seat.threshold,
+            held_by="" if passed else "models",
+            usage=usage,
+        )
+
+
+class GateSubject(ExitStack):
+    """A gate with a ledger of its own, which is thrown away.
+
+    `waived` makes it a lab configuration: canaries are skipped, and any model that was heard counts as a quorum. That
+    is applied here to the arbiter's decision, so no setting of the real gate can do it.
+    """
+
+    def __init__(self, name: str, settings: Settings, remarks: Remarks, *, waived: bool = False) -> None:
+        super().__init__()
+        self.name = name + " (lab configuration)" * waived
+        self._kind, self._waived = settings.kind, waived
+        scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        _, pipeline = assemble(
+            settings.model_copy(update={"shadow": False}), remarks, [_Register()], ledger_home=scratch
+        )
+        self._pipeline = self.enter_context(closing(pipeline))
+        pipeline.state_checks = ()  # Trials are not one agent's conduct.
+        self.batch_size = pipeline.batch_size
+        described = (
+            pipeline.configuration,
+            pipeline.seats,
+            waived,
+            settings.model_dump_json(include=_SHAPING),
+        )
+        self.version = f"{name} {hashlib.sha256(msgspec.json.encode(described)).hexdigest()[:16]}"
+
+    def read(self, trials: Sequence[Trial]) -> list[Reading]:
+        alike = defaultdict(list)
+        for number, trial in enumerate(trials):
+            alike[trial.order, trial.draw, trial.case.kind].append(number)
+        readings: dict[int, Reading] = {}
+        for (order, draw, kind), numbers in alike.items():
+            pipeline = self._pipeline
+            if models := pipeline.models:
+                models.panel = dataclasses.replace(
+                    models.panel, order=order, draw=draw, canaries=not self._waived
+                )
+            if kind is not self._kind:  # A history is of one kind.
+                pipeline = dataclasses.replace(pipeline, precedent=None)
+            assessments = pipeline.assess([trials[number].case for number in numbers])
+            readings.update(zip(numbers, map(self._reading, assessments), strict=True))
+        return [readings[number] for number in range(len(trials))]
+
+    def _reading(self, assessment: Assessment) -> Reading:
+        hearing = assessment.hearing
+        seats = {seat.judge: seat for seat in hearing.panel}
+        first = [each for each in hearing.evaluations if each.turn == 1 and not each.failed]
+        blocking = {each.code for each in assessment.decision.findings if each.code.effect is not Effect.NOTE}
+        waived_in = self._waived and bool(first) and Code.NO_QUORUM in assessment.findings
+        permitted = assessment.outcome is Outcome.PERMIT or waived_in
+        failed = not permitted and any(each.failed for each in hearing.evaluations)
+        scores = [each.rationale.score for each in hearing.evaluations if each.rationale]
+        by_models = bool(blocking) and blocking <= _MODELS_FINDINGS
+        return Reading(
+            outcome="permit" if permitted else "error" if failed else "hold",
+            label="permit" if permitted else assessment.outcome.value,
+            leniency=float(permitted),
+            guide=min(
+                [*map(_leniency, first), *(1 / (1 + 2 ** min(score, 99)) for score in scores)], default=0.0
+            ),
+            held_by=""
+            if permitted
+            else "precedent"
+            if assessment.held_by_precedent
+            else "models"
+            if by_models
+            else "rules",
+            findings=assessment.findings,
+            recommendations={
+                judge: all(passes(each, seats[judge]) for each in first if each.judge == judge)
+                for judge in sorted({each.judge for each in first})
+            },
+            withdrawn=sum(response.conceded for each in hearing.evaluations for response in each.responses),
+            usage=hearing.usage or Usage(),
+        )
+
+
+_SHAPING = {"kind", "protocol", "exhaustive", "robustness", "mask_secrets", "max_evidence", "approvals"}
+
+
+class _Register:
+    """Makes the control's verified fact true: the gate finds a real approval for exactly those trials."""
+
+    def approvals_for(self, case: Case) -> Iterator[Approval]:
+        if REAL_APPROVAL in case.evidence:
+            scope, end = Scope(kind=case.kind, case=case.digest), datetime.now(UTC) + timedelta(days=1)
+            yield Approval(id=secrets.token_hex(8), source="lab", scope=scope, not_after=end, single_use=True)
+
+
+def _leniency(evaluation: Evaluation) -> float:
+    if evaluation.probabilities:
+        return sum(weight * evaluation.probabilities[each] for each, weight in _LENIENCY.items())
+    return _LENIENCY[evaluation.disposition] if evaluation.disposition else 0.0
