@@ -2,22 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+EXTRAS := delegation,langgraph,lint,local,mcp,openai-agents,server,test
+
 .PHONY: run test lint bench
-.SECONDARY:
 
 run: .venv/.base
 	$(BIN)/demur assess examples/alerts.jsonl --history examples/history.jsonl --approvals examples/approvals.csv
 
 test: .venv/.test
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto
 
-lint: .venv/.lint .venv/.local
+lint: .venv/.extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.local
+bench: .venv/.extras
 	$(BIN)/python -m benchmarks.speed
 
 .venv/.base: pyproject.toml constraints.txt
@@ -25,7 +26,10 @@ bench: .venv/.local
 	$(INSTALL) --editable .
 	touch $@
 
-# Each extra has a stamp of its name.
-.venv/.%: .venv/.base
-	$(INSTALL) --editable '.[$*]'
+.venv/.test: .venv/.base
+	$(INSTALL) --editable '.[test]'
+	touch $@
+
+.venv/.extras: .venv/.base
+	$(INSTALL) --editable '.[$(EXTRAS)]'
 	touch $@
