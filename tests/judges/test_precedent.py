@@ -222,6 +222,7 @@ def test_another_embedding_model_is_refused(fitted, embedder):
         ("session=<lmr+DFvW7OSsE4IE> {ff3427f9-abcd-6861-2002-000000001000}", "session < >"),
         ("dd if=/dev/sda | nc -l ../AtomicRedTeam", "dd if dev sda | nc - l .. atomicredteam"),
         ("-enc JgAgACgAZwBjAG0AIAAoACcAaQBlAHsAMAB9ACcA", "- enc blob"),
+        ('/etc/p%61%73swd sh""adow who^ami 100%20', "etc passwd shadow whoami %"),
     ],
 )
 def test_what_dates_a_case_is_dropped_and_what_describes_it_is_kept(text, tokens):

@@ -14,7 +14,7 @@ from demur.core.errors import ConfigurationError
 from demur.judges.precedent.neighbours import PastCase
 from demur.judges.precedent.scoring import Scorer
 
-ALGORITHM = 4
+ALGORITHM = 5
 """Rises with any change to features, scoring or the stored form."""
 
 _FILE = "judge.msgpack"

@@ -14,6 +14,9 @@ _LONGEST_WORD = 32
 _BLOB = "blob"
 # An address, a run of letters and digits, `..`, the dash of a flag, or a symbol that is no mere separator.
 _TOKEN = re.compile(ADDRESS.pattern + r"""|[^\W_]+|\.\.|^-|[^\w\\/"'.:,=()\[\]{}+-]""")
+# Spellings that a server or shell undoes, and that nothing honest uses: `p%61sswd`, `sh""adow`, `who^ami`.
+_ENCODED_LETTER = re.compile(r"%(?:[46][1-9a-f]|[57][0-9a])", re.IGNORECASE)
+_WORD_SPLITTER = re.compile(r"""(?<=[A-Za-z])(?:""|''|\^)+(?=[A-Za-z])""")
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
 _HEX_ID = re.compile(r"(?:0x)?(?=.*\d)[0-9a-f]+")
 _GROUPED_HEX = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{2,4}(::?[0-9a-f]{1,4}){3,7}")
@@ -37,6 +40,7 @@ def is_word(token: str) -> bool:
 def _read_chunk(chunk: str) -> str:
     """Numbers, hexadecimal and random ids, and calendar names are dropped: they do little but date a case."""
     tokens = []
+    chunk = _WORD_SPLITTER.sub("", _ENCODED_LETTER.sub(lambda code: chr(int(code[0][1:], 16)), chunk))
     for run in _TOKEN.findall(_GROUPED_HEX.sub("0", _BASE64.sub(_mask_random, chunk).lower())):
         if _HEX_ID.fullmatch(run):
             continue
