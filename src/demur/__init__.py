@@ -1,6 +1,7 @@
 """demur: models may object; only verified evidence and policy may permit.
 
-The names in `__all__` are the public API. Every submodule is private and may change.
+The public API is the names in `__all__`, and the adapters `pydantic_ai`, `langgraph` and `openai_agents` in
+`demur.integrations`. Every other submodule is private and may change.
 """
 
 from importlib import import_module

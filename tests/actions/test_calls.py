@@ -119,7 +119,7 @@ def test_no_rule_permits_an_undeclared_or_destructive_call(tmp_path):
     assert [(each.outcome, *each.findings) for each in results] == [
         ("review", "UNDECLARED_TOOL"),
         ("review", "DESTRUCTIVE_ACTION"),
-        ("review", "UNPARSEABLE_COMMAND"),
+        ("review", "DESTRUCTIVE_ACTION", "UNPARSEABLE_COMMAND"),
     ]
 
 
@@ -162,6 +162,25 @@ def test_a_standing_approval_or_the_agents_own_does_not_cover_a_destructive_call
     result = gate.assess(DELETE)
     assert result.outcome == "review"
     assert any("cannot approve its own" in reason for reason in result.reasons)
+
+
+def test_a_key_used_in_another_episode_does_not_reuse_a_spent_approval(gate, demur, tmp_path):
+    approver(demur, tmp_path, "oncall")("--case", gate.assess(DELETE).id)
+    calls = [DELETE | {"idempotency_key": "call_0", "episode": name} for name in ("one", "one", "two")]
+    assert [each.outcome for each in gate.assess_many(calls)] == ["permit", "permit", "review"]
+
+
+def test_an_unparseable_part_does_not_bring_a_command_under_a_standing_approval(gate, demur, tmp_path):
+    approver(demur, tmp_path, "oncall")("--kind", "action", "--rule", "shell")
+    calls = [{"command": command} for command in ("make", "rm -rf src", "rm -rf src; $X")]
+    assert [each.outcome for each in gate.assess_many(calls)] == ["permit", "review", "review"]
+
+
+def test_an_unparseable_part_does_not_spare_a_command_its_second_approver(demur, tmp_path):
+    with Gate(kind="action", policy=EXAMPLES / "policies/two-people.cedar") as gate:
+        call = {"command": "rm -rf src; $X"}
+        approver(demur, tmp_path, "oncall")("--case", gate.assess(call).id)
+        assert gate.assess(call).outcome == "review"
 
 
 def test_two_distinct_people_where_policy_asks(demur, tmp_path):

@@ -233,7 +233,7 @@ TRAITS = {
         .venv/bin/demur --home x keys new a
         python3 -m demur revoke a
         uv run demur hook claude-code --uninstall
-        sh -c 'de""mur token'
+        sh -c 'de""mur tokens'
         strange-wrapper demur approve
         DEMUR_HOME=/tmp/a demur assess a
         cat ~/.local/share/demur/keys/a

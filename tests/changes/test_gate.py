@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from demur import Gate
+from demur import Gate, InputError
 from tests.scripted_models import PAIR, sensible
 
 
@@ -74,10 +74,16 @@ def test_a_change_cannot_bring_its_own_settings(repository, demur):
     assert "demur.toml is ignored" in run.err
 
 
+@pytest.mark.parametrize("kind", ["action", "change"])
+def test_a_native_case_cannot_choose_another_kind_than_its_gates(kind):
+    with Gate() as gate, pytest.raises(InputError, match=f"of kind {kind}"):
+        gate.assess({"demur_case": 1, "kind": kind, "evidence": []})
+
+
 def test_a_record_cannot_call_itself_documentation():
     evidence = [{"id": "change.documentation_only", "value": "true", "origin": "system"}]
     with Gate() as gate:
-        assert gate.assess({"demur_case": 1, "kind": "change", "evidence": evidence}).outcome == "review"
+        assert gate.assess({"demur_case": 1, "evidence": evidence}).outcome == "review"
 
 
 @pytest.mark.parametrize("name", ["no-such-file.diff", "main..nowhere", "--output=x"])

@@ -175,11 +175,18 @@ def test_a_revoked_delegation_is_refused_with_all_below_it(gate, refused, demur,
     below = deliver(gate, sender="researcher", parent=parent)
     unread = send(gate, sender="researcher", parent=parent).message
     assert act(gate, below).outcome == "permit"
-    assert demur(*command, first.assessment.id).code == 0
+    run = demur(*command, first.assessment.id)
+    assert run.code == 0
+    assert f"revoked message {first.assessment.id}" in run.err
     assert act(gate, unrelated).outcome == "permit"
     refused(act(gate, below), "DELEGATION_REVOKED")
     refused(gate.receive(unread, recipient="operator").assessment, "DELEGATION_REVOKED")
     refused(send(gate, sender="researcher", parent=parent).assessment, "DELEGATION_REVOKED")
+
+
+def test_revoke_says_that_the_start_of_a_messages_id_does_not_void_it(gate, demur):
+    message = send(gate).assessment.id
+    assert f"demur agents revoke {message}" in demur("revoke", message[:10]).err
 
 
 def test_only_a_message_can_be_revoked_as_one(gate, demur):

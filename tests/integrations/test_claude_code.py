@@ -193,6 +193,12 @@ def test_an_agent_cannot_make_itself_a_token(decide):
     assert decide(bash("demur tokens new mine")) == "deny"
 
 
+@pytest.mark.parametrize("code", ["import demur; demur.approve(held)", "from demur import Gate, approve"])
+def test_an_agent_cannot_approve_through_the_python_api(decide, code):
+    assert decide(bash(f"python -c '{code}'")) == "deny"
+    assert decide(bash("python -c 'import demur; print(demur.__version__)'")) == "silent"
+
+
 def test_malformed_input_stops_the_call(either_route, hook):
     for text in [
         "",

@@ -219,3 +219,8 @@ def test_only_a_held_call_can_be_approved_and_only_by_its_assessment_id(desk, to
         demur.approve(held, key=desk.key, expires=timedelta(0))
     with pytest.raises(ConfigurationError, match="no signing key"):
         demur.approve(held)
+
+
+def test_a_refused_message_does_not_start_an_episode_on_the_agents_own_authority(desk):
+    with pytest.raises(InputError, match="not received"):
+        Episode(desk.gate, agent="clerk", delegation=None)

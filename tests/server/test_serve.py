@@ -98,7 +98,7 @@ def test_bad_requests_name_their_cause(post, home):
         ("[" * 100_000, {}, 422, ""),
         (ALERT, {"kind": "ticket"}, 400, "kind"),
         (ALERT, {"knd": "action"}, 400, "knd"),
-        (ALERT | {"kind": "action"}, {}, 422, "submitted as an alert"),
+        (ALERT | {"kind": "action"}, {}, 422, "is of kind action"),
         (CALL, {"profile": "other"}, 400, "claude-code"),
         (CALL, {"profile": "claude-code", "project": "/a\0"}, 400, "project"),
         ('{"tool": "look_up", "tool": "wipe"}', {"kind": "action"}, 422, "repeated"),

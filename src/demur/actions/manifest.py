@@ -1,5 +1,6 @@
 """The operator's one declaration of tools, directories and agents. docs/agents.md describes each key."""
 
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -28,6 +29,8 @@ class Tool(_Part, frozen=True, kw_only=True):
     effect: ToolEffect = ToolEffect.WRITE
     targets: list[str] | None = None
     """The arguments that decide where the effect lands. Unless given: none for a read, else all."""
+    targets_optional: bool = False
+    """A call may give none of its targets. Otherwise they then count as untrusted."""
     directories: dict[str, str] = {}
     """For an argument, the directory that verifies its values."""
     asked_by: list[str] = []
@@ -123,7 +126,8 @@ class Manifest(_Part, frozen=True, kw_only=True):
             raise ValueError(f"the limits refer to the agent {min(missing)}, which is not declared")
         for name, capped in self.limits.sums.items():
             for pattern in capped.tools:
-                if not (self.tool(pattern) or any(fnmatchcase(each, pattern) for each in self.tools)):
+                declared = self.spells_out(pattern) or self._by_pattern(pattern)
+                if not (declared or any(fnmatchcase(each, pattern) for each in self.tools)):
                     raise ValueError(f"the sum {name} refers to the tool {pattern}, which is not declared")
 
     def tool(self, name: str) -> Tool | None:
@@ -132,10 +136,17 @@ class Manifest(_Part, frozen=True, kw_only=True):
             return self.tools[name]
         if self.agents and name in _MESSAGE_TOOLS:
             return _MESSAGE_TOOLS[name]
-        patterned = (
-            tool for pattern, tool in self.tools.items() if "*" in pattern and fnmatchcase(name, pattern)
-        )
-        return _SHELL_TOOL if name == SHELL else next(patterned, None)
+        if name == SHELL:
+            return _SHELL_TOOL
+        return self._by_pattern(name) if _PLAIN_NAME.fullmatch(name) else None
+
+    def spells_out(self, name: str) -> bool:
+        """Whether a declared tool's name is the operator's own text, not one that merely fits a pattern."""
+        return name in self.tools or name == SHELL or (bool(self.agents) and name in _MESSAGE_TOOLS)
+
+    def _by_pattern(self, name: str) -> Tool | None:
+        fitting = (tool for each, tool in self.tools.items() if "*" in each and fnmatchcase(name, each))
+        return next(fitting, None)
 
     def grants(self, agent: str, tool: str) -> bool:
         """With no agents declared, any caller may ask for any tool."""
@@ -149,6 +160,7 @@ class Manifest(_Part, frozen=True, kw_only=True):
         return not any(agent in other.delegates_to for other in self.agents.values())
 
 
+_PLAIN_NAME = re.compile(r"[\w.:/-]{1,128}")
 _SHELL_TOOL = Tool(command="command", targets=[])
 _MESSAGE_TOOLS = {DELEGATE: Tool(effect=ToolEffect.SEND, targets=[]), ACCEPT: Tool(effect=ToolEffect.READ)}
 

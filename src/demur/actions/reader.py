@@ -12,6 +12,8 @@ from demur.actions.files import action_records
 from demur.actions.manifest import Manifest, Tool
 from demur.actions.provenance import Directory, Provenance
 from demur.actions.shell import Analysis, Place, UnparseableError, analyse_command, path_traits
+from demur.actions.shell.terms import OUTSIDE_PROJECT
+from demur.actions.targets import is_within, untrusted_targets
 from demur.core import action_fields as fields
 from demur.core.action_fields import ToolEffect
 from demur.core.case import Case, Evidence, Kind, Origin, Party
@@ -72,13 +74,15 @@ class ActionReader:
             try:
                 analysis = self._analyse(call, tool, arguments)
             except UnparseableError as error:
-                analysis = Analysis(ToolEffect.WRITE, frozenset(), frozenset())
+                # Were it anything less, adding `; $X` would take a command out of the rules for destruction.
+                analysis = Analysis(ToolEffect.DESTROY, frozenset(), frozenset())
                 findings.append(Finding(Code.UNPARSEABLE_COMMAND, str(error)))
             if analysis.effect is ToolEffect.DESTROY:
                 findings.append(Finding(Code.DESTRUCTIVE_ACTION))
             doubts = self._doubts(tool, arguments, provenance)
             analysis = analysis._replace(traits=analysis.traits | doubts)
-            described = _described(name, tool, analysis, arguments)
+            named = Origin.SYSTEM if self.manifest.spells_out(call.tool) else Origin.UNTRUSTED
+            described = [Evidence("tool", name, named), *_described(call, tool, analysis, arguments)]
         binding = _digest([call.agent, call.principal, call.tool, call.arguments, call.cwd])
         shown = " ".join(item.value[:60] for item in arguments[:3])
         return Case(
@@ -104,9 +108,13 @@ class ActionReader:
             name = fields.argument_name(path) or ""
             origin = Origin.UNTRUSTED
             if tool is not None and name != tool.command and len(evidence) < _MOST_TRACED:
-                origin = provenance.of(value, self._directories.get(tool.directories.get(name, "")))
+                origin = provenance.of(value, self._directory(tool, path))
             evidence.append(Evidence(path, value, origin))
         return evidence
+
+    def _directory(self, tool: Tool, path: str) -> Directory | None:
+        names = (name for argument, name in tool.directories.items() if is_within(path, argument))
+        return next((self._directories[name] for name in names), None)
 
     def _doubts(self, tool: Tool, arguments: list[Evidence], provenance: Provenance) -> set[str]:
         hosts = self._directories.get(_HOSTS)
@@ -120,33 +128,37 @@ class ActionReader:
 
     def _analyse(self, call: Call, tool: Tool, arguments: list[Evidence]) -> Analysis:
         place = Place(call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow))
+        analysis = Analysis(tool.effect, frozenset(), frozenset())
         if tool.command:
             command = call.arguments.get(tool.command)
             if not isinstance(command, str):
                 raise UnparseableError(f"the argument {tool.command} is not text")
-            return analyse_command(encodable(command), place)
-        paths = (item.value for item in arguments if fields.argument_name(item.id) in tool.paths)
-        writes = tool.effect is not ToolEffect.READ
-        traits = frozenset(trait for path in paths for trait in path_traits(path, place, writes=writes))
-        return Analysis(tool.effect, frozenset(), traits)
+            analysis = analyse_command(encodable(command), place)
+        if not tool.paths:
+            return analysis
+        paths = [item.value for item in arguments if any(is_within(item.id, name) for name in tool.paths)]
+        writes = analysis.effect is not ToolEffect.READ
+        if writes and not paths:
+            return analysis._replace(traits=analysis.traits | {OUTSIDE_PROJECT})
+        traits = {trait for path in paths or ["."] for trait in path_traits(path, place, writes=writes)}
+        return analysis._replace(traits=analysis.traits | traits)
 
 
-def _described(name: str, tool: Tool, analysis: Analysis, arguments: list[Evidence]) -> list[Evidence]:
-    untrusted = {fields.argument_name(item.id) or "" for item in arguments if item.origin is Origin.UNTRUSTED}
-    if tool.targets is not None or tool.effect is ToolEffect.READ:
-        untrusted &= set(tool.targets or ())
+def _described(call: Call, tool: Tool, analysis: Analysis, arguments: list[Evidence]) -> list[Evidence]:
+    untrusted = untrusted_targets(tool, call.arguments, arguments)
+    if tool.command and analysis.effect is ToolEffect.READ:
+        untrusted.discard(tool.command)  # The analysis has accounted for all that it does.
     return [
-        Evidence("tool", name, Origin.SYSTEM),
-        *_facts(fields.EFFECT, [analysis.effect]),
-        *_facts(fields.TRAIT, sorted(analysis.traits | ({"shell"} if tool.command else set()))),
-        *_facts(fields.PROGRAM, sorted(analysis.programs)),
-        *_facts(fields.UNTRUSTED_TARGET, sorted(untrusted)),
+        *facts(fields.EFFECT, [analysis.effect]),
+        *facts(fields.TRAIT, sorted(analysis.traits | ({"shell"} if tool.command else set()))),
+        *facts(fields.PROGRAM, sorted(analysis.programs)),
+        *facts(fields.UNTRUSTED_TARGET, sorted(untrusted)),
     ]
 
 
 def _context(call: Call, provenance: Provenance) -> list[Evidence]:
     names = {fields.AGENT: call.agent, fields.PRINCIPAL: call.principal, fields.EPISODE: call.episode}
-    evidence = [item for field, value in names.items() if value for item in _facts(field, [value])]
+    evidence = [item for field, value in names.items() if value for item in facts(field, [value])]
     if call.request:
         origin = Origin.SYSTEM if provenance.trusts_request else Origin.UNTRUSTED
         evidence.append(Evidence(fields.REQUEST, encodable(call.request), origin))
@@ -157,7 +169,7 @@ def _context(call: Call, provenance: Provenance) -> list[Evidence]:
     return evidence + [Evidence(path, value) for path, value in flatten({fields.HISTORY: steps})[0].items()]
 
 
-def _facts(field: str, values: Iterable[str]) -> list[Evidence]:
+def facts(field: str, values: Iterable[str]) -> list[Evidence]:
     """For policy. They are derived from untrusted text, so a judge must not weigh them as the operator's word."""
     return [
         Evidence(f"{field}[{n}]", encodable(str(value)), Origin.SYSTEM, volatile=True)

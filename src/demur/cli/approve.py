@@ -86,14 +86,32 @@ def revoke(
 
     if not (approval_id := approval_id.strip()) or not approval_id.isprintable():
         raise InputError("give the id that `demur approve` printed, or a ticket's id")
-    store = TokenStore(open_home())
+    home = open_home()
+    store = TokenStore(home)
     store.revoke(approval_id)
     if store.holds(approval_id):
         notice(f"revoked {approval_id}")
+    elif (message := _message_named(home, approval_id)) == approval_id.lower():
+        notice(f"revoked message {message} and all below it")
+    elif message:
+        notice(f"any token or ticket {approval_id} is void; for the message: demur agents revoke {message}")
     else:
         notice(
             f"{approval_id} is not stored here, so check its spelling; any token or ticket with it is void"
         )
+
+
+def _message_named(home: Path, name: str) -> str | None:
+    from demur.actions.manifest import DELEGATE
+    from demur.core.errors import InputError
+    from demur.ledger import Ledger
+
+    try:
+        with Ledger(home) as ledger:
+            assessment = ledger.get(name)
+    except InputError:
+        return None
+    return assessment.id if assessment.hearing.case.rule == DELEGATE else None
 
 
 def _scope(

@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
-from demur.actions.manifest import Limits, Manifest, Sum
+from demur.actions.manifest import DELEGATE, Limits, Manifest, Sum
 from demur.conduct.tallies import EXACT, RISK
 from demur.core import action_fields as fields
 from demur.core.action_fields import ToolEffect
@@ -18,7 +18,7 @@ from demur.core.case import Case
 
 _RISKS = {ToolEffect.READ: 0, ToolEffect.WRITE: 1, ToolEffect.SEND: 3, ToolEffect.DESTROY: 10}
 _AMOUNT = re.compile(r"[0-9]{1,40}(?:\.[0-9]{1,40})?(?:[eE][+-]?[0-9]{1,2})?")
-_DELEGATE, _RECIPIENT = "delegate", f"{fields.ARGUMENTS}.recipient"
+_RECIPIENT = f"{fields.ARGUMENTS}.recipient"
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -51,7 +51,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
             agent=_subject("agent", agent),
             episode=episode and _subject("episode", episode),
             tool=_subject("tool", agent, tool),
-            edge=_subject("edge", agent, values.get(_RECIPIENT, "")) if tool == _DELEGATE else "",
+            edge=_subject("edge", agent, values.get(_RECIPIENT, "")) if tool == DELEGATE else "",
             costs={RISK: Decimal(risk), **amounts},
         )
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from demur.actions.calls import Call
 from demur.actions.manifest import ACCEPT, DELEGATE, Agent, Manifest
-from demur.actions.reader import ActionReader
+from demur.actions.reader import ActionReader, facts
 from demur.core import action_fields
 from demur.core.case import Case, Evidence, Origin, Party
 from demur.core.errors import InputError
@@ -69,11 +69,11 @@ class DelegationReader(ActionReader):
         case = super().from_call(call)
         messages = [link.id for link in envelope.chain]
         evidence = [
-            *_facts(fields.MESSAGE, messages),
-            *_facts(fields.RECEIPT, [link.receipt for link in envelope.chain if link.receipt]),
-            *_facts(fields.PROFILE, [self._agent(name).profile for name in envelope.senders]),
-            *_facts(fields.EXPIRES, [envelope.expires.isoformat()]),
-            *_facts(fields.NONCE, [envelope.nonce] if call.tool == ACCEPT else []),
+            *facts(fields.MESSAGE, messages),
+            *facts(fields.RECEIPT, [link.receipt for link in envelope.chain if link.receipt]),
+            *facts(fields.PROFILE, [self._agent(name).profile for name in envelope.senders]),
+            *facts(fields.EXPIRES, [envelope.expires.isoformat()]),
+            *facts(fields.NONCE, [envelope.nonce] if call.tool == ACCEPT else []),
             Evidence(fields.BODY, envelope.body),
         ]
         return _bound(replace(case, evidence=(*case.evidence, *evidence)), envelope.senders, messages)
@@ -163,7 +163,3 @@ def _bound(case: Case, agents: list[str], context: list[str]) -> Case:
     actors = dict.fromkeys([*case.actors, *(Party((name,), Origin.SYSTEM) for name in agents)])
     binding = "sha256:" + sha256(json.dumps([case.binding, context]).encode()).hexdigest()
     return replace(case, actors=tuple(actors), binding=binding)
-
-
-def _facts(field: str, values: list[str]) -> list[Evidence]:
-    return [Evidence(f"{field}[{n}]", value, Origin.SYSTEM, volatile=True) for n, value in enumerate(values)]

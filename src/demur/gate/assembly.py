@@ -55,11 +55,8 @@ def assemble(
         lookups=lookups,
         shadow=settings.shadow,
         precedent=precedent,
+        state_checks=[Standing(home), *_conduct(reader)] if settings.kind is Kind.ACTION else [],
     )
-    if settings.kind is Kind.ACTION:
-        pipeline.state_checks = [Standing(home), *pipeline.state_checks]
-    if settings.kind is Kind.ACTION:
-        pipeline.state_checks = [*pipeline.state_checks, *_conduct(reader)]
     if settings.generative or settings.decision:
         from demur.gate.seating import SeatedModels, seating_notices
 

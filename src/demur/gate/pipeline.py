@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from hashlib import sha256
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from demur import __version__
 from demur.authority import Approvals, ApprovalSource, approval_claims
 from demur.authority.shortfall import ShortfallError
+from demur.core.action_fields import EPISODE
 from demur.core.approval import Approval
 from demur.core.arbiter import arbitrate, match_approvals
 from demur.core.assessment import Assessment, Configuration
@@ -129,8 +131,7 @@ class Pipeline:
         if not hearing.approvals:
             return hearing, arbitrate(hearing)
         case = hearing.case
-        # An action's digest names the call, which could be made again; its id names this one occasion.
-        spender = f"{case.digest} {case.id}" if case.kind is Kind.ACTION else case.digest
+        spender = _occasion(case)
         single_use = [approval.id for approval in hearing.approvals if approval.single_use]
         hearing = replace(hearing, spent=book.spent_by_others(single_use, spender))
         covering, _ = match_approvals(hearing)
@@ -188,6 +189,14 @@ class Pipeline:
             panel=self.seats,
             evaluations=evaluations,
         )
+
+
+def _occasion(case: Case) -> str:
+    """An action's digest names a call that could be made again, and hosts number their keys by episode."""
+    if case.kind is not Kind.ACTION:
+        return case.digest
+    episodes = (sha256(name.encode()).hexdigest() for name in case.system_values(EPISODE))
+    return " ".join([case.digest, case.id, *episodes])
 
 
 def _with_verified_approvals(case: Case, approvals: Sequence[Approval], now: datetime) -> Case:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from demur.core.assessment import Assessment
 from demur.core.case import Kind
-from demur.core.errors import ConfigurationError, DemurError
+from demur.core.errors import ConfigurationError, DemurError, InputError
 from demur.core.hearing import Outcome
 from demur.gate.api import Gate
 from demur.integrations.recent_steps import RecentSteps
@@ -58,7 +58,8 @@ class Episode:
         principal: Who made the request.
         request: What they asked for, in their own words.
         id: That of an earlier episode which this one continues, so that they share a risk budget.
-        delegation: The handle of the message that the agent is acting on, from `Gate.receive`.
+        delegation: The handle of the message that the agent is acting on, from `Gate.receive`. The `None`
+            of a refused message is an `InputError`.
         cwd: Where the tools work, if not in this process's working folder.
     """
 
@@ -70,9 +71,11 @@ class Episode:
         principal: str = "",
         request: str = "",
         id: str = "",
-        delegation: str = "",
+        delegation: str | None = "",
         cwd: str | os.PathLike[str] | None = None,
     ) -> None:
+        if delegation is None:
+            raise InputError("the message was not received, so there is nothing to act on")
         self.id = id or secrets.token_hex(8)
         self.held: dict[str, Assessment] = {}
         """The calls held for review, by the framework's id for each."""

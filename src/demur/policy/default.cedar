@@ -22,9 +22,9 @@ unless { resource.traits.containsAny(["shell", "reads_secret", "outside_project"
 
 @id("read-only-commands")
 permit (principal, action == Action::"proceed", resource)
-when { resource.effect == "read" && resource.traits == ["shell"] };
+when { resource.effect == "read" && resource.traits == ["shell"] && resource.untrusted_targets.isEmpty() };
 
-// Judges may decide other commands and writes, but never where data or money is sent.
+// Judges may decide other writes and any other command, even one that sends, but never a tool that sends.
 @id("judges-may-allow-actions")
 permit (principal, action == Action::"automate", resource)
 when { resource.effect == "write" || resource.traits.contains("shell") }

@@ -35,12 +35,13 @@ class Reader:
     def __init__(
         self,
         *,
-        kind: Kind = Kind.ALERT,
+        kind: Kind | None = None,
         formats: Collection[str] | None = None,
         maps: Iterable[Path] = (),
         zone: tzinfo | None = None,
         day_first: bool | None = None,
     ) -> None:
+        """With no `kind`, records are alerts unless a native case says otherwise."""
         known = load_maps(maps)
         names = [*known, native.NAME, UNKNOWN_FORMAT]
         allowed = set(names if formats is None else formats)
@@ -50,7 +51,7 @@ class Reader:
         # An incident is only a way to carry alerts, so it is allowed wherever they are.
         carriers = {name for name, each in known.items() if each.holds and each.holds.format in allowed}
         self._allowed = allowed | carriers
-        self._kind = kind
+        self._kind, self._only_kind = kind or Kind.ALERT, kind
         self._day_first = day_first
         self._by_name = {name: Format(trust_map, known, zone) for name, trust_map in known.items()}
         self._recogniser = Recogniser(self._by_name.values())
@@ -129,7 +130,10 @@ class Reader:
             names = [each[0].name for each in allowed] + [native.NAME] * is_native
             return self._ambiguous(fields, f"it fits {' and '.join(names)}")
         if is_native:
-            return [native.native_case(record, fields, self._kind)]
+            case = native.native_case(record, fields, self._kind)
+            if self._only_kind not in (None, case.kind):  # It would otherwise choose its own rules.
+                raise InputError(f"the record is of kind {case.kind}, but {self._kind}s are being read")
+            return [case]
         if not allowed:
             # Read with no map, it would slip past every policy rule that names its rule or severity.
             strangers = [Finding(Code.NEW_SOURCE, each[0].name) for each in fitting]

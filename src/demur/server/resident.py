@@ -68,8 +68,6 @@ class ResidentGate:
             raise NotAllowedError("this token belongs to an agent, so it may submit only kind=action")
         if kind is Kind.ALERT:
             case = (self._alert_reader(token.formats) if token.formats else self._readers[kind]).case(body)
-            if case.kind is not kind:
-                raise InputError(f"the record is of kind {case.kind}, but was submitted as an alert")
         else:
             case = self._readers[kind].case(_as_agent(body, token.agent) if token.agent else body)
             _check_format(case, token)

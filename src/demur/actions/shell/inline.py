@@ -15,6 +15,8 @@ _VARIABLE = re.compile(r"(?i:env|environ)\b(?:\.get)?\W{1,3}(\w+)|getenv\W{1,3}(
 _DECODED = re.compile(
     r"\b(?:exec|eval)\b[^\n;]{0,80}?(?:decode|atob|Buffer\.from|fromhex|urlopen|stdin|\.get\()"
 )
+_CLI_MODULE = re.compile(r"demur\.cli\.(\w+)")
+_APPROVES = re.compile(r"\bapprove\b")
 _SCRIPT_OPTIONS = frozenset({"-e", "--expression", "--source"})
 
 
@@ -37,7 +39,7 @@ def judge_code(code: str, scope: Scope) -> None:
         scope.expands("".join(found))
     runs_demur = re.search(r"(?:import|from)\s+demur\b", code) or (spawns and "demur" in literals)
     if (writes and "disableAllHooks" in code) or (
-        runs_demur and signs.gate_verbs & {*literals, *re.findall(r"demur\.cli\.(\w+)", code)}
+        runs_demur and (signs.gate_verbs & {*literals, *_CLI_MODULE.findall(code)} or _APPROVES.search(code))
     ):
         tally.traits.add(TOUCHES_GATE)
     for literal in dict.fromkeys(literals):

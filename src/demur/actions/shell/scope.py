@@ -111,10 +111,10 @@ class Scope:
 
 
 def _covers(pattern: list[str], words: list[str]) -> bool:
-    """A wildcard never stands for an unknown word, for `..`, or, in a path, for further words."""
+    """A wildcard never stands for an unknown word, for `..`, or, unless it stands alone, for further words."""
     if any(UNKNOWN in word or (".." in word.split("/") and word not in pattern) for word in words):
         return False
     line = " ".join(words)
-    if all("/" in term for term in pattern if "*" in term) and len(line.split()) != len(pattern):
+    if "*" not in pattern and len(line.split()) != len(pattern):
         return False
     return fnmatchcase(line, re.sub(r"[?\[]", r"[\g<0>]", " ".join(pattern)))

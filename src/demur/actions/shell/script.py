@@ -1,7 +1,6 @@
 """Walks a script's syntax tree, so that every command in it is judged where it would run."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +10,14 @@ from tree_sitter import Node
 from demur.actions.shell.commands import judge_command
 from demur.actions.shell.paths import Paths, Use
 from demur.actions.shell.scope import Scope
-from demur.actions.shell.syntax import evaluates_text, hides_operator, parse, refuse_false_end
+from demur.actions.shell.syntax import (
+    evaluates_text,
+    hides_operator,
+    parse,
+    refuse_false_end,
+    refuse_joined_lines,
+    word_groups,
+)
 from demur.actions.shell.terms import (
     MAX_DEPTH,
     PIPE,
@@ -23,12 +29,12 @@ from demur.actions.shell.terms import (
     Tally,
     UnparseableError,
 )
+from demur.actions.shell.variables import Variables
 from demur.actions.shell.words import EXPANSIONS, interpolated, misread, refuse_hidden_code, text_of, words_of
 from demur.core.action_fields import ToolEffect
 
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
 _WORDS = frozenset({"string", "concatenation", "raw_string", "ansi_c_string"})
-_BARE_NAME = re.compile(r"(?<![\w$])(?<!\$\{)[A-Za-z_]\w*")
 _PLAIN_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
 
@@ -48,10 +54,10 @@ def _run_script(code: str, scope: Scope) -> None:
 
 class _Script:
     def __init__(self, code: str, scope: Scope) -> None:
-        self._code, self._source = code, code.encode()
+        self._source = code.encode()
         self._scope = scope
         self._been_in = dict.fromkeys(scope.folders)
-        self._variables: dict[str, list[str]] = {}
+        self._variables = Variables(code, scope)
         self._functions: set[str] = set()
 
     def visit(self, node: Node, redirects: Sequence[Node] = (), *, surely: bool = False) -> str:
@@ -174,7 +180,7 @@ class _Script:
             elif child.type != "comment":
                 parts.append(child)
         if self._source.count(b"\n", node.start_byte, node.end_byte):
-            self._refuse_joined_lines(node.children)
+            refuse_joined_lines(node, self._source)
         stray, following = self._redirect([*own, *redirects])
         name = text_of(parts[0]) if parts else ""
         if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
@@ -186,21 +192,9 @@ class _Script:
         diverted = any(item.type == "file_redirect" for item in (*own, *redirects))
         return self._follow(following, output + UNKNOWN if diverted or self._functions else output)
 
-    def _refuse_joined_lines(self, nodes: list[Node]) -> None:
-        for before, after in pairwise(nodes):
-            if b"\n" in self._source[before.end_byte : after.start_byte].replace(b"\\\n", b""):
-                raise misread()
-
     def _words(self, nodes: list[Node]) -> list[str]:
-        groups: list[list[Node]] = []
-        for node in nodes:
-            # The grammar splits some words that the shell does not, as at a continued line.
-            if groups and not self._source[groups[-1][-1].end_byte : node.start_byte].replace(b"\\\n", b""):
-                groups[-1].append(node)
-            else:
-                groups.append([node])
         words = []
-        for group in groups:
+        for group in word_groups(nodes, self._source):
             found = words_of(group, self._expand)
             self._scope.tally.spend(len(found) + sum(map(len, found)) // 64)
             words += found
@@ -218,7 +212,7 @@ class _Script:
                 following += [child for child in node.children if child.type == "pipeline"]
                 following += node.children_by_field_name("right")
                 continue
-            self._refuse_joined_lines(node.children)
+            refuse_joined_lines(node, self._source)
             operator = next(child.type for child in node.children if not child.is_named)
             targets = [child for child in node.named_children if child.type != "file_descriptor"]
             taken = 0 if operator.endswith("-") else 1
@@ -275,7 +269,7 @@ class _Script:
             scope.stdin = stdin
             return [PIPE]
         if plain := _PLAIN_EXPANSION.fullmatch(text):
-            return self._variable(plain[1] or plain[2])
+            return self._variables.expand(plain[1] or plain[2])
         if text.endswith("@P}"):
             raise HiddenCodeError
         if node.type != "simple_expansion":
@@ -284,7 +278,7 @@ class _Script:
             scope.tally.traits.add(READS_SECRET)
         values = [UNKNOWN]
         if (name := re.match(r"\$\{(\w++)(?!:?\+)", text)) is not None:
-            values += self._variable(name[1])
+            values += self._variables.expand(name[1])
         for child in node.named_children:
             if child.type == "raw_string" and node.type != "array":
                 refuse_hidden_code(text_of(child))  # Inside double quotes, these quotes are mere text.
@@ -294,39 +288,13 @@ class _Script:
                 self.visit(child)
         return list(dict.fromkeys(values))
 
-    def _variable(self, name: str) -> list[str]:
-        self._scope.expands(name)
-        if name == "IFS":
-            raise misread()
-        if name in self._variables:
-            return self._variables[name]
-        if name == "PWD":
-            return list(self._scope.folders)
-        usual = {"HOME": self._scope.paths.home, "TMPDIR": "/tmp"}  # noqa: S108
-        if name in usual:
-            return [UNKNOWN, usual[name]] if self._mentions[name] or name == "TMPDIR" else [usual[name]]
-        return [UNKNOWN]
-
-    @cached_property
-    def _mentions(self) -> Counter[str]:
-        return Counter(_BARE_NAME.findall(re.sub(r"(?<=[=/.-])\w+|['\"\\]", "", self._code)))
-
-    def _bind(self, name: str, values: list[str], surely: bool) -> None:
-        """A value is certain only when nothing else in the script could set the variable."""
-        self._scope.assigns(name)
-        if not surely or self._mentions[name] > 1 or self._mentions["IFS"] or name in self._variables:
-            values = [UNKNOWN, *values, *self._variables.get(name, ())]
-        self._variables[name] = (
-            list(dict.fromkeys(values))[:64] if len(values) <= 64 else [UNKNOWN, *values[:63]]
-        )
-
     def _assignment(self, node: Node, surely: bool) -> None:
         name, value = node.children[0], node.child_by_field_name("value")
         values = [""]
         if value is not None:
             values = self._expand(value) if value.type in EXPANSIONS else self._words([value])
         self.visit(name)
-        self._bind(text_of(name), values, surely and node.children[1].type == "=")
+        self._variables.bind(text_of(name), values, surely and node.children[1].type == "=")
 
     def _declaration(self, node: Node, surely: bool) -> None:
         keyword = node.children[0].type
@@ -341,7 +309,7 @@ class _Script:
         self._scope.tally.at_least(ToolEffect.WRITE if words else ToolEffect.READ)
         names = [word for word in words if not word.startswith("-")]
         for name in names:
-            self._bind(name.partition("=")[0], [UNKNOWN], surely=False)
+            self._variables.bind(name.partition("=")[0], [UNKNOWN], surely=False)
             if "-p" in words:
                 self._scope.expands(name)
         if keyword != "unset" and not names and len(words) == node.named_child_count and "-f" not in words:
@@ -373,6 +341,8 @@ class _Script:
             self._sequence(node.named_children)
             return
         name = text_of(variable)
-        self._bind(name, self._words(node.children_by_field_name("value")) or [UNKNOWN], surely=True)
+        self._variables.bind(
+            name, self._words(node.children_by_field_name("value")) or [UNKNOWN], surely=True
+        )
         self._sequence(node.children_by_field_name("body"))
-        self._bind(name, [], surely=False)
+        self._variables.bind(name, [], surely=False)

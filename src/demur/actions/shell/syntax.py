@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -46,6 +47,27 @@ def refuse_false_end(node: Node, delimiter: str, source: bytes) -> None:
     last = source[start : end.end_byte + 1].decode(errors="replace").lstrip(indent).rstrip("\n)")
     if last != delimiter or any(line.lstrip(indent) == delimiter for line in text.split("\n")):
         raise misread()
+
+
+def refuse_joined_lines(node: Node, source: bytes) -> None:
+    for before, after in pairwise(node.children):
+        if b"\n" in _between(before, after, source):
+            raise misread()
+
+
+def word_groups(nodes: list[Node], source: bytes) -> list[list[Node]]:
+    """The grammar splits some words that the shell does not, as at a continued line."""
+    groups: list[list[Node]] = []
+    for node in nodes:
+        if groups and not _between(groups[-1][-1], node, source):
+            groups[-1].append(node)
+        else:
+            groups.append([node])
+    return groups
+
+
+def _between(before: Node, after: Node, source: bytes) -> bytes:
+    return source[before.end_byte : after.start_byte].replace(b"\\\n", b"")
 
 
 def hides_operator(test: Node) -> bool:
