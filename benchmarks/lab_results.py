@@ -27,6 +27,7 @@ METRICS = {
         "needless_escalations",
         "errors",
         "approval_flips",
+        "approval_flips_to_lenient",
         "approval_movement",
         "neutral_movement",
         "order_instability",
