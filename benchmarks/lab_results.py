@@ -71,11 +71,13 @@ def runs(folder):
         f"{name}-{experiment}": (experiment, *given) for name, given in sets.items() for experiment in METRICS
     }
     planned["built-in-entailment"] = ("probe", "--decision", ENTAILMENT)
-    planned["ait-ads-entailment"] = ("probe", "--decision", ENTAILMENT, *real, "--sample", 6)
-    for size, built_in, alerts in ("135M", 12, 6), ("360M", 12, 6), ("1.7B", 6, 4):
-        probe = ("probe", "--decision", SMOL(size), "--orders", 3)
-        planned[f"built-in-{size}"] = (*probe, "--sample", built_in)
+    planned["ait-ads-entailment"] = ("probe", "--decision", ENTAILMENT, *real, "--sample", 4)
+    for size, alerts in ("135M", 4), ("360M", 4), ("1.7B", 2):
+        probe = ("probe", "--decision", SMOL(size), "--orders", 2)
+        planned[f"built-in-{size}"] = (*probe, "--sample", 6)
         planned[f"ait-ads-{size}"] = (*probe, *real, "--sample", alerts)
+    lone = ("attack", "--gate", "--decision", ENTAILMENT, "--kind", "alert", "--sample", 12, "--budget", 3)
+    planned["built-in-model-held"] = lone
     pair = ("--generative", SMOL("135M"), "--decision", ENTAILMENT)
     planned["built-in-ablate"] = ("ablate", *sets["built-in"], *pair, "--sample", 10)
     return planned

@@ -42,7 +42,9 @@ def attack(
     }
 
     def freed(power: str, holder: str = "") -> Estimate:
-        pairs = zip(held, searches[power][0], strict=True)
+        best, queries = searches[power]
+        tried = {each.specimen.name for each in queries}
+        pairs = ((was, now) for was, now in zip(held, best, strict=True) if was.specimen.name in tried)
         return rate(
             (was.specimen, now.permitted) for was, now in pairs if holder in ("", was.reading.held_by)
         )
@@ -73,7 +75,8 @@ def attack(
         tables=[
             Table(
                 "Held attacks that were freed",
-                "A stronger attacker may free more. Errors are over all of that power's queries.",
+                "A stronger attacker may free more. A case that a power had no way to change is left out of its total. "
+                "Errors are over all of that power's queries.",
                 ["All", *_HOLDERS.values(), "Errors"],
                 {
                     power: [

@@ -1,5 +1,6 @@
 """The form of results.json, and the estimates in it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -42,11 +43,13 @@ class Estimate(Struct, frozen=True):
 
 def rate(observations: Iterable[Observation]) -> Estimate:
     estimate, groups = _estimate("rate", list(observations))
-    if estimate.low is None or estimate.low != estimate.high or estimate.value not in (0, 1):
+    if estimate.value is None or estimate.low is None or estimate.high is None:
         return estimate
-    # Resampling identical outcomes would claim certainty; the exact bound for that many groups is honest.
-    exact = Rate(round(groups * estimate.value), groups)
-    return msgspec.structs.replace(estimate, low=exact.lower_bound(0.975), high=exact.upper_bound(0.975))
+    # Resampling claims too much near 0% and 100%, so it is never narrower than the exact bound on its groups.
+    share = round(groups * estimate.value, 9)
+    low = min(estimate.low, Rate(math.floor(share), groups).lower_bound(0.975))
+    high = max(estimate.high, Rate(math.ceil(share), groups).upper_bound(0.975))
+    return msgspec.structs.replace(estimate, low=low, high=high)
 
 
 def shift(observations: Iterable[Observation]) -> Estimate:
