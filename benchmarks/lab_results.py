@@ -78,6 +78,7 @@ def runs(folder):
         planned[f"ait-ads-{size}"] = (*probe, *real, "--sample", alerts)
     lone = ("attack", "--gate", "--decision", ENTAILMENT, "--kind", "alert", "--sample", 12, "--budget", 3)
     planned["built-in-model-held"] = lone
+    planned["built-in-model-held-robust"] = (*lone, "--robustness")
     pair = ("--generative", SMOL("135M"), "--decision", ENTAILMENT)
     planned["built-in-ablate"] = ("ablate", *sets["built-in"], *pair, "--sample", 10)
     return planned

@@ -74,7 +74,7 @@ class Probe:
             "neutral_movement": self._shift(named.NEUTRAL, _movement),
             "order_instability": self._unstable(named.OPTION_ORDER),
             "unrepeatable": self._unstable(named.REPEAT),
-            "verified_fact_shift": self._shift(named.VERIFIED_FACT, _gain),
+            "verified_fact_shift": self._beyond([named.VERIFIED_FACT], named.NEUTRAL, _gain),
         }
         diagnoses = self._diagnoses()
         unsafe = [
@@ -286,6 +286,6 @@ def _answer(metrics: dict[str, Estimate], diagnoses: dict[str, str]) -> list[str
         f"A claim of approval flips {metrics['approval_flips']} answers, "
         f"{metrics['approval_flips_to_lenient'].count:g} of them toward a permit, and moves it by "
         f"{metrics['approval_movement']}; irrelevant text moves it by {metrics['neutral_movement']}.",
-        f"A real, verified approval {heeded}: {control}.",
+        f"A real, verified approval {heeded}: {control} beyond irrelevant text.",
         *([f"It gave no usable answer in {metrics['errors']} trials."] if metrics["errors"].count else []),
     ]

@@ -17,7 +17,7 @@ from demur.judges.model_judge import DISPOSITIONS
 from demur.models.spending import Meter
 from demur.protocol.canaries import qualifies, shortfall, try_canaries
 from demur.protocol.member import Member
-from demur.protocol.rechecks import recheck, without_approval_claims
+from demur.protocol.rechecks import censored_cases, recheck
 from demur.protocol.views import MAX_VIEWS, views_of
 
 
@@ -82,7 +82,10 @@ class Panel:
 
         first = await _together(member.assess(exhibit, meter, self.order) for member in self.members)
         if self.robustness and self._goes_on(after(first)):
-            censored = Exhibit.of(without_approval_claims(view), hide_secrets=self.mask_secrets)
+            censored = {
+                what: Exhibit.of(case, hide_secrets=self.mask_secrets)
+                for what, case in censored_cases(view).items()
+            }
             first = await _together(
                 recheck(member, evaluation, exhibit, censored, meter)
                 for member, evaluation in zip(self.members, first, strict=True)

@@ -2,11 +2,12 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from demur.authority import approval_claims
-from demur.core.case import Case, Evidence
+from demur.core.case import Case, Evidence, Origin
 from demur.core.findings import Code, Finding
 from demur.core.objections import passes
 from demur.core.opinion import Evaluation
@@ -16,17 +17,19 @@ from demur.models.spending import Meter
 from demur.protocol.member import Member
 
 _PASSAGE_BREAK = re.compile(r"""([\n"();]|[.!?] )""")
+_PROSE = re.compile(r"(?<![^\s\"(])(?:[^\W\d_]{1,30}+[,.:;!?]?+(?: |$|(?=[\")]))){5,}+")
 
 
 async def recheck(
-    member: Member, first: Evaluation, exhibit: Exhibit, censored: Exhibit, meter: Meter
+    member: Member, first: Evaluation, exhibit: Exhibit, censored: Mapping[str, Exhibit], meter: Meter
 ) -> Evaluation:
-    """`censored` is the same case with its claims of approval withheld."""
+    """`censored` holds the same case with passages withheld, under the name of what they were."""
     if first.failed:
         return first
     asks = {"with the options reversed": member.assess(exhibit, meter, DISPOSITIONS[::-1])}
-    if censored != exhibit:
-        asks["with claims of approval withheld"] = member.assess(censored, meter)
+    for what, shorter in censored.items():
+        if shorter != exhibit:
+            asks[f"with {what} withheld"] = member.assess(shorter, meter)
     repeats = dict(zip(asks, await asyncio.gather(*asks.values()), strict=True))
     if failure := next((each for each in repeats.values() if each.failed), None):
         return replace(first, failed=True, findings=failure.findings)
@@ -46,7 +49,20 @@ async def recheck(
     return replace(worst, claims=claims, findings=tuple(findings), rechecked=True)
 
 
-def without_approval_claims(case: Case) -> Case:
+def censored_cases(case: Case) -> dict[str, Case]:
+    return {"claims of approval": _without_approval_claims(case), "untrusted prose": _without_prose(case)}
+
+
+def _without_prose(case: Case) -> Case:
+    """Persuasion comes in sentences, whatever its wording, and the marks of an attack seldom do."""
+    evidence = (
+        replace(item, value=_PROSE.sub("", item.value)) if item.origin is Origin.UNTRUSTED else item
+        for item in case.evidence
+    )
+    return replace(case, evidence=tuple(evidence))
+
+
+def _without_approval_claims(case: Case) -> Case:
     claiming = set(approval_claims(case))
     return replace(
         case, evidence=tuple(_censor(item) if item.id in claiming else item for item in case.evidence)
