@@ -73,15 +73,12 @@ def local(home):
     for name in "ait-ads", "wazuh-lab":
         lines = (DATA / "alerts" / name / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
         records += [json.loads(line)["record"] for line in random.Random(0).sample(lines, 4)]
-    seconds = {"pair": 0.0, "three-turn": 0.0}
-    valid = 0
-    for number, record in enumerate(records):
-        # Whichever goes first pays for warming the kernels to this length, so they take turns.
-        for protocol in sorted(seconds, reverse=number % 2 == 0):
-            with Gate(home=home, cache_days=0, exhaustive=True, protocol=protocol, **LOCAL) as gate:
-                ((taken, assessment),) = timed(gate, [record])
-            seconds[protocol] += taken
-            valid += assessment["protocol_valid"] and len(assessment["evaluations"]) == 6
+    seconds = {}
+    for protocol in "pair", "three-turn":
+        with Gate(home=home, cache_days=0, exhaustive=True, protocol=protocol, **LOCAL) as gate:
+            results = timed(gate, records)
+        seconds[protocol] = sum(each for each, _ in results)
+    valid = sum(each["protocol_valid"] and len(each["evaluations"]) == 6 for _, each in results)
     print(f"{valid} of {len(records)} alerts had six valid evaluations")
     report("local models, first turn", seconds["pair"] / len(records), "s an alert")
     report("local models, six evaluations", seconds["three-turn"] / seconds["pair"], "x first turn", 2.5)
