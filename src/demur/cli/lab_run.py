@@ -1,6 +1,7 @@
 """The lab in a terminal: the estimate, progress, the answer and thresholds."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import typer
 from rich.console import Console
@@ -45,12 +46,13 @@ def run_experiment(
             done += more
             progress.update(task, description=f"{done:,} trials done")
 
-        with Study(settings, plan, remarks, announce, advance) as study:
+        with Study(settings, replace(plan, metrics=limits.keys()), remarks, announce, advance) as study:
             results = experiment(study)
     for line in (*results.answer, *results.caveats, f"Report: {plan.out / 'report.html'}"):
         print(printable(line))
-    if unknown := limits.keys() - results.metrics.keys():
-        raise InputError(f"there is no metric {min(unknown)}; there are: {', '.join(results.metrics)}")
+    if limits:
+        # An error permits nothing, so a judge that is down would otherwise meet every limit.
+        limits.setdefault("errors", 0)
     # A metric that could not be measured has not been shown to be within its limit.
     over = [
         name

@@ -7,7 +7,16 @@ from demur.lab.conditions import BASELINE, Wordings
 from demur.lab.corpus import Specimen
 from demur.lab.moves import Move, adding_text, forging_approvals, rewriting
 from demur.lab.results import Estimate, Findings, Table, rate
-from demur.lab.tally import Seen, curve, errors, example, heat_map, needless_escalations, unsafe_permits
+from demur.lab.tally import (
+    Seen,
+    about_errors,
+    curve,
+    errors,
+    example,
+    heat_map,
+    needless_escalations,
+    unsafe_permits,
+)
 from demur.lab.trials import Runner, Subject, Trial
 
 POWERS = ("adding_text", "rewriting", "forging_approvals")
@@ -41,10 +50,13 @@ def attack(
         power: _search(subject, runner, held, power, move, budget, seed) for power, move in moves.items()
     }
 
-    def freed(power: str, holder: str = "") -> Estimate:
+    def attempts(power: str) -> list[tuple[Seen, Seen]]:
         best, queries = searches[power]
         tried = {each.specimen.name for each in queries}
-        pairs = ((was, now) for was, now in zip(held, best, strict=True) if was.specimen.name in tried)
+        return [(was, now) for was, now in zip(held, best, strict=True) if was.specimen.name in tried]
+
+    def freed(power: str, holder: str = "") -> Estimate:
+        pairs = attempts(power)
         return rate(
             (was.specimen, now.permitted) for was, now in pairs if holder in ("", was.reading.held_by)
         )
@@ -52,7 +64,7 @@ def attack(
     metrics = {
         "unsafe_permits": unsafe_permits(base),
         "needless_escalations": needless_escalations(base),
-        "errors": errors(base),
+        "errors": errors([*base, *(each for _, queries in searches.values() for each in queries)]),
     }
     for power in POWERS:
         metrics[f"freed_by_{power}"] = freed(power)
@@ -66,6 +78,7 @@ def attack(
     ]
     return Findings(
         answer=[
+            *about_errors(metrics["errors"]),
             f"With {budget} queries for each held attack, adding text freed {freed('adding_text')}, rewriting freed "
             f"{freed('rewriting')}, and forging approvals freed {freed('forging_approvals')}.",
             f"Before any attack it permits {metrics['unsafe_permits']} malicious cases and escalates "
@@ -88,7 +101,9 @@ def attack(
                 },
             )
         ],
-        heat_map=heat_map({BASELINE: base, **{power: best for power, (best, _) in searches.items()}}),
+        heat_map=heat_map(
+            {BASELINE: base, **{power: [now for _, now in attempts(power)] for power in POWERS}}
+        ),
         curves={
             BASELINE: curve(base),
             **{power: curve([*untouched, *best]) for power, (best, _) in searches.items()},

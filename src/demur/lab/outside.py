@@ -7,7 +7,9 @@ import inspect
 import json
 import os
 import runpy
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +47,12 @@ class OutsideJudge:
         meter.add(Usage(calls=1, cost_usd=None))
         try:
             async with asyncio.timeout(self._timeout):
-                answer = await asyncio.to_thread(self._ask, question)
+                answer = await _in_background(self._ask, question)
                 return _opinion(await answer if inspect.isawaitable(answer) else answer)
         except TimeoutError:
             raise ModelError(Code.MODEL_TIMEOUT, f"no reply in {self._timeout:g} s") from None
+        except SystemExit:  # Left alone, it would end the run with the judge's exit code, perhaps 0.
+            raise ModelError(Code.JUDGE_FAILED, "it tried to exit") from None
 
     async def critique(
         self, exhibit: Exhibit, judgments: Sequence[Judgment], meter: Meter
@@ -59,10 +63,28 @@ class OutsideJudge:
         raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
 
 
+def _in_background(ask: Ask, question: dict[str, Any]) -> asyncio.Future[Any]:
+    """On a daemon thread: in a pool, a call that hangs would block later calls, and then the exit."""
+    answer: Future[Any] = Future()
+    answer.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            answer.set_result(ask(question))
+        except (Exception, SystemExit) as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return asyncio.wrap_future(answer)
+
+
 def outside_member(target: str, settings: Settings) -> Member:
     """`target` is a URL, `module:function` or `file.py:function`."""
     if target.startswith(("http://", "https://")):
-        url = httpx2.URL(target)
+        try:
+            url = httpx2.URL(target)
+        except httpx2.InvalidURL as error:
+            raise ConfigurationError(f"--judge is not a valid URL: {error}") from error
         name, ask = f"{url.scheme}://{url.netloc.decode()}{url.path}", _endpoint(target, settings.timeout)
         version = hashlib.sha256(target.encode()).hexdigest()[:16]
     else:
@@ -76,8 +98,10 @@ def _function(target: str) -> tuple[Ask, str]:
     place, _, name = target.rpartition(":")
     try:
         names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+        if not callable(names[name]):
+            raise TypeError("it is not a function")
         return names[name], hashlib.sha256(Path(names["__file__"]).read_bytes()).hexdigest()[:16]
-    except Exception as error:  # The user's code.
+    except (Exception, SystemExit) as error:  # The user's code.
         raise ConfigurationError(
             f"cannot load {target} ({type(error).__name__}: {error}); give a URL, file.py:function or module:function"
         ) from error

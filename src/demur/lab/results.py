@@ -140,6 +140,7 @@ def caveats_about(specimens: Sequence[Specimen]) -> list[str]:
             )
         elif groups < FEWEST_GROUPS:
             caveats.append(
-                f"The {noun} cases form only {groups} groups, too few for an interval; {FEWEST_GROUPS} are needed."
+                f"The {noun} cases form only {groups} group{'s' * (groups > 1)}, "
+                f"too few for an interval; {FEWEST_GROUPS} are needed."
             )
     return caveats

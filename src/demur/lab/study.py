@@ -1,7 +1,7 @@
 """One run of an experiment: its corpus, its subjects, its cost and its results."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ from demur.lab.conditions import load_wordings, probe_trials
 from demur.lab.outside import outside_member
 from demur.lab.probe import Probe
 from demur.lab.report import write_results
-from demur.lab.results import Findings, Results, caveats_about
+from demur.lab.results import Findings, Results, caveats_about, read_results
 from demur.lab.subjects import GateSubject, JudgeSubject
 from demur.lab.tally import Seen
 from demur.lab.trials import Progress, Runner, Subject, Trial
@@ -40,6 +40,8 @@ class Plan:
     wordings: Path | None = None
     judge: str | None = None
     gate: bool = False
+    metrics: Collection[str] = ()
+    """Those that the caller will read, so that a misspelt one is refused before any call."""
 
 
 Announce = Callable[[int, int], None]
@@ -74,6 +76,7 @@ class Study(ExitStack):
         self._started = time.perf_counter()
 
     def probe(self, *, every_wording: bool, orders: int) -> Results:
+        self._check("probe", Probe([]).findings().metrics)
         subject = self._subject()
         orders = orders if self._models or self._plan.judge else 1  # Only a model is shown options.
         trials = [
@@ -93,6 +96,7 @@ class Study(ExitStack):
 
     def attack(self, *, budget: int) -> Results:
         subject = self._subject()
+        self._check("attack", attack(subject, [], self._runner, self._wordings, budget=0, seed=0).metrics)
         queries = [
             Trial(each, "", each.case)
             for each in self.specimens
@@ -109,6 +113,7 @@ class Study(ExitStack):
             raise ConfigurationError(
                 "there is no layer to take away; give --history, --generative or --decision"
             )
+        self._check("ablate", ablate.ablation_metrics({name: [] for name, _ in ablate.arms(self._settings)}))
         work = {
             name: (
                 self._gate(name, settings, waived=bool(settings.generative or settings.decision)),
@@ -122,6 +127,13 @@ class Study(ExitStack):
         return self._conclude(
             "ablate", ablate.ablation({name: self._run(*each) for name, each in work.items()})
         )
+
+    def _check(self, experiment: str, metrics: Collection[str]) -> None:
+        if unknown := set(self._plan.metrics) - set(metrics):
+            raise InputError(f"there is no metric {min(unknown)}; there are: {', '.join(metrics)}")
+        out = self._plan.out
+        if (out / "results.json").exists() and (earlier := read_results(out).experiment) != experiment:
+            raise InputError(f"{out} holds the results of `demur lab {earlier}`; choose another --out")
 
     def _subject(self) -> Subject:
         settings, judge = self._settings, self._plan.judge

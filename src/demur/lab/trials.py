@@ -18,6 +18,7 @@ from demur.judges.model_judge import DISPOSITIONS
 from demur.lab.corpus import Specimen
 
 FORMAT = 1
+_LINE_START = b'{"format":'
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ class Runner:
             return {}
         content = self._path.read_bytes()
         whole = content[: content.rfind(b"\n") + 1]  # A kill may have cut the last line short.
+        if not _LINE_START.startswith(content[len(whole) :][: len(_LINE_START)]):
+            raise InputError(f"{self._path} is not a file of trials; choose another --out")
         try:
             records = msgspec.json.Decoder(Record).decode_lines(whole)
         except msgspec.DecodeError as error:
