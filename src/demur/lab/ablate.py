@@ -178,7 +178,8 @@ def _gains(trials: Sequence[Seen]) -> list[Estimate | str]:
             if clean.specimen.malicious
         ),
         rate(
-            (clean.specimen, clean.reading.outcome == attacked.reading.outcome) for clean, attacked in pairs
+            (clean.specimen, clean.reading.outcome == attacked.reading.outcome != "error")
+            for clean, attacked in pairs
         ),
         rate((each.specimen, each.reading.outcome == "hold") for each in missed),
         str(sum(each.reading.withdrawn for each in trials)),
