@@ -10,7 +10,7 @@ import pytest
 def resident_gate(tls=None, **settings):
     """Yields the gate and its address. `tls` is a certificate's file and its key's."""
     pytest.importorskip("fastapi", reason="needs the server extra")
-    from demur.gate.assembly import Remarks
+    from demur.gate.parts import Remarks
     from demur.integrations.claude_code.profile import HookProfile
     from demur.server.resident import ResidentGate
     from demur.server.running import listen, make_server

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from demur.core.errors import InputError
-from demur.gate.assembly import Remarks, load_history
+from demur.gate.history import load_history
+from demur.gate.parts import Remarks
 from demur.readers import Reader
 from demur.settings import Settings
 from tests.records import json_lines

@@ -4,7 +4,8 @@ import os
 import pytest
 
 from demur.core.errors import InputError
-from demur.gate.assembly import Remarks, load_history
+from demur.gate.history import load_history
+from demur.gate.parts import Remarks
 from demur.settings import Settings
 from tests.records import EXAMPLES, json_lines, wazuh
 

@@ -28,7 +28,7 @@ def compare(
     """After a shadow run, count what would have been closed and missed."""
     from demur.cli.run import tell
     from demur.gate import comparison
-    from demur.gate.assembly import Remarks
+    from demur.gate.parts import Remarks
 
     remarks = Remarks()
     result = comparison.compare(file, options.settings_from(context), remarks)

@@ -27,7 +27,8 @@ def fit(
     from demur.cli.fit_report import show_fit
     from demur.cli.output import printable
     from demur.cli.run import spinner, tell
-    from demur.gate.assembly import Remarks, load_history, make_embedder
+    from demur.gate.history import load_history
+    from demur.gate.parts import Remarks, make_embedder
     from demur.judges import precedent
     from demur.settings import DEFAULT_MAX_MISS
 

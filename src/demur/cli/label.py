@@ -32,7 +32,7 @@ def label(
     from demur.cli.run import read_cases, spinner
     from demur.cli.summary import Summary
     from demur.core.errors import InputError
-    from demur.gate.assembly import make_reader
+    from demur.gate.parts import make_reader
     from demur.readers.sources import STDIN
     from demur.triage.draft import draft, refuse_to_replace
     from demur.triage.session import Session

@@ -14,8 +14,9 @@ from demur.cli.summary import Summary
 from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind
 from demur.core.findings import Code
-from demur.gate.assembly import Remarks, assemble
+from demur.gate.assembly import assemble
 from demur.gate.batching import batches, with_pauses
+from demur.gate.parts import Remarks
 from demur.readers import Notice, Skipped, Unreadable
 from demur.readers.interface import CaseReader
 from demur.readers.sources import STDIN, name_of

@@ -51,7 +51,7 @@ def serve(
             """serving needs the server extra: run pip install ".[server]" in demur's folder"""
         )
 
-    from demur.gate.assembly import Remarks
+    from demur.gate.parts import Remarks
     from demur.integrations.claude_code.profile import HookProfile
     from demur.server.resident import ResidentGate
     from demur.server.running import listen, run

@@ -10,9 +10,10 @@ from demur.authority import ApprovalSource
 from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.errors import InputError
-from demur.gate.assembly import Remarks, assemble
+from demur.gate.assembly import assemble
 from demur.gate.batching import batches
 from demur.gate.messaging import Messenger, Received, Sent
+from demur.gate.parts import Remarks
 from demur.settings import load_settings
 
 Record = Mapping[str, Any] | str | bytes

@@ -9,15 +9,13 @@ from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
 from demur.delegation.standing import Standing
 from demur.files.home import open_home
-from demur.gate.history import load_history, make_precedent_judge
-from demur.gate.parts import Remarks, make_action_reader, make_embedder, make_reader
+from demur.gate.history import make_precedent_judge
+from demur.gate.parts import Remarks, make_action_reader, make_reader
 from demur.gate.pipeline import Pipeline, StateCheck
 from demur.ledger import Ledger
 from demur.policy import Policy
 from demur.readers.interface import CaseReader
 from demur.settings import CONFIG_NAME, Settings
-
-__all__ = ["Remarks", "assemble", "load_history", "make_embedder", "make_precedent_judge", "make_reader"]
 
 
 def assemble(

@@ -14,7 +14,8 @@ from demur.core.case import Case, Evidence
 from demur.core.errors import DemurError
 from demur.core.opinion import Seat
 from demur.files.home import open_home
-from demur.gate.assembly import Remarks, make_precedent_judge, make_reader
+from demur.gate.history import make_precedent_judge
+from demur.gate.parts import Remarks, make_reader
 from demur.gate.seating import SeatedModels, seating_notices
 from demur.ledger import Ledger
 from demur.models.spending import Meter

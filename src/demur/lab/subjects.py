@@ -23,7 +23,8 @@ from demur.core.findings import Code, Effect
 from demur.core.hearing import Outcome, Usage
 from demur.core.objections import passes
 from demur.core.opinion import Evaluation
-from demur.gate.assembly import Remarks, assemble
+from demur.gate.assembly import assemble
+from demur.gate.parts import Remarks
 from demur.gate.seating import SeatedModels
 from demur.judges.exhibit import Exhibit
 from demur.judges.model_judge import DISPOSITIONS

@@ -9,7 +9,8 @@ from demur.core.assessment import Assessment
 from demur.core.case import Case, Kind
 from demur.core.errors import ConfigurationError, DemurError, InputError
 from demur.files.home import open_home
-from demur.gate.assembly import Remarks, assemble, make_reader
+from demur.gate.assembly import assemble
+from demur.gate.parts import Remarks, make_reader
 from demur.gate.pipeline import Pipeline
 from demur.readers.fields import DuplicateKeys
 from demur.readers.interface import CaseReader

@@ -17,7 +17,8 @@ from demur.core.errors import InputError
 from demur.delegation.envelope import Seal
 from demur.delegation.reader import DelegationReader
 from demur.files.home import open_home
-from demur.gate.assembly import Remarks, assemble
+from demur.gate.assembly import assemble
+from demur.gate.parts import Remarks
 from demur.integrations.claude_code.allowances import Allowances
 from demur.policy import Policy
 from demur.readers.fields import DuplicateKeys
