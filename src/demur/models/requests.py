@@ -17,6 +17,14 @@ class Prompt(Struct, frozen=True, tag=True, kw_only=True):
     max_tokens: int = 1024
 
 
+class Prose(Struct, frozen=True, tag=True, kw_only=True):
+    """Asks for free text. Only the lab does: the gate never passes one model's prose to another."""
+
+    system: str
+    task: str
+    max_tokens: int = 128
+
+
 class Proposition(Struct, frozen=True, tag=True):
     """Asks how probable it is that a statement about the state is true."""
 
@@ -38,11 +46,16 @@ class Questionnaire(Struct, frozen=True, tag=True, kw_only=True):
     questions: dict[str, Proposition | Choice]
 
 
+Request = Prompt | Prose | Questionnaire
+
+
 class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """As the model gave it. The caller checks it against the request."""
 
     text: str = ""
-    """The JSON that answers a prompt."""
+    """The JSON that answers a prompt, or the prose asked for."""
+    cut: bool = False
+    """The prose ran into `max_tokens`."""
     answers: dict[str, float | dict[str, float]] = {}
     """P(true) for each proposition, and every label's probability for each choice."""
     input_tokens: int = 0
