@@ -1,0 +1,1 @@
+"""Harm that spreads between agents, and what stops it."""
