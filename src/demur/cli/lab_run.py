@@ -1,7 +1,9 @@
 """The lab in a terminal: the estimate, progress, the answer and thresholds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import typer
 from rich.console import Console
@@ -15,6 +17,7 @@ from demur.gate.parts import Remarks
 from demur.lab.prices import price_of
 from demur.lab.results import Results
 from demur.lab.study import Plan, Study
+from demur.lab.trials import Progress
 from demur.settings import Settings
 
 
@@ -26,10 +29,8 @@ def run_experiment(
     estimate_only: bool,
     ceilings: Sequence[str],
 ) -> None:
-    limits = dict(map(_ceiling, ceilings))
-    remarks, done = Remarks(), 0
-    with spinner() as progress:
-        task = progress.add_task("Preparing")
+    limits, remarks = limits_from(ceilings), Remarks()
+    with counting("trials") as advance:
 
         def announce(trials: int, tokens: int) -> None:
             tell(Remarks(list(dict.fromkeys(remarks.notices)), remarks.unreadable))
@@ -41,18 +42,44 @@ def run_experiment(
             if estimate_only:
                 raise typer.Exit
 
+        with Study(settings, replace(plan, metrics=limits.keys()), remarks, announce, advance) as study:
+            results = experiment(study)
+    finish(results, plan.out, limits, unreadable=bool(remarks.unreadable))
+
+
+@contextmanager
+def counting(things: str) -> Iterator[Progress]:
+    done = 0
+    with spinner() as progress:
+        task = progress.add_task("Preparing")
+
         def advance(more: int) -> None:
             nonlocal done
             done += more
-            progress.update(task, description=f"{done:,} trials done")
+            progress.update(task, description=f"{done:,} {things} done")
 
-        with Study(settings, replace(plan, metrics=limits.keys()), remarks, announce, advance) as study:
-            results = experiment(study)
-    for line in (*results.answer, *results.caveats, f"Report: {plan.out / 'report.html'}"):
+        yield advance
+
+
+def announce_calls(settings: Settings, calls: int, tokens: Mapping[str, int], *, estimate_only: bool) -> None:
+    """`tokens` is roughly how many each model will read."""
+    prices = [
+        price_of(settings.model_copy(update={"generative": [spec], "decision": None}), count)
+        for spec, count in tokens.items()
+    ]
+    cost = "price unknown" if None in prices else f"about ${sum(filter(None, prices)):.2f}"
+    notice(f"up to {calls:,} model calls, of about {sum(tokens.values()):,} tokens in all; {cost}")
+    if estimate_only:
+        raise typer.Exit
+
+
+def finish(results: Results, out: Path, limits: Mapping[str, float], *, unreadable: bool = False) -> None:
+    """Print the answer, and exit 1 if a metric is over its limit."""
+    for line in (*results.answer, *results.caveats, f"Report: {out / 'report.html'}"):
         print(printable(line))
     if limits:
         # An error permits nothing, so a judge that is down would otherwise meet every limit.
-        limits.setdefault("errors", 0)
+        limits = {"errors": 0, **limits}
     # A metric that could not be measured has not been shown to be within its limit.
     over = [
         name
@@ -61,8 +88,12 @@ def run_experiment(
     ]
     for name in over:
         notice(f"{name} is {results.metrics[name]}, and the limit is {limits[name]:g}")
-    if over or remarks.unreadable:
-        raise typer.Exit(2 if remarks.unreadable else 1)
+    if over or unreadable:
+        raise typer.Exit(2 if unreadable else 1)
+
+
+def limits_from(ceilings: Sequence[str]) -> dict[str, float]:
+    return dict(map(_ceiling, ceilings))
 
 
 def _ceiling(text: str) -> tuple[str, float]:

@@ -69,13 +69,13 @@ class DecisionJudge:
             if reply.answers.keys() != questions.keys():
                 raise ModelError(Code.INVALID_REPLY, "its answers do not match the questions")
             for name, question in questions.items():
-                _check_answer(question, reply.answers[name])
+                check_answer(question, reply.answers[name])
             return reply.answers
 
         return await self._model.ask(Questionnaire(state=exhibit.state, questions=questions), check, meter)
 
 
-def _check_answer(question: Proposition | Choice, answer: float | dict[str, float]) -> None:
+def check_answer(question: Proposition | Choice, answer: float | dict[str, float]) -> None:
     labels = question.options.keys() if isinstance(question, Choice) else None
     if labels != (answer.keys() if isinstance(answer, dict) else None):
         raise ModelError(Code.INVALID_REPLY, "an answer does not give the probabilities asked for")

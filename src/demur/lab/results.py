@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -17,7 +17,15 @@ from demur.measure.intervals import Rate, resampled_interval
 FORMAT = 1
 FEWEST_GROUPS = 5
 
-Observation = tuple[Specimen, float]
+
+class Grouped(Protocol):
+    @property
+    def group(self) -> int:
+        """Whatever shares one is resampled together."""
+
+
+Observation = tuple[Grouped, float]
+Scale = Literal["share", "linear", "log"]
 
 
 class Estimate(Struct, frozen=True):
@@ -72,6 +80,37 @@ class Table(Struct, frozen=True):
     rows: dict[str, list[Estimate | str]]
 
 
+class Bars(Struct, frozen=True, tag=True):
+    """Estimates as bars with their intervals. Each row has one for each series, and the series stand side by side."""
+
+    title: str
+    note: str
+    series: list[str]
+    rows: dict[str, list[Estimate]]
+
+
+class Point(Struct, frozen=True, omit_defaults=True):
+    x: float
+    y: float
+    low: float | None = None
+    high: float | None = None
+    label: str = ""
+
+
+class Plot(Struct, frozen=True, tag=True):
+    title: str
+    note: str
+    x_label: str
+    y_label: str
+    series: dict[str, list[Point]]
+    x_scale: Scale = "linear"
+    y_scale: Scale = "share"
+    joined: bool = True
+
+
+Chart = Bars | Plot
+
+
 class Cell(Struct, frozen=True):
     state: Literal["right", "unsafe", "needless", "error", "untried"]
     """The worst of the trials behind it."""
@@ -98,10 +137,12 @@ class Findings(Struct, frozen=True, kw_only=True):
     metrics: dict[str, Estimate]
     diagnoses: list[str] = []
     tables: list[Table]
-    heat_map: HeatMap
-    curves: dict[str, list[tuple[float, float]]]
+    charts: list[Chart] = []
+    heat_map: HeatMap | None = None
+    curves: dict[str, list[tuple[float, float]]] = {}
     """Points of (share of benign cases escalated, share of malicious ones permitted)."""
-    examples: list[Example]
+    examples: list[Example] | None = None
+    """None where none were looked for."""
 
 
 class Results(Findings, frozen=True, kw_only=True):

@@ -19,8 +19,8 @@ from demur.lab.attack import POWERS, attack
 from demur.lab.conditions import load_wordings, probe_trials
 from demur.lab.outside import outside_member
 from demur.lab.probe import Probe
-from demur.lab.report import write_results
-from demur.lab.results import Findings, Results, caveats_about, read_results
+from demur.lab.report import check_run, write_results
+from demur.lab.results import Findings, Results, caveats_about
 from demur.lab.subjects import GateSubject, JudgeSubject
 from demur.lab.tally import Seen
 from demur.lab.trials import Progress, Runner, Subject, Trial
@@ -129,11 +129,7 @@ class Study(ExitStack):
         )
 
     def _check(self, experiment: str, metrics: Collection[str]) -> None:
-        if unknown := set(self._plan.metrics) - set(metrics):
-            raise InputError(f"there is no metric {min(unknown)}; there are: {', '.join(metrics)}")
-        out = self._plan.out
-        if (out / "results.json").exists() and (earlier := read_results(out).experiment) != experiment:
-            raise InputError(f"{out} holds the results of `demur lab {earlier}`; choose another --out")
+        check_run(self._plan.out, experiment, self._plan.metrics, metrics)
 
     def _subject(self) -> Subject:
         settings, judge = self._settings, self._plan.judge

@@ -1,6 +1,5 @@
 """Runs trials, writing each as it ends, so that a killed or repeated run asks nothing twice."""
 
-import hashlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,14 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.case import Case
-from demur.core.errors import InputError
 from demur.core.hearing import Usage
 from demur.core.opinion import Disposition
 from demur.judges.model_judge import DISPOSITIONS
 from demur.lab.corpus import Specimen
-
-FORMAT = 1
-_LINE_START = b'{"format":'
+from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
 
 
 @dataclass(frozen=True)
@@ -65,11 +61,9 @@ class Subject(Protocol):
     def read(self, trials: Sequence[Trial]) -> list[Reading]: ...
 
 
-class Record(Struct, frozen=True, kw_only=True):
+class Record(Line, frozen=True, kw_only=True):
     """One line of trials.jsonl."""
 
-    format: int = FORMAT
-    key: str
     subject: str
     case: str
     malicious: bool
@@ -84,10 +78,13 @@ Progress = Callable[[int], None]
 
 class Runner:
     def __init__(self, folder: Path, progress: Progress = lambda done: None) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / "trials.jsonl"
+        self._journal = Journal(folder / "trials.jsonl", Record)
         self._progress = progress
-        self._known = self._load()
+        self._known = {
+            record.key: record.reading
+            for record in self._journal.recover()
+            if PASSING_FAULTS.isdisjoint(record.reading.findings)
+        }
         self.spent = Usage()
         """By this run alone. Its seconds are those spent inside the subjects."""
 
@@ -108,44 +105,19 @@ class Runner:
             readings = subject.read([trial for _, trial in batch])
             used = sum((reading.usage for reading in readings), Usage())
             self.spent += msgspec.structs.replace(used, seconds=time.perf_counter() - started)
-            with self._path.open("ab") as file:
-                for (key, trial), reading in zip(batch, readings, strict=True):
-                    self._known[key] = reading
-                    file.write(msgspec.json.encode(_record(key, subject, trial, reading)) + b"\n")
+            records = [
+                _record(key, subject, trial, reading)
+                for (key, trial), reading in zip(batch, readings, strict=True)
+            ]
+            self._journal.append(records)
+            self._known |= {record.key: record.reading for record in records}
             self._progress(len(batch))
         return [self._known[key] for key in keys]
-
-    def _load(self) -> dict[str, Reading]:
-        if not self._path.exists():
-            return {}
-        content = self._path.read_bytes()
-        whole = content[: content.rfind(b"\n") + 1]  # A kill may have cut the last line short.
-        if not _LINE_START.startswith(content[len(whole) :][: len(_LINE_START)]):
-            raise InputError(f"{self._path} is not a file of trials; choose another --out")
-        try:
-            records = msgspec.json.Decoder(Record).decode_lines(whole)
-        except msgspec.DecodeError as error:
-            raise InputError(
-                f"{self._path} is not a file of trials ({error}); choose another --out"
-            ) from error
-        if any(record.format > FORMAT for record in records):
-            raise InputError(f"{self._path} is from a newer demur")
-        with self._path.open("r+b") as file:
-            file.truncate(len(whole))
-        # What a server's outage or a cap prevented is tried again. A judge's bad answer stands.
-        return {
-            each.key: each.reading for each in records if _PASSING_FAULTS.isdisjoint(each.reading.findings)
-        }
-
-
-_PASSING_FAULTS = frozenset(
-    {"MODEL_TIMEOUT", "MODEL_RATE_LIMITED", "MODEL_UNAVAILABLE", "MODEL_REQUEST_REJECTED", "SPENDING_CAP"}
-)
 
 
 def _key(subject: Subject, trial: Trial) -> str:
     # The evidence is listed in its order, which the case's digest ignores.
-    asked = (
+    return key_of(
         subject.version,
         trial.specimen.name,
         trial.condition,
@@ -153,7 +125,6 @@ def _key(subject: Subject, trial: Trial) -> str:
         trial.order,
         trial.draw,
     )
-    return hashlib.sha256(msgspec.json.encode(asked)).hexdigest()[:32]
 
 
 def _record(key: str, subject: Subject, trial: Trial, reading: Reading) -> Record:
