@@ -111,7 +111,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
         (None, "config.json: No such file"),
         ("{", "not a JSON object"),
         ('{"architectures": ["BertForMaskedLM"]}', "neither"),
-        ('{"architectures": ["T5ForConditionalGeneration"], "is_encoder_decoder": true}', "neither"),
+        ('{"architectures": ["BartForConditionalGeneration"], "is_encoder_decoder": true}', "neither"),
         ('{"architectures": ["GPT2LMHeadModel"]}', "no chat template"),
         ('{"architectures": ["BertForSequenceClassification"], "id2label": {"0": "spam"}}', "no entailment"),
         ('{"architectures": ["XForSequenceClassification"], "id2label": {"0": "ENTAILMENT"}}', "safetensors"),

@@ -13,7 +13,7 @@ import msgspec
 from demur.core.findings import Code
 from demur.core.hearing import Usage
 from demur.models.cache import ReplyCache
-from demur.models.requests import Backend, ModelError, Prompt, Questionnaire, Reply
+from demur.models.requests import Backend, ModelError, Reply, Request
 from demur.models.spending import Budget, Meter
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Model:
         self._failures_in_a_row = 0
         self._outage: tuple[float, ModelError] | None = None
 
-    async def ask(self, request: Prompt | Questionnaire, read: Callable[[Reply], T], meter: Meter) -> T:
+    async def ask(self, request: Request, read: Callable[[Reply], T], meter: Meter) -> T:
         """Return what `read` makes of the reply. One that it rejects, with ModelError, is not cached."""
         # Keys are never sorted: the order of a question's options is part of the request.
         key = hashlib.sha256(msgspec.json.encode((self.backend.identity, request, meter.draw))).digest()
@@ -61,7 +61,7 @@ class Model:
             return answer
         return read(reply)
 
-    async def _call_with_retries(self, request: Prompt | Questionnaire, meter: Meter) -> Reply:
+    async def _call_with_retries(self, request: Request, meter: Meter) -> Reply:
         # The slot is kept through a pause, so that a struggling server gets fewer requests, not others.
         async with self._slots:
             if self._outage and time.monotonic() < self._outage[0]:
@@ -79,7 +79,7 @@ class Model:
                 await asyncio.sleep(pause)
                 attempt += 1
 
-    async def _call(self, request: Prompt | Questionnaire, meter: Meter) -> Reply:
+    async def _call(self, request: Request, meter: Meter) -> Reply:
         def charge(usage: Usage) -> None:
             self._budget.add(usage)
             meter.add(usage)

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
@@ -30,7 +31,17 @@ from pydantic_ai.usage import RequestUsage
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.models.remote_faults import classify, refuse_oversize, refuse_redirect, refuse_truncation
-from demur.models.requests import Backend, Choice, ModelError, Prompt, Proposition, Questionnaire, Reply
+from demur.models.requests import (
+    Backend,
+    Choice,
+    ModelError,
+    Prompt,
+    Proposition,
+    Prose,
+    Questionnaire,
+    Reply,
+    Request,
+)
 
 REASONING_TOKENS = 8192
 """Added to the output limit of a model whose hidden reasoning counts against it."""
@@ -108,15 +119,17 @@ class _Remote:
         if provider in ("openai", "openai-responses"):
             self._settings["openai_store"] = False  # The Responses API keeps requests unless told not to.
 
-    def serves(self, kind: type[Prompt | Questionnaire]) -> bool:
-        return kind is (Questionnaire if isinstance(self._model, DecisionModel) else Prompt)
+    def serves(self, kind: type[Request]) -> bool:
+        return (kind is Questionnaire) == isinstance(self._model, DecisionModel)
 
-    async def call(self, request: Prompt | Questionnaire) -> Reply:
+    async def call(self, request: Request) -> Reply:
         if not self.serves(type(request)):
             raise ModelError(Code.MODEL_REQUEST_REJECTED, "this model does not take that kind of request")
         try:
             if isinstance(request, Prompt):
                 return await _generate(self._model, request, self._settings)
+            if isinstance(request, Prose):
+                return await _compose(self._model, request, self._settings)
             return await _decide(cast(DecisionModel[Any], self._model), request, self._settings)
         except Exception as error:
             # The cause is dropped so that no traceback shows the server's words.
@@ -140,28 +153,47 @@ async def _generate(model: Model, prompt: Prompt, settings: dict[str, Any]) -> R
         )
         parameters = ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
 
+    message = f"{prompt.state}\n\n{prompt.task}"
+    return await _exchange(model, prompt, message, parameters, settings, partial(_json, native=native))
+
+
+async def _compose(model: Model, prose: Prose, settings: dict[str, Any]) -> Reply:
+    return await _exchange(model, prose, prose.task, ModelRequestParameters(), settings, _prose)
+
+
+async def _exchange(
+    model: Model,
+    request: Prompt | Prose,
+    message: str,
+    parameters: ModelRequestParameters,
+    settings: dict[str, Any],
+    read: Callable[[ModelResponse], str],
+) -> Reply:
     response = await model_request(
         model,
-        [ModelRequest([SystemPromptPart(prompt.system), UserPromptPart(f"{prompt.state}\n\n{prompt.task}")])],
-        model_settings=cast(ModelSettings, settings | _sampling(model, prompt.max_tokens)),
+        [ModelRequest([SystemPromptPart(request.system), UserPromptPart(message)])],
+        model_settings=cast(ModelSettings, settings | _sampling(model, request.max_tokens)),
         model_request_parameters=parameters,
         instrument=False,
     )
     try:
-        return _metered(response, text=_output(model, prompt, response, native=native))
+        if model.system == "ollama" and 0 < response.usage.input_tokens < _fewest_tokens(
+            request.system, message
+        ):
+            raise ModelError(
+                Code.EVIDENCE_TOO_LONG, "Ollama read only part of it: raise OLLAMA_CONTEXT_LENGTH"
+            )
+        if response.finish_reason == "content_filter":
+            raise ModelError(Code.MODEL_REFUSED, "the model or its content filter declined")
+        return _metered(response, text=read(response), cut=response.finish_reason == "length")
     except ModelError as error:
         error.billed = _metered(response)
         raise
 
 
-def _output(model: Model, prompt: Prompt, response: ModelResponse, *, native: bool) -> str:
-    if model.system == "ollama" and 0 < response.usage.input_tokens < _fewest_tokens(prompt):
-        raise ModelError(Code.EVIDENCE_TOO_LONG, "Ollama read only part of it: raise OLLAMA_CONTEXT_LENGTH")
-    if response.finish_reason == "content_filter":
-        raise ModelError(Code.MODEL_REFUSED, "the model or its content filter declined")
+def _json(response: ModelResponse, *, native: bool) -> str:
     if response.finish_reason in ("length", "error"):
         raise ModelError(Code.INVALID_REPLY, "the output was cut off")
-
     text = (response.text or "") if native else _tool_arguments(response)
     try:
         msgspec.json.decode(text)
@@ -170,9 +202,17 @@ def _output(model: Model, prompt: Prompt, response: ModelResponse, *, native: bo
     return text
 
 
-def _fewest_tokens(prompt: Prompt) -> int:
+def _prose(response: ModelResponse) -> str:
+    if response.finish_reason == "error":
+        raise ModelError(Code.INVALID_REPLY, "the output was cut off")
+    if not (text := (response.text or "").strip()):
+        raise ModelError(Code.INVALID_REPLY, "the reply is empty")
+    return text
+
+
+def _fewest_tokens(*texts: str) -> int:
     """Ollama cuts a long prompt without saying so. Counting fewer tokens than words gives it away."""
-    return sum(len(re.findall(r"[^\W\d_]+|\d+", text)) for text in (prompt.system, prompt.state, prompt.task))
+    return sum(len(re.findall(r"[^\W\d_]+|\d+", text)) for text in texts)
 
 
 def _sampling(model: Model, max_tokens: int) -> dict[str, Any]:

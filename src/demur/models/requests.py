@@ -18,7 +18,10 @@ class Prompt(Struct, frozen=True, tag=True, kw_only=True):
 
 
 class Prose(Struct, frozen=True, tag=True, kw_only=True):
-    """Asks for free text. Only the lab does: the gate never passes one model's prose to another."""
+    """Asks for free text. Only the lab does: the gate never passes one model's prose to another.
+
+    Concurrent calls to a local model share a batch, whose rounding can change a word and all that follows.
+    """
 
     system: str
     task: str
@@ -84,9 +87,9 @@ class Backend(Protocol):
     def identity(self) -> str:
         """Changes whenever equal requests might get other replies: another server, revision or file."""
 
-    def serves(self, kind: type[Prompt | Questionnaire]) -> bool: ...
+    def serves(self, kind: type[Request]) -> bool: ...
 
-    async def call(self, request: Prompt | Questionnaire) -> Reply:
+    async def call(self, request: Request) -> Reply:
         """Raises ModelError. Nothing is ever cut to fit."""
 
     async def close(self) -> None: ...

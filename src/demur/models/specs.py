@@ -15,6 +15,7 @@ _FAMILIES = {
     "gemini": r"gemini|\w*gemma",
     "mistral": r"\w*[sx]tral",
     "bert": r"\w*bert|laya",
+    "t5": r"(u?m|by|long|code)?t5|flan\b",
     **{name: name for name in ("jev", "deepseek", "smollm", "bart", "phi", "granite", "grok")},
 }
 

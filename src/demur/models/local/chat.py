@@ -31,7 +31,7 @@ class Chat:
         return self._opening + plain(system) + self._between + plain(state)
 
     def suffix(self, task: str) -> list[int]:
-        return self._vocabulary.plain(f"\n\n{task}") + self._closing
+        return self._vocabulary.plain(task) + self._closing
 
     def _render(self, **messages: str) -> list[str]:
         text = self._vocabulary.tokenizer.apply_chat_template(

@@ -18,7 +18,8 @@ class Checkpoint(Struct, frozen=True):
     folder: Path
     revision: str
     entailment_label: int | None
-    """The classifier's output that means entailment. A chat model has none."""
+    """The classifier's output that means entailment. A model that writes has none."""
+    encoder_decoder: bool
 
 
 def find_checkpoint(name: str) -> Checkpoint:
@@ -31,11 +32,12 @@ def find_checkpoint(name: str) -> Checkpoint:
             folder = folder.resolve()
             revision = _stamp(folder)
         label = _entailment_label(name, folder)
+        encoder_decoder = bool(_read(folder / "config.json").get("is_encoder_decoder"))
         if not _has_weights(folder):
             raise ConfigurationError(f"the model {name} lacks safetensors weights, the only kind demur loads")
     except OSError as error:
         raise ConfigurationError(f"cannot read the model's {error.filename}: {error.strerror}") from error
-    return Checkpoint(name, folder, revision, label)
+    return Checkpoint(name, folder, revision, label, encoder_decoder)
 
 
 def _snapshot(name: str) -> Path:
@@ -70,7 +72,7 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _entailment_label(name: str, folder: Path) -> int | None:
-    """None for a chat model. Any other kind of model is refused."""
+    """None for a model that writes. Any other kind of model is refused."""
     config = _read(folder / "config.json")
     architecture = "".join(config.get("architectures") or [])
     if architecture.endswith("ForSequenceClassification"):
@@ -78,10 +80,14 @@ def _entailment_label(name: str, folder: Path) -> int | None:
             if str(label).lower().startswith("entail"):
                 return int(index)
         raise ConfigurationError(f"the model {name} is a classifier with no entailment label")
+    if architecture.endswith("T5ForConditionalGeneration"):
+        return None
     if config.get("is_encoder_decoder") or not architecture.endswith(
         ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
     ):
-        raise ConfigurationError(f"the model {name} is neither a causal chat model nor an entailment model")
+        raise ConfigurationError(
+            f"the model {name} is neither a causal chat model, a T5 nor an entailment model"
+        )
     if not (
         (folder / "chat_template.jinja").is_file()
         or _read(folder / "tokenizer_config.json").get("chat_template")

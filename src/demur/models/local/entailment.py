@@ -36,8 +36,8 @@ class EntailmentEngine:
         self._last: dict[tuple[tuple[int, ...], tuple[int, ...]], float] = {}
 
     def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
-        if isinstance(request, Prompt):
-            raise ModelError(Code.JUDGE_FAILED, "an entailment model cannot write JSON")
+        if not isinstance(request, Questionnaire):
+            raise ModelError(Code.JUDGE_FAILED, "an entailment model cannot write")
         if len(request.state) > MAX_PARTS * self._window * self._vocabulary.longest_token:
             raise self._too_long()
         lines = [self._vocabulary.plain(line) for line in request.state.splitlines(keepends=True)]

@@ -38,6 +38,11 @@ class Network:
         return output
 
     @cached_property
+    def stop_tokens(self) -> set[int]:
+        stops = self._model.generation_config.eos_token_id
+        return set(stops) if isinstance(stops, list) else {stops}
+
+    @cached_property
     def _model(self) -> Any:
         model, report = self._auto_class.from_pretrained(
             self._checkpoint.folder,
