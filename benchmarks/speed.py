@@ -11,6 +11,7 @@ from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
 from benchmarks.hook import hook
 from benchmarks.labelling import labelling
 from benchmarks.reading import reading
+from benchmarks.simulator import simulator
 
 
 def stream(home):
@@ -34,6 +35,7 @@ PARTS = {
     "hook": hook,
     "changes": changes,
     "actions": actions,
+    "simulator": simulator,
     "served": models.served,
     "calls": models.calls,
     "local": models.local,
