@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from tests.model_server import ModelServer
+from tests.postgres import database_url, either_database, postgres  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")

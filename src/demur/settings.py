@@ -13,6 +13,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SecretStr,
     ValidationError,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
@@ -45,6 +46,7 @@ class Settings(BaseSettings):
 
     config: Path | None = None
     home: Path | None = None
+    database: SecretStr | None = None
     kind: Kind = Kind.ALERT
     formats: Names = []
     maps: Paths = []
@@ -83,6 +85,9 @@ class Settings(BaseSettings):
     approvals: Paths = []
     policy: Path | None = None
     shadow: bool = False
+
+    audit_rate: Annotated[float, Field(ge=0, le=1)] = 0.02
+    retention_days: Annotated[float, Field(gt=0, le=36500)] | None = None
 
     @property
     def files(self) -> list[Path]:
@@ -139,6 +144,9 @@ def _read(path: Path) -> dict[str, Any]:
         raise ConfigurationError(f"{path}: {error.strerror}") from error
     except ValueError as error:
         raise ConfigurationError(f"{path}: not valid TOML: {error}") from error
+    if "database" in values:
+        # `demur ledger verify` and its like read no settings file, and would open another ledger.
+        raise ConfigurationError(f"{path}: the database is a secret; set DEMUR_DATABASE instead")
     return {name: _beside(path, value) if name in _PATH_SETTINGS else value for name, value in values.items()}
 
 

@@ -4,6 +4,6 @@ from demur.ledger import Ledger
 
 
 @pytest.fixture
-def ledger(home):
+def ledger(home, either_database):
     with Ledger(home) as opened:
         yield opened

@@ -1,20 +1,17 @@
 import os
 import signal
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import NullPool, create_engine
 
 from demur.core.errors import LedgerError
-from demur.ledger import Ledger, database, schema
+from demur.ledger import Ledger, database, review_schema, schema
 from tests.conftest import ROOT
-from tests.ledger.decisions import decided, record, sql
+from tests.ledger.decisions import decided, on_sqlite, record, sql
 
 PRELUDE = """
 import os, sys
@@ -30,11 +27,11 @@ def start(script):
     return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-def test_the_migrations_build_the_tables_as_defined(ledger, home):
-    with create_engine(f"sqlite:///{home}/ledger.db", poolclass=NullPool).connect() as connection:
+def test_the_migrations_build_the_tables_as_defined(ledger):
+    with ledger.reading() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == schema.REVISION
-        assert compare_metadata(context, schema.metadata) == []
+        assert compare_metadata(context, review_schema.metadata) == []
 
 
 def test_a_current_ledger_opens_without_alembic(ledger):
@@ -47,6 +44,7 @@ def test_a_newer_schema_is_refused(ledger, home):
         Ledger(home)
 
 
+@on_sqlite
 def test_only_the_owner_can_read_it(ledger, home):
     record(ledger, decided("a"))
     modes = {path.name: path.stat().st_mode & 0o777 for path in home.iterdir()}
@@ -58,7 +56,7 @@ def test_a_home_may_have_any_name(tmp_path):
         assert record(ledger, decided("a")) == list(ledger.assessments())
 
 
-def test_processes_racing_on_a_new_ledger_keep_one_chain_and_spend_once(home):
+def test_processes_racing_on_a_new_ledger_keep_one_chain_and_spend_once(home, either_database):
     script = """
 import demur.ledger.migrations
 print(flush=True)
@@ -102,7 +100,14 @@ def test_a_long_read_does_not_stop_a_writer(ledger):
     assert len(list(reading)) == 299
 
 
-def test_a_killed_run_keeps_what_it_committed_and_records_nothing_twice(home):
+def test_a_reader_keeps_one_snapshot(ledger):
+    with ledger.reading() as connection:
+        before = connection.exec_driver_sql("SELECT count(*) FROM entries").scalar()
+        record(ledger, decided("a"))
+        assert connection.exec_driver_sql("SELECT count(*) FROM entries").scalar() == before == 0
+
+
+def test_a_killed_run_keeps_what_it_committed_and_records_nothing_twice(home, either_database):
     killed = start("""
 ledger = Ledger(home)
 print(*(each.id for each in record(ledger, decided(0), decided(1))), flush=True)
@@ -118,6 +123,7 @@ with ledger.transaction() as book:
         assert (ledger.verify().intact, ledger.verify().entries) == (True, 3)
 
 
+@on_sqlite
 def test_a_full_disk_fails_the_batch_and_spares_the_rest(ledger):
     record(ledger, decided("a"))
     cramped = start("""
@@ -133,18 +139,17 @@ except LedgerError as error:
     assert (ledger.verify().intact, ledger.verify().entries) == (True, 1)
 
 
-def test_a_locked_ledger_times_out_and_recovers(home, monkeypatch):
+def test_a_locked_ledger_times_out_and_recovers(home, either_database, monkeypatch):
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.05)
     with Ledger(home) as ledger:
-        with closing(sqlite3.connect(home / "ledger.db")) as other:
-            other.execute("BEGIN IMMEDIATE")
-            with pytest.raises(LedgerError, match="locked"):
-                record(ledger, decided("a"))
+        with Ledger(home) as other, other.transaction(), pytest.raises(LedgerError, match="locked"):
+            record(ledger, decided("a"))
         with ledger.transaction(), pytest.raises(LedgerError, match="locked"):
             record(ledger, decided("a"))
         assert len(record(ledger, decided("a"))) == 1
 
 
+@on_sqlite
 def test_a_read_only_ledger_records_nothing(ledger, home):
     ledger.close()
     # SQLite takes a write version above 2 to mean read-only, even for root.

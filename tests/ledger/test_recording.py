@@ -15,7 +15,7 @@ from tests.ledger.decisions import CONFIGURATION, NOW, decided, record, sql
 LATER = NOW + timedelta(hours=1)
 
 
-def test_what_is_recorded_comes_back_exactly(home):
+def test_what_is_recorded_comes_back_exactly(home, either_database):
     end = LATER.astimezone(timezone(timedelta(hours=5, minutes=30)))
     approval = Approval(id="CHG-1", source="register", scope=Scope(rules=("5710",)), not_after=end)
     given = [decided("a\x00\n\u202e", text="é\x00\"'", approvals=(approval,)), decided("b")]
@@ -96,6 +96,20 @@ def test_an_approval_is_spent_on_one_case(ledger):
     assert list(ledger.assessments()) == []
 
 
+def test_a_spend_may_hold_any_text(ledger):
+    names = ["a", "a\0", "a\uffff0", "a\uffff\0", "A", "%s\\0'é"]
+    with ledger.transaction() as open_book:
+        for name in names:
+            open_book.spend(name, f"case {name}")
+        assert open_book.spent_by_others(names, "case a\0") == tuple(each for each in names if each != "a\0")
+    assert (ledger.verify().intact, ledger.verify().entries) == (True, len(names))
+
+
+def test_ids_are_compared_as_bytes(ledger, monkeypatch):
+    monkeypatch.setattr(book.secrets, "token_hex", lambda size: "1234" + "a" * 12)
+    assert record(ledger, decided("a")) == [ledger.get("1234")]
+
+
 def test_what_could_not_be_read_back_is_not_recorded(ledger):
     infinite = Evaluation(judge="precedent", rationale=Rationale(score=math.inf, threshold=None))
     for unreadable in decided("a", evaluations=(infinite,)), decided("a", text="\ud800"):
@@ -139,7 +153,8 @@ def test_the_digests_are_as_documented(ledger, home):
     with ledger.transaction() as open_book:
         open_book.spend("once", "sha256:a")
     [(identity,)] = sql(home, "SELECT id FROM identity")
-    [body] = sql(home, "SELECT salt, fingerprint, CAST(content AS TEXT) FROM bodies")
+    [(salt, fingerprint, content)] = sql(home, "SELECT salt, fingerprint, content FROM bodies")
+    body = salt, fingerprint, content.decode()
     (*assessment, first), (*spend, second) = sql(home, "SELECT * FROM entries ORDER BY sequence")
     assert assessment[3:6] == ["alert", "review", "AUTOMATION_OFF"]
     assert (assessment[-1], spend[-1]) == (digest(*body), digest(4, "once", "sha256:a"))

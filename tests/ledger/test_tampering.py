@@ -4,7 +4,7 @@ from demur import signing
 from demur.core.errors import InputError, LedgerError
 from demur.ledger import Ledger, checkpoints
 from demur.ledger.schema import metadata
-from tests.ledger.decisions import NOW, decided, record, sql
+from tests.ledger.decisions import NOW, decided, on_postgres, on_sqlite, record, sql
 
 # The entry that each table's edit falls on.
 TARGETS = {"identity": 1, "configurations": 1, "entries": 2, "bodies": 2, "spent_approvals": 3, "activity": 6}
@@ -13,10 +13,11 @@ EDITS = {
     "retyped": "CAST({0} AS {2})",
     "not UTF-8": "CAST({0} || x'ff' AS {1})",
 }
+CHAINED = [metadata.tables[name] for name in TARGETS]
+COLUMNS = [column for table in CHAINED for column in table.columns]
 COLUMN_EDITS = [
     pytest.param(column, edit, id=f"{column} {name}")
-    for table in metadata.sorted_tables
-    for column in table.columns
+    for column in COLUMNS
     for name, edit in EDITS.items()
     if column.name != "sequence" or name == "longer"
 ]
@@ -51,6 +52,7 @@ def only_target(table):
     return f"WHERE sequence = {TARGETS[table.name]}" if "sequence" in table.c else ""
 
 
+@on_sqlite
 @pytest.mark.parametrize(("column", "edit"), COLUMN_EDITS)
 def test_an_edit_to_any_column_names_its_entry(ledger, home, column, edit):
     types = ("BLOB", "TEXT") if column.name == "content" else ("TEXT", "BLOB")
@@ -63,7 +65,16 @@ def test_an_edit_to_any_column_names_its_entry(ledger, home, column, edit):
     assert tampering.sequence == TARGETS[table.name] or "identity" in tampering.reason
 
 
-@pytest.mark.parametrize("table", metadata.sorted_tables, ids=str)
+@on_postgres
+@pytest.mark.parametrize("column", COLUMNS, ids=str)
+def test_a_changed_value_in_any_column_names_its_entry(ledger, home, column):
+    table, longer = column.table, "* 10" if column.name == "sequence" else "|| '0'"
+    sql(home, f"UPDATE {table.name} SET {column.name} = {column.name} {longer} {only_target(table)}")
+    tampering = ledger.verify().tampering
+    assert tampering.sequence == TARGETS[table.name] or "identity" in tampering.reason
+
+
+@pytest.mark.parametrize("table", CHAINED, ids=str)
 def test_a_removal_from_any_table_is_caught(ledger, home, table):
     sql(home, f"DELETE FROM {table.name} {only_target(table)}")
     assert ledger.verify().tampering.sequence == (None if table.name == "identity" else TARGETS[table.name])
@@ -105,6 +116,7 @@ def test_reordering_removing_and_adding_are_caught(ledger, home, statements, fir
     assert ledger.verify().tampering.sequence == first_bad
 
 
+@on_sqlite
 def test_an_index_that_hides_a_spend_is_caught(ledger, home):
     [(page, size)] = sql(
         home,
@@ -120,11 +132,13 @@ def test_an_index_that_hides_a_spend_is_caught(ledger, home):
 
 
 def test_readers_refuse_what_was_altered(ledger, home):
+    [(body,)] = sql(home, "SELECT content FROM bodies WHERE sequence = 2")
+    [(configuration,)] = sql(home, "SELECT content FROM configurations")
     sql(
         home,
-        "UPDATE bodies SET content = CAST(replace(content, 'review', 'permit') AS BLOB) WHERE sequence = 2",
+        f"UPDATE bodies SET content = x'{body.replace(b'review', b'permit').hex()}' WHERE sequence = 2",
         "DELETE FROM bodies WHERE sequence = 4",
-        "UPDATE configurations SET content = CAST(replace(content, 'none', 'some') AS BLOB)",
+        f"UPDATE configurations SET content = x'{configuration.replace(b'none', b'some').hex()}'",
     )
     [(bodiless,)] = sql(home, "SELECT id FROM entries WHERE sequence = 4")
     for read in (
@@ -156,7 +170,7 @@ def test_a_rewritten_chain_shows_against_a_checkpoint(ledger, home, checkpoint):
 
 
 def test_a_checkpoint_is_bound_to_its_ledger(checkpoint, tmp_path):
-    with Ledger(tmp_path / "other") as other:
+    with Ledger(tmp_path / "other", database="") as other:
         assert "not the ledger" in other.verify(checkpoint).tampering.reason
 
 

@@ -101,7 +101,7 @@ def assess(
         if markdown:
             delivery.to_markdown(markdown)
         if receipts:
-            delivery.to_receipts(receipts, settings.home)
+            delivery.to_receipts(receipts, settings)
         if csv:
             delivery.to_csv(csv)
         if ocsf:

@@ -17,6 +17,7 @@ from demur.exports.markdown import MarkdownReport
 from demur.exports.sarif import SarifReport
 from demur.files.home import open_home
 from demur.ledger import Ledger
+from demur.settings import Settings
 
 
 class Delivery(ExitStack):
@@ -53,11 +54,11 @@ class Delivery(ExitStack):
     def to_markdown(self, path: Path) -> None:
         self._to_report(path, MarkdownReport())
 
-    def to_receipts(self, path: Path, home: Path | None) -> None:
+    def to_receipts(self, path: Path, settings: Settings) -> None:
         from demur.ledger import checkpoints, receipts
 
-        home = open_home(home)
-        with Ledger(home) as ledger:
+        home = open_home(settings.home)
+        with Ledger(home, settings.database) as ledger:
             key = checkpoints.own_key(ledger, home)
         if not key.is_private:
             raise ConfigurationError("the ledger's key is a public key, which cannot sign")

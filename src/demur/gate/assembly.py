@@ -47,7 +47,7 @@ def assemble(
         raise ConfigurationError("--verdicts needs --history, the export of the alerts that they judge")
     reader = _case_reader(settings, history_formats)
     pipeline = Pipeline(
-        ledger=Ledger(ledger_home or home),
+        ledger=Ledger(ledger_home, database="") if ledger_home else Ledger(home, settings.database),
         policy=policy,
         approvals=approvals,
         lookups=lookups,

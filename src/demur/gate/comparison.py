@@ -82,7 +82,7 @@ def compare(path: Path, settings: Settings, remarks: Remarks) -> Comparison:
 
 def _latest_shadowed(settings: Settings) -> list[Shadowed]:
     latest = {}
-    with Ledger(open_home(settings.home)) as ledger:
+    with Ledger(open_home(settings.home), settings.database) as ledger:
         for assessment in ledger.assessments():
             if assessment.hearing.shadow:
                 case = replace(assessment.hearing.case, evidence=())

@@ -62,15 +62,14 @@ def diagnose(settings: Settings) -> Iterator[Check]:
 
 
 def _ledger(settings: Settings) -> Findings:
-    home = open_home(settings.home)
-    with Ledger(home) as ledger:
+    with Ledger(open_home(settings.home), settings.database) as ledger:
         with ledger.transaction():
             pass
         result = ledger.verify()
     if result.tampering:
         yield Health.PROBLEM, str(result.tampering)
     else:
-        yield Health.OK, f"writable and intact, with {result.entries:,} entries, in {home}"
+        yield Health.OK, f"writable and intact, with {result.entries:,} entries, {ledger.place}"
 
 
 def _formats(settings: Settings) -> Findings:

@@ -89,7 +89,7 @@ class _OwnRecord:
         home = open_home(settings.home)
         self._approvals = load_approvals(settings.approvals, home)
         self._now = datetime.now(UTC)
-        self._ledger = Ledger(home)
+        self._ledger = Ledger(home, settings.database)
 
     def screen(self, case: Case, verdict: Verdict) -> LeftOut | None:
         if any(

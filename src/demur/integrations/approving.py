@@ -22,6 +22,7 @@ def approve(
     expires: timedelta = timedelta(minutes=10),
     reason: str = "",
     home: str | os.PathLike[str] | None = None,
+    database: str | None = None,
 ) -> str:
     """Sign a single-use approval of one held call, and return its id.
 
@@ -31,6 +32,7 @@ def approve(
         assessment: The held call's assessment, or its whole id.
         key: The approver's private key file. Unless given, the one kept in demur's home.
         home: The gate's `home`, if it was given one.
+        database: Likewise.
     """
     folder = open_home(home)
     keyring = Keyring(folder)
@@ -40,7 +42,7 @@ def approve(
     if expires <= timedelta(0):
         raise InputError("an approval must expire in the future")
     name = assessment if isinstance(assessment, str) else assessment.id
-    with Ledger(folder) as ledger:
+    with Ledger(folder, database) as ledger:
         held = ledger.get(name)
     case = held.hearing.case
     # The ledger also finds a case by its own id, which a model may have chosen.

@@ -1,37 +1,51 @@
 """One ledger: record, look up, verify."""
 
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Column, ColumnElement, Connection, Row, func, select
 
 from demur.core.assessment import Assessment, Configuration
-from demur.core.errors import InputError
+from demur.core.errors import ConfigurationError, InputError
 from demur.core.hearing import Outcome
 from demur.ledger import records
 from demur.ledger.book import Book
 from demur.ledger.database import Database
 from demur.ledger.schema import bodies, configurations, entries
+from demur.ledger.sqlite import Sqlite
 from demur.ledger.verification import Checkpoint, Verification, verify
+
+if TYPE_CHECKING:
+    from pydantic import SecretStr
 
 _ID_PREFIX = re.compile(r"[0-9a-f]{4,16}")
 
 
 class Ledger:
-    """The ledger in `home`, made or migrated on opening. Threads share one; processes open their own."""
+    """Made or migrated on opening. Threads share one; processes open their own."""
 
-    def __init__(self, home: Path) -> None:
-        self._database = Database(home / "ledger.db")
+    def __init__(self, home: Path, database: "SecretStr | str | None" = None) -> None:
+        """`database` is a PostgreSQL URL, by default `DEMUR_DATABASE`. Empty means SQLite, in `home`."""
+        if database is None:
+            database = os.environ.get("DEMUR_DATABASE", "")
+        url = (database if isinstance(database, str) else database.get_secret_value()).strip()
+        self._database = _postgres(url) if url else Sqlite(home / "ledger.db")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def place(self) -> str:
+        """Where it is kept, as in "the ledger ...". Never the URL."""
+        return self._database.place
 
     def close(self) -> None:
         self._database.close()
@@ -41,6 +55,10 @@ class Ledger:
         """Take the write lock. Commits to disk on leaving, or rolls back on an error."""
         with self._database.writing() as connection:
             yield Book(connection)
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """One snapshot, for the service's own tables."""
+        return self._database.reading()
 
     def get(self, name: str) -> Assessment:
         """The assessment with this id, else the latest of this case, else the one whose id starts so."""
@@ -79,6 +97,18 @@ class Ledger:
         """Find the first sign of tampering. Only a checkpoint shows a cut tail or a rewritten chain."""
         with self._database.reading() as connection:
             return verify(connection, checkpoint)
+
+
+def _postgres(url: str) -> Database:
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise ConfigurationError("setting database: expected a postgresql:// URL; leave it unset for SQLite")
+    try:
+        from demur.ledger.postgres import Postgres
+    except ImportError as error:
+        raise ConfigurationError(
+            """PostgreSQL needs the postgres extra: run pip install ".[postgres]" in demur's folder"""
+        ) from error
+    return Postgres(url)
 
 
 def _find(connection: Connection, name: str) -> Row[*tuple[Any, ...]]:

@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, exists, func, select
 
 from demur.ledger import chain
-from demur.ledger.database import index_is_sound
 from demur.ledger.schema import activity, bodies, configurations, entries, identity, spent_approvals
+from demur.ledger.sqlite import index_is_sound
 
 _ENTRIES = (
     select(
@@ -122,17 +122,17 @@ def _fault(
 
 def _outside_the_chain(connection: Connection) -> Tampering | None:
     for table in (bodies, spent_approvals):
-        unchained = table.c.sequence.not_in(select(entries.c.sequence))
+        unchained = ~exists().where(entries.c.sequence == table.c.sequence)
         if (stray := connection.scalar(select(func.min(table.c.sequence)).where(unchained))) is not None:
             return Tampering(f"it is not in the chain, but has a row in {table.name}", stray)
-    unnoted = activity.c.sequence.not_in(select(entries.c.sequence).where(entries.c.kind == chain.ACTIVITY))
+    unnoted = ~exists().where(entries.c.sequence == activity.c.sequence, entries.c.kind == chain.ACTIVITY)
     if (stray := connection.scalar(select(func.min(activity.c.sequence)).where(unnoted))) is not None:
         return Tampering("it has a row in activity that the chain does not cover", stray)
     unused = configurations.c.digest.not_in(
-        select(entries.c.configuration).where(entries.c.kind.not_in(chain.BOOKKEEPING))
+        select(entries.c.configuration).where(entries.c.kind.not_in(chain.BOOKKEEPING)).distinct()
     )
     if connection.execute(select(configurations.c.digest).where(unused).limit(1)).first():
         return Tampering("a configuration belongs to no entry")
-    if not index_is_sound(connection):
+    if connection.dialect.name == "sqlite" and not index_is_sound(connection):
         return Tampering("the database file fails its own integrity check")
     return None
