@@ -9,6 +9,15 @@ from numpy.typing import ArrayLike
 _RESAMPLES = 2000
 
 
+class NotEstimable(Struct, frozen=True):
+    """Stands where a statistic would, when the data cannot give one."""
+
+    reason: str
+
+    def __str__(self) -> str:
+        return f"cannot be estimated: {self.reason}"
+
+
 class Rate(Struct, frozen=True):
     count: int
     total: int
