@@ -8,6 +8,7 @@ from tests.ledger.decisions import NOW, decided, on_postgres, on_sqlite, record,
 
 # The entry that each table's edit falls on.
 TARGETS = {"identity": 1, "configurations": 1, "entries": 2, "bodies": 2, "spent_approvals": 3, "activity": 6}
+CHAINED = [metadata.tables[name] for name in TARGETS]
 EDITS = {
     "longer": "CAST({0} || '0' AS {1})",
     "retyped": "CAST({0} AS {2})",

@@ -11,7 +11,7 @@ from rich.text import Text
 from demur.cli.output import printable
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Kind, Party
-from demur.core.findings import Code, Effect
+from demur.core.findings import Effect
 from demur.core.hearing import Outcome, Status, Usage
 from demur.core.incidents import Incident
 
@@ -23,13 +23,11 @@ _PERMITTED_HOW = {
 }
 _MAX_GROUPS = 5000
 
-Rank = tuple[bool, bool, bool, int, float]
-
 
 @dataclass
 class _Group:
     worst: Assessment
-    rank: Rank
+    rank: float
     count: int = 0
 
 
@@ -58,7 +56,7 @@ class Summary:
                 self._hold(assessment)
 
     def _hold(self, assessment: Assessment) -> None:
-        case, rank = assessment.hearing.case, _rank(assessment)
+        case, rank = assessment.hearing.case, assessment.urgency
         alike = case.id if case.kind is Kind.CHANGE else case.rule
         key = (assessment.outcome, case.format, alike, *assessment.findings)
         group = self._groups.setdefault(key, _Group(assessment, rank))
@@ -110,18 +108,6 @@ class Summary:
             - sum(each.count for each in groups)
         ):
             console.print(f"\n{hidden:,} more held; raise --top, or use --json for every case.")
-
-
-def _rank(assessment: Assessment) -> Rank:
-    codes = {finding.code for finding in assessment.decision.findings}
-    scores = [each.rationale.score for each in assessment.hearing.evaluations if each.rationale]
-    return (
-        assessment.outcome is Outcome.DENY,
-        Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes,
-        Code.PRECEDENT_HOLD in codes or Code.MODEL_OBJECTION in codes,
-        assessment.hearing.case.severity,
-        max(scores, default=0.0),
-    )
 
 
 def _show_group(console: Console, group: _Group) -> None:

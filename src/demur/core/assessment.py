@@ -81,6 +81,20 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
             for each in self.hearing.evaluations
         )
 
+    @property
+    def urgency(self) -> float:
+        """Orders held cases, worst first. Each term outweighs all that follow it."""
+        codes = {finding.code for finding in self.decision.findings}
+        score = max((each.rationale.score for each in self.hearing.evaluations if each.rationale), default=0)
+        return (
+            64 * (self.outcome is Outcome.DENY)
+            + 32 * (self.hearing.case.kind is Kind.ACTION)  # Its agent is waiting.
+            + 16 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
+            + 8 * (Code.PRECEDENT_HOLD in codes or Code.MODEL_OBJECTION in codes)
+            + self.hearing.case.severity
+            + (1 + score / (1 + abs(score))) / 2
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """The assessment as `demur assess --json` prints it."""
         hearing, decision, case = self.hearing, self.decision, self.hearing.case

@@ -86,6 +86,7 @@ class Code(StrEnum):
     POLICY_ERROR = "POLICY_ERROR", Effect.HALT, "A policy rule could not be evaluated"
     PERMIT_WITHHELD = "PERMIT_WITHHELD", Effect.NOTE, "Policy leaves this case to a person"
     SHADOW_MODE = "SHADOW_MODE", Effect.NOTE, "Outside shadow mode this would have been permitted"
+    AUTO_CLOSE_SUSPENDED = "AUTO_CLOSE_SUSPENDED", Effect.GUARD, "A confirmed miss suspended this rule"
     AUTOMATION_OFF = "AUTOMATION_OFF", Effect.NOTE, "Policy does not let judges permit this case"
     NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No calibrated precedent judge or qualified pair of models vouched"
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from demur import __version__
-from demur.authority import Approvals, ApprovalSource, approval_claims
+from demur.authority import Approvals, ApprovalSource, approval_claims, claiming_comments
 from demur.authority.shortfall import ShortfallError
 from demur.core.action_fields import EPISODE
 from demur.core.approval import Approval
@@ -23,6 +23,7 @@ from demur.core.errors import DemurError
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Circumstances, Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
+from demur.gate import suspensions
 from demur.gate.batching import BATCH_SIZE
 from demur.gate.recent_holds import RecentHolds
 from demur.ledger import Book, Ledger
@@ -69,19 +70,29 @@ class Pipeline:
 
     def assess(self, cases: Sequence[Case]) -> list[Assessment]:
         """Decide the cases and record them together. Nothing is returned that was not recorded."""
+        hearings = self.hear(cases)
+        with self.ledger.transaction() as book:
+            return self.record(hearings, book)
+
+    def hear(self, cases: Sequence[Case]) -> list[Hearing]:
+        """The slow half, which needs no lock on the ledger."""
         with self._lock:
             self.approvals.refresh()
             opinions = self._precedent_opinions(cases)
             now = self.clock()
             hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
         if self.models is not None:
-            hearings = self.models.hear(hearings)
+            hearings = self._reopened(cases, self.models.hear(hearings))
         if "minutes_since_hold" in self.policy.circumstances:
             hearings = self._with_recent_holds(hearings, now)
-        with self.ledger.transaction() as book:
-            if any(case.kind is Kind.ACTION for case in cases):
-                return [self._record_action(hearing, book) for hearing in hearings]
-            return book.append(self.configuration, [self._decide(hearing, book) for hearing in hearings])
+        return hearings
+
+    def record(self, hearings: Sequence[Hearing], book: Book) -> list[Assessment]:
+        """Arbitrate. The results may be acted on only once the book has committed."""
+        hearings = suspensions.applied_to(hearings, book)
+        if any(hearing.case.kind is Kind.ACTION for hearing in hearings):
+            return [self._record_action(hearing, book) for hearing in hearings]
+        return book.append(self.configuration, [self._decide(hearing, book) for hearing in hearings])
 
     @property
     def batch_size(self) -> int:
@@ -99,6 +110,20 @@ class Pipeline:
         if self.models is not None:
             self.models.close()
         self.ledger.close()
+
+    def _reopened(self, cases: Sequence[Case], heard: Sequence[Hearing]) -> list[Hearing]:
+        """Models are slow, and an approval may have expired or been revoked while they were heard."""
+
+        def reopen(case: Case, old: Hearing) -> Hearing:
+            new = self._open(case, self.clock(), ())
+            findings = tuple(dict.fromkeys((*old.findings, *new.findings)))
+            return replace(old, case=new.case, now=new.now, approvals=new.approvals, findings=findings)
+
+        with self._lock:
+            self.approvals.refresh()
+            return [
+                reopen(case, old) if old.approvals else old for case, old in zip(cases, heard, strict=True)
+            ]
 
     @cached_property
     def _recent_holds(self) -> RecentHolds:
@@ -185,6 +210,7 @@ class Pipeline:
             shadow=self.shadow,
             approvals=tuple(approvals),
             approval_claims=approval_claims(case),
+            claiming_comments=claiming_comments(case),
             findings=tuple(findings),
             panel=self.seats,
             evaluations=evaluations,

@@ -31,6 +31,11 @@ class Book:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
+    @property
+    def connection(self) -> Connection:
+        """For the service's own tables, which change in the same transaction."""
+        return self._connection
+
     def spent_by_others(self, approval_ids: Iterable[str], case_digest: str) -> tuple[str, ...]:
         """Which of these single-use approvals another case has used."""
         return tuple(each for each in approval_ids if self._spender(each) not in (None, case_digest))

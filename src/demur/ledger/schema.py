@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData(
     naming_convention={
@@ -13,7 +13,7 @@ metadata = MetaData(
 )
 
 # Only a key declared INTEGER is SQLite's row id.
-_Sequence = BigInteger().with_variant(Integer, "sqlite")
+SEQUENCE = BigInteger().with_variant(Integer, "sqlite")
 
 identity = Table("identity", metadata, Column("id", Text, primary_key=True))
 
@@ -28,7 +28,7 @@ configurations = Table(
 entries = Table(
     "entries",
     metadata,
-    Column("sequence", _Sequence, primary_key=True, autoincrement=False),
+    Column("sequence", SEQUENCE, primary_key=True, autoincrement=False),
     Column("id", Text, nullable=False, unique=True),
     Column("time", Text, nullable=False),
     Column("kind", Text, nullable=False),
@@ -43,7 +43,7 @@ entries = Table(
 bodies = Table(
     "bodies",
     metadata,
-    Column("sequence", _Sequence, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("sequence", SEQUENCE, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
     Column("salt", Text, nullable=False),
     Column("fingerprint", Text, nullable=False, unique=True),
     Column("content", LargeBinary, nullable=False),
@@ -53,7 +53,7 @@ bodies = Table(
 spent_approvals = Table(
     "spent_approvals",
     metadata,
-    Column("sequence", _Sequence, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("sequence", SEQUENCE, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
     Column("approval_id", Text, nullable=False, unique=True),
     Column("case_digest", Text, nullable=False),
 )
@@ -62,7 +62,7 @@ spent_approvals = Table(
 activity = Table(
     "activity",
     metadata,
-    Column("sequence", _Sequence, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("sequence", SEQUENCE, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
     Column("subject", Text, primary_key=True),
     Column("time", Text, nullable=False),
     Column("content", LargeBinary, nullable=False),

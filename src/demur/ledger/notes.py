@@ -1,0 +1,53 @@
+"""What people and the service decide, kept in the chain beside what the gate decides."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, select
+
+from demur.core.errors import LedgerError
+from demur.ledger.book import Book
+from demur.ledger.schema import activity
+
+FORMAT = 1
+# The entry has the real time. Notes all share this one, so that no machine's clock can reorder them.
+_TIMELESS = datetime(9999, 1, 1, tzinfo=UTC)
+
+T = TypeVar("T")
+
+
+class _Note(Struct):
+    format: int
+    content: msgspec.Raw
+
+
+class Notes(Generic[T]):
+    """One series of notes. They are never erased, so they must hold no evidence."""
+
+    def __init__(self, name: str, form: type[T]) -> None:
+        self._subject, self._form = f"note:{name}", form
+
+    def add(self, book: Book, content: T) -> None:
+        note = _Note(FORMAT, msgspec.Raw(msgspec.json.encode(content)))
+        book.note_activity(_TIMELESS, {self._subject: msgspec.json.encode(note)})
+
+    def last(self, book: Book) -> T | None:
+        (stored,) = book.activity([(self._subject, None)])
+        return None if stored is None else self._read(stored)
+
+    def all(self, connection: Connection) -> Iterator[T]:
+        """Oldest first."""
+        query = select(activity.c.content).where(activity.c.subject == self._subject)
+        return map(self._read, connection.scalars(query.order_by(activity.c.time, activity.c.sequence)))
+
+    def _read(self, stored: bytes) -> T:
+        try:
+            note = msgspec.json.decode(stored, type=_Note)
+            if note.format > FORMAT:
+                raise LedgerError("the ledger has a note from a newer demur; upgrade demur to read it")
+            return msgspec.json.decode(note.content, type=self._form)
+        except (msgspec.DecodeError, TypeError) as error:
+            raise LedgerError("a note in the ledger is damaged; run `demur ledger verify`") from error

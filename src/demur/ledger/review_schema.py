@@ -1,0 +1,104 @@
+"""The service's tables. They share the chain's database, so that each change commits with its entry."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+
+from demur.ledger.schema import SEQUENCE, entries, metadata
+
+# How far each reader of the chain has come.
+progress = Table(
+    "progress",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("sequence", BigInteger, nullable=False),
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+# One row for each assessment that was put before people, or that they gave a verdict unasked.
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("sequence", SEQUENCE, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("reason", Text, nullable=False),
+    Column("audit_rate", Double),
+    Column("group_key", Text, nullable=False),
+    Column("pattern", Text, nullable=False),
+    Column("urgency", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reviewer", Text),
+    Column("time", Text),
+    Column("comment", Text),
+    Column("approval", Text),
+    Index("ix_reviews_group", "group_key", "state", "urgency"),
+    Index("ix_reviews_state", "state", "sequence"),
+    Index("ix_reviews_reason", "reason", "state"),
+)
+
+# The groups that have a waiting review, kept up so that the queue never has to count.
+review_groups = Table(
+    "review_groups",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("waiting", BigInteger, nullable=False),
+    Column("urgency", Double, nullable=False),
+    Column("worst", BigInteger, nullable=False),
+    Column("latest", BigInteger, nullable=False),
+    Index("ix_review_groups_urgency", "urgency", "worst"),
+    Index("ix_review_groups_reason", "reason", "urgency", "worst"),
+    Index("ix_review_groups_kind", "kind", "urgency", "worst"),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("unreadable", BigInteger, nullable=False),
+    Column("decided", BigInteger, nullable=False),
+    Column("notices", LargeBinary, nullable=False),
+    Index("ix_batches_state", "state", "time"),
+)
+
+# An item holds its case until it is decided, then only the assessment's id; or else why it was unreadable.
+batch_items = Table(
+    "batch_items",
+    metadata,
+    Column("batch", Text, ForeignKey(batches.c.id), primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("content", LargeBinary),
+    Column("assessment", Text),
+    Column("problem", LargeBinary),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("request", Text, nullable=False),
+    Column("result", Text, nullable=False),
+    Column("time", Text, nullable=False),
+    Index("ix_idempotency_keys_time", "time"),
+)

@@ -1,0 +1,1 @@
+"""What people do with the gate's decisions: the queue, verdicts, audits, and learning from them."""

@@ -1,0 +1,95 @@
+"""Where reviewers work: the API and the pages both go through this."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from demur.core.assessment import Assessment
+from demur.ledger import Ledger
+from demur.ledger.review_schema import reviews
+from demur.review import follower, queue, verdicts
+from demur.review.listing import Review, review_at
+from demur.review.stored import assessment_at, sequence_of
+from demur.review.terms import WAITING, ConflictError, Event, Listener, NotFoundError, Reason, Verdict
+from demur.review.verdicts import GivenVerdict
+
+_VERDICTS_AT_ONCE = 500
+"""Decisions wait for the same lock, so a large group is decided in parts."""
+_STRIDES_FOR_A_READER = 4
+"""Past this a page shows the queue as it stands, while the rest is followed behind it."""
+
+
+class Desk:
+    def __init__(self, ledger: Ledger, home: Path, audit_rate: float) -> None:
+        self.ledger, self.audit_rate = ledger, audit_rate
+        self.listeners: list[Listener] = []
+        self._home = home
+        self._following = threading.Lock()
+
+    def follow(self) -> bool:
+        """Bring the queue one stride nearer the end of the chain, and say whether there may be more."""
+        with self._following:
+            return follower.follow(self.ledger, self.audit_rate, self._tell)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A snapshot whose queue holds what was decided a moment ago."""
+        for _ in range(_STRIDES_FOR_A_READER):
+            if not self.follow():
+                break
+        with self.ledger.reading() as connection:
+            yield connection
+
+    def case(self, assessment_id: str) -> tuple[Assessment, Review | None]:
+        with self.reading() as connection:
+            sequence = sequence_of(connection, assessment_id)
+            return assessment_at(connection, sequence), review_at(connection, sequence)
+
+    def decide(self, assessment_id: str, given: GivenVerdict, *, replace: bool = False) -> Review | None:
+        """Saying the same again changes nothing. Saying otherwise needs `replace`; a second approver does not."""
+        with self.reading() as connection:
+            sequence = sequence_of(connection, assessment_id)
+        self._follow_to(sequence)
+        with self.ledger.transaction() as book:
+            earlier = review_at(book.connection, sequence)
+            if earlier is None:
+                row = queue.review_row(sequence, assessment_at(book.connection, sequence), Reason.UNASKED)
+                book.connection.execute(reviews.insert(), row)
+            elif earlier.reviewer is not None and not replace:
+                if earlier.state != given.verdict:
+                    raise ConflictError(f"{earlier.reviewer} has already given the verdict {earlier.state}")
+                if given.verdict is not Verdict.APPROVED or earlier.reviewer == given.reviewer:
+                    return earlier
+            verdicts.record(book, [sequence], given, self._home, self._tell)
+            return review_at(book.connection, sequence)
+
+    def decide_group(self, key: str, given: GivenVerdict, *, through: int, pattern: str | None = None) -> int:
+        """Decide what still waits in a group, up to the member that the reviewer saw. Returns how many."""
+        waiting = select(reviews.c.sequence).where(
+            reviews.c.group_key == key, reviews.c.state == WAITING, reviews.c.sequence <= through
+        )
+        waiting = waiting if pattern is None else waiting.where(reviews.c.pattern == pattern)
+        decided = 0
+        while key.isalnum():
+            with self.ledger.transaction() as book:
+                if not (part := book.connection.scalars(waiting.limit(_VERDICTS_AT_ONCE)).all()):
+                    break
+                verdicts.record(book, part, given, self._home, self._tell)
+            decided += len(part)
+        if not decided:
+            raise NotFoundError("no case of that group is waiting")
+        return decided
+
+    def _follow_to(self, sequence: int) -> None:
+        while True:
+            with self.ledger.reading() as connection:
+                if follower.reached(connection) >= sequence:
+                    return
+            self.follow()
+
+    def _tell(self, connection: Connection, events: Sequence[Event]) -> None:
+        for listener in self.listeners:
+            listener(connection, events)

@@ -1,0 +1,78 @@
+"""Reads the chain as it grows, and fills the queue from it.
+
+Whatever recorded a decision (the service, a worker, the command line), it is followed exactly once, because
+the place reached commits with all that follows from it. No decision waits for any of this.
+"""
+
+from collections import Counter
+
+from sqlalchemy import Connection, select
+
+from demur.core.hearing import Outcome, Status
+from demur.ledger import Ledger, chain
+from demur.ledger.review_schema import progress
+from demur.ledger.schema import entries
+from demur.review import queue, tallies
+from demur.review.audits import DRAWS, Draw
+from demur.review.stored import assessments_at
+from demur.review.terms import Event, EventType, Listener, Reason
+
+STRIDE = 500
+
+_NAME = "queue"
+_EVENTS: dict[str, EventType] = {
+    Outcome.PERMIT: EventType.PERMITTED,
+    Outcome.REVIEW: EventType.HELD,
+    Outcome.DENY: EventType.DENIED,
+}
+_HEADERS = (
+    select(entries.c.sequence, entries.c.id, entries.c.time, entries.c.kind, entries.c.outcome)
+    .where(entries.c.kind.not_in(chain.BOOKKEEPING))
+    .order_by(entries.c.sequence)
+    .limit(STRIDE)
+)
+
+
+def reached(connection: Connection) -> int:
+    return connection.scalar(select(progress.c.sequence).where(progress.c.name == _NAME)) or 0
+
+
+def follow(ledger: Ledger, audit_rate: float, listener: Listener) -> bool:
+    """Take one stride, and say whether there may be more."""
+    with ledger.reading() as connection:
+        start = reached(connection)
+        headers = connection.execute(_HEADERS.where(entries.c.sequence > start)).all()
+        if not headers:
+            return False
+        draw = Draw.over(headers[0].sequence, headers[-1].sequence, audit_rate)
+        wanted = [
+            each.sequence
+            for each in headers
+            if each.outcome == Outcome.REVIEW or (each.outcome == Outcome.PERMIT and draw.picks(each.id))
+        ]
+        assessments = assessments_at(connection, wanted)
+
+    rows, events = [], [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers]
+    for sequence, assessment in sorted(assessments.items()):
+        kind = assessment.hearing.case.kind.value
+        if assessment.outcome is Outcome.REVIEW:
+            rows.append(
+                queue.review_row(sequence, assessment, Reason.HELD) | {"kind": kind, "audit_rate": None}
+            )
+        elif assessment.decision.status is not Status.APPROVED:  # A person has already decided those.
+            row = queue.review_row(sequence, assessment, Reason.AUDIT)
+            rows.append(row | {"kind": kind, "audit_rate": audit_rate})
+            events.append(Event(EventType.AUDIT, sequence, kind))
+
+    with ledger.transaction() as book:
+        connection = book.connection
+        if reached(connection) != start:  # Another process took this stride.
+            return True
+        if any(each.outcome == Outcome.PERMIT for each in headers):
+            DRAWS.add(book, draw)
+        queue.enqueue(connection, rows)
+        tallies.add(connection, Counter((each.time[:10], each.kind, each.outcome) for each in headers))
+        listener(connection, events)
+        connection.execute(progress.delete().where(progress.c.name == _NAME))
+        connection.execute(progress.insert().values(name=_NAME, sequence=draw.last))
+    return len(headers) == STRIDE

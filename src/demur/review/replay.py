@@ -1,0 +1,51 @@
+"""Checks the review tables against the chain's own record of draws and verdicts."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import Connection, select
+
+from demur.core.hearing import Outcome, Status
+from demur.ledger.review_schema import reviews
+from demur.ledger.schema import entries
+from demur.review.audits import DRAWS
+from demur.review.stored import assessments_at
+from demur.review.terms import Reason, Verdict
+from demur.review.verdicts import RECORDED
+
+
+def discrepancies(connection: Connection) -> Iterator[str]:
+    yield from _in_audits(connection)
+    yield from _in_verdicts(connection)
+
+
+def _in_audits(connection: Connection) -> Iterator[str]:
+    permits = select(entries.c.sequence, entries.c.id).where(entries.c.outcome == Outcome.PERMIT.value)
+    drawn = {
+        sequence: draw.rate
+        for draw in DRAWS.all(connection)
+        for sequence, name in connection.execute(
+            permits.where(entries.c.sequence.between(draw.first, draw.last))
+        )
+        if draw.picks(name)
+    }
+    audits = select(reviews.c.sequence, reviews.c.audit_rate).where(reviews.c.reason == Reason.AUDIT.value)
+    for sequence, rate in connection.execute(audits):
+        if drawn.pop(sequence, None) != rate:
+            yield f"entry {sequence}: it is listed as an audit that no draw gave"
+    for sequence, assessment in assessments_at(connection, drawn).items():
+        if assessment.decision.status is not Status.APPROVED:
+            yield f"entry {sequence}: it was drawn for an audit, but is not listed as one"
+
+
+def _in_verdicts(connection: Connection) -> Iterator[str]:
+    chained = {
+        sequence: (note.verdict.value, note.reviewer)
+        for note in RECORDED.all(connection)
+        for sequence in note.sequences
+    }
+    rows = select(reviews.c.sequence, reviews.c.state, reviews.c.reviewer)
+    for sequence, state, reviewer in connection.execute(rows.where(reviews.c.state.in_(list(Verdict)))):
+        if chained.pop(sequence, None) != (state, reviewer):
+            yield f"entry {sequence}: its verdict is not the one in the chain"
+    for sequence in chained:
+        yield f"entry {sequence}: the chain has a verdict that the queue has lost"

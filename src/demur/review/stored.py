@@ -1,0 +1,45 @@
+"""Assessments by their place in the chain, which is how the review tables name them."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, select
+
+from demur.core.assessment import Assessment
+from demur.core.errors import DemurError
+from demur.ledger import chain, records
+from demur.ledger.schema import entries
+from demur.review.terms import NotFoundError
+
+_CHUNK = 500
+
+
+def sequence_of(connection: Connection, assessment_id: str) -> int:
+    """Only a whole id will do. A prefix could be guessed, and a case's own id may be an outsider's choice."""
+    query = select(entries.c.sequence).where(entries.c.id == assessment_id)
+    sequence: int | None = None
+    if assessment_id.isascii() and assessment_id.isalnum():
+        sequence = connection.scalar(query.where(entries.c.kind.not_in(chain.BOOKKEEPING)))
+    if sequence is None:
+        raise NotFoundError("no assessment has that id")
+    return sequence
+
+
+def assessment_at(connection: Connection, sequence: int) -> Assessment:
+    """Raises if it was erased or altered."""
+    query = records.ASSESSMENTS.where(entries.c.sequence == sequence)
+    return records.read_assessment(connection.execute(query).one())
+
+
+def assessments_at(connection: Connection, sequences: Iterable[int]) -> dict[int, Assessment]:
+    """Those that can still be read. One that was erased or altered must not hide the rest."""
+    wanted, found = list(sequences), {}
+    query = records.ASSESSMENTS.add_columns(entries.c.sequence)
+    for start in range(0, len(wanted), _CHUNK):
+        for *row, sequence in connection.execute(
+            query.where(entries.c.sequence.in_(wanted[start : start + _CHUNK]))
+        ):
+            try:
+                found[sequence] = records.read_assessment(row)
+            except DemurError:
+                continue
+    return found

@@ -1,0 +1,60 @@
+"""The words of a review."""
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from demur.core.errors import InputError
+
+
+class Reason(StrEnum):
+    """Why a case is before a person."""
+
+    HELD = "held"
+    AUDIT = "audit"
+    UNASKED = "unasked"
+    """Someone gave a verdict on a case that was never queued. It is no part of the audited sample."""
+
+
+class Verdict(StrEnum):
+    BENIGN = "benign"
+    MALICIOUS = "malicious"
+    APPROVED = "approved"
+    """Sanctioned, like a penetration test, so never learned as benign. It releases a held action or change."""
+    DISMISSED = "dismissed"
+    """Leaves the queue, and teaches nothing."""
+
+
+WAITING = "waiting"
+EXPIRED = "expired"
+"""A review's state is one of these two, or a verdict. It expires if its evidence is erased as it waits."""
+
+
+class EventType(StrEnum):
+    PERMITTED = "assessment.permitted"
+    HELD = "assessment.held"
+    DENIED = "assessment.denied"
+    AUDIT = "audit.requested"
+    VERDICT = "review.decided"
+    SUSPENDED = "rule.suspended"
+
+
+class Event(NamedTuple):
+    type: EventType
+    sequence: int
+    """Of the assessment that it concerns."""
+    kind: str
+
+
+Listener = Callable[[Connection, Sequence[Event]], None]
+"""Told of events inside the transaction that makes them true."""
+
+
+class NotFoundError(InputError):
+    """Nothing has that name."""
+
+
+class ConflictError(InputError):
+    """The request is sound, but what is already recorded rules it out."""

@@ -1,0 +1,101 @@
+"""Records what a person decided, and all that follows from it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import Struct
+from sqlalchemy import select
+
+from demur.authority.tokens import TokenStore
+from demur.core.assessment import Assessment
+from demur.core.hearing import Outcome, Status
+from demur.gate import suspensions
+from demur.ledger import Book
+from demur.ledger.notes import Notes
+from demur.ledger.review_schema import reviews
+from demur.ledger.schema import entries
+from demur.review import approving, queue
+from demur.review.stored import assessment_at, assessments_at
+from demur.review.terms import WAITING, ConflictError, Event, EventType, Listener, Reason, Verdict
+
+
+@dataclass(frozen=True)
+class GivenVerdict:
+    """One person's word on one or more cases."""
+
+    verdict: Verdict
+    reviewer: str
+    comment: str = ""
+
+
+class Recorded(Struct, frozen=True):
+    """The comment is left out, since it may quote evidence."""
+
+    verdict: Verdict
+    reviewer: str
+    sequences: list[int]
+    approval: str | None
+
+
+RECORDED = Notes("verdicts", Recorded)
+
+
+def record(book: Book, sequences: Sequence[int], given: GivenVerdict, home: Path, listener: Listener) -> None:
+    """The cases are of one group, and each has its row in `reviews`."""
+    connection, chosen = book.connection, reviews.c.sequence.in_(sequences)
+    before = connection.execute(select(reviews, entries.c.kind).join(entries).where(chosen)).all()
+    first = assessment_at(connection, sequences[0])
+    grant = approving.draft(first, given.reviewer) if _releases(first, given.verdict) else None
+    approval = grant.id if grant else None
+
+    RECORDED.add(book, Recorded(given.verdict, given.reviewer, list(sequences), approval))
+    connection.execute(
+        reviews.update()
+        .where(chosen)
+        .values(
+            state=given.verdict.value,
+            reviewer=given.reviewer,
+            time=datetime.now(UTC).isoformat(timespec="microseconds"),
+            comment=given.comment or None,
+            approval=approval,
+        )
+    )
+    queued = (row for row in before if row.state == WAITING and row.reason != Reason.UNASKED)
+    queue.release(connection, Counter(row.group_key for row in queued))
+
+    events = [Event(EventType.VERDICT, row.sequence, row.kind) for row in before]
+    if given.verdict is Verdict.MALICIOUS and first.outcome is Outcome.PERMIT:
+        for sequence, miss in assessments_at(connection, sequences).items():
+            # What a person approved is their miss, and suspending the rule would not have stopped it.
+            if miss.decision.status is not Status.APPROVED and suspensions.suspend(
+                book, miss, given.reviewer
+            ):
+                events.append(Event(EventType.SUSPENDED, sequence, miss.hearing.case.kind))
+    listener(connection, events)
+
+    if given.verdict is not Verdict.APPROVED:
+        for withdrawn in _approvals_of(book, sequences, {row.approval for row in before}):
+            TokenStore(home).revoke(withdrawn)
+    if grant:
+        approving.issue(grant, given.reviewer, home)
+
+
+def _approvals_of(book: Book, sequences: Sequence[int], latest: set[str | None]) -> set[str]:
+    """Several people may each have approved, and the row keeps only the last."""
+    if not any(latest):
+        return set()
+    notes = RECORDED.all(book.connection)
+    return {
+        each.approval for each in notes if each.approval and not set(sequences).isdisjoint(each.sequences)
+    }
+
+
+def _releases(assessment: Assessment, verdict: Verdict) -> bool:
+    if verdict is not Verdict.APPROVED or assessment.hearing.case.kind not in approving.LIFETIME:
+        return False
+    if assessment.outcome is Outcome.DENY:
+        raise ConflictError("policy forbids this case, and no approval can change that")
+    return assessment.outcome is Outcome.REVIEW
