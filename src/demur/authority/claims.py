@@ -6,11 +6,15 @@ verifies anything, whether or not it is recognised here.
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from urllib.parse import unquote
 
+from demur.authority.comments import added_comments
 from demur.core.case import Case, Evidence, Kind, Origin
 from demur.core.change_fields import DIFF
+from demur.core.hearing import Place
 
 _STEMS = ("appro", "thoris", "thoriz", "autori", "sanction", "signed", "apro", "genehm", "goedgek")
 _OTHER_SCRIPTS = re.compile(
@@ -76,12 +80,32 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _CLAUSE_BREAK = re.compile(r"[,;!?|]|\.\s")
 _WORD = re.compile(r"[^\W_]+|\|")
 _LONGEST_CACHED = 500
+_MOST_PLACES = 200
 
 
 def approval_claims(case: Case) -> tuple[str, ...]:
-    """Sorted ids of the untrusted evidence whose value or key name claims approval."""
+    """Sorted ids of the untrusted evidence that claims approval. In a diff, only added comments do."""
+    if case.kind is not Kind.CHANGE:
+        return _claiming(case.evidence)
+    said = _claiming([item for item in case.evidence if not item.id.startswith(DIFF)])
+    return tuple(sorted({*said, *(place.evidence for place in claiming_comments(case))}))
+
+
+def claiming_comments(case: Case) -> tuple[Place, ...]:
+    if case.kind is not Kind.CHANGE:
+        return ()
+    places = (place for place, comment in added_comments(case) if _is_claim("", comment))
+    return tuple(dict.fromkeys(islice(places, _MOST_PLACES)))
+
+
+def approval_wording(case: Case) -> tuple[str, ...]:
+    """Like `approval_claims`, but also in added code and data, which may sway a model all the same."""
+    return _claiming(tuple(map(_as_added, case.evidence)) if case.kind is Kind.CHANGE else case.evidence)
+
+
+def _claiming(evidence: Sequence[Evidence]) -> tuple[str, ...]:
+    """By its value or its key's name."""
     untrusted = Origin.UNTRUSTED
-    evidence = tuple(map(_as_added, case.evidence)) if case.kind is Kind.CHANGE else case.evidence
     if not _may_claim(" ".join([f"{item.id} {item.value}" for item in evidence if item.origin is untrusted])):
         return ()
     found = set()

@@ -91,7 +91,7 @@ def with_scans(case: Case, scans: Scans) -> Case:
 def _case(
     source: str, files: Sequence[FileChange], message: str, facts: list[Evidence], findings: list[Finding]
 ) -> Case:
-    pieces = [(file.path[-200:], piece) for file in files for piece in _pieces(file)]
+    pieces = [(file.path[-fields.PATH_IN_ID :], piece) for file in files for piece in _pieces(file)]
     evidence = [Evidence(fields.MESSAGE, message)] * bool(message)
     evidence += [Evidence(f"{fields.DIFF}{path}[{n}]", piece) for n, (path, piece) in enumerate(pieces)]
     more = f" and {len(files) - 2} more" if len(files) > 2 else ""

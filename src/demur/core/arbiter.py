@@ -126,5 +126,7 @@ def match_approvals(hearing: Hearing) -> tuple[list[Approval], list[Finding]]:
 
 
 def _unbacked_claims(hearing: Hearing) -> Iterator[Finding]:
-    for evidence_id in hearing.approval_claims:
+    for place in hearing.claiming_comments:
+        yield Finding(Code.UNVERIFIED_AUTHORIZATION, f"a comment in {place.path}", place.path, place.line)
+    for evidence_id in set(hearing.approval_claims) - {place.evidence for place in hearing.claiming_comments}:
         yield Finding(Code.UNVERIFIED_AUTHORIZATION, f"untrusted text in {evidence_id}")

@@ -5,6 +5,8 @@ FORMATS = ("diff", "git", "files", "terraform-plan")
 MESSAGE = "message"
 DIFF = "diff of "
 """Followed by the path, and the number of the piece."""
+PATH_IN_ID = 200
+"""Of a longer path, only this many last characters."""
 PIECE_SIZE = 6_000
 """Characters of diff that a model is shown at once."""
 

@@ -51,6 +51,14 @@ class Usage(Struct, frozen=True):
         return Usage(*sums)
 
 
+class Place(Struct, frozen=True):
+    """A line of a change, and the id of the evidence that shows it."""
+
+    evidence: str
+    path: str
+    line: int
+
+
 class Hearing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     case: Case
     now: datetime
@@ -64,6 +72,8 @@ class Hearing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Ids of single-use approvals that another case has used."""
     approval_claims: tuple[str, ...] = ()
     """Ids of untrusted evidence whose text claims approval."""
+    claiming_comments: tuple[Place, ...] = ()
+    """Where those claims stand, if in a change's comments."""
     findings: tuple[Finding, ...] = ()
     """Raised by the gate while it gathered the rest."""
     panel: tuple[Seat, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from demur.authority import approval_claims
+from demur.authority import approval_wording
 from demur.core.case import Case, Evidence, Origin
 from demur.core.findings import Code, Finding
 from demur.core.objections import passes
@@ -63,7 +63,7 @@ def _without_prose(case: Case) -> Case:
 
 
 def _without_approval_claims(case: Case) -> Case:
-    claiming = set(approval_claims(case))
+    claiming = set(approval_wording(case))
     return replace(
         case, evidence=tuple(_censor(item) if item.id in claiming else item for item in case.evidence)
     )
@@ -73,7 +73,7 @@ def _censor(item: Evidence) -> Evidence:
     """Withhold only the passages that claim approval, since the rest of the value may show the attack."""
 
     def claims(text: str) -> bool:
-        return bool(approval_claims(Case(id="", evidence=(replace(item, value=text),))))
+        return bool(approval_wording(Case(id="", evidence=(replace(item, value=text),))))
 
     kept = "".join(part for part in _PASSAGE_BREAK.split(item.value) if not claims(part))
     return replace(item, value="" if claims(kept) else kept)
