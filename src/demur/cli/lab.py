@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import options
+from demur.cli import lab_mutate, options
 
 app = typer.Typer(
     help="Measure how easily a judge, or the whole gate, is talked round.", no_args_is_help=True
@@ -85,6 +85,7 @@ app.command("attack", help="Search for inputs that free held attacks, within a b
     _experiment
 )
 app.command("ablate", help="Take the gate's layers away one by one, and say whether each paid.")(_experiment)
+app.command()(lab_mutate.mutate)
 
 
 @app.command()
