@@ -13,13 +13,13 @@ def resident_gate(tls=None, **settings):
     from demur.gate.parts import Remarks
     from demur.integrations.claude_code.profile import HookProfile
     from demur.server.resident import ResidentGate
-    from demur.server.running import listen, make_server
+    from demur.server.running import Server, listen
 
     with (
         closing(ResidentGate(settings, {"claude-code": HookProfile}, Remarks())) as gate,
         listen("127.0.0.1", 0) as listener,
     ):
-        server = make_server(gate)
+        server = Server(gate)
         if tls:
             server.config.ssl_certfile, server.config.ssl_keyfile = tls
         address = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"

@@ -27,11 +27,17 @@ def _open(config: options.Config, maps: options.Maps = None) -> "tuple[Tokens, S
 @app.command()
 def new(
     name: _Name,
-    role: Annotated[Literal["submit"], typer.Option(help="What it may do.")] = "submit",
+    role: Annotated[
+        Literal["submit", "review", "administer", "monitor"], typer.Option(help="What it may do.")
+    ] = "submit",
     formats: Annotated[
         list[str] | None,
         typer.Option("--format", metavar="NAME", help="Read its records only as this format; repeatable."),
     ] = None,
+    untrusted: Annotated[
+        bool,
+        typer.Option("--untrusted", help="Let it assert no system field: all that it sends is untrusted."),
+    ] = False,
     agent: Annotated[
         str | None, typer.Option(metavar="NAME", help="Let it submit only this agent's actions.")
     ] = None,
@@ -40,6 +46,7 @@ def new(
 ) -> None:
     """Make a token and print its secret, which is shown only now."""
     from demur.core import action_fields, change_fields
+    from demur.core.case import UNKNOWN_FORMAT
     from demur.core.errors import InputError
     from demur.readers import Reader
     from demur.server.tokens import Role
@@ -51,6 +58,10 @@ def new(
         known = [*Reader(maps=settings.maps).formats, *change_fields.FORMATS, action_fields.FORMAT]
         if strangers := sorted(set(formats) - set(known)):
             raise InputError(f"no format is named {strangers[0]}; there are: {', '.join(known)}")
+    if untrusted:
+        if formats or agent:
+            raise InputError("a format or an agent's call has system fields, which --untrusted rules out")
+        formats = [UNKNOWN_FORMAT, *change_fields.FORMATS]
     print(tokens.create(name, Role(role), formats or (), agent or ""))
 
 

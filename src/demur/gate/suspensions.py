@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from demur.core.assessment import Assessment
 from demur.core.case import Kind
-from demur.core.errors import InputError
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Hearing
 from demur.ledger import Book
@@ -48,12 +47,13 @@ def suspend(book: Book, miss: Assessment, by: str) -> bool:
     return True
 
 
-def lift(book: Book, assessment_id: str, by: str) -> None:
+def lift(book: Book, assessment_id: str, by: str) -> bool:
+    """Whether there was such a suspension."""
     current = in_force(book)
     remaining = [each for each in current if each.assessment_id != assessment_id]
-    if len(remaining) == len(current):
-        raise InputError(f"no suspension is named {assessment_id}")
-    _CHANGES.add(book, _Change(by, remaining))
+    if remaining != current:
+        _CHANGES.add(book, _Change(by, remaining))
+    return remaining != current
 
 
 def applied_to(hearings: Sequence[Hearing], book: Book) -> Sequence[Hearing]:

@@ -13,7 +13,7 @@ from typing import TextIO, cast
 from demur.core.errors import InputError
 
 STDIN = Path("-")
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 def name_of(path: Path) -> str:
@@ -44,7 +44,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
         with ExitStack() as stack:
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
             raw = cast("io.BufferedReader", file)
-            binary = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+            binary = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
             if binary.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise InputError("this is UTF-16 text; save it as UTF-8")
             text = io.TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape", newline="")

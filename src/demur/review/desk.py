@@ -4,11 +4,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from sqlalchemy import Connection, select
 
-from demur.core.assessment import Assessment
-from demur.ledger import Ledger
+from demur.gate import suspensions
+from demur.gate.suspensions import Suspension
+from demur.ledger import Book, Ledger
 from demur.ledger.review_schema import reviews
 from demur.review import follower, queue, verdicts
 from demur.review.listing import Review, review_at
@@ -43,16 +45,14 @@ class Desk:
         with self.ledger.reading() as connection:
             yield connection
 
-    def case(self, assessment_id: str) -> tuple[Assessment, Review | None]:
-        with self.reading() as connection:
-            sequence = sequence_of(connection, assessment_id)
-            return assessment_at(connection, sequence), review_at(connection, sequence)
+    def review(self, assessment_id: str) -> Review | None:
+        sequence = self._followed(assessment_id)
+        with self.ledger.reading() as connection:
+            return review_at(connection, sequence)
 
-    def decide(self, assessment_id: str, given: GivenVerdict, *, replace: bool = False) -> Review | None:
+    def decide(self, assessment_id: str, given: GivenVerdict, *, replace: bool = False) -> Review:
         """Saying the same again changes nothing. Saying otherwise needs `replace`; a second approver does not."""
-        with self.reading() as connection:
-            sequence = sequence_of(connection, assessment_id)
-        self._follow_to(sequence)
+        sequence = self._followed(assessment_id)
         with self.ledger.transaction() as book:
             earlier = review_at(book.connection, sequence)
             if earlier is None:
@@ -64,7 +64,7 @@ class Desk:
                 if given.verdict is not Verdict.APPROVED or earlier.reviewer == given.reviewer:
                     return earlier
             verdicts.record(book, [sequence], given, self._home, self._tell)
-            return review_at(book.connection, sequence)
+            return cast("Review", review_at(book.connection, sequence))
 
     def decide_group(self, key: str, given: GivenVerdict, *, through: int, pattern: str | None = None) -> int:
         """Decide what still waits in a group, up to the member that the reviewer saw. Returns how many."""
@@ -83,11 +83,21 @@ class Desk:
             raise NotFoundError("no case of that group is waiting")
         return decided
 
-    def _follow_to(self, sequence: int) -> None:
+    def suspensions(self) -> list[Suspension]:
+        with self.ledger.reading() as connection:
+            return suspensions.in_force(Book(connection))
+
+    def lift_suspension(self, assessment_id: str, by: str) -> None:
+        with self.ledger.transaction() as book:
+            if not suspensions.lift(book, assessment_id, by):
+                raise NotFoundError("no suspension has that name")
+
+    def _followed(self, assessment_id: str) -> int:
+        """The assessment's sequence, once the queue has come that far."""
         while True:
             with self.ledger.reading() as connection:
-                if follower.reached(connection) >= sequence:
-                    return
+                if follower.reached(connection) >= (sequence := sequence_of(connection, assessment_id)):
+                    return sequence
             self.follow()
 
     def _tell(self, connection: Connection, events: Sequence[Event]) -> None:

@@ -1,1 +1,1 @@
-"""The resident gate: decisions over HTTP. Only `app` and `running` need the server extra."""
+"""The service: decisions, batches and reviews over HTTP."""

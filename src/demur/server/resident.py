@@ -1,26 +1,25 @@
-"""Decides what token holders submit: a pipeline for each kind of case, all on one ledger."""
+"""Reads what token holders submit, and keeps a pipeline for each kind of case, all on one ledger."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 from typing import Any, Protocol
 
-from demur.core.assessment import Assessment
-from demur.core.case import Case, Kind
-from demur.core.errors import ConfigurationError, DemurError, InputError
+from demur.core.case import UNKNOWN_FORMAT, Case, Kind
+from demur.core.errors import ConfigurationError, InputError
 from demur.files.home import open_home
 from demur.gate.assembly import assemble
 from demur.gate.parts import Remarks, make_reader
 from demur.gate.pipeline import Pipeline
+from demur.ledger import Ledger
+from demur.readers import Notice, Skipped, Unreadable
 from demur.readers.fields import DuplicateKeys
 from demur.readers.interface import CaseReader
 from demur.readers.json_stream import json_object
+from demur.server.errors import NotAllowedError
 from demur.server.tokens import Token
 from demur.settings import CONFIG_NAME, Settings, load_settings
-
-
-class NotAllowedError(DemurError):
-    """The token is good, but not for this."""
 
 
 class Profile(Protocol):
@@ -40,7 +39,7 @@ class ResidentGate:
     ) -> None:
         """`given` are the arguments of `load_settings`."""
         configured = load_settings(**given)
-        self.kind = configured.kind
+        self.kind, self.settings = configured.kind, configured
         # Loaded again for each kind, since only alerts may take settings from the working folder.
         self._settings = {kind: load_settings(**{**given, "kind": kind}) for kind in Kind}
         if configured.home != self._settings[Kind.ACTION].home:
@@ -64,34 +63,53 @@ class ResidentGate:
                 stack.callback(self.profiles[name].pipeline.close)
             self.close = stack.pop_all().close
 
-    def assess(self, body: bytes, kind: Kind, token: Token) -> Assessment:
+    @property
+    def ledger(self) -> Ledger:
+        return self._pipelines[self.kind].ledger
+
+    def pipeline(self, kind: Kind) -> Pipeline:
+        return self._pipelines[kind]
+
+    def case(self, body: bytes, kind: Kind, token: Token) -> Case:
+        reader = self._reader(kind, token)
+        return _allowed(reader.case(_as_agent(body, token.agent) if token.agent else body), token)
+
+    def read(self, path: Path, kind: Kind, token: Token) -> Iterator[Case | Skipped | Unreadable | Notice]:
+        if token.agent:
+            raise NotAllowedError("this token belongs to an agent, so it may submit only one call at a time")
+        if (
+            kind is Kind.CHANGE
+        ):  # Under any other name it would be read as a new file, not as a diff or a plan.
+            path = path.rename(path.with_suffix(".diff"))
+        found = self._reader(kind, token).read(path)
+        return (_allowed(each, token) if isinstance(each, Case) else each for each in found)
+
+    def event_case(
+        self, body: bytes, profile: str, token: Token, project: str, protected: Sequence[str]
+    ) -> Case:
+        case = self.profiles[profile].case(body, project=project, protected=protected, agent=token.agent)
+        return _allowed(case, token)
+
+    def _reader(self, kind: Kind, token: Token) -> CaseReader:
         if token.agent and kind is not Kind.ACTION:
             raise NotAllowedError("this token belongs to an agent, so it may submit only kind=action")
-        if kind is Kind.ALERT:
-            case = (self._alert_reader(token.formats) if token.formats else self._readers[kind]).case(body)
-        else:
-            case = self._readers[kind].case(_as_agent(body, token.agent) if token.agent else body)
-            _check_format(case, token)
-        return self._pipelines[kind].assess([case])[0]
-
-    def assess_event(
-        self, body: bytes, profile: Profile, token: Token, project: str, protected: Sequence[str]
-    ) -> Assessment:
-        case = profile.case(body, project=project, protected=protected, agent=token.agent)
-        _check_format(case, token)
-        return profile.pipeline.assess([case])[0]
+        return (
+            self._alert_reader(token.formats) if kind is Kind.ALERT and token.formats else self._readers[kind]
+        )
 
     def _make_alert_reader(self, formats: Sequence[str]) -> CaseReader:
         """A token narrows the gate's formats, and never adds to them."""
-        allowed = [name for name in self._readers[Kind.ALERT].formats if name in formats]
+        allowed = [name for name in (*self._readers[Kind.ALERT].formats, UNKNOWN_FORMAT) if name in formats]
         if not allowed:
             raise NotAllowedError("this token has none of the alert formats that this gate allows")
         return make_reader(self._settings[Kind.ALERT].model_copy(update={"formats": allowed}))
 
 
-def _check_format(case: Case, token: Token) -> None:
-    if token.formats and case.format not in token.formats:
+def _allowed(case: Case, token: Token) -> Case:
+    """An alert in another format has already been read as wholly untrusted."""
+    if token.formats and case.kind is not Kind.ALERT and case.format not in token.formats:
         raise NotAllowedError(f"this token may not submit the format {case.format}")
+    return case
 
 
 def _as_agent(body: bytes, agent: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import uvicorn
 from demur.core.errors import ConfigurationError
 from demur.server.app import create_app
 from demur.server.resident import ResidentGate
+from demur.server.service import Service
 
 SHUTDOWN_SECONDS = 60
 
@@ -25,21 +26,27 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def make_server(gate: ResidentGate) -> uvicorn.Server:
-    return uvicorn.Server(
-        uvicorn.Config(
-            create_app(gate),
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+class Server(uvicorn.Server):
+    def __init__(self, gate: ResidentGate) -> None:
+        self.service = Service(gate)
+        super().__init__(
+            uvicorn.Config(
+                create_app(self.service),
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            )
         )
-    )
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.service.stopping.set()  # Or callers who wait for a verdict would hold up the drain.
+        await super().shutdown(sockets)
 
 
 def run(gate: ResidentGate, listener: socket.socket, announce: Callable[[], None]) -> None:
     """Serve until interrupted or terminated, and return once the requests in hand are answered."""
-    server = make_server(gate)
+    server = Server(gate)
     # Once it has drained, uvicorn raises the signal again, which by default would skip our closing.
     for stop in signal.SIGINT, signal.SIGTERM:
         signal.signal(stop, server.handle_exit)

@@ -20,7 +20,15 @@ _NAME = re.compile(r"[\w.@-]{1,64}")
 
 
 class Role(StrEnum):
+    """No role both submits and reviews, so no token can approve its own case."""
+
     SUBMIT = "submit"
+    REVIEW = "review"
+    ADMINISTER = "administer"
+    MONITOR = "monitor"
+
+
+REVIEWING = (Role.REVIEW, Role.ADMINISTER)
 
 
 class Token(Struct, frozen=True, kw_only=True):
@@ -46,6 +54,8 @@ class Tokens:
         """Returns the secret, which cannot be had again."""
         if not _NAME.fullmatch(name):
             raise InputError("a token's name is up to 64 letters, digits and . @ _ -")
+        if role is not Role.SUBMIT and (formats or agent):
+            raise InputError("only a token that submits can be limited to formats or to an agent")
         if self._active(name):
             raise InputError(f"there is already a token named {name}; revoke it, or choose another name")
         secret = _new_secret()

@@ -1,0 +1,246 @@
+"""Files of cases, stored before they are acknowledged and decided afterwards.
+
+An item is marked in the transaction that records its decision. So any process may work on any part of a batch,
+or die doing so, and each case is still decided once.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, bindparam, func, select
+
+from demur.core.case import Case, Kind
+from demur.core.errors import InputError, LedgerError
+from demur.gate.pipeline import Pipeline
+from demur.ledger import Ledger
+from demur.ledger.review_schema import batch_items, batches
+from demur.readers import Notice, Skipped, Unreadable
+from demur.review.terms import NotFoundError
+from demur.server.errors import TooLargeError
+from demur.server.idempotency import Attempt
+
+FORMAT = 1
+MAX_ITEMS = 200_000
+MAX_STORED_BYTES = 1 << 30
+
+_ROWS_AT_ONCE = 500
+_BYTES_AT_ONCE = 16 << 20
+_ABANDONED_AFTER = timedelta(hours=6)
+
+
+class State(StrEnum):
+    RECEIVING = "receiving"
+    RUNNING = "running"
+    DONE = "done"
+
+
+class Batch(NamedTuple):
+    id: str
+    owner: str
+    kind: Kind
+    state: State
+    time: datetime
+    size: int
+    unreadable: int
+    decided: int
+    notices: list[str]
+
+
+class Item(NamedTuple):
+    position: int
+    assessment_id: str | None
+    problem: str | None
+
+
+class _Stored(Struct):
+    format: int
+    case: Case
+
+
+def submit(
+    ledger: Ledger,
+    found: Iterable[Case | Skipped | Unreadable | Notice],
+    kind: Kind,
+    owner: str,
+    attempt: Attempt | None = None,
+) -> Batch:
+    """Stored in parts, so that decisions go on meanwhile. No part counts until the last has committed."""
+    with ledger.reading() as connection:
+        if attempt and (earlier := attempt.earlier_result(connection)):
+            return get(connection, earlier)
+    name, notices = secrets.token_hex(12), list[str]()
+    counts = {"size": 0, "unreadable": 0, "decided": 0}
+    with ledger.transaction() as book:
+        row = {"id": name, "owner": owner, "kind": kind.value, "time": datetime.now(UTC).isoformat()}
+        book.connection.execute(
+            batches.insert(), row | counts | {"state": State.RECEIVING.value, "notices": b"[]"}
+        )
+    try:
+        for rows in _parts(name, found, notices):
+            counts["size"] += len(rows)
+            counts["unreadable"] += sum(row["content"] is None for row in rows)
+            with ledger.transaction() as book:
+                book.connection.execute(batch_items.insert(), rows)
+        if counts["size"] == counts["unreadable"]:
+            with ledger.reading() as connection:
+                first = [each.problem for each in items(connection, name, 0, 1)]
+            raise InputError(f"no case could be read: {[*first, *notices, 'the body holds no records'][0]}")
+        with ledger.transaction() as book:
+            if attempt and (earlier := attempt.earlier_result(book.connection)):
+                _delete(book.connection, name)
+                return get(book.connection, earlier)
+            accepted = counts | {"state": State.RUNNING.value, "notices": msgspec.json.encode(notices[:20])}
+            book.connection.execute(batches.update().where(batches.c.id == name).values(accepted))
+            if attempt:
+                attempt.remember(book.connection, name)
+            return get(book.connection, name)
+    except InputError:
+        with ledger.transaction() as book:
+            _delete(book.connection, name)
+        raise
+
+
+def work(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
+    """Decide whatever is undecided from position `start` up to `stop`, and return how many that was."""
+    undecided = (
+        batch_items.c.batch == name,
+        batch_items.c.position.between(start, stop - 1),
+        batch_items.c.content.is_not(None),
+    )
+    with pipeline.ledger.reading() as connection:
+        query = select(batch_items.c.position, batch_items.c.content).where(*undecided)
+        cases = {
+            at: _case(content) for at, content in connection.execute(query.order_by(batch_items.c.position))
+        }
+    if not cases:
+        return 0
+    hearings = dict(zip(cases, pipeline.hear(list(cases.values())), strict=True))
+    with pipeline.ledger.transaction() as book:
+        connection = book.connection
+        if not (still := sorted(connection.scalars(select(batch_items.c.position).where(*undecided)))):
+            return 0
+        assessments = pipeline.record([hearings[at] for at in still], book)
+        connection.execute(
+            batch_items.update()
+            .where(batch_items.c.batch == name, batch_items.c.position == bindparam("at"))
+            .values(content=None, assessment=bindparam("id")),
+            [{"at": at, "id": each.id} for at, each in zip(still, assessments, strict=True)],
+        )
+        batch = get(connection, name)
+        decided = batch.decided + len(still)
+        state = State.DONE if decided + batch.unreadable == batch.size else State.RUNNING
+        connection.execute(
+            batches.update().where(batches.c.id == name).values(decided=decided, state=state.value)
+        )
+    return len(still)
+
+
+def first_undecided(connection: Connection, name: str, start: int = 0) -> int | None:
+    query = select(batch_items.c.position).where(
+        batch_items.c.batch == name, batch_items.c.position >= start, batch_items.c.content.is_not(None)
+    )
+    position: int | None = connection.scalar(query.order_by(batch_items.c.position).limit(1))
+    return position
+
+
+def get(connection: Connection, name: str) -> Batch:
+    accepted = select(batches).where(batches.c.id == name, batches.c.state != State.RECEIVING.value)
+    if not name.isalnum() or (row := connection.execute(accepted).first()) is None:
+        raise NotFoundError("no batch has that id")
+    return _batch(*row)
+
+
+def running(connection: Connection) -> list[Batch]:
+    """Oldest first."""
+    query = select(batches).where(batches.c.state == State.RUNNING.value).order_by(batches.c.time)
+    return [_batch(*row) for row in connection.execute(query)]
+
+
+def backlog(connection: Connection) -> int:
+    """How many acknowledged cases are undecided."""
+    left = func.sum(batches.c.size - batches.c.unreadable - batches.c.decided)
+    return int(connection.scalar(select(left).where(batches.c.state == State.RUNNING.value)) or 0)
+
+
+def items(connection: Connection, name: str, start: int, limit: int) -> list[Item]:
+    query = select(*batch_items.c["position", "assessment", "problem"]).where(
+        batch_items.c.batch == name, batch_items.c.position >= start
+    )
+    return [
+        Item(position, assessment, problem and bytes(problem).decode())
+        for position, assessment, problem in connection.execute(
+            query.order_by(batch_items.c.position).limit(limit)
+        )
+    ]
+
+
+def forget(ledger: Ledger, done_before: datetime) -> None:
+    """Drop finished batches, whose assessments stay in the chain, and uploads that were cut short."""
+    for state, cutoff in (State.DONE, done_before), (State.RECEIVING, datetime.now(UTC) - _ABANDONED_AFTER):
+        with ledger.reading() as connection:
+            old = select(batches.c.id).where(
+                batches.c.state == state.value, batches.c.time < cutoff.isoformat()
+            )
+            names = connection.scalars(old).all()
+        for name in names:
+            with ledger.transaction() as book:
+                _delete(book.connection, name)
+
+
+def _parts(
+    name: str, found: Iterable[Case | Skipped | Unreadable | Notice], notices: list[str]
+) -> Iterator[list[dict[str, Any]]]:
+    rows: list[dict[str, Any]] = []
+    position = stored = flushed = skipped = 0
+    for each in found:
+        if isinstance(each, Notice):
+            notices.append(each.remark)
+        elif isinstance(each, Skipped):
+            skipped += 1
+        else:
+            row: dict[str, Any] = {"batch": name, "position": position, "content": None, "problem": None}
+            if isinstance(each, Case):
+                row["content"] = msgspec.json.encode(_Stored(FORMAT, each))
+            else:
+                row["problem"] = (f"line {each.line}: " * bool(each.line) + each.problem).encode(
+                    errors="replace"
+                )
+            rows.append(row)
+            position, stored = position + 1, stored + len(row["content"] or row["problem"])
+        if position > MAX_ITEMS or stored > MAX_STORED_BYTES:
+            raise TooLargeError(
+                f"a batch may hold {MAX_ITEMS:,} records and 1 GiB of evidence; split the file"
+            )
+        if len(rows) >= _ROWS_AT_ONCE or stored - flushed > _BYTES_AT_ONCE:
+            yield rows
+            rows, flushed = [], stored
+    if skipped:
+        notices.insert(0, f"skipped {skipped:,} records that are not alerts")
+    if rows:
+        yield rows
+
+
+def _case(content: bytes) -> Case:
+    try:
+        stored = msgspec.json.decode(content, type=_Stored)
+    except msgspec.DecodeError as error:
+        raise LedgerError("a batch's case is damaged, or was stored by a newer demur") from error
+    if stored.format > FORMAT:
+        raise LedgerError("a batch's case was stored by a newer demur; upgrade this one")
+    return stored.case
+
+
+def _batch(name: str, owner: str, kind: str, state: str, time: str, *rest: Any) -> Batch:
+    size, unreadable, decided, notices = rest
+    when, remarks = datetime.fromisoformat(time), msgspec.json.decode(notices)
+    return Batch(name, owner, Kind(kind), State(state), when, size, unreadable, decided, remarks)
+
+
+def _delete(connection: Connection, name: str) -> None:
+    connection.execute(batch_items.delete().where(batch_items.c.batch == name))
+    connection.execute(batches.delete().where(batches.c.id == name))

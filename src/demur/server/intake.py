@@ -1,0 +1,99 @@
+"""Decides inline requests. Those that arrive together share one commit, which is what a decision mostly costs."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from demur.core.assessment import Assessment
+from demur.core.case import Case
+from demur.core.errors import InputError
+from demur.gate.pipeline import Pipeline
+from demur.review.stored import assessment_at, sequence_of
+from demur.server.idempotency import Attempt
+
+_TOGETHER = 64
+
+
+@dataclass
+class _Job:
+    read: Callable[[], Case]
+    attempt: Attempt | None
+    answer: "asyncio.Future[Assessment]"
+    result: Assessment | Exception | None = None
+
+
+class Intake:
+    def __init__(self, pipeline: Callable[[], Pipeline], threads: int) -> None:
+        """`threads` matters only with models. They are slow and uneven, so then no case waits for another."""
+        self._pipeline = pipeline
+        self._threads, self._together = (threads, 1) if pipeline().models else (1, _TOGETHER)
+        self._pool = ThreadPoolExecutor(self._threads, "demur-intake")
+        self._waiting: list[_Job] = []
+        self._busy = 0
+
+    async def assess(self, read: Callable[[], Case], attempt: Attempt | None) -> Assessment:
+        job = _Job(read, attempt, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        self._start()
+        return await job.answer
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def _start(self) -> None:
+        if self._waiting and self._busy < self._threads:
+            jobs, self._waiting = self._waiting[: self._together], self._waiting[self._together :]
+            self._busy += 1
+            work = asyncio.get_running_loop().run_in_executor(self._pool, _decide, self._pipeline(), jobs)
+            work.add_done_callback(lambda done: self._answer(jobs, done.exception()))
+
+    def _answer(self, jobs: Sequence[_Job], failure: BaseException | None) -> None:
+        for job in jobs:
+            if job.answer.cancelled():
+                continue
+            # After a failure the commit is in doubt, so no assessment of this group is given out.
+            if isinstance(job.result, Assessment) and failure is None:
+                job.answer.set_result(job.result)
+            else:
+                job.answer.set_exception(
+                    job.result if isinstance(job.result, Exception) else failure or Exception
+                )
+        self._busy -= 1
+        self._start()
+
+
+def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
+    fresh, cases = [], []
+    for job in jobs:
+        try:
+            if job.attempt:
+                with pipeline.ledger.reading() as connection:
+                    if earlier := job.attempt.earlier_result(connection):
+                        job.result = assessment_at(connection, sequence_of(connection, earlier))
+                        continue
+            cases.append(job.read())
+            fresh.append(job)
+        except Exception as error:  # One caller's bad record is no other caller's concern.
+            job.result = error
+    if not fresh:
+        return
+    heard = list(zip(fresh, pipeline.hear(cases), strict=True))
+    with pipeline.ledger.transaction() as book:
+        plain = [(job, hearing) for job, hearing in heard if job.attempt is None]
+        for (job, _), assessment in zip(
+            plain, pipeline.record([each for _, each in plain], book), strict=True
+        ):
+            job.result = assessment
+        for job, hearing in heard:
+            if job.attempt is None:
+                continue
+            try:  # Asked again under the lock, since a retry may have overtaken its original.
+                if earlier := job.attempt.earlier_result(book.connection):
+                    job.result = assessment_at(book.connection, sequence_of(book.connection, earlier))
+                    continue
+            except InputError as error:
+                job.result = error
+                continue
+            (job.result,) = pipeline.record([hearing], book)
+            job.attempt.remember(book.connection, job.result.id)

@@ -1,0 +1,93 @@
+"""Prometheus metrics and span attributes. Both carry only codes, counts and our own ids: never evidence."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from opentelemetry import trace
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from demur.core.assessment import Assessment
+from demur.core.errors import LedgerError
+from demur.core.hearing import Outcome
+from demur.review import tallies
+from demur.server import batches
+from demur.server.service import Service
+
+
+class Meters(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service, self._registry = service, CollectorRegistry()
+        self.requests = Histogram(
+            "demur_request_seconds", "Time to answer.", ["route", "status"], registry=self._registry
+        )
+        ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        """Read from the database, so that they include what workers and the command line decided."""
+        found: list[Metric] = []
+        with suppress(LedgerError):
+            found = list(self._from_database())
+        yield GaugeMetricFamily("demur_ledger_up", "Whether the ledger answered.", bool(found))
+        yield from found
+
+    def _from_database(self) -> Iterator[Metric]:
+        suspended = len(self._service.desk.suspensions())
+        yield GaugeMetricFamily("demur_suspended_rules", "Rules suspended by a confirmed miss.", suspended)
+        with self._service.desk.reading() as connection:
+            totals = Counter[tuple[str, str]]()
+            for (_, kind, name), count in tallies.read(connection).items():
+                totals[kind, name] += count
+            decisions = CounterMetricFamily(
+                "demur_decisions", "Recorded decisions.", labels=["kind", "outcome"]
+            )
+            for (kind, name), count in sorted(totals.items()):
+                if name in list(Outcome):
+                    decisions.add_metric([kind, name], count)
+            yield decisions
+            yield GaugeMetricFamily(
+                "demur_reviews_waiting", "Cases in the queue.", tallies.waiting(connection)
+            )
+            yield GaugeMetricFamily(
+                "demur_batch_backlog", "Undecided batch cases.", batches.backlog(connection)
+            )
+
+
+class Timing:
+    def __init__(self, app: ASGIApp, meters: Meters) -> None:
+        self._app, self._requests = app, meters.requests
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or not scope["path"].startswith("/v1/"):
+            return await self._app(scope, receive, send)
+        started, status = time.perf_counter(), 500
+
+        async def noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, noting_status)
+        finally:
+            # By the route's pattern: a path is the caller's text, and each would be a new series.
+            route = (
+                f"{scope['method']} {scope['route'].path}" if status != 405 and "route" in scope else "none"
+            )
+            self._requests.labels(route, status).observe(time.perf_counter() - started)
+
+
+def describe_span(assessment: Assessment) -> None:
+    if (span := trace.get_current_span()).is_recording():
+        span.set_attribute("demur.assessment_id", assessment.id)
+        span.set_attribute("demur.kind", assessment.hearing.case.kind.value)
+        span.set_attribute("demur.outcome", assessment.outcome.value)
+        span.set_attribute("demur.findings", assessment.findings)

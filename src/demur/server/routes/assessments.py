@@ -1,0 +1,128 @@
+"""Deciding one case inline, and fetching what was decided."""
+
+import io
+from functools import partial
+from hashlib import sha256
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+from starlette.exceptions import HTTPException
+
+from demur.changes.reader import MAX_CHANGE
+from demur.core.assessment import Assessment
+from demur.core.case import Case, Kind
+from demur.core.errors import InputError
+from demur.core.hearing import Outcome
+from demur.ledger import receipts
+from demur.readers import Unreadable
+from demur.readers.fields import MAX_RECORD
+from demur.review.listing import listed
+from demur.review.stored import assessment_at, sequence_of
+from demur.review.terms import Reason
+from demur.server import bodies, schemas
+from demur.server.access import Party, Reviewer, Submitter, TheService
+from demur.server.idempotency import Attempt
+from demur.server.meters import describe_span
+from demur.server.resident import ResidentGate
+from demur.server.routes import RECORD_BODY, Filename, IdempotencyKey
+from demur.server.service import Service
+from demur.server.tokens import Token
+
+router = APIRouter(prefix="/v1/assessments", tags=["assessments"])
+
+
+class _Submission(schemas.Strict):
+    kind: Kind | None = None
+    filename: Filename = ""
+    profile: str | None = None
+    project: schemas.Text = ""
+    protect: list[schemas.Text] = Field([], max_length=16)
+
+
+class _Filter(schemas.Strict):
+    kind: Kind | None = None
+    outcome: Outcome | None = None
+    reason: Reason | None = None
+    state: schemas.ReviewState | None = None
+    case_id: schemas.Text | None = None
+    before: schemas.Sequence | None = None
+    limit: schemas.Limit = 50
+
+
+# The limit depends on the kind, so `bodies` applies it.
+@router.post("", response_model=schemas.Assessment, openapi_extra=RECORD_BODY, max_body_size=2**63)
+async def assess(
+    request: Request,
+    token: Submitter,
+    asked: Annotated[_Submission, Query()],
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Decide one case and record the decision. A `review` or a `deny` also has the status 200."""
+    service: Service = request.app.state.service
+    kind = _kind_of(asked, service.gate)
+    limit = MAX_CHANGE if kind is Kind.CHANGE else MAX_RECORD
+    with service.inline.taken(bodies.declared_size(request, limit)):
+        body = await bodies.receive(request, limit)
+        attempt = None
+        if idempotency_key:
+            attempt = Attempt.of(token.name, idempotency_key, asked.model_dump_json(), sha256(body).digest())
+        read = partial(_case, service.gate, body, kind, asked, token, limit)
+        assessment = await service.intakes[asked.profile or kind].assess(read, attempt)
+    describe_span(assessment)
+    return Response(msgspec.json.encode(assessment.to_dict()), media_type="application/json")
+
+
+@router.get("")
+def list_assessments(
+    service: TheService, _: Reviewer, asked: Annotated[_Filter, Query()]
+) -> schemas.AssessmentPage:
+    """Newest first, each with where its review stands."""
+    with service.desk.reading() as connection:
+        found = listed(connection, **asked.model_dump())
+    following = found[-1].sequence if len(found) == asked.limit else None
+    return schemas.AssessmentPage(items=[schemas.Listed.of(each) for each in found], next=following)
+
+
+@router.get("/{assessment_id}")
+def fetch(service: TheService, _: Party, assessment_id: str) -> schemas.Assessment:
+    """The assessment as it was first answered."""
+    return schemas.Assessment(**_recorded(service, assessment_id).to_dict())
+
+
+@router.get("/{assessment_id}/receipt")
+def receipt(service: TheService, _: Party, assessment_id: str) -> schemas.Receipt:
+    """The assessment, signed by the ledger's key, to be verified anywhere."""
+    return schemas.Receipt(receipt=receipts.make(_recorded(service, assessment_id), service.ledger_key))
+
+
+def _recorded(service: Service, assessment_id: str) -> Assessment:
+    with service.ledger.reading() as connection:
+        return assessment_at(connection, sequence_of(connection, assessment_id))
+
+
+def _kind_of(asked: _Submission, gate: ResidentGate) -> Kind:
+    if asked.profile is None:
+        if asked.project or asked.protect:
+            raise HTTPException(400, "project and protect go with a profile")
+        return asked.kind or gate.kind
+    if asked.profile not in gate.profiles:
+        raise HTTPException(400, f"profile: there is only {', '.join(gate.profiles)}")
+    if asked.kind not in (None, Kind.ACTION) or asked.filename:
+        raise HTTPException(400, "a profile reads actions, and no other kind or file")
+    return Kind.ACTION
+
+
+def _case(gate: ResidentGate, body: bytes, kind: Kind, asked: _Submission, token: Token, limit: int) -> Case:
+    if asked.profile is not None:
+        return gate.event_case(body, asked.profile, token, asked.project, asked.protect)
+    if not asked.filename:
+        return gate.case(body, kind, token)
+    with bodies.as_file(io.BytesIO(body), asked.filename, limit) as path:
+        found = [each for each in gate.read(path, kind, token) if isinstance(each, Case | Unreadable)]
+    if len(found) != 1:
+        raise InputError(f"expected one record, found {len(found)}; several go to /v1/batches")
+    if isinstance(found[0], Unreadable):
+        raise InputError(found[0].problem)
+    return found[0]

@@ -1,0 +1,48 @@
+"""What an orchestrator and a monitor ask."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+
+from demur.review import follower
+from demur.server.access import Anyone, TheService, Watcher
+
+PROBES = ("/healthz", "/readyz")
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process is serving."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+def readiness(service: TheService) -> dict[str, str]:
+    """The ledger answers, and the service is not stopping."""
+    if service.stopping.is_set():
+        raise HTTPException(503, "the gate is stopping", {"Retry-After": "5"})
+    with service.ledger.reading() as connection:
+        follower.reached(connection)
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(request: Request, _: Watcher) -> Response:
+    """For Prometheus."""
+    return Response(request.app.state.meters.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/openapi.json")
+def description(request: Request, _: Anyone) -> dict[str, Any]:
+    described: dict[str, Any] = request.app.openapi()
+    return described
+
+
+@router.get("/v1/public-key")
+def public_key(service: TheService, _: Anyone) -> dict[str, Any]:
+    """The JWK that verifies receipts. Fetch it once, and keep it."""
+    return dict(service.ledger_key.as_dict(private=False))

@@ -1,0 +1,93 @@
+"""The queue, and verdicts on what waits in it."""
+
+import time
+from typing import Annotated
+
+import anyio
+import msgspec
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from demur.core.case import Kind
+from demur.review import queue, tallies
+from demur.review.terms import WAITING, NotFoundError, Reason
+from demur.server import schemas
+from demur.server.access import Administrator, Party, Reviewer, TheService, Watcher
+from demur.server.service import Service
+from demur.server.tokens import Role
+
+_POLL_SECONDS = 0.25
+
+router = APIRouter(prefix="/v1", tags=["reviews"])
+
+
+class _Wait(schemas.Strict):
+    wait: Annotated[float, Field(ge=0, le=50, description="Seconds to wait for a verdict.")] = 0
+
+
+class _Page(schemas.Strict):
+    kind: Kind | None = None
+    reason: Reason | None = None
+    offset: schemas.Position = 0
+    limit: schemas.Limit = 50
+
+
+@router.get("/assessments/{assessment_id}/review")
+async def review(
+    service: TheService, token: Party, assessment_id: str, asked: Annotated[_Wait, Query()]
+) -> schemas.Review:
+    """Where a review stands. Once it is `approved`, submit the case again: only a `permit` lets it proceed."""
+    deadline = time.monotonic() + asked.wait
+    with service.long_polls.taken():
+        while True:
+            found = await run_in_threadpool(_review_of, service, assessment_id, token.role)
+            if found.state != WAITING or time.monotonic() >= deadline or service.stopping.is_set():
+                return found
+            await anyio.sleep(_POLL_SECONDS)
+
+
+@router.post("/assessments/{assessment_id}/review")
+def decide(
+    service: TheService, token: Reviewer, assessment_id: str, body: schemas.CaseVerdict
+) -> schemas.Review:
+    """Give a verdict. `approved` signs an approval of a held action or change; a `malicious` permit is a miss."""
+    return schemas.Review.of(service.desk.decide(assessment_id, body.given_by(token), replace=body.replace))
+
+
+@router.get("/queue")
+def waiting(service: TheService, _: Reviewer, page: Annotated[_Page, Query()]) -> schemas.QueuePage:
+    """Groups of repeats, worst first."""
+    with service.desk.reading() as connection:
+        found = queue.groups(connection, **page.model_dump())
+        return schemas.QueuePage(
+            waiting=tallies.waiting(connection),
+            groups=[schemas.Group.of(each) for each in found],
+            next=page.offset + page.limit if len(found) == page.limit else None,
+        )
+
+
+@router.post("/queue/{key}/review")
+def decide_group(
+    service: TheService, token: Reviewer, key: str, body: schemas.GroupVerdict
+) -> schemas.Decided:
+    return schemas.Decided(decided=service.desk.decide_group(key, body.given_by(token), through=body.through))
+
+
+@router.get("/suspensions")
+def suspended(service: TheService, _: Watcher) -> list[schemas.Suspension]:
+    """The rules that a confirmed miss has taken out of the gate's hands."""
+    return [schemas.Suspension(**msgspec.structs.asdict(each)) for each in service.desk.suspensions()]
+
+
+@router.delete("/suspensions/{assessment_id}", status_code=204)
+def lift(service: TheService, token: Administrator, assessment_id: str) -> None:
+    service.desk.lift_suspension(assessment_id, token.name)
+
+
+def _review_of(service: Service, assessment_id: str, role: Role) -> schemas.Review:
+    found = service.desk.review(assessment_id)
+    # A submitter is not told which of its permits are audited, nor what reviewers wrote.
+    if found is None or (role is Role.SUBMIT and found.reason is not Reason.HELD):
+        raise NotFoundError("that assessment was not held for review")
+    return schemas.Review.of(found._replace(comment=None) if role is Role.SUBMIT else found)

@@ -1,0 +1,79 @@
+"""A running service: the gate, the review desk, and the chores that go on behind the routes."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
+
+from joserfc.jwk import OKPKey
+
+from demur.core.case import Kind
+from demur.ledger import checkpoints
+from demur.review.desk import Desk
+from demur.server import batches, chores, idempotency
+from demur.server.bodies import Capacity
+from demur.server.chores import Chore
+from demur.server.intake import Intake
+from demur.server.resident import ResidentGate
+from demur.server.tokens import Tokens
+
+BATCHES_KEPT = timedelta(days=7)
+
+
+class Service:
+    def __init__(self, gate: ResidentGate) -> None:
+        self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
+        self.tokens = Tokens(gate.home)
+        self.desk = Desk(gate.ledger, gate.home, self.settings.audit_rate)
+        self.stopping = threading.Event()
+        self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=4, size=0)
+        self.long_polls = Capacity(requests=1024, size=0)
+        threads = self.settings.concurrency
+        self.intakes: dict[str, Intake] = {
+            kind: Intake(partial(gate.pipeline, kind), threads) for kind in Kind
+        }
+        for name, profile in gate.profiles.items():
+            self.intakes[name] = Intake(partial(getattr, profile, "pipeline"), threads)
+        self._batch_positions: dict[str, int] = {}
+        self.chores = [
+            Chore("queue", self.desk.follow, pause=0.5),
+            Chore("batches", self._work_on_batches, pause=0.2),
+            Chore("housekeeping", self._keep_house, pause=3600),
+        ]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        threads = [chores.start(chore, self.stopping) for chore in self.chores]
+        try:
+            yield
+        finally:
+            self.stopping.set()
+            for thread in threads:
+                thread.join()
+            for intake in self.intakes.values():
+                intake.close()
+
+    @cached_property
+    def ledger_key(self) -> OKPKey:
+        return checkpoints.own_key(self.ledger, self.gate.home)
+
+    def _work_on_batches(self) -> bool:
+        """A part of each in turn, so that a small batch need not wait for a large one."""
+        with self.ledger.reading() as connection:
+            waiting = batches.running(connection)
+            self._batch_positions = {
+                each.id: batches.first_undecided(connection, each.id, self._batch_positions.get(each.id, 0))
+                or 0
+                for each in waiting
+            }
+        for batch in waiting:
+            pipeline, start = self.gate.pipeline(batch.kind), self._batch_positions[batch.id]
+            if not self.stopping.is_set():
+                batches.work(pipeline, batch.id, start, start + pipeline.batch_size)
+        return bool(waiting)
+
+    def _keep_house(self) -> None:
+        with self.ledger.transaction() as book:
+            idempotency.forget_old(book.connection)
+        batches.forget(self.ledger, datetime.now(UTC) - BATCHES_KEPT)
