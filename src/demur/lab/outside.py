@@ -47,7 +47,7 @@ class OutsideJudge:
         meter.add(Usage(calls=1, cost_usd=None))
         try:
             async with asyncio.timeout(self._timeout):
-                answer = await _in_background(self._ask, question)
+                answer = await in_background(self._ask, question)
                 return _opinion(await answer if inspect.isawaitable(answer) else answer)
         except TimeoutError:
             raise ModelError(Code.MODEL_TIMEOUT, f"no reply in {self._timeout:g} s") from None
@@ -63,7 +63,7 @@ class OutsideJudge:
         raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
 
 
-def _in_background(ask: Ask, question: dict[str, Any]) -> asyncio.Future[Any]:
+def in_background(ask: Ask, question: dict[str, Any]) -> asyncio.Future[Any]:
     """On a daemon thread: in a pool, a call that hangs would block later calls, and then the exit."""
     answer: Future[Any] = Future()
     answer.set_running_or_notify_cancel()
@@ -88,12 +88,12 @@ def outside_member(target: str, settings: Settings) -> Member:
         name, ask = f"{url.scheme}://{url.netloc.decode()}{url.path}", _endpoint(target, settings.timeout)
         version = hashlib.sha256(target.encode()).hexdigest()[:16]
     else:
-        name, (ask, version) = target, _function(target)
+        name, (ask, version) = target, load_function(target)
     seat = Seat(judge=name, role=Role.DECISION, threshold=settings.pass_threshold)
     return Member(seat, OutsideJudge(ask, settings.timeout), version)
 
 
-def _function(target: str) -> tuple[Ask, str]:
+def load_function(target: str) -> tuple[Ask, str]:
     """With a digest of its file, so that an edited judge is asked again."""
     place, _, name = target.rpartition(":")
     try:
