@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json as encoded
-from pytest import approx
 
 from demur.measure.association import cohen_kappa, spearman
 from demur.measure.intervals import NotEstimable
@@ -18,9 +17,11 @@ def expected(shared_data):
 def test_spearman_matches_the_published_values(expected):
     plain, tied = expected["spearman"]
     found = spearman(plain["x"], plain["y"])
-    assert {"rho": found.rho, "t": found.t, "p_one_sided_less": found.p / 2} == approx(plain["published"])
+    assert {"rho": found.rho, "t": found.t, "p_one_sided_less": found.p / 2} == pytest.approx(
+        plain["published"]
+    )
     found = spearman(tied["x"], tied["y"])
-    assert {"rho": found.rho, "p_two_sided": found.p} == approx(tied["published"])
+    assert {"rho": found.rho, "p_two_sided": found.p} == pytest.approx(tied["published"])
 
 
 def test_kappa_matches_the_published_values(expected):
@@ -38,12 +39,12 @@ def test_kappa_matches_the_published_values(expected):
         "linear_weighted_ase": round(weighted.standard_error, 4),
     }
     found = cohen_kappa(raters["a"], raters["b"])
-    assert {"kappa": found.kappa, "z": found.z, "p": found.p} == approx(raters["published"])
+    assert {"kappa": found.kappa, "z": found.z, "p": found.p} == pytest.approx(raters["published"])
 
 
 def test_a_perfect_order_of_four_is_no_proof():
     found = spearman([1, 2, 3, 4], [10, 20, 40, 80])
-    assert (found.rho, found.interval, found.exact_p) == (1, None, approx(2 / 24))
+    assert (found.rho, found.interval, found.exact_p) == (1, None, pytest.approx(2 / 24))
 
 
 def test_the_interval_of_a_correlation_narrows_with_more_pairs():

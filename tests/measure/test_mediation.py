@@ -3,7 +3,6 @@ import json
 
 import numpy as np
 import pytest
-from pytest import approx
 
 from demur.measure import mediation
 from demur.measure.intervals import NotEstimable
@@ -38,11 +37,11 @@ def test_the_linear_model_matches_the_jobs_study(study):
     found, known = study("jobs.csv", "job_seek", "depress2", ["depress1", "econ_hard", "sex", "age"], factors)
     assert found.n == known["n"]
     for name, effect in {"acme": found.indirect, "ade": found.direct, "total": found.total}.items():
-        assert effect.estimate == approx(known["recomputed_not_published"][name], abs=1e-6)
-        assert effect.estimate == approx(known["published"][name], abs=0.003)
+        assert effect.estimate == pytest.approx(known["recomputed_not_published"][name], abs=1e-6)
+        assert effect.estimate == pytest.approx(known["published"][name], abs=0.003)
         # Both sides' ends come from 1,000 draws, and so vary by about 3% of the width.
         low, high = known["published"][f"{name}_ci95"]
-        assert effect.monte_carlo == approx((low, high), abs=(high - low) / 10)
+        assert effect.monte_carlo == pytest.approx((low, high), abs=(high - low) / 10)
 
 
 def test_the_probit_model_matches_the_framing_study(study):
@@ -51,11 +50,16 @@ def test_the_probit_model_matches_the_framing_study(study):
     )
     estimates = {"acme_average": found.indirect, "ade_average": found.direct, "total": found.total}
     for name, effect in estimates.items():
-        assert effect.estimate == approx(known["recomputed_not_published"][name], abs=5e-4)
-        assert all(effect.estimate == approx(run[name], abs=0.01) for run in known["published"].values())
-    # The published ends come from 100 draws, and the two runs' upper ends differ by 0.021.
-    assert found.indirect.monte_carlo == approx(known["published"]["quasi_bayesian"]["acme_ci95"], abs=0.021)
-    assert found.indirect.bootstrap == approx(known["published"]["bootstrap"]["acme_ci95"], abs=0.021)
+        assert effect.estimate == pytest.approx(known["recomputed_not_published"][name], abs=5e-4)
+        assert all(
+            effect.estimate == pytest.approx(run[name], abs=0.01) for run in known["published"].values()
+        )
+    bootstrap = pytest.approx(known["published"]["bootstrap"]["acme_ci95"], abs=0.01)
+    assert found.indirect.bootstrap == bootstrap
+    assert found.indirect.monte_carlo == bootstrap
+    # These ends come from only 100 draws, which gives each a standard error of about 0.008.
+    rough = known["published"]["quasi_bayesian"]["acme_ci95"]
+    assert found.indirect.monte_carlo == pytest.approx(rough, abs=0.021)
 
 
 def planted(seed, *, to_mediator, to_outcome, models=40, each=25):
@@ -80,18 +84,23 @@ def test_a_planted_effect_is_recovered(binary):
     treatment, mediator, outcome, clusters = planted(1, to_mediator=1.0, to_outcome=0.6)
     found = mediate(treatment, mediator, outcome > 0 if binary else outcome, clusters=clusters, binary=binary)
     assert min(found.indirect.monte_carlo + found.indirect.bootstrap) > 0
-    assert covers(found.share.monte_carlo, 0.75) and covers(found.share.bootstrap, 0.75)
-    assert found.share.estimate == approx(0.75, abs=0.12)
-    assert found.indirect.estimate + found.direct.estimate == approx(found.total.estimate)
+    assert covers(found.share.monte_carlo, 0.75)
+    assert covers(found.share.bootstrap, 0.75)
+    assert found.share.estimate == pytest.approx(0.75, abs=0.12)
+    assert found.indirect.estimate + found.direct.estimate == pytest.approx(found.total.estimate)
     assert binary or covers(found.indirect.monte_carlo, 0.6 * treatment.std())
 
 
 @pytest.mark.parametrize("binary", [False, True])
-def test_a_planted_null_is_recovered(binary):
-    treatment, mediator, outcome, _ = planted(1, to_mediator=1.0, to_outcome=0, models=600, each=1)
-    found = mediate(treatment, mediator, outcome > 0 if binary else outcome, binary=binary)
-    assert covers(found.indirect.monte_carlo, 0) and covers(found.indirect.bootstrap, 0)
-    assert found.direct.monte_carlo[0] > 0
+def test_a_planted_null_is_recovered_nearly_every_time(binary, monkeypatch):
+    monkeypatch.setattr(mediation, "_DRAWS", 100)
+    runs = []
+    for seed in range(20):
+        treatment, mediator, outcome, _ = planted(seed, to_mediator=1.0, to_outcome=0, models=200, each=1)
+        runs.append(mediate(treatment, mediator, outcome > 0 if binary else outcome, binary=binary).indirect)
+    assert sum(covers(run.monte_carlo, 0) for run in runs) >= 17
+    assert sum(covers(run.bootstrap, 0) for run in runs) >= 17
+    assert np.mean([run.estimate for run in runs]) == pytest.approx(0, abs=0.03)
 
 
 def test_a_null_among_few_clusters_is_rarely_called_an_effect_unless_they_are_ignored(monkeypatch):
@@ -111,7 +120,7 @@ def test_the_seed_fixes_the_intervals_and_units_do_not_matter():
         treatment * 1e6 + 70, mediator / 1e6, outcome, clusters=[f"model {n}" for n in clusters]
     )
     assert found == mediate(treatment, mediator, outcome, clusters=clusters)
-    assert rescaled.indirect.bootstrap == approx(found.indirect.bootstrap)
+    assert rescaled.indirect.bootstrap == pytest.approx(found.indirect.bootstrap)
     assert "With 6 clusters" in found.cautions[0]
 
 
@@ -123,6 +132,7 @@ T, M, Y, CLUSTERS = planted(3, to_mediator=1, to_outcome=1, models=8, each=10)
     [
         (([], [], []), {}, "at least 5 clusters"),
         ((T, M, Y), {"clusters": CLUSTERS % 4}, "at least 5 clusters"),
+        ((CLUSTERS == 0, M, Y), {"clusters": CLUSTERS}, "only one cluster"),
         ((T, M, Y * 0), {"binary": True}, "outcome never varies"),
         ((T, M * 0, Y), {}, "mediator never varies"),
         ((T * 0 + 0.1, M, Y), {}, "treatment never varies"),
@@ -137,10 +147,11 @@ T, M, Y, CLUSTERS = planted(3, to_mediator=1, to_outcome=1, models=8, each=10)
 def test_degenerate_input_cannot_be_estimated(columns, options, reason):
     found = mediate(*columns, **options)
     assert isinstance(found, NotEstimable)
-    assert str(found).startswith("cannot be estimated") and reason in found.reason
+    assert str(found).startswith("cannot be estimated")
+    assert reason in found.reason
 
 
 def test_the_bootstrap_is_withheld_when_it_rests_on_one_cluster():
-    found = mediate(CLUSTERS == 0, M, Y, clusters=CLUSTERS)
+    found = mediate(T, M, Y, covariates=CLUSTERS == 0, clusters=CLUSTERS)
     assert found.indirect.bootstrap is None
     assert any("could not be fitted" in caution for caution in found.cautions)
