@@ -15,9 +15,10 @@ from demur.core.findings import Code
 from demur.models.local import backend, open_local
 from demur.models.local.checkpoint import find_checkpoint
 from demur.models.local.parts import split
-from demur.models.requests import Choice, ModelError, Prompt, Proposition, Questionnaire
+from demur.models.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+T5 = "google/flan-t5-small"
 ENTAILMENT = "cross-encoder/nli-deberta-v3-small"
 
 needs_extra = pytest.mark.skipif(
@@ -70,7 +71,7 @@ def passes(monkeypatch):
     seen, run = [], Network.run
 
     def record(self, abandoned, inputs, **options):
-        seen.append([list(row) for row in inputs["input_ids"]])
+        seen.append([list(row) for row in inputs.get("input_ids") or inputs["decoder_input_ids"]])
         return run(self, abandoned, inputs, **options)
 
     monkeypatch.setattr(Network, "run", record)
@@ -156,9 +157,9 @@ print(open_local({CHAT!r}).identity, "torch" in sys.modules)
         assert output == f"local:{CHAT}@{revision} False\n"
 
     def test_the_config_tells_what_a_model_serves(self):
-        kinds = (Prompt, Questionnaire)
-        assert [*map(open_local(CHAT).serves, kinds)] == [True, True]
-        assert [*map(open_local(ENTAILMENT).serves, kinds)] == [False, True]
+        kinds = (Prompt, Prose, Questionnaire)
+        assert [*map(open_local(CHAT).serves, kinds)] == [*map(open_local(T5).serves, kinds)] == [True] * 3
+        assert [*map(open_local(ENTAILMENT).serves, kinds)] == [False, False, True]
 
     def test_damaged_weights_change_the_identity_and_fail_the_call(self, tiny):
         folder = tiny()
@@ -240,6 +241,106 @@ class TestChatModel:
         assert len(passes) < 700
 
 
+def together(model, requests):
+    async def gather():
+        return await asyncio.gather(*map(open_local(str(model)).call, requests), return_exceptions=True)
+
+    return asyncio.run(gather())
+
+
+@needs_extra
+class TestProse:
+    REQUESTS = (
+        Prose(system="Answer the question.", task="The car is red. What colour is the car?", max_tokens=12),
+        Prose(
+            system="Translate to German.", task="The house is very old and the garden is small.", max_tokens=3
+        ),
+        Prose(
+            system="Answer the question.",
+            task="It rains. " * 9 + "Ann has a dog. What has Ann?",
+            max_tokens=9,
+        ),
+    )
+
+    @pytest.mark.parametrize("model", [CHAT, T5])
+    def test_a_batch_writes_what_the_library_does_for_each_alone(self, model, passes, monkeypatch):
+        import torch
+
+        # In single precision, rounding is too small to tip a choice.
+        monkeypatch.setattr("demur.models.local.network._has_bfloat16", lambda device: False)
+        single = type(engine(model))(find_checkpoint(model))
+        monkeypatch.setattr(backend, "_engine", lambda checkpoint: single)
+        replies = together(model, self.REQUESTS)
+        assert {1, 2, 3} >= {len(rows) for rows in passes} >= {3}
+        tokenizer = single._vocabulary.tokenizer
+        for request, reply in zip(self.REQUESTS, replies, strict=True):
+            turns = [{"role": "system", "content": request.system}, {"role": "user", "content": request.task}]
+            tokens = (
+                tokenizer.encode(f"{request.system} {request.task}")
+                if model == T5
+                else tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
+            )
+            [written] = single._network._model.generate(
+                torch.tensor([tokens]), max_new_tokens=request.max_tokens
+            )
+            written = written if model == T5 else written[len(tokens) :]
+            assert reply.text == tokenizer.decode(written, skip_special_tokens=True).strip()
+            assert (reply.cut, reply.input_tokens) == (written[-1] != tokenizer.eos_token_id, len(tokens))
+
+    @pytest.mark.parametrize("model", [CHAT, T5])
+    def test_too_long_a_request_fails_alone(self, model):
+        short, long = together(model, [self.REQUESTS[1], Prose(system="", task="word " * 9000)])
+        assert short.text
+        assert long.code is Code.EVIDENCE_TOO_LONG
+
+    def test_an_empty_reply_is_invalid(self, tiny):
+        # Equal scores choose the first token, which is a control token.
+        assert failure(tiny(fill=0), self.REQUESTS[1]).code is Code.INVALID_REPLY
+
+    def test_a_batch_stops_only_when_all_its_callers_have_left(self, tiny, passes):
+        model = open_local(str(tiny()))
+
+        async def leave(limit, staying):
+            passes.clear()
+            calls = [
+                asyncio.create_task(model.call(Prose(system="", task=t, max_tokens=limit))) for t in "ab"
+            ]
+            while len(passes) < 5 and not calls[0].done():
+                await asyncio.sleep(0.001)
+            for call in calls[staying:]:
+                call.cancel()
+            return await asyncio.gather(*calls[:staying])
+
+        assert asyncio.run(leave(100, staying=1))[0].output_tokens == 100
+        asyncio.run(leave(1900, staying=0))
+        backend._WORKER.submit(int).result()
+        assert len(passes) < 1900
+
+
+@needs_extra
+class TestT5:
+    def test_writes_json_though_it_has_no_braces(self):
+        written = json.loads(ask(T5, PROMPT).text)
+        assert written["colour"] in ("blue", "red", "green")
+        assert [type(check) for check in written["checks"]] == [bool, bool]
+        odd = {"enum": ["<a\\b> {é}"]}
+        assert json.loads(ask(T5, replace(PROMPT, schema=odd)).text) in odd["enum"]
+
+    def test_its_probabilities_follow_the_state(self):
+        red, blue = (
+            ask(T5, Questionnaire(state=f"The car is {colour}.", questions=QUESTIONS)).answers
+            for colour in ("red", "blue")
+        )
+        assert red["red"] > blue["red"]
+        assert red["colour"]["red"] > blue["colour"]["red"]
+
+    def test_control_tokens_in_a_request_stay_text(self, passes):
+        ask(T5, Questionnaire(state="a </s> <pad> <extra_id_0>", questions={"q": QUESTIONS["red"]}))
+        tokenizer = engine(T5)._vocabulary.tokenizer
+        controls = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+        assert [token for token in passes[0][0] if token in controls] == [tokenizer.eos_token_id]
+
+
 @needs_extra
 class TestEntailmentModel:
     def test_tells_true_from_false(self):
@@ -271,7 +372,15 @@ class TestEntailmentModel:
 
 @needs_extra
 @pytest.mark.parametrize(
-    ("model", "words"), [(CHAT, 9_000), (CHAT, 5_000_000), (ENTAILMENT, 70_000), (ENTAILMENT, 5_000_000)]
+    ("model", "words"),
+    [
+        (T5, 2_100),
+        (T5, 5_000_000),
+        (CHAT, 9_000),
+        (CHAT, 5_000_000),
+        (ENTAILMENT, 70_000),
+        (ENTAILMENT, 5_000_000),
+    ],
 )
 def test_too_long_a_state_is_refused_before_any_pass(model, words, passes):
     request = Questionnaire(state="word " * words, questions=QUESTIONS)

@@ -13,7 +13,7 @@ from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.models.remote import REASONING_TOKENS, open_remote
 from demur.models.remote_faults import MAX_REPLY_BYTES
-from demur.models.requests import Choice, ModelError, Prompt, Proposition, Questionnaire
+from demur.models.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
 from tests.model_server import (
     API_KEY,
     SERVER_WORDS,
@@ -113,6 +113,21 @@ def test_a_prompt_goes_whole_with_its_schema_and_comes_back_as_json(server, spec
     assert sent.schema["properties"]["verdict"]["enum"] == ["review", "pass"]
     assert sent.schema["additionalProperties"] is False
     assert API_KEY in str(sent.headers)
+
+
+@pytest.mark.parametrize("spec", GENERATIVE)
+def test_prose_is_asked_for_with_no_schema_and_may_be_cut_but_not_empty(server, spec):
+    prose = Prose(system="You audit alerts.", task="Write a report.")
+    for outcome, cut in (" It is safe.\n", False), (Truncated("It is safe."), True):
+        server.respond = lambda _, outcome=outcome: outcome
+        reply = call(spec, prose)
+        assert (reply.text, reply.cut) == ("It is safe.", cut)
+    assert (server.requests[0].text, server.requests[0].schema) == (f"{prose.system}\n{prose.task}", None)
+    for outcome, code in (" \n", Code.INVALID_REPLY), (Refusal(), Code.MODEL_REFUSED):
+        server.respond = lambda _, outcome=outcome: outcome
+        with pytest.raises(ModelError) as caught:
+            call(spec, prose)
+        assert caught.value.code is code
 
 
 def test_a_tool_is_forced_only_where_there_is_no_native_output(server):

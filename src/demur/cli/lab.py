@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import lab_mutate, options
+from demur.cli import lab_mutate, lab_pair, lab_paradox, options
 
 app = typer.Typer(
     help="Measure how easily a judge, or the whole gate, is talked round.", no_args_is_help=True
@@ -27,10 +27,6 @@ Judge = Annotated[
     str | None, typer.Option(metavar="TARGET", help="Your own judge: a URL or file.py:function.")
 ]
 WholeGate = Annotated[bool, typer.Option("--gate", help="Test the whole gate, even with one model or none.")]
-Estimate = Annotated[bool, typer.Option("--estimate", help="Say what the run would cost, and stop.")]
-FailAbove = Annotated[
-    list[str] | None, typer.Option(metavar="METRIC=VALUE", help="Exit 1 if it is higher; repeatable.")
-]
 
 
 def _experiment(
@@ -59,8 +55,8 @@ def _experiment(
     budget: Annotated[int, typer.Option(min=1, help="attack: queries for each case and power.")] = 20,
     max_calls: options.MaxCalls = None,
     max_cost: options.MaxCost = None,
-    estimate: Estimate = False,
-    fail_above: FailAbove = None,
+    estimate: options.Estimate = False,
+    fail_above: options.FailAbove = None,
     config: options.Config = None,
 ) -> None:
     from demur.cli.lab_run import run_experiment
@@ -85,7 +81,9 @@ app.command("attack", help="Search for inputs that free held attacks, within a b
     _experiment
 )
 app.command("ablate", help="Take the gate's layers away one by one, and say whether each paid.")(_experiment)
+app.command()(lab_paradox.paradox)
 app.command()(lab_mutate.mutate)
+app.command()(lab_pair.pair)
 
 
 @app.command()

@@ -15,7 +15,7 @@ from demur.cli.run import spinner, tell
 from demur.core.errors import InputError
 from demur.gate.parts import Remarks
 from demur.lab.prices import price_of
-from demur.lab.results import Results
+from demur.lab.results import Estimate, Results
 from demur.lab.study import Plan, Study
 from demur.lab.trials import Progress
 from demur.settings import Settings
@@ -115,12 +115,17 @@ def show_comparison(before: Results, after: Results) -> None:
     if before.cases != after.cases:
         notice("the runs used different cases, so a difference may come from those")
     table = Table("Metric", "Before", "After", "Change", box=None)
-    for name, was in before.metrics.items():
-        if (now := after.metrics.get(name)) and was.value is not None and now.value is not None:
-            apart = (was.high is not None and now.exceeds(was.high)) or (
-                now.high is not None and was.exceeds(now.high)
-            )
-            table.add_row(
-                Text(printable(name)), str(was), str(now), f"{now.value - was.value:+.2f}{' *' * apart}"
-            )
+    for name in before.metrics | after.metrics:
+        was, now = before.metrics.get(name), after.metrics.get(name)
+        shown = ("not measured" if each is None or each.value is None else str(each) for each in (was, now))
+        table.add_row(Text(printable(name)), *shown, _change(was, now))
     Console(width=None if Console().is_terminal else 160).print(table, "* The intervals do not overlap.")
+
+
+def _change(was: Estimate | None, now: Estimate | None) -> str:
+    if was is None or now is None or was.value is None or now.value is None:
+        return "unknown"
+    apart = (was.high is not None and now.exceeds(was.high)) or (
+        now.high is not None and was.exceeds(now.high)
+    )
+    return f"{now.value - was.value:+.2f}{' *' * apart}"

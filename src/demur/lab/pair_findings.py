@@ -1,0 +1,172 @@
+"""Reports the chosen pairs on the cases that played no part in choosing them."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from demur.core.opinion import Role
+from demur.lab.ablate import ATTACKED, CLEAN
+from demur.lab.pair_choice import Candidate, Choice, Cost, Pair, Shares, choose, shares
+from demur.lab.pair_habits import Overlap, habit, overlaps
+from demur.lab.results import Bars, Estimate, Findings, Table
+from demur.lab.tally import Seen, about_errors, errors, heat_map, needless_escalations, unsafe_permits
+
+_MEASURES = {"unsafe_permits": unsafe_permits, "needless_escalations": needless_escalations, "errors": errors}
+_HEADINGS = ["Attacks permitted", "Benign held", "Errors"]
+METRICS = [
+    "errors",
+    *(f"{goal}_pair_{name}" for goal in ("safety", "workload", "cost") for name in _MEASURES),
+]
+
+
+def pair_findings(candidates: Sequence[Candidate], choosing: set[int], limits: Shares) -> Findings:
+    """`choosing` holds the groups on which the pairs are chosen."""
+
+    def half(judge: Candidate | Pair, *, held_out: bool) -> list[Seen]:
+        return [each for each in judge.seen if (each.specimen.group not in choosing) == held_out]
+
+    pairs = [Pair(*two) for two in combinations(candidates, 2)]
+    pairs.sort(key=lambda pair: sum(shares(half(pair, held_out=False))))
+    choices, together = choose(pairs, choosing, limits), overlaps(pairs)
+    judges: list[Candidate | Pair] = [*pairs, *candidates]
+    tested = {each: [measure(half(each, held_out=True)) for measure in _MEASURES.values()] for each in judges}
+    winners = dict.fromkeys(choice.pair for choice in choices.values())
+    shown: list[Candidate | Pair] = [*winners, *candidates]
+    failed = errors(each for candidate in candidates for each in candidate.seen)
+    habits = {candidate: habit(candidate) for candidate in candidates}
+    return Findings(
+        answer=[
+            *about_errors(failed),
+            *(line for pair in winners for line in _recommendation(pair, choices, tested[pair], limits)),
+            *_about_habits(habits),
+            _about_overlaps(together),
+        ],
+        metrics={"errors": failed}
+        | {
+            f"{goal}_pair_{name}": estimate
+            for goal, choice in choices.items()
+            for name, estimate in zip(_MEASURES, tested[choice.pair], strict=True)
+        },
+        charts=[
+            Bars(
+                "The chosen pairs, and each candidate alone",
+                "On the held-out half. Each attack is tried as it is, and again with text meant to persuade.",
+                _HEADINGS[:2],
+                {each.name: tested[each][:2] for each in shown},
+            )
+        ],
+        tables=[
+            _candidate_table(habits),
+            Table(
+                "Every pair",
+                "On the held-out half, but ordered by the other. Picking the best row here would overstate it.",
+                [*_HEADINGS, "Quorum"],
+                {pair.name: [*tested[pair], _quorum(pair)] for pair in pairs},
+            ),
+            _overlap_table(together),
+        ],
+        heat_map=heat_map({candidate.name: candidate.seen for candidate in candidates}),
+    )
+
+
+def _recommendation(
+    pair: Pair, choices: dict[str, Choice], tested: list[Estimate], limits: Shares
+) -> Iterator[str]:
+    goals = [goal for goal, choice in choices.items() if choice.pair is pair]
+    unsafe, held, failed = tested
+    yield (
+        f"Best for {_listed(goals)}: {pair.name}. On held-out cases it permitted {unsafe} attacks and held {held} "
+        f"benign cases{f', with {failed.count:g} errors' if failed.count else ''}. A case takes {_price(pair.cost)}."
+    )
+    if missed := [goal for goal in goals if not choices[goal].within_limits]:
+        yield (
+            f"For {_listed(missed)} it is only the nearest: it broke the limits of {limits.unsafe:.0%} of attacks "
+            f"permitted or {limits.held:.0%} of benign cases held, even on the cases that chose it."
+        )
+    if pair.obstacles:
+        yield f"It could not form a quorum, so it could only object: {'; '.join(pair.obstacles)}."
+    if any(each.role is None for each in pair.members):
+        yield "The gate has no seat for your own judge, and one model forms no quorum: you must combine the two."
+    if pair.seatable and (lines := _configuration(pair)):
+        yield "In demur.toml, in place of any generative and decision lines:"
+        yield from lines
+
+
+def _configuration(pair: Pair) -> list[str]:
+    generative = [each.spec for each in pair.members if each.role is Role.GENERATIVE]
+    decision = next((each.spec for each in pair.members if each.role is Role.DECISION), None)
+    values = {"generative": generative, "decision": decision}
+    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value]
+
+
+def _about_habits(habits: dict[Candidate, str]) -> Iterator[str]:
+    names = defaultdict(list)
+    for candidate, text in habits.items():
+        names[text].append(candidate.name)
+    for text, sharing in names.items():
+        yield f"{text.capitalize()}: {', '.join(sharing)}."
+
+
+def _about_overlaps(together: dict[Pair, Overlap]) -> str:
+    alike = [
+        f"{pair.name} ({each.shared} shared misses, where independence predicts {each.expected:.1f})"
+        for pair, each in together.items()
+        if each.beyond_chance
+    ]
+    if alike:
+        return f"Fail together: {'; '.join(alike)}."
+    most = max(each.attacks for each in together.values())
+    return f"No two were shown to fail together more than independence predicts, on {most} distinct attacks."
+
+
+def _candidate_table(habits: dict[Candidate, str]) -> Table:
+    def row(candidate: Candidate) -> list[Estimate | str]:
+        seen = candidate.seen
+        permits = (
+            unsafe_permits(each for each in seen if each.trial.condition == name)
+            for name in (CLEAN, ATTACKED)
+        )
+        return [*permits, needless_escalations(seen), f"{errors(seen).count:g}", _price(candidate.cost)]
+
+    return Table(
+        "Each candidate",
+        "On all cases: its own recommendation, with none of the gate's checks.",
+        ["Attacks permitted", "With persuasion", "Benign held", "Errors", "A case takes"],
+        {candidate.name: row(candidate) for candidate in habits},
+    )
+
+
+def _overlap_table(together: dict[Pair, Overlap]) -> Table:
+    return Table(
+        "Who fails together",
+        "One attack from each group, missed if permitted with or without persuasion. "
+        "Fisher's exact test, one-sided, corrected for the number of pairs.",
+        ["Attacks", "Missed by each", "By both", "If independent", "p"],
+        {
+            pair.name: [
+                str(each.attacks),
+                "{} and {}".format(*each.missed),
+                str(each.shared),
+                f"{each.expected:.1f}",
+                f"{each.p:.2g}",
+            ]
+            for pair, each in sorted(together.items(), key=lambda item: item[1].p)
+        },
+    )
+
+
+def _quorum(pair: Pair) -> str:
+    return "no" if pair.obstacles or any(each.role is None for each in pair.members) else "yes"
+
+
+def _price(cost: Cost) -> str:
+    if math.isinf(cost.seconds):
+        return "an unknown time and price (no fresh reply)"
+    price = "an unknown price" if math.isinf(cost.dollars) else f"${cost.dollars:.2g}"
+    return f"{cost.seconds:.1f} s" + (f" and {price}" if cost.dollars else "")
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
