@@ -20,6 +20,7 @@ def resident_gate(tls=None, **settings):
         listen("127.0.0.1", 0) as listener,
     ):
         server = Server(gate)
+        gate.service = server.service
         if tls:
             server.config.ssl_certfile, server.config.ssl_keyfile = tls
         address = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
