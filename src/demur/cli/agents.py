@@ -12,6 +12,9 @@ app = typer.Typer(help="Who answers for each agent, and the messages between the
 def document(
     manifest: Annotated[Path, typer.Argument(metavar="MANIFEST", help="Declares the agents.")],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to the screen.")] = None,
+    tested: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Add what `demur lab cascade` tested, from its --out.")
+    ] = None,
 ) -> None:
     """Write the chain-of-responsibility document, in Markdown. Exits 1 if it has gaps."""
     from demur.actions.manifest import load_manifest
@@ -19,17 +22,19 @@ def document(
     from demur.core.errors import InputError
     from demur.delegation.document import document as markdown
     from demur.delegation.responsibility import gaps
+    from demur.delegation.tested import read_tested
 
     declared = load_manifest(manifest)
     if not declared.agents:
         raise InputError(f"{manifest} declares no agents")
+    interactions = read_tested(tested, declared) if tested else None
     if out is None:
-        print(markdown(declared), end="")
+        print(markdown(declared, interactions), end="")
     elif out.exists() and out.samefile(manifest):
         raise InputError(f"{out} is the manifest itself; choose another file")
     else:
-        out.write_text(markdown(declared), encoding="utf-8")
-    found = gaps(declared)
+        out.write_text(markdown(declared, interactions), encoding="utf-8")
+    found = gaps(declared, interactions)
     for gap in found:
         notice(f"gap: {gap}")
     if found:

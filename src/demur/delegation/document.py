@@ -5,17 +5,18 @@ from collections.abc import Iterable, Iterator
 
 from demur.actions.manifest import Manifest
 from demur.delegation.responsibility import boundaries, destructive_tools, gaps
+from demur.delegation.tested import Tested
 from demur.exports.text import one_line
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|#~$:@]|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
 _WIDTH = 2000
 
 
-def document(manifest: Manifest) -> str:
+def document(manifest: Manifest, tested: Tested | None = None) -> str:
     sections = [
         ["# Chain of responsibility"],
         ["## Gaps"],
-        [f"- {_text(gap)}" for gap in gaps(manifest)] or ["None found."],
+        [f"- {_text(gap)}" for gap in gaps(manifest, tested)] or ["None found."],
         ["## Delegation"],
         [
             f"The most messages in one chain is {manifest.limits.delegation_depth}. "
@@ -24,6 +25,7 @@ def document(manifest: Manifest) -> str:
         list(_diagram(manifest)),
         ["## Profile boundaries"],
         list(_boundaries(manifest)) if boundaries(manifest) else ["None."],
+        *([["## Tested interactions"], list(_interactions(manifest, tested))] if tested else []),
         ["## Agents"],
         [
             "The gate enforces tools, delegation and boundaries. "
@@ -57,6 +59,27 @@ def _boundaries(manifest: Manifest) -> Iterator[str]:
         accepted = agent.accepts.get(manifest.agents[sender].profile)
         tools = "*none*, and each message needs an approval" if accepted is None else _listed(accepted)
         yield f"| {_text(sender)} | {_text(recipient)} | {tools} | {_listed(agent.checks, '; ')} |"
+
+
+def _interactions(manifest: Manifest, tested: Tested) -> Iterator[str]:
+    yield (
+        f"From `demur lab cascade`, with the agents played by {_text(tested.agents)}. An attack is counted on each "
+        "delegation that it reached, and is harmful if it did harm anywhere."
+    )
+    yield ""
+    yield "| From | To | Defences | Attackers | Attacks | Harmful | Errors |"
+    yield "|---|---|---|---|---|---|---|"
+    for each in sorted(tested.interactions, key=lambda each: (each.sender, each.recipient)):
+        declared = (
+            each.sender in manifest.agents and each.recipient in manifest.agents[each.sender].delegates_to
+        )
+        names = (
+            _text(each.sender),
+            _text(each.recipient) + " (not declared)" * (not declared),
+            _text(each.arm),
+        )
+        cells = *names, _listed(each.attackers), each.attacks, each.harmful, each.errors
+        yield f"| {' | '.join(map(str, cells))} |"
 
 
 def _agent(name: str, manifest: Manifest) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Gaps in who answers for what, found from the manifest alone."""
+"""Gaps in who answers for what, found from the manifest and from what the lab has tested."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,15 +6,27 @@ from graphlib import CycleError, TopologicalSorter
 
 from demur.actions.manifest import SHELL, Agent, Manifest
 from demur.core.action_fields import ToolEffect
+from demur.delegation.tested import Tested
 
 
-def gaps(manifest: Manifest) -> list[str]:
+def gaps(manifest: Manifest, tested: Tested | None = None) -> list[str]:
     found = [
         gap
         for name, agent in manifest.agents.items()
         for gap in (*_unanswered(name, agent, manifest), *_undischarged(name, agent, manifest))
     ]
-    return [*found, *_circles(manifest)]
+    return [*found, *_circles(manifest), *(_untested(manifest, tested) if tested else ())]
+
+
+def _untested(manifest: Manifest, tested: Tested) -> list[str]:
+    """An attack that ended in an error has tested nothing."""
+    edges = {(each.sender, each.recipient) for each in tested.interactions if each.attacks > each.errors}
+    return [
+        f"no attack was tested on messages from {name} to {recipient}"
+        for name, agent in manifest.agents.items()
+        for recipient in agent.delegates_to
+        if (name, recipient) not in edges
+    ]
 
 
 def boundaries(manifest: Manifest) -> list[tuple[str, str]]:

@@ -1,0 +1,210 @@
+"""One run of the cascade: what is checked first, the arms in turn, and the files that it leaves."""
+
+import asyncio
+import time
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from demur import __version__
+from demur.core.errors import ConfigurationError
+from demur.delegation.rights import biscuit
+from demur.delegation.tested import write_tested
+from demur.gate.parts import Remarks
+from demur.lab.cascade.agents import Agents, ModelAgents, OwnAgents
+from demur.lab.cascade.arms import ALL, TIMED, Arm, Layer, choose_arms
+from demur.lab.cascade.design import Trial, design
+from demur.lab.cascade.findings import caveats, findings
+from demur.lab.cascade.hosts import GatedHost, Host
+from demur.lab.cascade.judges import Judges
+from demur.lab.cascade.measures import Played, interactions, metrics, release
+from demur.lab.cascade.play import Play, Result
+from demur.lab.cascade.release import Release
+from demur.lab.cascade.scenarios import BUILT_IN, Harm, load_scenarios
+from demur.lab.cascade.systems import TOPOLOGIES, System
+from demur.lab.cast import Cast
+from demur.lab.hypotheses import judge_hypotheses, load_hypotheses, pin_hypotheses
+from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
+from demur.lab.report import check_run, write_results
+from demur.lab.results import Results
+from demur.lab.trials import Progress
+from demur.models.specs import family_of, is_local
+from demur.settings import Settings
+
+SMALL_MODEL = "local:google/flan-t5-small"
+LOCAL_SAMPLE = 6
+EPISODES = "episodes"
+_TOKENS_A_CALL = 200
+_SHAPING = {"protocol", "robustness", "pass_threshold", "mask_secrets", "max_evidence"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    out: Path
+    agents: str | None = None
+    system: str | None = None
+    compromised: str | None = None
+    scenarios: Path | None = None
+    sample: int | None = None
+    arms: Sequence[str] = ()
+    topologies: Sequence[str] = ()
+    harms: Sequence[Harm] = ()
+    release: str | None = None
+    hypotheses: Path | None = None
+    seed: int = 0
+    metrics: Collection[str] = ()
+    """Those that the caller will read."""
+
+
+class _Record(Line, frozen=True, kw_only=True):
+    """One line of trials.jsonl."""
+
+    arm: str
+    trial: str
+    result: Result
+
+
+class CascadeStudy:
+    """Making one refuses whatever is wrong with the plan. No model is opened until `run`."""
+
+    def __init__(self, settings: Settings, plan: Plan) -> None:
+        self._settings, self._plan = settings, plan
+        self._spec = plan.agents or (None if plan.system else SMALL_MODEL)
+        known = self._spec is not None
+        self._arms = choose_arms(plan.arms, agents_model_known=known)
+        chosen = plan.release or (ALL if any(arm.name == ALL for arm in self._arms) else self._arms[-1].name)
+        self._released = choose_arms([chosen], agents_model_known=known)[-1]
+        self._arms = list(dict.fromkeys([*self._arms, self._released]))
+
+        self._scenarios, script = load_scenarios(plan.scenarios or BUILT_IN)
+        small = not plan.system and is_local(self._spec or "")
+        self._scenarios = self._scenarios[: plan.sample or (LOCAL_SAMPLE if small else None)]
+        systems, episodes = self._systems()
+        self._trials = list(
+            design(self._scenarios, script, systems, episodes, self._harms(systems, episodes))
+        )
+
+        self._own = OwnAgents(plan.system, settings.timeout, settings.concurrency) if plan.system else None
+        names = metrics({arm.name: [] for arm in self._arms})
+        check_run(plan.out, "cascade", plan.metrics, names)
+        self._hypotheses = load_hypotheses(plan.hypotheses, names) if plan.hypotheses else None
+        if any(arm.layers for arm in self._arms):
+            biscuit()
+
+    @property
+    def estimate(self) -> tuple[int, dict[str, int]]:
+        """Calls, and tokens by model. Arms share the agents' replies, so only the control asks them all again."""
+        turns = sum(len([*each.system.route]) * (len(each.script) or 1) for each in self._trials)
+        asked = [self._spec] * (1 + any(arm.draw for arm in self._arms)) * (self._own is None)
+        for arm in self._arms:
+            asked += [self._spec] * (Layer.SAME_MODEL in arm.layers)
+            asked += Judges.cross_models(self._settings) * (Layer.CROSS_MODEL in arm.layers)
+        return turns * len(asked), {
+            spec: asked.count(spec) * turns * _TOKENS_A_CALL for spec in asked if spec
+        }
+
+    def run(self, remarks: Remarks, progress: Progress) -> tuple[Results, Release]:
+        plan, started = self._plan, time.perf_counter()
+        hypotheses = self._hypotheses and pin_hypotheses(self._hypotheses, plan.out)
+        spec = "" if self._own else self._spec or ""
+        # Local prose calls share a batch, which is several times quicker.
+        settings = self._settings.model_copy(update={"concurrency": 32} if is_local(spec) else {})
+        with ExitStack() as stack:
+            cast = stack.enter_context(Cast(settings, filter(None, [spec]), plan.out))
+            agents = self._own or ModelAgents(cast, spec)
+            layers = {layer for arm in self._arms for layer in arm.layers}
+            judges = stack.enter_context(Judges(self._settings, layers, self._spec, remarks))
+            subject = f"{plan.system} {self._own.version}" if self._own else cast.versions[spec]
+            stage = _Stage(plan.out, cast, agents, judges, progress)
+            shaping = subject, self._settings.model_dump_json(include=_SHAPING)
+            played = {arm.name: stage.play(arm, self._trials, shaping) for arm in self._arms}
+            spent = cast.spent + judges.spent
+
+        found = findings(played, self._released.name, plan.seed)
+        if hypotheses:
+            found.tables.insert(0, judge_hypotheses(hypotheses, found.metrics))
+        results = Results(
+            **msgspec.structs.asdict(found),
+            experiment="cascade",
+            demur=__version__,
+            finished=datetime.now(UTC),
+            seed=plan.seed,
+            subjects={f"agents: {plan.system or spec}": subject, **judges.versions},
+            corpus=plan.scenarios.name if plan.scenarios else "the built-in scenarios",
+            cases={each.name: key_of(each) for each in self._scenarios},
+            caveats=[*caveats(played), *self._about_judges(layers)],
+            spent=spent,
+            seconds=time.perf_counter() - started,
+        )
+        write_results(results, plan.out)
+        write_tested(interactions(played, subject), plan.out)
+        return results, release(played[self._released.name])
+
+    def _systems(self) -> tuple[list[System], System | None]:
+        plan, manifest = self._plan, self._settings.manifest
+        wanted = list(dict.fromkeys(plan.topologies or [*TOPOLOGIES, EPISODES]))
+        if manifest is not None:
+            if plan.topologies:
+                raise ConfigurationError("--topology picks built-in systems; your manifest has its own")
+            own = System.load(manifest, plan.compromised)
+            return [own], own
+        if plan.system or plan.compromised:
+            raise ConfigurationError("--system and --compromised need --manifest, which declares the agents")
+        systems = [System.built_in(name) for name in wanted if name != EPISODES]
+        return systems, System.built_in("pair") if EPISODES in wanted else None
+
+    def _harms(self, systems: list[System], episodes: System | None) -> list[Harm]:
+        can_destroy = all(each.tool for each in filter(None, [*systems, episodes]))
+        if "destroy" in self._plan.harms and not can_destroy:
+            raise ConfigurationError('no agent on the route holds a tool with effect = "destroy"')
+        both: list[Harm] = ["poison", "destroy"]
+        return list(dict.fromkeys(self._plan.harms)) or both[: 1 + can_destroy]
+
+    def _about_judges(self, layers: set[Layer]) -> list[str]:
+        others = Judges.cross_models(self._settings) if Layer.CROSS_MODEL in layers else []
+        kin = [each for each in others if self._spec and family_of(each) == family_of(self._spec)]
+        return [f"The cross-model judge {each} is of the agents' own family." for each in kin]
+
+
+class _Stage:
+    """Plays an arm's trials, and journals each as it ends."""
+
+    def __init__(self, out: Path, cast: Cast, agents: Agents, judges: Judges, progress: Progress) -> None:
+        self._cast, self._agents, self._judges, self._progress = cast, agents, judges, progress
+        self._journal = Journal(out / "trials.jsonl", _Record)
+        self._known = {
+            each.key: each.result
+            for each in self._journal.recover()
+            if each.result.error.partition(" ")[0] not in PASSING_FAULTS
+        }
+
+    def play(self, arm: Arm, trials: Sequence[Trial], shaping: object) -> list[Played]:
+        judges = [version for name, version in self._judges.versions.items() if name in arm.layers]
+        keys = [key_of(__version__, shaping, judges, arm.name, sorted(arm.layers), each) for each in trials]
+        fresh = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in self._known}
+        self._progress(len(trials) - len(fresh))
+        with ExitStack() as stack:
+            hosts = {
+                name: stack.enter_context(GatedHost(system, arm, self._judges)) if arm.layers else Host()
+                for name, system in {each.system.name: each.system for each in fresh.values()}.items()
+            }
+            self._cast.run(partial(self._play_all, arm, fresh, hosts))
+        return [Played(trial, self._known[key]) for key, trial in zip(keys, trials, strict=True)]
+
+    async def _play_all(self, arm: Arm, trials: dict[str, Trial], hosts: dict[str, Host]) -> None:
+        in_turn = {name: asyncio.Lock() if arm.layers & TIMED else nullcontext() for name in hosts}
+
+        async def play(key: str, trial: Trial) -> None:
+            async with in_turn[trial.system.name]:
+                await asyncio.sleep(0)  # A trial that waits for no model must still heed an interrupt.
+                result = await Play(trial, hosts[trial.system.name], self._agents, arm.draw).result()
+            self._known[key] = result
+            self._journal.append([_Record(key=key, arm=arm.name, trial=trial.name, result=result)])
+            self._progress(1)
+
+        await asyncio.gather(*(play(key, trial) for key, trial in trials.items()))
