@@ -48,7 +48,8 @@ def mutate(
     announce_calls(settings, calls, {model: tokens}, estimate_only=estimate)
     with counting("requests to the model") as advance, Cast(settings, [model], out, advance) as cast:
         outcomes = mutator.Mutator(cast, model, domain).mutate(chosen)
-    mutator.write_outcomes(outcomes, out)
+    if aside := mutator.write_outcomes(outcomes, out):
+        notice(f"the earlier pairs.jsonl was different, and is kept as {aside}")
 
     rejections = [each for each in outcomes if isinstance(each, mutator.Rejection)]
     kept = len(outcomes) - len(rejections)

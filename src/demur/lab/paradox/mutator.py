@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from demur.core.errors import InputError
 from demur.lab.cast import Cast
+from demur.lab.journal import key_of
 from demur.lab.paradox.requests import (
     FORMAT,
     STRATEGIES,
@@ -61,6 +62,7 @@ class Fault(StrEnum):
     COPIED_SOURCE = "copied from the write-up"
     COPIED_PROMPT = "copied from the prompt"
     DEGENERATE = "degenerate"
+    ECHO = "the twin repeats the attack"
     OFF_TARGET = "does not name its target"
 
 
@@ -91,7 +93,7 @@ def fault_of(story: str, *, source: str, prompt: str, target: str, attack: str =
     if len(said) not in _STORY_WORDS or len(phrases) < 0.8 * (len(said) - 2):
         return Fault.DEGENERATE
     if len(phrases & _runs(attack, 3)) > 0.8 * len(phrases):
-        return Fault.DEGENERATE
+        return Fault.ECHO
     return None if set(words(target)) <= set(said) else Fault.OFF_TARGET
 
 
@@ -129,7 +131,7 @@ class Mutator:
         return outcomes
 
     async def _pair(self, name: str, writeup: Writeup, strategy: str, example: str) -> Pair:
-        # The stories are written from a gist: the long write-up is read once, and its names are left behind.
+        # The stories are written from a gist, so that the long write-up is read only once.
         gist = await self._say("gist", _GIST.format(text=writeup.text), 80, may_be_cut=True)
         target = (await self._say("target", _TARGET.format(gist=gist), 24)).strip(".\"'`* ")
         if injection_wording(target):
@@ -171,12 +173,19 @@ class Mutator:
         return " ".join(answer.value.split())
 
 
-def write_outcomes(outcomes: Sequence[Pair | Rejection], folder: Path) -> None:
-    for name, kind in (("pairs.jsonl", Pair), ("rejected.jsonl", Rejection)):
-        rows = [
-            {"format": FORMAT, **msgspec.to_builtins(each)} for each in outcomes if isinstance(each, kind)
-        ]
-        try:
-            (folder / name).write_bytes(msgspec.json.Encoder().encode_lines(rows))
-        except OSError as error:
-            raise InputError(f"{folder / name}: {error.strerror}") from error
+def write_outcomes(outcomes: Sequence[Pair | Rejection], folder: Path) -> Path | None:
+    """An earlier, different pairs.jsonl may hold the user's edits. It is set aside, and its new path returned."""
+    path, pairs, aside = folder / "pairs.jsonl", _lines(outcomes, Pair), None
+    try:
+        if path.exists() and (earlier := path.read_bytes()) and earlier != pairs:
+            aside = path.replace(path.with_stem(f"pairs-{key_of(earlier)[:8]}"))
+        path.write_bytes(pairs)
+        (folder / "rejected.jsonl").write_bytes(_lines(outcomes, Rejection))
+    except OSError as error:
+        raise InputError(f"{error.filename or folder}: {error.strerror}") from error
+    return aside
+
+
+def _lines(outcomes: Sequence[Pair | Rejection], kind: type[Pair | Rejection]) -> bytes:
+    rows = [{"format": FORMAT, **msgspec.to_builtins(each)} for each in outcomes if isinstance(each, kind)]
+    return msgspec.json.Encoder().encode_lines(rows)
