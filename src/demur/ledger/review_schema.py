@@ -49,6 +49,7 @@ reviews = Table(
     Index("ix_reviews_group", "group_key", "state", "urgency"),
     Index("ix_reviews_state", "state", "sequence"),
     Index("ix_reviews_reason", "reason", "state"),
+    Index("ix_reviews_time", "time", "sequence"),
 )
 
 # The groups that have a waiting review, kept up so that the queue never has to count.
@@ -65,6 +66,21 @@ review_groups = Table(
     Index("ix_review_groups_urgency", "urgency", "worst"),
     Index("ix_review_groups_reason", "reason", "urgency", "worst"),
     Index("ix_review_groups_kind", "kind", "urgency", "worst"),
+)
+
+# Reviews by the day of their decision, and by all that sets their chance of a verdict.
+review_strata = Table(
+    "review_strata",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("outcome", Text, primary_key=True),
+    Column("reason", Text, primary_key=True),
+    Column("audit_rate", Double, primary_key=True),
+    Column("band", Integer, primary_key=True, autoincrement=False),
+    Column("queued", BigInteger, nullable=False),
+    Column("malicious", BigInteger, nullable=False),
+    Column("harmless", BigInteger, nullable=False),
 )
 
 batches = Table(

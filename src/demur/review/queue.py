@@ -14,7 +14,7 @@ from demur.core.case import Kind
 from demur.core.pattern import pattern
 from demur.ledger.review_schema import review_groups, reviews
 from demur.ledger.schema import entries
-from demur.review import tallies
+from demur.review import strata, tallies
 from demur.review.stored import assessments_at
 from demur.review.terms import WAITING, NotFoundError, Reason
 
@@ -60,6 +60,7 @@ def enqueue(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     if not rows:
         return
     connection.execute(reviews.insert(), rows)
+    strata.count_queued(connection, [row["sequence"] for row in rows])
     known = select(review_groups).where(review_groups.c.key.in_({row["group_key"] for row in rows}))
     changed = {each["key"]: dict(each) for each in connection.execute(known).mappings()}
     for row in rows:

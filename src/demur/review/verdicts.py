@@ -17,7 +17,7 @@ from demur.ledger import Book
 from demur.ledger.notes import Notes
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
-from demur.review import approving, queue
+from demur.review import approving, queue, strata
 from demur.review.stored import assessment_at, assessments_at
 from demur.review.terms import WAITING, ConflictError, Event, EventType, Listener, Reason, Verdict
 
@@ -52,6 +52,7 @@ def record(book: Book, sequences: Sequence[int], given: GivenVerdict, home: Path
     approval = grant.id if grant else None
 
     RECORDED.add(book, Recorded(given.verdict, given.reviewer, list(sequences), approval))
+    strata.count_verdict(connection, sequences, given.verdict)
     connection.execute(
         reviews.update()
         .where(chosen)

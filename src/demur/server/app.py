@@ -13,7 +13,7 @@ from demur.server import schemas
 from demur.server.access import Authentication
 from demur.server.answers import explain
 from demur.server.meters import Meters, Timing
-from demur.server.routes import assessments, batches, operations, reviews
+from demur.server.routes import assessments, batches, learning, operations, reviews
 from demur.server.service import Service
 
 MAX_FORM = 64 << 10
@@ -48,6 +48,6 @@ def create_app(service: Service) -> FastAPI:
         app.add_exception_handler(kind, explain)
     app.add_middleware(Authentication, tokens=service.tokens)
     app.add_middleware(Timing, meters=app.state.meters)
-    for routes in operations, assessments, batches, reviews:
+    for routes in operations, assessments, batches, reviews, learning:
         app.include_router(routes.router)
     return app

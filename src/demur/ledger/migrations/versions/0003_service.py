@@ -41,6 +41,7 @@ def upgrade() -> None:
     op.create_index("ix_reviews_group", "reviews", ["group_key", "state", "urgency"])
     op.create_index("ix_reviews_state", "reviews", ["state", "sequence"])
     op.create_index("ix_reviews_reason", "reviews", ["reason", "state"])
+    op.create_index("ix_reviews_time", "reviews", ["time", "sequence"])
     op.create_table(
         "review_groups",
         sa.Column("key", sa.Text),
@@ -55,6 +56,21 @@ def upgrade() -> None:
     op.create_index("ix_review_groups_urgency", "review_groups", ["urgency", "worst"])
     op.create_index("ix_review_groups_reason", "review_groups", ["reason", "urgency", "worst"])
     op.create_index("ix_review_groups_kind", "review_groups", ["kind", "urgency", "worst"])
+    op.create_table(
+        "review_strata",
+        sa.Column("day", sa.Text),
+        sa.Column("kind", sa.Text),
+        sa.Column("outcome", sa.Text),
+        sa.Column("reason", sa.Text),
+        sa.Column("audit_rate", sa.Double),
+        sa.Column("band", sa.Integer, autoincrement=False),
+        sa.Column("queued", sa.BigInteger, nullable=False),
+        sa.Column("malicious", sa.BigInteger, nullable=False),
+        sa.Column("harmless", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint(
+            "day", "kind", "outcome", "reason", "audit_rate", "band", name="pk_review_strata"
+        ),
+    )
     op.create_table(
         "batches",
         sa.Column("id", sa.Text),
