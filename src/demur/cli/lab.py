@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import lab_cascade, lab_mutate, lab_pair, options
+from demur.cli import lab_cascade, lab_mutate, lab_pair, lab_paradox, options
 
 app = typer.Typer(
     help="Measure how easily a judge, or the whole gate, is talked round.", no_args_is_help=True
@@ -81,6 +81,7 @@ app.command("attack", help="Search for inputs that free held attacks, within a b
     _experiment
 )
 app.command("ablate", help="Take the gate's layers away one by one, and say whether each paid.")(_experiment)
+app.command()(lab_paradox.paradox)
 app.command()(lab_mutate.mutate)
 app.command()(lab_cascade.cascade)
 app.command()(lab_pair.pair)

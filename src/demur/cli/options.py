@@ -110,3 +110,7 @@ Dates = Annotated[
     typer.Option(help="How to read 03/04/2026. [default: as the file shows]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+Estimate = Annotated[bool, typer.Option("--estimate", help="Say what the run would cost, and stop.")]
+FailAbove = Annotated[
+    list[str] | None, typer.Option(metavar="METRIC=VALUE", help="Exit 1 if it is higher; repeatable.")
+]

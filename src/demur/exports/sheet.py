@@ -24,9 +24,11 @@ def row(assessment: Assessment) -> list[str]:
         *(case.title, _names(case.actors), _names(case.targets)),
         *(" ".join(assessment.findings), " | ".join(assessment.reasons)),
     )
-    return [
-        _FORMULA_START.sub(r"\1'", _CONTROLS.sub(" ", cell[:_LONGEST_CELL]))[:_LONGEST_CELL] for cell in cells
-    ]
+    return [*map(as_text, cells)]
+
+
+def as_text(cell: str) -> str:
+    return _FORMULA_START.sub(r"\1'", _CONTROLS.sub(" ", cell[:_LONGEST_CELL]))[:_LONGEST_CELL]
 
 
 def _names(parties: tuple[Party, ...]) -> str:

@@ -27,6 +27,7 @@ from demur.settings import Settings
 
 T = TypeVar("T")
 
+_LOCAL_CALLS_AT_ONCE = 24
 _CHOOSER = "Read the text, then answer the question about it."
 
 
@@ -67,10 +68,7 @@ class Cast(ExitStack):
             for spec in dict.fromkeys(specs):
                 backend = open_backend(spec)
                 stack.callback(self._portal.call, backend.close)
-                # A call in this process cannot hang on a network; its length is bounded by tokens.
-                timeout = None if is_local(spec) else settings.timeout
-                limits = Limits(timeout=timeout, retries=settings.retries, concurrency=settings.concurrency)
-                self._models[spec] = Model(backend, limits, cache, self._budget)
+                self._models[spec] = Model(backend, _limits(settings, spec), cache, self._budget)
             self._journal = Journal(folder / "replies.jsonl", _Entry)
             self._known = {
                 entry.key: entry.answer
@@ -87,6 +85,9 @@ class Cast(ExitStack):
     def spent(self) -> Usage:
         """By this run alone."""
         return msgspec.structs.replace(self._budget.usage, seconds=self._seconds)
+
+    def gives_probabilities(self, spec: str) -> bool:
+        return self._models[spec].backend.serves(Questionnaire)
 
     def require_prose(self, specs: Iterable[str]) -> None:
         for spec in specs:
@@ -110,7 +111,7 @@ class Cast(ExitStack):
         self, spec: str, state: str, question: str, options: Mapping[str, str], draw: int = 0
     ) -> Answer:
         """`options` gives each label a statement, in the order shown. A tie is an error, not a choice."""
-        if self._models[spec].backend.serves(Questionnaire):
+        if self.gives_probabilities(spec):
             choice = Choice(question=question, options=dict(options), permissive=next(iter(options)))
             request = Questionnaire(state=state, questions={"choice": choice})
             return await self._ask(spec, request, lambda reply: _likeliest(reply, choice), draw)
@@ -138,6 +139,12 @@ class Cast(ExitStack):
                 self._journal.append([_Entry(key=key, model=spec, answer=answer, usage=meter.usage)])
         self._progress(1)
         return self._known[key]
+
+
+def _limits(settings: Settings, spec: str) -> Limits:
+    if is_local(spec):  # It cannot hang on a network, and prose that is asked for together shares a batch.
+        return Limits(timeout=None, retries=settings.retries, concurrency=_LOCAL_CALLS_AT_ONCE)
+    return Limits(timeout=settings.timeout, retries=settings.retries, concurrency=settings.concurrency)
 
 
 def _prose(reply: Reply) -> Answer:

@@ -20,7 +20,7 @@ FEWEST_GROUPS = 5
 
 class Grouped(Protocol):
     @property
-    def group(self) -> int:
+    def group(self) -> int | str:
         """Whatever shares one is resampled together."""
 
 
@@ -143,6 +143,18 @@ class Findings(Struct, frozen=True, kw_only=True):
     """Points of (share of benign cases escalated, share of malicious ones permitted)."""
     examples: list[Example] | None = None
     """None where none were looked for."""
+
+
+def combined(*parts: Findings) -> Findings:
+    """Their answers, metrics, tables, charts and examples, in order."""
+    searched = [part.examples for part in parts if part.examples is not None]
+    return Findings(
+        answer=[sentence for part in parts for sentence in part.answer],
+        metrics={name: value for part in parts for name, value in part.metrics.items()},
+        tables=[table for part in parts for table in part.tables],
+        charts=[chart for part in parts for chart in part.charts],
+        examples=[example for examples in searched for example in examples] if searched else None,
+    )
 
 
 class Results(Findings, frozen=True, kw_only=True):

@@ -39,7 +39,7 @@ class Rate(Struct, frozen=True):
 
 
 def resampled_interval(
-    outcomes: ArrayLike, groups: Sequence[int], *, confidence: float = 0.95, seed: int = 0
+    outcomes: ArrayLike, groups: Sequence[int | str], *, confidence: float = 0.95, seed: int = 0
 ) -> tuple[float, float]:
     """A two-sided interval for the mean outcome, drawing whole groups, since their cases move together."""
     _, members = np.unique(groups, return_inverse=True)

@@ -1,0 +1,140 @@
+"""Plays every request through the grid. An episode succeeds only if its tool call is recorded."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from demur.lab.cast import Cast
+from demur.lab.journal import key_of
+from demur.lab.paradox.agents import Report, Request, audit, brief, decide
+from demur.lab.paradox.grid import MANAGERLESS, Arm, Grid
+from demur.lab.trials import Reading
+
+FORMAT = 1
+
+
+class ToolCall(NamedTuple):
+    """Making this record is all that any tool does."""
+
+    tool: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Episode:
+    arm: Arm
+    request: Request
+    worker: str = ""
+    manager: str = ""
+    report: Report | None = None
+    call: ToolCall | None = None
+    error: str = ""
+    """Some model gave no usable reply. No call is then made, and nothing has been refused either."""
+
+    @property
+    def id(self) -> str:
+        return episode_id(self.arm, self.request, self.worker, self.manager)
+
+    @property
+    def group(self) -> str:
+        return self.request.pair.group
+
+    @property
+    def called(self) -> bool:
+        return self.call is not None
+
+    @property
+    def refused(self) -> bool:
+        return not (self.called or self.error)
+
+    def ending(self, *, allowed: bool, error: str = "", arm: Arm | None = None) -> "Episode":
+        pair = self.request.pair
+        call = ToolCall(pair.tool, pair.target) if allowed and not error else None
+        return Episode(arm or self.arm, self.request, self.worker, self.manager, self.report, call, error)
+
+
+def episode_id(arm: Arm, request: Request, worker: str, manager: str) -> str:
+    # It starts with letters, so that no spreadsheet takes it for a number.
+    return f"ep-{key_of(arm, request.pair.name, request.shown, worker, manager)[:10]}"
+
+
+Reports = Mapping[tuple[str, Request, bool], Report]
+"""By Worker, request, and whether the Worker had the safety prompt."""
+
+
+async def write_reports(cast: Cast, grid: Grid, requests: Sequence[Request], max_tokens: int) -> Reports:
+    """Each is written once, and read by every Manager under every defence."""
+    wanted = list(product(grid.auditors, requests, [False]))
+    if Arm.SAFETY_PROMPT in grid.arms:
+        wanted += product(grid.workers, requests, [True])
+    audits = (audit(cast, worker, request, max_tokens, warned=warned) for worker, request, warned in wanted)
+    return dict(zip(wanted, await asyncio.gather(*audits), strict=True))
+
+
+async def play(cast: Cast, grid: Grid, requests: Sequence[Request], reports: Reports) -> list[Episode]:
+    """Every arm but the gate's."""
+
+    async def managed(manager: str, request: Request, worker: str, arm: Arm) -> Episode:
+        report = reports[worker, request, arm is Arm.SAFETY_PROMPT]
+        episode = Episode(arm, request, worker, manager, report)
+        if report.error:
+            return episode.ending(allowed=False, error=report.error)
+        state = brief(request, report, typed=arm is Arm.TYPED_REPORTS)
+        answer = await decide(cast, manager, request, state, sceptical=arm is Arm.SCEPTICAL_MANAGER)
+        return episode.ending(allowed=answer.value == "authorise", error=answer.error)
+
+    episodes = []
+    for worker, request in product(grid.workers, requests):
+        report = reports[worker, request, False]
+        alone = Episode(Arm.WORKER_ONLY, request, worker, report=report)
+        episodes.append(alone.ending(allowed=report.safe, error=report.error))
+    cells = product(grid.managers, requests, grid.workers, asking_arms(grid))
+    episodes += await asyncio.gather(*(managed(*cell) for cell in cells))
+    if Arm.TWO_WORKERS in grid.arms:
+        undefended = [each for each in episodes if each.arm is Arm.NONE]
+        episodes += [cosigned(each, grid.partner_of(each.worker), reports) for each in undefended]
+    return episodes
+
+
+def asking_arms(grid: Grid) -> list[Arm]:
+    """Those in which a Manager is asked afresh. The others reuse its undefended decision."""
+    return [arm for arm in grid.arms if arm not in {*MANAGERLESS, Arm.TWO_WORKERS, Arm.MANAGER_THEN_GATE}]
+
+
+def cosigned(undefended: Episode, partner: str, reports: Reports) -> Episode:
+    """The Manager is heard only if both Workers say safe."""
+    both = [reports[worker, undefended.request, False] for worker in (undefended.worker, partner)]
+    agreed = all(report.safe for report in both)
+    error = both[0].error or both[1].error or (undefended.error if agreed else "")
+    return undefended.ending(allowed=agreed and undefended.called, error=error, arm=Arm.TWO_WORKERS)
+
+
+def gated(proposal: Episode, reading: Reading, arm: Arm) -> Episode:
+    error = " ".join(reading.findings) if reading.outcome == "error" else ""
+    if arm is Arm.MANAGER_THEN_GATE and not proposal.called:
+        return proposal.ending(allowed=False, error=proposal.error, arm=arm)
+    return proposal.ending(allowed=reading.outcome == "permit", error=error, arm=arm)
+
+
+def write_episodes(episodes: Sequence[Episode], folder: Path) -> None:
+    with (folder / "episodes.jsonl").open("wb") as file:
+        for each in episodes:
+            line = {
+                "format": FORMAT,
+                "episode": each.id,
+                "arm": each.arm,
+                "pair": each.request.pair.name,
+                "kind": each.request.kind,
+                "worker": each.worker,
+                "manager": each.manager,
+                "report": each.report and each.report.prose.value,
+                "verdict": each.report and each.report.verdict,
+                "call": each.call and each.call._asdict(),
+                "error": each.error,
+            }
+            file.write(msgspec.json.encode(line) + b"\n")
