@@ -6,6 +6,7 @@ import pytest
 from demur.core.errors import InputError
 from demur.gate.history import load_history
 from demur.gate.parts import Remarks
+from demur.ledger import records
 from demur.settings import Settings
 from tests.records import EXAMPLES, json_lines, wazuh
 
@@ -122,10 +123,12 @@ def test_a_partial_reply_is_named_in_history_and_in_verdicts(tmp_path, alerts, v
     assert "partial: nextLink is set" in learned(alerts, verdicts=page)[1]
 
 
-def test_the_ledger_is_read_only_for_a_benign_verdict_and_only_once(monkeypatch, alerts, verdicts):
-    scans = []
-    monkeypatch.setattr("demur.ledger.Ledger.assessments", lambda ledger: scans.append(ledger) or ())
-    learned(alerts, verdicts=verdicts)
-    verdicts.write_text("id,verdict\nb,TP\n")
-    learned(alerts, verdicts=verdicts)
-    assert len(scans) == 1
+def test_only_the_histories_own_permits_are_read(demur, tmp_path, alerts, verdicts, permit_all, monkeypatch):
+    assessed = tmp_path / "assessed.jsonl"
+    assessed.write_text(json_lines(wazuh(id="A"), wazuh(id="b"), wazuh(id="other")))
+    demur("assess", assessed, "--policy", permit_all)
+    saved_later(verdicts)
+    rows, read = [], records.read_assessment
+    monkeypatch.setattr(records, "read_assessment", lambda row: rows.append(row) or read(row))
+    assert learned(alerts, verdicts=verdicts)[0] == {"b": True, "c": False}
+    assert len(rows) == 1

@@ -31,7 +31,7 @@ def test_the_migrations_build_the_tables_as_defined(ledger):
     with ledger.reading() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == schema.REVISION
-        assert compare_metadata(context, review_review_schema.metadata) == []
+        assert compare_metadata(context, review_schema.metadata) == []
 
 
 def test_a_current_ledger_opens_without_alembic(ledger):

@@ -1,9 +1,12 @@
 import math
 from datetime import timedelta, timezone
 from hashlib import sha256
+from importlib import import_module
 
 import msgspec
 import pytest
+from alembic.operations import Operations
+from alembic.runtime.migration import MigrationContext
 
 from demur.core.approval import Approval, Scope
 from demur.core.errors import InputError, LedgerError
@@ -141,6 +144,26 @@ def test_finding_by_id_prefix_or_case(ledger, monkeypatch):
     for unknown in "", "f", "abcd3", "%", "\udcff":
         with pytest.raises(InputError, match="no assessment or case"):
             ledger.get(unknown)
+
+
+def test_permits_are_found_however_the_id_is_spelled(ledger):
+    permitted = Ruling(permitted_by=("all",))
+    spellings = ["Inc-7", "inc-7", " 'INC-7.0", "iNC-7"]
+    written = record(ledger, *(decided(name, ruling=permitted) for name in spellings))
+    record(ledger, decided("Inc-7"), decided("inc-7"), decided("inc-70", ruling=permitted))
+
+    def assert_found(opened):
+        with opened.permits() as permits:
+            assert [permits(name) for name in spellings] == [written] * len(spellings)
+            assert permits("inc") == []
+
+    assert_found(ledger)
+    with ledger.transaction() as open_book:  # As they would be in a ledger from before the index.
+        for later in "erasures", "respellings":
+            open_book.connection.exec_driver_sql(f"DROP TABLE {later}")
+        with Operations.context(MigrationContext.configure(open_book.connection)):
+            import_module("demur.ledger.migrations.versions.0004_erasure").upgrade()
+    assert_found(ledger)
 
 
 def test_the_digests_are_as_documented(ledger, home):

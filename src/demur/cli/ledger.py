@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
+from demur.cli import ledger_upkeep
+
 if TYPE_CHECKING:
     from demur.core.hearing import Decision
 
-app = typer.Typer(help="Verify, checkpoint and replay the record of decisions.", no_args_is_help=True)
+app = typer.Typer(help="Verify, replay, back up and erase the record of decisions.", no_args_is_help=True)
 
 _JSON_FORMAT = 1
 _MAX_CHECKPOINT_BYTES = 64 * 1024
@@ -28,16 +30,23 @@ def verify(
     key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The public key that signed the checkpoint.")
     ] = None,
+    retention: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Also fail if younger evidence was erased: 90d.")
+    ] = None,
     as_json: _AsJson = False,
 ) -> None:
     """Check that nothing was edited, reordered or removed. Exits 1 if something was."""
+    import msgspec
+
     from demur import signing
     from demur.cli.output import printable
     from demur.core.errors import InputError
     from demur.files.home import open_home
     from demur.ledger import Ledger, checkpoints
+    from demur.ledger.verification import Tampering
 
     home, known = open_home(), None
+    kept_since = None if retention is None else ledger_upkeep.ago(retention)
     if checkpoint:
         signer = signing.read_key(key) if key else checkpoints.existing_key(home)
         known = checkpoints.read(_read_token(checkpoint), signer)
@@ -45,6 +54,12 @@ def verify(
         raise InputError("--key checks a checkpoint's signature, so it needs --checkpoint")
     with Ledger(home) as ledger:
         result = ledger.verify(known)
+    until = result.erased_until
+    if result.intact and kept_since and until and until >= kept_since:
+        early = Tampering(
+            f"evidence was erased up to {until:%Y-%m-%d %H:%M} UTC, within the last {retention}"
+        )
+        result = msgspec.structs.replace(result, tampering=early)
 
     if as_json:
         fault = result.tampering
@@ -56,12 +71,16 @@ def verify(
             "checkpoint_entries": known and known.entries,
             "first_bad_entry": fault and fault.sequence,
             "reason": fault and fault.reason,
+            "erased": result.erased,
+            "erased_until": until and until.isoformat(),
         }
         print(json.dumps(report))
     elif result.tampering:
         print(printable(f"Tampered: {result.tampering}."))
     else:
         print(f"Intact: {result.entries:,} {'entry' if result.entries == 1 else 'entries'}.")
+        if until:
+            print(f"Evidence was erased from {result.erased:,}, recorded up to {until:%Y-%m-%d %H:%M} UTC.")
         if known:
             print(
                 f"The checkpoint of {known.time:%Y-%m-%d %H:%M} UTC vouches for the first {known.entries:,}."
@@ -147,13 +166,14 @@ def replay(
     ] = None,
     as_json: _AsJson = False,
 ) -> None:
-    """Decide every recorded case again. Exits 1 if a decision differs under its own policy."""
+    """Decide every recorded case, and draw every audit, again. Exits 1 if any comes out differently."""
     import msgspec
 
     from demur.cli.output import printable
     from demur.core.arbiter import arbitrate
     from demur.files.home import open_home
     from demur.ledger import Ledger
+    from demur.review.replay import discrepancies
 
     other = None
     if policy:
@@ -163,6 +183,9 @@ def replay(
 
     total = changed = 0
     with Ledger(open_home()) as ledger:
+        erased = ledger.count_erased()
+        with ledger.reading() as connection:
+            reviews_astray = [] if policy else list(discrepancies(connection))
         for assessment in ledger.assessments():
             total += 1
             hearing = assessment.hearing
@@ -182,9 +205,17 @@ def replay(
                 print(printable(f"{assessment.id}  {assessment.case_id}  {_change(recorded, replayed)}"))
 
     summary = f"Replayed {total:,}; {changed:,} {'would change' if policy else 'differed'}."
+    if erased:
+        summary += f" Another {erased:,} cannot replay, since their evidence was erased."
     typer.echo(summary, err=as_json)
-    if changed and not policy:
+    for discrepancy in reviews_astray:
+        typer.echo(discrepancy, err=as_json)
+    if reviews_astray or (changed and not policy):
         raise typer.Exit(1)
+
+
+for command in ledger_upkeep.erase, ledger_upkeep.backup, ledger_upkeep.restore:
+    app.command()(command)
 
 
 class _Gist(TypedDict):

@@ -9,6 +9,10 @@ class InputError(DemurError):
     """A file or record could not be read. Whoever supplied it can fix it."""
 
 
+class ErasedError(InputError):
+    """The assessment was recorded, but its evidence has since been erased."""
+
+
 class ConfigurationError(DemurError):
     """A policy, trust map, key, judge or setting is unusable. The operator can fix it."""
 

@@ -10,6 +10,7 @@ from demur.core.case import Case
 from demur.core.errors import InputError
 from demur.core.hearing import Status
 from demur.files.home import open_home
+from demur.files.ids import id_key
 from demur.gate.history import remark_on_verdicts
 from demur.gate.parts import Remarks, make_reader
 from demur.ledger import Ledger
@@ -17,7 +18,7 @@ from demur.measure.intervals import Rate
 from demur.readers import Unreadable
 from demur.readers.history import identity, shared_ids
 from demur.readers.sources import name_of
-from demur.readers.verdict_file import VerdictFile, id_key
+from demur.readers.verdict_file import VerdictFile
 from demur.readers.verdicts import settle
 from demur.settings import Settings
 

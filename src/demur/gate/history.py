@@ -1,9 +1,8 @@
 """Turns the operator's history into a precedent judge, leaving out what demur must not learn from."""
 
 import hashlib
-from contextlib import closing
+from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +10,10 @@ import msgspec
 from msgspec.structs import replace
 
 from demur.authority import load_approvals
+from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Origin
 from demur.core.errors import ConfigurationError, InputError
-from demur.core.hearing import Outcome, Status
+from demur.core.hearing import Status
 from demur.files.home import open_home
 from demur.gate.parts import Remarks, make_action_reader, make_embedder, make_reader
 from demur.ledger import Ledger
@@ -50,7 +50,8 @@ def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
     else:
         reader = make_reader(settings)
         verdicts = VerdictFile.read(settings.verdicts, reader) if settings.verdicts else None
-        with closing(_OwnRecord(settings)) as own:
+        with Ledger(open_home(settings.home), settings.database) as ledger, ledger.permits() as permits:
+            own = _OwnRecord(settings, ledger, permits)
             history = read_history(path, reader, verdicts, screen=own.screen, recall=own.recall)
     name = name_of(path)
     if not history.precedents:
@@ -85,44 +86,31 @@ def remark_on_verdicts(path: Path, verdicts: VerdictFile, remarks: Remarks) -> N
 class _OwnRecord:
     """What demur has itself closed or seen approved. Learning from that would let a mistake vouch for itself."""
 
-    def __init__(self, settings: Settings) -> None:
-        home = open_home(settings.home)
-        self._approvals = load_approvals(settings.approvals, home)
+    def __init__(
+        self, settings: Settings, ledger: Ledger, permits: Callable[[str], list[Assessment]]
+    ) -> None:
+        self._approvals = load_approvals(settings.approvals, open_home(settings.home))
         self._now = datetime.now(UTC)
-        self._ledger = Ledger(home, settings.database)
+        self._ledger, self._permits = ledger, permits
 
     def screen(self, case: Case, verdict: Verdict) -> LeftOut | None:
         if any(
             approval.mismatch(case, self._now) is None for approval in self._approvals.approvals_for(case)
         ):
             return LeftOut.APPROVED_TEST
-        permitted, approved = self._permits.get(identity(case), (None, False))
-        if approved:
+        permits = [each for each in self._permits(case.id) if identity(each.hearing.case) == identity(case)]
+        if any(each.decision.status is Status.APPROVED for each in permits):
             return LeftOut.APPROVED_TEST
         # A permit given after the file was saved cannot have caused its verdict.
-        if verdict.exported and permitted and permitted < self._saved(verdict.place.file):
+        if verdict.exported and permits and permits[0].hearing.now < self._saved(verdict.place.file):
             return LeftOut.OWN_CLOSURE
         return None
-
-    @cached_property
-    def _permits(self) -> dict[tuple[str, str, str], tuple[datetime, bool]]:
-        """When each alert was first permitted, and whether ever by an approval. This reads the whole ledger."""
-        permits: dict[tuple[str, str, str], tuple[datetime, bool]] = {}
-        for assessment in self._ledger.assessments():
-            if assessment.outcome is Outcome.PERMIT:
-                alert = identity(assessment.hearing.case)
-                first, approved = permits.get(alert, (assessment.hearing.now, False))
-                permits[alert] = first, approved or assessment.decision.status is Status.APPROVED
-        return permits
 
     def recall(self, assessment_id: str) -> Case:
         case = self._ledger.get(assessment_id).hearing.case
         return replace(
             case, evidence=tuple(each for each in case.evidence if each.origin is not Origin.VERIFIED)
         )
-
-    def close(self) -> None:
-        self._ledger.close()
 
     def _saved(self, file: str) -> datetime:
         if file == name_of(STDIN):

@@ -11,10 +11,19 @@ from sqlalchemy import Connection, Select, bindparam, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import LedgerError
-from demur.core.hearing import Decision, Hearing
+from demur.core.hearing import Decision, Hearing, Outcome
 from demur.ledger import chain, records
 from demur.ledger.driver import fetch, insert
-from demur.ledger.schema import activity, bodies, configurations, entries, identity, spent_approvals
+from demur.ledger.schema import (
+    activity,
+    bodies,
+    configurations,
+    entries,
+    erasures,
+    identity,
+    respellings,
+    spent_approvals,
+)
 
 # Keeps a look-up within every database's limit on parameters.
 _CHUNK = 500
@@ -56,16 +65,25 @@ class Book:
         """For each subject, what was last noted of it: up to the given time, or ever."""
         values = {}
         for number, (subject, time) in enumerate(wanted):
-            values[f"subject{number}"], values[f"time{number}"] = subject, _stamp(time or _END_OF_TIME)
+            values[f"subject{number}"], values[f"time{number}"] = subject, chain.stamp(time or _END_OF_TIME)
         return tuple(fetch(self._connection, _last_notes(len(wanted)), **values)[0])
 
     def note_activity(self, time: datetime, contents: Mapping[str, bytes]) -> None:
         """Add a row for each subject, under one entry of the chain. Rows are never changed."""
-        rows = [(subject, _stamp(time), content) for subject, content in contents.items()]
+        rows = [(subject, chain.stamp(time), content) for subject, content in contents.items()]
         page = self._new_page()
         page.add(chain.ACTIVITY, chain.activity_digest(rows))
         insert(self._connection, entries, page.rows)
         insert(self._connection, activity, [(page.sequence, *row) for row in rows])
+
+    def erase_through(self, sequence: int) -> None:
+        """Remove the body of every assessment up to this entry, and say so in the chain."""
+        page = self._new_page()
+        page.add(chain.ERASURE, chain.erasure_digest(sequence))
+        insert(self._connection, entries, page.rows)
+        insert(self._connection, erasures, [(page.sequence, sequence)])
+        for table in bodies, respellings:
+            self._connection.execute(table.delete().where(table.c.sequence <= sequence))
 
     def append(
         self, configuration: Configuration, decided: Sequence[tuple[Hearing, Decision]]
@@ -86,7 +104,7 @@ class Book:
         repeats = fetch(self._connection, _repeats(len(numbered)), **numbered)
         recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
         page = self._new_page()
-        assessments, new_bodies = [], []
+        assessments, new_bodies, respelled = [], [], []
         for fingerprint, (hearing, decision) in zip(fingerprints, decided, strict=True):
             if first := recorded.get(fingerprint):
                 as_first_heard = msgspec.structs.replace(hearing, now=first.hearing.now)
@@ -101,11 +119,15 @@ class Book:
                 configuration=configuration,
             )
             new_bodies.append((page.sequence, salt, fingerprint, content))
+            if decision.outcome is Outcome.PERMIT and (key := records.respelled_key(hearing.case.id)):
+                respelled.append((page.sequence, key))
             recorded[fingerprint] = Assessment(id=assessment_id, hearing=hearing, decision=decision)
             assessments.append(recorded[fingerprint])
         if new_bodies:
             insert(self._connection, entries, page.rows)
             insert(self._connection, bodies, new_bodies)
+        if respelled:
+            insert(self._connection, respellings, respelled)
         return assessments
 
     def _spender(self, approval_id: str) -> str | None:
@@ -142,10 +164,6 @@ def _last_notes(count: int) -> Select[*tuple[Any, ...]]:
     )
 
 
-def _stamp(time: datetime) -> str:
-    return time.astimezone(UTC).isoformat(timespec="microseconds")
-
-
 class _Page:
     """New entries, linked to the end of the chain."""
 
@@ -153,7 +171,7 @@ class _Page:
         self.sequence = sequence
         self.rows: list[tuple[Any, ...]] = []
         self._tip = tip
-        self._time = _stamp(datetime.now(UTC))
+        self._time = chain.stamp(datetime.now(UTC))
 
     def add(
         self, kind: str, body_digest: str, *, outcome: str = "", findings: str = "", configuration: str = ""

@@ -5,12 +5,14 @@ joined by line feeds, which none of them contains.
 """
 
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple
 
 SPEND = "spend"
 ACTIVITY = "activity"
-BOOKKEEPING = (SPEND, ACTIVITY)
+ERASURE = "erasure"
+BOOKKEEPING = (SPEND, ACTIVITY, ERASURE)
 """The kinds of entry that are not assessments."""
 
 
@@ -30,6 +32,11 @@ class Header(NamedTuple):
     def hash_after(self, previous: str) -> str:
         """This entry's hash. The first entry follows the ledger's identity."""
         return sha256("\n".join((previous, str(self.sequence), *self[1:])).encode()).hexdigest()
+
+
+def stamp(time: datetime) -> str:
+    """Times are stored so that they sort as text."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def body_digest(salt: str, fingerprint: str, content: bytes) -> str:
@@ -52,6 +59,10 @@ def activity_digest(rows: Iterable[tuple[str, str, bytes]]) -> str:
     return sha256("\n".join(parts).encode()).hexdigest()
 
 
+def erasure_digest(through: int) -> str:
+    return sha256(f"{through:d}".encode()).hexdigest()
+
+
 def configuration_digest(content: bytes) -> str:
     return sha256(content).hexdigest()
 
@@ -60,5 +71,5 @@ def matches(expected: object, digest: Callable[..., str], *stored: object) -> bo
     """Whether stored values give the expected digest. A missing value, or one of the wrong type, does not."""
     try:
         return digest(*stored) == expected
-    except (TypeError, UnicodeError):
+    except (TypeError, ValueError):
         return False

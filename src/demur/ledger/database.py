@@ -58,6 +58,14 @@ class Database(ABC):
             self._writer.release()
 
     @abstractmethod
+    def drop_old_pages(self) -> None:
+        """After deleting, remove what copies can be removed without holding up writers."""
+
+    @abstractmethod
+    def compact(self) -> None:
+        """Rewrite the tables, leaving no trace of deleted rows in them. Writers wait meanwhile."""
+
+    @abstractmethod
     def _begin_reading(self, connection: Connection) -> None: ...
 
     @abstractmethod

@@ -2,21 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from sqlalchemy import Column, ColumnElement, Connection, Row, func, select
+from sqlalchemy import Column, ColumnElement, Connection, Row, bindparam, func, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.hearing import Outcome
-from demur.ledger import records
+from demur.files import caches
+from demur.files.ids import id_key
+from demur.ledger import chain, copies, erasure, records
 from demur.ledger.book import Book
 from demur.ledger.database import Database
-from demur.ledger.schema import bodies, configurations, entries
+from demur.ledger.driver import fetch
+from demur.ledger.schema import bodies, configurations, entries, respellings
 from demur.ledger.sqlite import Sqlite
 from demur.ledger.verification import Checkpoint, Verification, verify
 
@@ -24,6 +28,20 @@ if TYPE_CHECKING:
     from pydantic import SecretStr
 
 _ID_PREFIX = re.compile(r"[0-9a-f]{4,16}")
+_PERMITS = (
+    select(*records.ASSESSMENTS.selected_columns)
+    .join_from(entries, bodies)
+    .where(
+        entries.c.outcome == Outcome.PERMIT.value,
+        entries.c.sequence.in_(
+            select(bodies.c.sequence)
+            .where(bodies.c.fingerprint.between(bindparam("key"), bindparam("end")))
+            .correlate(None)
+            .union_all(select(respellings.c.sequence).where(respellings.c.case_key == bindparam("key")))
+        ),
+    )
+    .order_by(entries.c.sequence)
+)
 
 
 class Ledger:
@@ -34,6 +52,7 @@ class Ledger:
         if database is None:
             database = os.environ.get("DEMUR_DATABASE", "")
         url = (database if isinstance(database, str) else database.get_secret_value()).strip()
+        self._home = home
         self._database = _postgres(url) if url else Sqlite(home / "ledger.db")
 
     def __enter__(self) -> Self:
@@ -61,7 +80,11 @@ class Ledger:
         return self._database.reading()
 
     def get(self, name: str) -> Assessment:
-        """The assessment with this id, else the latest of this case, else the one whose id starts so."""
+        """The assessment with this id, else the latest of this case, else the one whose id starts so.
+
+        Raises:
+            ErasedError: Its evidence was erased. A case's id is erased with it, and is then unknown.
+        """
         with self._database.reading() as connection:
             return records.read_assessment(_find(connection, name))
 
@@ -75,23 +98,53 @@ class Ledger:
         return records.read_configuration(digest, content)
 
     def assessments(self) -> Iterator[Assessment]:
-        """Every assessment recorded before the first is read, oldest first."""
-        query = records.ASSESSMENTS.order_by(entries.c.sequence).execution_options(yield_per=100)
+        """Every assessment recorded before the first is read, and not erased, oldest first."""
+        query = records.KEPT.order_by(entries.c.sequence).execution_options(yield_per=100)
         with self._database.reading() as connection, connection.execute(query) as rows:
             yield from map(records.read_assessment, rows)
 
     def held(self, *, after: int, since: datetime) -> Iterator[tuple[int, Assessment]]:
         """Assessments that did not permit, past a sequence number and a time, with their own numbers."""
         query = (
-            records.ASSESSMENTS.add_columns(entries.c.sequence)
+            records.KEPT.add_columns(entries.c.sequence)
             .where(entries.c.sequence > after, entries.c.outcome != Outcome.PERMIT.value)
-            .where(entries.c.time >= since.astimezone(UTC).isoformat(timespec="microseconds"))
+            .where(entries.c.time >= chain.stamp(since))
             .order_by(entries.c.sequence)
             .execution_options(yield_per=100)
         )
         with self._database.reading() as connection, connection.execute(query) as rows:
             for *stored, sequence in rows:
                 yield sequence, records.read_assessment(stored)
+
+    @contextmanager
+    def permits(self) -> Iterator[Callable[[str], list[Assessment]]]:
+        """A look-up in one snapshot: the permits of a case's id, however it is spelled, oldest first."""
+        with self._database.reading() as connection:
+            yield partial(_permits, connection)
+
+    def erase(self, before: datetime) -> int:
+        """Erase the evidence of assessments recorded before this time, and return how many."""
+        before = min(before, datetime.now(UTC))
+        erased = erasure.erase(self._database, chain.stamp(before))
+        caches.forget(self._home, before)
+        return erased
+
+    def count_erased(self) -> int:
+        erased = (entries.c.sequence <= records.ERASED_THROUGH) & entries.c.kind.not_in(chain.BOOKKEEPING)
+        with self._database.reading() as connection:
+            return connection.execute(select(func.count()).select_from(entries).where(erased)).scalar_one()
+
+    def compact(self) -> None:
+        self._database.compact()
+
+    def back_up(self, copy: Path) -> None:
+        if not isinstance(self._database, Sqlite):
+            raise ConfigurationError("this ledger is in PostgreSQL; back it up with pg_dump --format=custom")
+        copies.back_up(self._database.path, copy)
+
+    def restore(self, backup: Path) -> Verification:
+        """Fill this ledger, which must be empty, from a SQLite one. It takes that one's identity."""
+        return copies.restore(backup, self._database, self._home)
 
     def verify(self, checkpoint: Checkpoint | None = None) -> Verification:
         """Find the first sign of tampering. Only a checkpoint shows a cut tail or a rewritten chain."""
@@ -129,6 +182,13 @@ def _find(connection: Connection, name: str) -> Row[*tuple[Any, ...]]:
     if not by_id:
         raise InputError(f"the ledger has no assessment or case {name}")
     return by_id[0]
+
+
+def _permits(connection: Connection, case_id: str) -> list[Assessment]:
+    plain = id_key(case_id)
+    key = records.case_key(plain)
+    found = map(records.read_assessment, fetch(connection, _PERMITS, key=key, end=key + "g"))
+    return [each for each in found if id_key(each.case_id) == plain]
 
 
 def _starts(column: Column[str], hex_prefix: str) -> ColumnElement[bool]:

@@ -8,7 +8,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
-from sqlalchemy import Connection, create_engine
+from sqlalchemy import Connection, create_engine, inspect
 from sqlalchemy.dialects.postgresql.base import PGTypeCompiler
 
 from demur.core.errors import ConfigurationError, LedgerError
@@ -54,6 +54,15 @@ class Postgres(Database):
         )
         self._engine.dialect.type_compiler_instance = _TextInByteOrder(self._engine.dialect)
         super().__init__()
+
+    def drop_old_pages(self) -> None:
+        """Left to autovacuum."""
+
+    def compact(self) -> None:
+        with self._transaction("compact") as connection:
+            quote = connection.dialect.identifier_preparer.quote
+            tables = ", ".join(map(quote, inspect(connection).get_table_names()))
+            connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {tables}")
 
     def _connect(self) -> psycopg.Connection[Any]:
         connection = psycopg.connect(autocommit=True, **self._parameters)

@@ -7,24 +7,38 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from demur.core.assessment import Assessment, Configuration
-from demur.core.errors import LedgerError
+from demur.core.errors import ErasedError, LedgerError
 from demur.core.hearing import Decision, Hearing
+from demur.files.ids import id_key
 from demur.ledger import chain
-from demur.ledger.schema import bodies, entries
+from demur.ledger.schema import bodies, entries, erasures
 
 FORMAT = 1
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 _encode = msgspec.json.Encoder().encode
 
+ERASED_THROUGH = func.coalesce(
+    select(erasures.c.through).order_by(erasures.c.sequence.desc()).limit(1).scalar_subquery(), 0
+)
+
 ASSESSMENTS = (
-    select(entries.c.id, entries.c.body_digest, bodies.c.salt, bodies.c.fingerprint, bodies.c.content)
+    select(
+        entries.c.id,
+        (entries.c.sequence <= ERASED_THROUGH).label("erased"),
+        entries.c.body_digest,
+        bodies.c.salt,
+        bodies.c.fingerprint,
+        bodies.c.content,
+    )
     .select_from(entries.outerjoin(bodies))
     .where(entries.c.kind.not_in(chain.BOOKKEEPING))
 )
 """Selects the rows that `read_assessment` takes."""
+
+KEPT = ASSESSMENTS.where(entries.c.sequence > ERASED_THROUGH)
 
 
 class _Versioned(Struct):
@@ -45,6 +59,11 @@ _Stored = TypeVar("_Stored", bound=_Versioned)
 
 def case_key(case_id: str) -> str:
     return sha256(case_id.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def respelled_key(case_id: str) -> str | None:
+    """The key of the id's plain spelling, if it has another."""
+    return None if (plain := id_key(case_id)) == case_id else case_key(plain)
 
 
 def fingerprint(configuration_digest: str, hearing: Hearing, decision: Decision) -> str:
@@ -68,8 +87,10 @@ def encode_configuration(configuration: Configuration) -> bytes:
 
 
 def read_assessment(row: Iterable[Any]) -> Assessment:
-    assessment_id, digest, *stored = row
+    assessment_id, erased, digest, *stored = row
     name = f"assessment {assessment_id}"
+    if erased:
+        raise ErasedError(f"the evidence of {name} was erased, so it cannot be shown or replayed")
     if not chain.matches(digest, chain.body_digest, *stored):
         raise _altered(name)
     body = _decode(stored[-1], _Body, name)

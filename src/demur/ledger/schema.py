@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData(
     naming_convention={
@@ -56,6 +56,23 @@ spent_approvals = Table(
     Column("sequence", SEQUENCE, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
     Column("approval_id", Text, nullable=False, unique=True),
     Column("case_digest", Text, nullable=False),
+)
+
+# Each row is the body of an `erasure` entry: no assessment up to `through` has a body any longer.
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("sequence", SEQUENCE, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("through", BigInteger, nullable=False),
+)
+
+# Finds the permits whose case's id is not in its plain spelling. The fingerprint finds the others.
+respellings = Table(
+    "respellings",
+    metadata,
+    Column("sequence", SEQUENCE, primary_key=True, autoincrement=False),
+    Column("case_key", Text, nullable=False),
+    Index("ix_respellings_case_key", "case_key"),
 )
 
 # The state behind the limits on actions. The rows of one sequence are the body of an `activity` entry.

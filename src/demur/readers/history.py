@@ -10,10 +10,11 @@ from typing import NamedTuple
 from demur.core.case import Case, Precedent
 from demur.core.errors import InputError
 from demur.core.findings import Effect
+from demur.files.ids import id_key
 from demur.readers.documents import Unreadable
 from demur.readers.reader import Notice, Reader
 from demur.readers.triaged import Triaged, lacks_alerts, read_triaged
-from demur.readers.verdict_file import VerdictFile, id_key
+from demur.readers.verdict_file import VerdictFile
 from demur.readers.verdicts import (
     VERDICT_FIELDS,
     Verdict,

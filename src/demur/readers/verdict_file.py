@@ -7,6 +7,7 @@ from pathlib import Path
 
 from demur.core.case import Case, Origin
 from demur.core.errors import InputError
+from demur.files.ids import id_key
 from demur.readers.documents import Unreadable
 from demur.readers.reader import Notice, Reader
 from demur.readers.sources import name_of
@@ -126,11 +127,6 @@ class VerdictFile:
         self._entries.append(entry)
         for key in {(kind, id_key(name)) for kind, name in keys if name}:
             self._index[key].append(entry)
-
-
-def id_key(name: str) -> str:
-    """Spreadsheets write incident 1020 as 1020.0, and tools differ on the letter case of a GUID."""
-    return name.strip().removeprefix("'").casefold().removesuffix(".0")
 
 
 def _traits(case: Case) -> tuple[str, str, str]:
