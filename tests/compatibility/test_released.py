@@ -1,0 +1,137 @@
+"""Whatever a release stored opens whole. make.py saved each folder here, which must never be edited."""
+
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from demur.lab.results import read_results
+from demur.lab.trials import Runner
+from demur.ledger import Ledger
+from demur.server.tokens import Tokens
+from demur.triage.verdicts import Verdicts
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/checkpoint.jws"))
+ACTIONS = ["--kind", "action", "--manifest", "manifest.toml"]
+
+
+@pytest.fixture(autouse=True, params=RELEASES, ids=lambda path: path.name)
+def release(request, tmp_path, home, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "release"))
+    shutil.move("test-only-home", home)
+
+
+@pytest.fixture
+def upgraded(release, either_database, demur, home):
+    if either_database == "postgres":
+        assert demur("ledger", "restore", home / "ledger.db").code == 0
+
+
+def lines(name):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+def holds(new, old):
+    """Fields may have been added, and no others changed."""
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def gist(assessment):
+    return [assessment[name] for name in ("case_id", "outcome", "status", "findings")]
+
+
+def test_the_ledger_verifies_against_its_checkpoint_and_replays(demur, upgraded):
+    [report] = demur(
+        "ledger", "verify", "--checkpoint", "checkpoint.jws", "--key", "ledger.pub.jwk", "--json"
+    ).json
+    assert (report["intact"], report["entries"]) == (True, report["checkpoint_entries"])
+    assert demur("ledger", "replay").out == f"Replayed {len(lines('assessments.jsonl'))}; 0 differed.\n"
+
+
+def test_every_assessment_reads_as_it_was_printed(demur, upgraded):
+    for printed in lines("assessments.jsonl"):
+        assert holds(demur("explain", printed["assessment_id"], "--json").json[0], printed)
+        assert demur("explain", printed["assessment_id"]).code == 0
+
+
+def test_the_judge_approval_and_revocation_give_the_same_verdicts(demur):
+    again = demur("assess", "alerts.jsonl", "--history", "judge", "--json")
+    assert list(map(gist, again.json)) == list(
+        map(gist, lines("assessments.jsonl")[: len(lines("alerts.jsonl"))])
+    )
+    assert {each["status"] for each in again.json} == {"cleared", "approved", "objected"}
+    assert "was revoked" in again.err
+
+
+def test_without_its_revocation_an_approval_would_count(demur, home):
+    def approved():
+        return [each["status"] for each in demur("assess", "alerts.jsonl", "--json").json].count("approved")
+
+    before = approved()
+    shutil.rmtree(home / "revocations")
+    assert approved() > before
+
+
+def test_spends_and_activity_are_remembered(demur, upgraded):
+    _, spent, unspent = lines("calls.jsonl")
+    new_tool = unspent | {"tool": "find_contact", "arguments": {}}
+    calls = [each | {"idempotency_key": f"new {n}"} for n, each in enumerate([spent, unspent, new_tool])]
+    Path("new.jsonl").write_text("\n".join(map(json.dumps, calls)))
+    reused, first_use, unusual = demur("assess", "new.jsonl", *ACTIONS, "--json").json
+    assert (reused["outcome"], first_use["status"]) == ("review", "approved")
+    assert ["UNUSUAL_TOOL" in each["findings"] for each in (reused, unusual)] == [False, True]
+    assert demur("ledger", "verify").code == 0
+
+
+def test_its_permits_are_indexed(demur, home, upgraded):
+    with Ledger(home) as ledger, ledger.permits() as permits:
+        for each in lines("assessments.jsonl"):
+            found = [permit.id for permit in permits(each["case_id"].upper())]
+            assert (each["assessment_id"] in found) == (each["outcome"] == "permit")
+
+
+def test_the_keys_still_sign(demur):
+    held = next(each for each in lines("assessments.jsonl") if each["outcome"] == "review")
+    assert (
+        demur(
+            "approve", "--case", held["assessment_id"], "--from", "2026-01-01T00:00Z", "--expires", "9999w"
+        ).code
+        == 0
+    )
+    again = {each["case_id"]: each for each in demur("assess", "alerts.jsonl", "--json").json}
+    assert again[held["case_id"]]["status"] == "approved"
+    demur("ledger", "checkpoint", "--out", "new.jws")
+    assert demur("ledger", "verify", "--checkpoint", "new.jws", "--key", "ledger.pub.jwk").code == 0
+
+
+def test_the_receipts_verify(demur):
+    receipts = demur("ledger", "receipt", "receipts.jws", "--key", "ledger.pub.jwk", "--json")
+    alerts = lines("assessments.jsonl")[: len(lines("alerts.jsonl"))]
+    assert (receipts.code, [each["assessment"] for each in receipts.json]) == (0, alerts)
+
+
+def test_the_bearer_token_is_accepted(home):
+    token = Tokens(home).authenticate(Path("test-only.token").read_text().strip())
+    assert (token.name, token.role, token.formats) == ("test-only", "submit", ("wazuh",))
+
+
+def test_the_labels_open():
+    read = msgspec.json.encode(Verdicts(Path("labels.jsonl")).lines)
+    assert holds(json.loads(read), lines("labels.jsonl"))
+
+
+def test_the_lab_results_open(demur):
+    read = msgspec.json.encode(read_results(Path("lab")))
+    assert holds(json.loads(read), json.loads(Path("lab/results.json").read_text()))
+    assert demur("lab", "compare", "lab", "lab").code == 0
+
+
+def test_the_lab_trials_open():
+    known = json.loads(msgspec.json.encode(Runner(Path("lab"))._known))
+    assert holds(known, {each["key"]: each["reading"] for each in lines("lab/trials.jsonl")})
