@@ -25,7 +25,9 @@ class Api:
 
     def client(self, name, role, **limits):
         headers = {"Authorization": f"Bearer {Tokens(self._home).create(name, role, **limits)}"}
-        client = httpx2.Client(base_url=self.address, headers=headers, trust_env=False, timeout=60, verify=False)
+        client = httpx2.Client(
+            base_url=self.address, headers=headers, trust_env=False, timeout=60, verify=False
+        )
         return self._stack.enter_context(client)
 
     def assess(self, record, **query):

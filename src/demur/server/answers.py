@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from demur.core.errors import DemurError, InputError, LedgerError
+from demur.core.errors import DemurError, ErasedError, InputError, LedgerError
 from demur.review.terms import ConflictError, NotFoundError
 from demur.server.errors import NotAllowedError, OverloadedError, TooLargeError
 
@@ -17,6 +17,7 @@ _STATUSES: dict[type[DemurError], int] = {
     NotAllowedError: 403,
     NotFoundError: 404,
     ConflictError: 409,
+    ErasedError: 410,
     TooLargeError: 413,
     InputError: 422,
 }

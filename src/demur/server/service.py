@@ -10,11 +10,13 @@ from joserfc.jwk import OKPKey
 
 from demur.core.case import Kind
 from demur.ledger import checkpoints
+from demur.review import retention
 from demur.review.desk import Desk
 from demur.server import batches, chores, idempotency
 from demur.server.bodies import Capacity
 from demur.server.chores import Chore
 from demur.server.intake import Intake
+from demur.server.refits import Refits
 from demur.server.resident import ResidentGate
 from demur.server.tokens import Tokens
 
@@ -26,6 +28,9 @@ class Service:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
         self.tokens = Tokens(gate.home)
         self.desk = Desk(gate.ledger, gate.home, self.settings.audit_rate)
+        self.refits = Refits(gate.ledger, self.settings)
+        if gate.kind is Kind.ALERT:
+            gate.promoted.publish_configured()
         self.stopping = threading.Event()
         self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=4, size=0)
         self.long_polls = Capacity(requests=1024, size=0)
@@ -49,6 +54,7 @@ class Service:
             yield
         finally:
             self.stopping.set()
+            self.refits.close()
             for thread in threads:
                 thread.join()
             for intake in self.intakes.values():
@@ -76,4 +82,9 @@ class Service:
     def _keep_house(self) -> None:
         with self.ledger.transaction() as book:
             idempotency.forget_old(book.connection)
-        batches.forget(self.ledger, datetime.now(UTC) - BATCHES_KEPT)
+        done_before = datetime.now(UTC) - BATCHES_KEPT
+        if days := self.settings.retention_days:
+            before = datetime.now(UTC) - timedelta(days=days)
+            retention.erase(self.ledger, before)
+            done_before = max(done_before, before)  # Why a record was unreadable may quote it.
+        batches.forget(self.ledger, done_before)

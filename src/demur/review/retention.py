@@ -1,0 +1,40 @@
+"""Erases old evidence from the ledger, and what the queue kept of it. Verdicts and counts stay."""
+
+from collections import Counter
+from datetime import datetime
+
+from sqlalchemy import select
+
+from demur.ledger import Ledger
+from demur.ledger.erasure import STRIDE, erased_through
+from demur.ledger.review_schema import reviews
+from demur.review import queue
+from demur.review.terms import EXPIRED, WAITING
+
+
+def erase(ledger: Ledger, before: datetime) -> int:
+    """Returns how many assessments were erased."""
+    count = ledger.erase(before)
+    after: int | None = 0
+    while after is not None:
+        after = _clear_reviews(ledger, after)
+    return count + ledger.erase(before)  # Again, for the old pages that held the comments.
+
+
+def _clear_reviews(ledger: Ledger, after: int) -> int | None:
+    """Clear one stride, and return where it ended. Keys and patterns are digests that could confirm a guess."""
+    with ledger.reading() as connection:
+        uncleared = select(reviews.c.sequence).where(
+            reviews.c.sequence.between(after + 1, erased_through(connection)), reviews.c.pattern != ""
+        )
+        stride: list[int] = list(connection.scalars(uncleared.order_by(reviews.c.sequence).limit(STRIDE)))
+    if not stride:
+        return None
+    with ledger.transaction() as book:
+        connection, chosen = book.connection, reviews.c.sequence.in_(stride)
+        waiting = (chosen, reviews.c.state == WAITING)
+        groups = Counter(connection.scalars(select(reviews.c.group_key).where(*waiting)))
+        connection.execute(reviews.update().where(*waiting).values(state=EXPIRED))
+        queue.release(connection, groups)
+        connection.execute(reviews.update().where(chosen).values(group_key="", pattern="", comment=None))
+    return stride[-1]

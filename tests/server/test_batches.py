@@ -1,0 +1,175 @@
+import gzip
+import io
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import openpyxl
+import pytest
+
+from demur.core.case import Kind
+from demur.gate.assembly import assemble
+from demur.gate.parts import Remarks
+from demur.server import batches
+from demur.server.tokens import Role
+from demur.settings import load_settings
+from tests.conftest import ROOT
+from tests.server.cases import WIPE, alert
+
+pytestmark = [pytest.mark.extra, pytest.mark.usefixtures("either_database")]
+
+TABLE = [["timestamp", "id", "rule.id", "rule.level", "agent.id", "manager.name", "location", "full_log"]]
+TABLE += [["2026-11-17T00:00:00Z", f"17.{n}", "100", "3", "001", "wazuh", "auth.log", "ok"] for n in range(2)]
+CEF = "CEF:0|Acme|Wall|1|100|Blocked|3|src=192.0.2.1 dst=192.0.2.2\n"
+DIFF = "--- a/README.md\n+++ b/README.md\n@@ -1 +1 @@\n-old\n+new\n"
+
+
+def lines(*records):
+    return "".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in records).encode()
+
+
+def workbook():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in TABLE:
+        book.active.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def finished(api, answer, limit=100):
+    assert answer.status_code == 202, answer.text
+    deadline = time.monotonic() + 60
+    while api.submitter.get(answer.headers["Location"]).json()["state"] != "done":
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    items, start = [], 0
+    while start is not None:
+        page = api.submitter.get(f"{answer.headers['Location']}/items?start={start}&limit={limit}").json()
+        items, start = items + page["items"], page["next"]
+    return items
+
+
+def recorded(api):
+    return list(api.gate.ledger.assessments())
+
+
+def test_a_batch_is_answered_in_order_and_a_bad_line_stops_nothing(api):
+    body = lines(alert("a", rule="100"), '{"cut', alert("b"), alert("c", rule="666"))
+    items = finished(api, api.submitter.post("/v1/batches", content=body), limit=3)
+    outcomes = [each["assessment"] and each["assessment"]["outcome"] for each in items]
+    assert outcomes == ["permit", None, "review", "deny"]
+    assert items[1]["problem"].startswith("line 2: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "body"),
+    [
+        ("alerts.jsonl.gz", "alert", gzip.compress((ROOT / "examples/alerts.jsonl").read_bytes(), mtime=0)),
+        ("export.CSV", "alert", ("\ufeffMy export\r\n\r\n" + "\r\n".join(map(";".join, TABLE))).encode()),
+        ("export.xlsx", "alert", workbook()),
+        ("wall.log", "alert", CEF.encode()),
+        ("calls.jsonl", "action", lines(WIPE, {"tool": "look_up"})),
+        ("change.diff", "change", DIFF.encode()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_gets_the_answers_of_the_command_line(api, demur, tmp_path, name, kind, body):
+    (tmp_path / name).write_bytes(body)
+    options = "--kind", kind, "--policy", tmp_path / "policy.cedar", "--manifest", tmp_path / "manifest.toml"
+    expected = [
+        json.loads(line) for line in demur("assess", tmp_path / name, "--json", *options).out.splitlines()
+    ]
+
+    items = finished(api, api.submitter.post("/v1/batches", content=body, params={"kind": kind}))
+    gist = [
+        [(each["outcome"], each["case"]) for each in side]
+        for side in (expected, [i["assessment"] for i in items])
+    ]
+    assert gist[0] == gist[1]
+    assert expected[0]["case"]["format"] != "unknown"
+
+
+def test_one_record_that_is_not_json_is_decided_inline(api):
+    def post(body):
+        return api.submitter.post("/v1/assessments?filename=../../wall.log", content=body)
+
+    assert post(CEF).json()["case"]["format"] == "cef"
+    assert "/v1/batches" in post(CEF * 2).json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "no records"),
+        (b'{"cut', "line 1"),
+        (gzip.compress(CEF.encode(), mtime=0)[:-9], "gzip"),
+        (gzip.compress(gzip.compress(CEF.encode(), mtime=0), mtime=0), "twice"),
+    ],
+    ids=["empty", "unreadable", "cut short", "gzipped twice"],
+)
+def test_a_file_with_no_case_is_refused(api, body, cause):
+    answer = api.submitter.post("/v1/batches", content=body)
+    assert (answer.status_code, cause in answer.json()["error"]) == (422, True)
+
+
+def test_a_batch_past_a_limit_is_refused_whole(api, monkeypatch):
+    monkeypatch.setattr("demur.server.batches.MAX_ITEMS", 600)
+    assert api.submitter.post("/v1/batches", content=CEF * 601).status_code == 413
+    monkeypatch.setattr("demur.server.bodies.MAX_FILE", 1 << 20)
+    assert api.submitter.post("/v1/batches", content=gzip.compress(b"\n" * (2 << 20))).status_code == 413
+    monkeypatch.setattr("demur.server.routes.batches.MAX_BACKLOG", 0)
+    overloaded = api.submitter.post("/v1/batches", content=CEF)
+    assert (overloaded.status_code, overloaded.headers["Retry-After"]) == (429, "1")
+    assert recorded(api) == []
+
+
+def test_a_submitter_sees_only_its_own_batches(api):
+    place = api.submitter.post("/v1/batches", content=CEF).headers["Location"]
+    clients = api.submitter, api.reviewer, api.client("other", Role.SUBMIT)
+    assert [client.get(f"{place}/items").status_code for client in clients] == [200, 200, 404]
+
+
+def test_a_tokens_limits_hold_for_files_too(api):
+    answer = api.client("wazuh", Role.SUBMIT, formats=["wazuh"]).post(
+        "/v1/batches?kind=action", content=lines(WIPE)
+    )
+    assert answer.status_code == 403
+    bound = api.client("bot", Role.SUBMIT, agent="bot")
+    assert bound.post("/v1/batches?kind=action", content=lines(WIPE)).status_code == 403
+
+
+@pytest.mark.parametrize(("path", "name"), [("/v1/assessments", "assessment_id"), ("/v1/batches", "id")])
+def test_a_repeated_request_gets_the_first_answer(api, path, name):
+    def post(record=WIPE, key="k1", client=api.submitter):
+        return client.post(f"{path}?kind=action", content=lines(record), headers={"Idempotency-Key": key})
+
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(lambda _: post(), range(3)))
+    assert len({each.json()[name] for each in answers}) == 1
+    if path == "/v1/batches":
+        finished(api, answers[0])
+    assert len(recorded(api)) == 1
+
+    assert post(WIPE | {"agent": "other"}).status_code == 422
+    others = post(key="k2"), post(client=api.client("other", Role.SUBMIT))
+    assert len({each.json()[name] for each in (answers[0], *others)}) == 3
+
+
+def test_two_workers_that_hear_one_case_record_it_once():
+    reader, pipeline = assemble(load_settings(kind=Kind.ACTION), Remarks())
+    with closing(pipeline):
+        batch = batches.submit(pipeline.ledger, [reader.case(WIPE) for _ in range(4)], Kind.ACTION, "soar")
+        hear = pipeline.hear
+
+        def overtaken(cases):
+            pipeline.hear = hear
+            assert batches.work(pipeline, batch.id, 1, 3) == 2
+            pipeline.shadow = True  # So that a second hearing would not pass for a repeat of the first.
+            return hear(cases)
+
+        pipeline.hear = overtaken
+        assert batches.work(pipeline, batch.id, 0, 4) == 2
+        assert len(list(pipeline.ledger.assessments())) == 4
+        with pipeline.ledger.reading() as connection:
+            assert batches.get(connection, batch.id).state == "done"
