@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import models
+from benchmarks import models, service
 from benchmarks.actions import actions
 from benchmarks.changes import changes
 from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
@@ -36,6 +36,8 @@ PARTS = {
     "changes": changes,
     "actions": actions,
     "simulator": simulator,
+    "inline": service.inline,
+    "queue": service.queue,
     "served": models.served,
     "calls": models.calls,
     "local": models.local,

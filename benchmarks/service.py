@@ -1,0 +1,114 @@
+"""`demur serve` as a whole process: the rate of inline decisions, and the queue page over a long ledger."""
+
+import asyncio
+import gzip
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import httpx2
+
+from benchmarks.harness import HISTORY, STREAM, report
+from demur.core.case import Case, Evidence, Origin, Party, Severity
+from demur.gate.assembly import assemble
+from demur.gate.parts import Remarks
+from demur.review.desk import Desk
+from demur.server.tokens import Role, Tokens
+from demur.settings import load_settings
+
+CONNECTIONS = 32
+ROUNDS = 6
+
+
+@contextmanager
+def serving(home, *options):
+    command = [sys.executable, "-m", "demur", "serve", "--port", "0", *map(str, options)]
+    environment = os.environ | {"DEMUR_HOME": str(home)}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield server, next(line for line in server.stderr if "listening" in line).split()[-1]
+        finally:
+            server.terminate()
+
+
+def inline(home):
+    """Every alert of the stream is posted once, so none is answered as a repeat."""
+    token = Tokens(home).create("benchmark")
+    head = f"POST /v1/assessments HTTP/1.1\r\nHost: gate\r\nAuthorization: Bearer {token}\r\n".encode()
+    with gzip.open(STREAM) as file:
+        posts = [b"%bContent-Length: %d\r\n\r\n%b" % (head, len(line), line) for line in file]
+    empty, share = b"GET /healthz HTTP/1.1\r\nHost: gate\r\n\r\n", len(posts) // ROUNDS
+    with serving(home, "--history", HISTORY, "--max-miss", 0.05) as (server, address):
+        port = int(address.rpartition(":")[2])
+        spent = [
+            [asyncio.run(_load(port, each)) for each in ([empty] * share, posts[at : at + share])]
+            for at in range(0, share * ROUNDS, share)
+        ]
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
+    bare, deciding = map(sum, zip(*spent, strict=True))
+    report("an empty route", share * ROUNDS / bare, "requests/s")
+    report("inline decisions, with the precedent judge", share * ROUNDS / deciding, "requests/s")
+    report("  time for each", deciding / bare, "x empty route", 4)
+    report("  peak memory", int(peak[1]) / 1024, "MB", 1000)
+
+
+async def _load(port, requests):
+    """Seconds to answer them all. The client is bare, so that it is not what limits the empty route."""
+    remaining = iter(requests)
+
+    async def connection():
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for request in remaining:
+            writer.write(request)
+            head = await reader.readuntil(b"\r\n\r\n")
+            body = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+            if not head.startswith(b"HTTP/1.1 200"):
+                sys.exit(json.loads(body)["error"])
+        writer.close()
+
+    started = time.perf_counter()
+    await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
+    return time.perf_counter() - started
+
+
+def queue(home):
+    """With no judge every case is held, so the queue is as long as the ledger. A group has ten cases."""
+    token, medians, made = Tokens(home).create("benchmark", Role.REVIEW), [], 0
+    for size in 1_000, 1_000_000:
+        _hold(home, made, size)
+        made = size
+        with serving(home) as (_, address), httpx2.Client(base_url=address, trust_env=False) as browser:
+            form = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', browser.get("/sign-in").text))
+            browser.post("/sign-in", data=form | {"token": token}, headers={"Origin": address})
+            times = [browser.get("/queue").raise_for_status().elapsed.total_seconds() for _ in range(30)]
+        medians.append(statistics.median(times))
+        report(f"the queue page over {size:,} assessments", medians[-1] * 1000, "ms")
+    report("  for a thousand times the ledger", medians[1] / medians[0], "x the time", 2)
+
+
+def _hold(home, start, stop):
+    _, pipeline = assemble(load_settings(home=home), Remarks())
+    desk = Desk(pipeline.ledger, home, audit_rate=0)
+    with closing(pipeline):
+        for first in range(start, stop, 1000):
+            pipeline.assess([_case(number) for number in range(first, first + 1000)])
+            while desk.follow():
+                pass
+
+
+def _case(number):
+    host = f"host-{number // 10}"
+    return Case(
+        id=str(number),
+        format="demur",
+        rule=str(number // 10 % 200),
+        severity=Severity(number // 10 % 6),
+        targets=(Party((host,), Origin.SYSTEM),),
+        evidence=(Evidence("host", host, Origin.SYSTEM), Evidence("log", f"Failed password for user{number}")),
+    )
