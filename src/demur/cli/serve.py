@@ -71,4 +71,9 @@ def serve(
         if not ip_address(address).is_loopback:
             notice("tokens and decisions travel unencrypted; put a TLS proxy in front of this address")
         shown = f"[{address}]" if ":" in address else address
-        run(gate, listener, lambda: notice(f"listening on http://{shown}:{port}"))
+
+        def announce() -> None:
+            notice(f"listening on http://{shown}:{port}")
+            notice("to review, open that address and sign in with `demur tokens new NAME --role review`")
+
+        run(gate, listener, announce)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, Select, select
 
 from demur.core.assessment import Assessment
 from demur.core.case import Kind
@@ -74,7 +74,18 @@ def listed(
     order = entries.c.sequence if state is None else reviews.c.sequence  # Whichever index is narrower.
     if before is not None:
         query = query.where(order < before)
-    rows = connection.execute(query.order_by(order.desc()).limit(limit)).all()
+    return _with_assessments(connection, query.order_by(order.desc()).limit(limit))
+
+
+def decided(connection: Connection, *, offset: int = 0, limit: int = 50) -> list[Listed]:
+    """Those with a verdict, the latest verdict first."""
+    query = _LISTED.where(reviews.c.time > "", reviews.c.reviewer.is_not(None))
+    query = query.order_by(reviews.c.time.desc(), reviews.c.sequence.desc())
+    return _with_assessments(connection, query.offset(offset).limit(limit))
+
+
+def _with_assessments(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Listed]:
+    rows = connection.execute(query).all()
     found = assessments_at(connection, [row.sequence for row in rows])
     return [
         Listed(

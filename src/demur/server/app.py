@@ -13,6 +13,7 @@ from demur.server import schemas
 from demur.server.access import Authentication
 from demur.server.answers import explain
 from demur.server.meters import Meters, Timing
+from demur.server.pages.site import add_pages
 from demur.server.routes import assessments, batches, learning, operations, reviews
 from demur.server.service import Service
 
@@ -50,4 +51,5 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Timing, meters=app.state.meters)
     for routes in operations, assessments, batches, reviews, learning:
         app.include_router(routes.router)
+    add_pages(app)
     return app

@@ -1,0 +1,63 @@
+"""Templates to responses. Every string that a template prints is escaped, and hides no character."""
+
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from demur.core.objections import name_of
+from demur.server.pages.marking import spelt_out
+from demur.server.schemas import MAX_COMMENT
+
+ROOT = "/review"
+
+
+def link(path: str, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{ROOT}{path}?{given}" if given else f"{ROOT}{path}"
+
+
+def go_to(path: str, **query: object) -> Response:
+    return RedirectResponse(link(path, **query), 303)
+
+
+def page(request: Request, template: str, *, status: int = 200, **values: Any) -> Response:
+    session = {name: getattr(request.state, name, None) for name in ("token", "csrf")}
+    return HTMLResponse(_templates.get_template(template).render(session | values, status=status), status)
+
+
+def _printed(value: object) -> object:
+    return spelt_out(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _age(time: datetime) -> str:
+    minutes = int((datetime.now(UTC) - time).total_seconds() // 60)
+    if minutes < 60:
+        return f"{minutes} min" if minutes > 0 else "now"
+    return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // (24 * 60)} d"
+
+
+_templates = Environment(
+    loader=PackageLoader("demur.server.pages"),
+    autoescape=True,
+    finalize=_printed,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"link": link, "MAX_COMMENT": MAX_COMMENT}
+_templates.filters |= {
+    "age": _age,
+    "clip": lambda text, width: text if len(text) <= width else text[: width - 1] + "…",
+    "counted": lambda count, one, many="": f"{count:,} {one if count == 1 else many or one + 's'}",
+    "judgment": lambda judgment: name_of(judgment).replace("_", " "),
+    "number": "{:,}".format,
+    "percent": lambda share: f"{share:.2%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.1%}",
+    "sentence": lambda text: text[:1].upper() + text[1:] + "." * (not text.endswith(".")),
+    "utc": lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
+}

@@ -1,0 +1,64 @@
+"""How much work the gate saves, and what that costs in misses."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, date, datetime, timedelta
+from enum import IntEnum
+
+from fastapi import APIRouter, Request, Response
+
+from demur.core.case import Kind
+from demur.core.hearing import Outcome
+from demur.review import rates, tallies
+from demur.server.access import TheService
+from demur.server.pages.rendering import page
+
+router = APIRouter()
+
+
+class _Period(IntEnum):
+    WEEK = 7
+    MONTH = 30
+    QUARTER = 90
+
+
+@router.get("/overview")
+def show_overview(
+    request: Request, service: TheService, kind: Kind | None = None, days: _Period = _Period.MONTH
+) -> Response:
+    first = datetime.now(UTC).date() - timedelta(days - 1)
+    counts: defaultdict[date, Counter[str]] = defaultdict(Counter)
+    with service.desk.reading() as connection:
+        for (day, counted_kind, name), count in tallies.read(connection).items():
+            if kind in (None, counted_kind):
+                counts[date.fromisoformat(day)][name] += count
+        measured = rates.estimate(connection, kind, first)
+    by_day = {day: _shares_of_work(counts[day]) for day in (first + timedelta(n) for n in range(days))}
+    return page(
+        request,
+        "overview.html",
+        kind=kind,
+        days=int(days),
+        by_day=by_day,
+        top=_round_up(max(sum(each.values()) for each in by_day.values())),
+        rates=measured,
+        reach=_reach(measured),
+        audit_rate=service.desk.audit_rate,
+    )
+
+
+def _shares_of_work(counts: Counter[str]) -> dict[str, int]:
+    return {outcome.value: counts[outcome] for outcome in Outcome}
+
+
+def _reach(measured: rates.Rates) -> float:
+    """The end of the axis that both rates are drawn on."""
+    both = measured.miss_rate, measured.malicious_permits
+    highest = max((each.high for each in both if isinstance(each, rates.Estimate)), default=0)
+    return min(1, _round_up(1000 * highest) / 1000)
+
+
+def _round_up(value: float) -> int:
+    """The end of an axis whose quarters are round numbers."""
+    return next(
+        4 * step * 10**power for power in range(20) for step in (1, 2, 3, 5) if 4 * step * 10**power >= value
+    )

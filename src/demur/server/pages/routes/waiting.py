@@ -1,0 +1,105 @@
+"""The queue, and its groups of repeats."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import Field
+
+from demur.core.case import Kind
+from demur.review import queue, tallies
+from demur.server import schemas
+from demur.server.access import TheService
+from demur.server.errors import NotAllowedError
+from demur.server.pages.exhibits import differences
+from demur.server.pages.guards import Analyst
+from demur.server.pages.rendering import go_to, page
+from demur.server.pages.routes import PAGE, News, Place, VerdictForm
+from demur.server.tokens import Role
+
+router = APIRouter()
+
+
+class _GroupForm(VerdictForm):
+    through: schemas.Sequence
+    variety: Annotated[str, Field(pattern=r"^(all|\w{1,8}:[0-9a-f]{1,64})$")]
+
+
+@router.get("/")
+def show_queue(request: Request, service: TheService, place: Place, news: News) -> Response:
+    with service.desk.reading() as connection:
+        found = queue.groups(
+            connection, kind=place["kind"], reason=place["reason"], offset=place["at"], limit=PAGE + 1
+        )
+        waiting = tallies.waiting(connection)
+    return page(
+        request,
+        "queue.html",
+        groups=[(group, _path_of(group)) for group in found[:PAGE]],
+        more=len(found) > PAGE,
+        size=PAGE,
+        waiting=waiting,
+        suspensions=service.desk.suspensions(),
+        place=place,
+        news=news,
+    )
+
+
+@router.get("/next")
+def go_on(service: TheService, place: Place, news: News) -> Response:
+    """To whatever now stands at this place in the queue."""
+    with service.desk.reading() as connection:
+        found = queue.groups(
+            connection, kind=place["kind"], reason=place["reason"], offset=place["at"], limit=1
+        )
+    return go_to(_path_of(found[0]), **place, **news) if found else go_to("/", **place | {"at": 0}, **news)
+
+
+@router.get("/groups/{key}")
+def show_group(
+    request: Request,
+    service: TheService,
+    key: str,
+    place: Place,
+    news: News,
+    start: Annotated[schemas.Position, Query()] = 0,
+) -> Response:
+    with service.desk.reading() as connection:
+        group = queue.group(connection, key)
+        if group.kind is not Kind.ALERT:
+            return go_to(_path_of(group), **place)
+        found = queue.varieties(connection, key, offset=start, limit=PAGE + 1)
+    shown = found[:PAGE]
+    return page(
+        request,
+        "group.html",
+        group=group,
+        varieties=list(zip(shown, differences([each.example for each in shown]), strict=True)),
+        more=len(found) > PAGE,
+        size=PAGE,
+        start=start,
+        place=place,
+        news=news,
+    )
+
+
+@router.post("/groups/{key}")
+def decide_group(
+    service: TheService, token: Analyst, key: str, place: Place, form: Annotated[_GroupForm, Form()]
+) -> Response:
+    pattern = None if form.variety == "all" else form.variety
+    count = service.desk.decide_group(key, form.given_by(token), through=form.through, pattern=pattern)
+    return go_to("/next", **place, count=count)
+
+
+@router.post("/suspensions/{assessment_id}/lift")
+def lift(service: TheService, token: Analyst, assessment_id: str) -> Response:
+    if token.role is not Role.ADMINISTER:
+        raise NotAllowedError("only an administrator can lift a suspension")
+    service.desk.lift_suspension(assessment_id, token.name)
+    return go_to("/")
+
+
+def _path_of(group: queue.Group) -> str:
+    """Actions and changes are grouped only when equal, so one of them shows them all."""
+    varied = group.kind is Kind.ALERT and group.waiting > 1
+    return f"/groups/{group.key}" if varied else f"/cases/{group.worst_id}"

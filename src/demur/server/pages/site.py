@@ -1,0 +1,44 @@
+"""Puts the pages together as an application of their own, with its own credentials, errors and headers."""
+
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+
+from demur.core.errors import DemurError
+from demur.server.answers import describe
+from demur.server.pages import guards
+from demur.server.pages.rendering import ROOT, go_to, page
+from demur.server.pages.routes import cases, overview, signing_in, waiting
+from demur.server.pages.sessions import Sessions
+
+
+def add_pages(app: FastAPI) -> None:
+    service = app.state.service
+    site = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        max_body_size=app.router.max_body_size,
+        telemetry={"exclude": lambda _: True},
+    )
+    site.state.service, site.state.sessions = service, Sessions(service.gate.home, service.tokens)
+    for kind in HTTPException, RequestValidationError, DemurError, Exception:
+        site.add_exception_handler(kind, _error_page)
+    site.include_router(signing_in.router)
+    for routes in waiting, cases, overview:
+        site.include_router(routes.router, dependencies=[Depends(guards.signed_in)])
+    site.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for path in "/", ROOT:
+        app.add_route(path, lambda _: go_to("/"), include_in_schema=False)
+    app.mount(ROOT, guards.ProtectiveHeaders(site))
+
+
+def _error_page(request: Request, error: Exception) -> Response:
+    status, message, headers = describe(error)
+    if status == 401:
+        return signing_in.form(request, status, message)
+    response = page(request, "error.html", status=status, message=message)
+    response.headers.update(headers)
+    return response
