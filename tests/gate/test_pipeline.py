@@ -1,9 +1,11 @@
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from demur import Approval, Gate, LedgerError, Scope
 from demur.authority import load_approvals
+from demur.authority.tokens import TokenStore
 from demur.core.opinion import Disposition, Evaluation, Role, Seat
 from demur.gate.batching import batches
 from demur.gate.pipeline import Pipeline
@@ -106,3 +108,23 @@ def test_revoking_an_id_also_voids_it_in_a_lookup(demur):
     with Gate(lookups=[Tickets()]) as gate:
         assert demur("revoke", "T-1").code == 0
         assert gate.assess(wazuh()).outcome == "review"
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "outcome"), [("nothing", "permit"), ("expiry", "review"), ("revocation", "review")]
+)
+def test_an_approval_must_still_stand_once_the_models_are_heard(assess, tmp_path, meanwhile, outcome):
+    now = [END - timedelta(minutes=1)]
+
+    class SlowModels:
+        panel = SimpleNamespace(seats=(), members=())
+
+        def hear(self, hearings):
+            if meanwhile == "expiry":
+                now.append(END)
+            elif meanwhile == "revocation":
+                TokenStore(tmp_path).revoke("T-1")
+            return hearings
+
+    exact = Tickets(scope=Scope(case=Reader().case(wazuh()).digest))
+    assert assess(wazuh(), models=SlowModels(), lookups=[exact], clock=lambda: now[-1]).outcome == outcome
