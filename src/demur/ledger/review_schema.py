@@ -83,6 +83,21 @@ review_strata = Table(
     Column("harmless", BigInteger, nullable=False),
 )
 
+# Fitted judges, which keep words from evidence. A note in the chain says which is in force.
+judges = Table(
+    "judges",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("state", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("heartbeat", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("problem", Text),
+    Column("report", LargeBinary),
+    Column("content", LargeBinary),
+)
+
 batches = Table(
     "batches",
     metadata,
@@ -117,4 +132,29 @@ idempotency_keys = Table(
     Column("result", Text, nullable=False),
     Column("time", Text, nullable=False),
     Index("ix_idempotency_keys_time", "time"),
+)
+
+# What each webhook wants. It is kept here so that any process that causes an event can post it.
+subscriptions = Table(
+    "subscriptions",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("events", Text, nullable=False),
+    Column("kinds", Text, nullable=False),
+    Column("since", BigInteger, nullable=False),
+)
+
+# Events not yet delivered. One that is no longer `due` has been given up on.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("subscription", Text, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due", Text),
+    Column("problem", Text),
+    Index("ix_outbox_due", "subscription", "due", "sequence"),
 )

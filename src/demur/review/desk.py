@@ -1,7 +1,7 @@
 """Where reviewers work: the API and the pages both go through this."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
@@ -15,7 +15,7 @@ from demur.ledger.review_schema import reviews
 from demur.review import follower, queue, verdicts
 from demur.review.listing import Review, review_at
 from demur.review.stored import assessment_at, sequence_of
-from demur.review.terms import WAITING, ConflictError, Event, Listener, NotFoundError, Reason, Verdict
+from demur.review.terms import WAITING, ConflictError, NotFoundError, Reason, Verdict
 from demur.review.verdicts import GivenVerdict
 
 _VERDICTS_AT_ONCE = 500
@@ -27,14 +27,13 @@ _STRIDES_FOR_A_READER = 4
 class Desk:
     def __init__(self, ledger: Ledger, home: Path, audit_rate: float) -> None:
         self.ledger, self.audit_rate = ledger, audit_rate
-        self.listeners: list[Listener] = []
         self._home = home
         self._following = threading.Lock()
 
     def follow(self) -> bool:
         """Bring the queue one stride nearer the end of the chain, and say whether there may be more."""
         with self._following:
-            return follower.follow(self.ledger, self.audit_rate, self._tell)
+            return follower.follow(self.ledger, self.audit_rate)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -63,7 +62,7 @@ class Desk:
                     raise ConflictError(f"{earlier.reviewer} has already given the verdict {earlier.state}")
                 if given.verdict is not Verdict.APPROVED or earlier.reviewer == given.reviewer:
                     return earlier
-            verdicts.record(book, [sequence], given, self._home, self._tell)
+            verdicts.record(book, [sequence], given, self._home)
             return cast("Review", review_at(book.connection, sequence))
 
     def decide_group(self, key: str, given: GivenVerdict, *, through: int, pattern: str | None = None) -> int:
@@ -77,7 +76,7 @@ class Desk:
             with self.ledger.transaction() as book:
                 if not (part := book.connection.scalars(waiting.limit(_VERDICTS_AT_ONCE)).all()):
                     break
-                verdicts.record(book, part, given, self._home, self._tell)
+                verdicts.record(book, part, given, self._home)
             decided += len(part)
         if not decided:
             raise NotFoundError("no case of that group is waiting")
@@ -99,7 +98,3 @@ class Desk:
                 if follower.reached(connection) >= (sequence := sequence_of(connection, assessment_id)):
                     return sequence
             self.follow()
-
-    def _tell(self, connection: Connection, events: Sequence[Event]) -> None:
-        for listener in self.listeners:
-            listener(connection, events)

@@ -12,10 +12,10 @@ from demur.core.hearing import Outcome, Status
 from demur.ledger import Ledger, chain
 from demur.ledger.review_schema import progress
 from demur.ledger.schema import entries
-from demur.review import queue, tallies
+from demur.review import outbox, queue, tallies
 from demur.review.audits import DRAWS, Draw
 from demur.review.stored import assessments_at
-from demur.review.terms import Event, EventType, Listener, Reason
+from demur.review.terms import Event, EventType, Reason
 
 STRIDE = 500
 
@@ -37,7 +37,7 @@ def reached(connection: Connection) -> int:
     return connection.scalar(select(progress.c.sequence).where(progress.c.name == _NAME)) or 0
 
 
-def follow(ledger: Ledger, audit_rate: float, listener: Listener) -> bool:
+def follow(ledger: Ledger, audit_rate: float) -> bool:
     """Take one stride, and say whether there may be more."""
     with ledger.reading() as connection:
         start = reached(connection)
@@ -72,7 +72,7 @@ def follow(ledger: Ledger, audit_rate: float, listener: Listener) -> bool:
             DRAWS.add(book, draw)
         queue.enqueue(connection, rows)
         tallies.add(connection, Counter((each.time[:10], each.kind, each.outcome) for each in headers))
-        listener(connection, events)
+        outbox.post(connection, events)
         connection.execute(progress.delete().where(progress.c.name == _NAME))
         connection.execute(progress.insert().values(name=_NAME, sequence=draw.last))
     return len(headers) == STRIDE

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from demur.ledger import Ledger
 from demur.ledger.erasure import STRIDE, erased_through
-from demur.ledger.review_schema import reviews
+from demur.ledger.review_schema import outbox, reviews
 from demur.review import queue
 from demur.review.terms import EXPIRED, WAITING
 
@@ -18,6 +18,8 @@ def erase(ledger: Ledger, before: datetime) -> int:
     after: int | None = 0
     while after is not None:
         after = _clear_reviews(ledger, after)
+    with ledger.transaction() as book:
+        book.connection.execute(outbox.delete().where(outbox.c.sequence <= erased_through(book.connection)))
     return count + ledger.erase(before)  # Again, for the old pages that held the comments.
 
 

@@ -1,10 +1,7 @@
 """The words of a review."""
 
-from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
-
-from sqlalchemy import Connection
 
 from demur.core.errors import InputError
 
@@ -46,10 +43,6 @@ class Event(NamedTuple):
     sequence: int
     """Of the assessment that it concerns."""
     kind: str
-
-
-Listener = Callable[[Connection, Sequence[Event]], None]
-"""Told of events inside the transaction that makes them true."""
 
 
 class NotFoundError(InputError):

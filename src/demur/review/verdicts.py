@@ -17,9 +17,9 @@ from demur.ledger import Book
 from demur.ledger.notes import Notes
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
-from demur.review import approving, queue, strata
+from demur.review import approving, outbox, queue, strata
 from demur.review.stored import assessment_at, assessments_at
-from demur.review.terms import WAITING, ConflictError, Event, EventType, Listener, Reason, Verdict
+from demur.review.terms import WAITING, ConflictError, Event, EventType, Reason, Verdict
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Recorded(Struct, frozen=True):
 RECORDED = Notes("verdicts", Recorded)
 
 
-def record(book: Book, sequences: Sequence[int], given: GivenVerdict, home: Path, listener: Listener) -> None:
+def record(book: Book, sequences: Sequence[int], given: GivenVerdict, home: Path) -> None:
     """The cases are of one group, and each has its row in `reviews`."""
     connection, chosen = book.connection, reviews.c.sequence.in_(sequences)
     before = connection.execute(select(reviews, entries.c.kind).join(entries).where(chosen)).all()
@@ -75,7 +75,7 @@ def record(book: Book, sequences: Sequence[int], given: GivenVerdict, home: Path
                 book, miss, given.reviewer
             ):
                 events.append(Event(EventType.SUSPENDED, sequence, miss.hearing.case.kind))
-    listener(connection, events)
+    outbox.post(connection, events)
 
     if given.verdict is not Verdict.APPROVED:
         for withdrawn in _approvals_of(book, sequences, {row.approval for row in before}):

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from demur.core.assessment import Assessment
 from demur.core.errors import LedgerError
 from demur.core.hearing import Outcome
-from demur.review import tallies
+from demur.review import outbox, tallies
 from demur.server import batches
 from demur.server.service import Service
 
@@ -53,6 +53,13 @@ class Meters(Collector):
                 if name in list(Outcome):
                     decisions.add_metric([kind, name], count)
             yield decisions
+            undelivered = GaugeMetricFamily(
+                "demur_outbox", "Undelivered events.", labels=["webhook", "state"]
+            )
+            for each in outbox.standings(connection):
+                undelivered.add_metric([each.name, "pending"], each.pending)
+                undelivered.add_metric([each.name, "abandoned"], each.abandoned)
+            yield undelivered
             yield GaugeMetricFamily(
                 "demur_reviews_waiting", "Cases in the queue.", tallies.waiting(connection)
             )

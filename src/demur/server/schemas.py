@@ -167,3 +167,10 @@ class Suspension(BaseModel):
     format: str
     rule: str
     time: datetime
+
+
+class Webhook(BaseModel):
+    name: str
+    pending: int
+    abandoned: int
+    problem: str | None = Field(description="Why an undelivered event last failed.")

@@ -4,15 +4,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from functools import cached_property, partial
-
-from joserfc.jwk import OKPKey
+from functools import partial
 
 from demur.core.case import Kind
 from demur.ledger import checkpoints
 from demur.review import retention
 from demur.review.desk import Desk
-from demur.server import batches, chores, idempotency
+from demur.server import batches, chores, idempotency, webhooks
 from demur.server.bodies import Capacity
 from demur.server.chores import Chore
 from demur.server.intake import Intake
@@ -26,7 +24,7 @@ BATCHES_KEPT = timedelta(days=7)
 class Service:
     def __init__(self, gate: ResidentGate) -> None:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
-        self.tokens = Tokens(gate.home)
+        self.tokens, self.ledger_key = Tokens(gate.home), checkpoints.own_key(gate.ledger, gate.home)
         self.desk = Desk(gate.ledger, gate.home, self.settings.audit_rate)
         self.refits = Refits(gate.ledger, self.settings)
         if gate.kind is Kind.ALERT:
@@ -41,10 +39,12 @@ class Service:
         for name, profile in gate.profiles.items():
             self.intakes[name] = Intake(partial(getattr, profile, "pipeline"), threads)
         self._batch_positions: dict[str, int] = {}
+        self.couriers = webhooks.couriers(self.settings, gate.ledger, gate.home, self.ledger_key)
         self.chores = [
             Chore("queue", self.desk.follow, pause=0.5),
             Chore("batches", self._work_on_batches, pause=0.2),
             Chore("housekeeping", self._keep_house, pause=3600),
+            *(Chore(f"webhook {each.name}", each.deliver, pause=0.5) for each in self.couriers),
         ]
 
     @contextmanager
@@ -57,12 +57,8 @@ class Service:
             self.refits.close()
             for thread in threads:
                 thread.join()
-            for intake in self.intakes.values():
-                intake.close()
-
-    @cached_property
-    def ledger_key(self) -> OKPKey:
-        return checkpoints.own_key(self.ledger, self.gate.home)
+            for part in *self.intakes.values(), *self.couriers:
+                part.close()
 
     def _work_on_batches(self) -> bool:
         """A part of each in turn, so that a small batch need not wait for a large one."""

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
-from demur.review import follower
-from demur.server.access import Anyone, TheService, Watcher
-
-PROBES = ("/healthz", "/readyz")
+from demur.review import follower, outbox
+from demur.review.terms import NotFoundError
+from demur.server import schemas
+from demur.server.access import Administrator, Anyone, TheService, Watcher
 
 router = APIRouter(tags=["operations"])
 
@@ -46,3 +46,19 @@ def description(request: Request, _: Anyone) -> dict[str, Any]:
 def public_key(service: TheService, _: Anyone) -> dict[str, Any]:
     """The JWK that verifies receipts. Fetch it once, and keep it."""
     return dict(service.ledger_key.as_dict(private=False))
+
+
+@router.get("/v1/webhooks")
+def webhooks(service: TheService, _: Watcher) -> list[schemas.Webhook]:
+    """What each webhook has still to be sent."""
+    with service.desk.reading() as connection:
+        return [schemas.Webhook(**each._asdict()) for each in outbox.standings(connection)]
+
+
+@router.post("/v1/webhooks/{name}/retry", status_code=204)
+def retry(service: TheService, _: Administrator, name: str) -> None:
+    """Send its undelivered events now, those given up on included."""
+    if name not in [courier.name for courier in service.couriers]:
+        raise NotFoundError("no webhook has that name")
+    with service.ledger.transaction() as book:
+        outbox.retry(book.connection, name)

@@ -72,6 +72,19 @@ def upgrade() -> None:
         ),
     )
     op.create_table(
+        "judges",
+        sa.Column("number", sa.Integer, autoincrement=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("author", sa.Text, nullable=False),
+        sa.Column("time", sa.Text, nullable=False),
+        sa.Column("heartbeat", sa.Text, nullable=False),
+        sa.Column("version", sa.Text, nullable=False),
+        sa.Column("problem", sa.Text),
+        sa.Column("report", sa.LargeBinary),
+        sa.Column("content", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("number", name="pk_judges"),
+    )
+    op.create_table(
         "batches",
         sa.Column("id", sa.Text),
         sa.Column("owner", sa.Text, nullable=False),
@@ -104,3 +117,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name="pk_idempotency_keys"),
     )
     op.create_index("ix_idempotency_keys_time", "idempotency_keys", ["time"])
+    op.create_table(
+        "subscriptions",
+        sa.Column("name", sa.Text),
+        sa.Column("events", sa.Text, nullable=False),
+        sa.Column("kinds", sa.Text, nullable=False),
+        sa.Column("since", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_subscriptions"),
+    )
+    op.create_table(
+        "outbox",
+        sa.Column("id", sa.Text),
+        sa.Column("subscription", sa.Text, nullable=False),
+        sa.Column("type", sa.Text, nullable=False),
+        sa.Column("sequence", sa.BigInteger, nullable=False),
+        sa.Column("time", sa.Text, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("due", sa.Text),
+        sa.Column("problem", sa.Text),
+        sa.PrimaryKeyConstraint("id", name="pk_outbox"),
+    )
+    op.create_index("ix_outbox_due", "outbox", ["subscription", "due", "sequence"])

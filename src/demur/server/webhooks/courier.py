@@ -1,0 +1,60 @@
+"""Takes one destination's events from the outbox, at least once each."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import msgspec
+from joserfc.jwk import OKPKey
+
+from demur.core.assessment import JSON_FORMAT, Assessment
+from demur.ledger import Ledger, receipts
+from demur.review import outbox
+from demur.review.listing import Review, review_at
+from demur.review.outbox import Failure, Letter
+from demur.review.stored import assessments_at
+
+
+class Destination(Protocol):
+    at_once: int
+
+    def send(self, messages: Sequence[tuple[str, bytes]]) -> Sequence[Failure | None]:
+        """Each message is an id and a body."""
+
+    def close(self) -> None: ...
+
+
+class Courier:
+    def __init__(self, name: str, destination: Destination, ledger: Ledger, key: OKPKey | None) -> None:
+        """With a key, each message carries a signed receipt."""
+        self.name, self.close = name, destination.close
+        self._destination, self._ledger, self._key = destination, ledger, key
+
+    def deliver(self) -> bool:
+        with self._ledger.reading() as connection:
+            if not outbox.due(connection, self.name, 1):
+                return False
+        with self._ledger.transaction() as book:
+            letters = outbox.claim(book.connection, self.name, self._destination.at_once)
+        # Written now and not when posted: the outbox holds no evidence, and a late message has the latest verdict.
+        with self._ledger.reading() as connection:
+            found = assessments_at(connection, {each.sequence for each in letters})
+            bodies = {
+                each: self._body(each, found[each.sequence], review_at(connection, each.sequence))
+                for each in letters
+                if each.sequence in found
+            }
+        results: dict[Letter, Failure | None] = dict.fromkeys(
+            letters, Failure("its assessment cannot be read")
+        )
+        sent = self._destination.send([(each.id, body) for each, body in bodies.items()])
+        results.update(zip(bodies, sent, strict=True))
+        with self._ledger.transaction() as book:
+            outbox.settle(book.connection, results)
+        return None in results.values()
+
+    def _body(self, letter: Letter, assessment: Assessment, review: Review | None) -> bytes:
+        data: dict[str, Any] = {"assessment": assessment.to_dict(), "review": review and review._asdict()}
+        if self._key is not None:
+            data["receipt"] = receipts.make(assessment, self._key)
+        heading = {"demur_event": JSON_FORMAT, "id": letter.id, "type": letter.type, "timestamp": letter.time}
+        return msgspec.json.encode(heading | {"data": data})

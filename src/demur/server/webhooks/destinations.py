@@ -1,0 +1,115 @@
+"""Where events go: an address, signed as the Standard Webhooks specification has it, or a file."""
+
+import hmac
+import os
+import secrets
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import httpx2
+
+from demur import __version__
+from demur.core.errors import ConfigurationError
+from demur.review.outbox import Failure
+from demur.settings import Webhook
+
+TIMEOUT_SECONDS = 15
+
+_PREFIX = "whsec_"
+_SHORTEST_SECRET = 24
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_private = partial(os.open, mode=0o600)
+
+
+class Endpoint:
+    at_once = 8
+
+    def __init__(self, name: str, webhook: Webhook, home: Path) -> None:
+        self._url = _address(name, webhook.url.get_secret_value())
+        given = webhook.secret.get_secret_value() if webhook.secret else _own_secret(name, home)
+        self._secret = _decoded(name, given)
+        # Redirects are not followed, since they would let the receiver choose an address.
+        self._client = httpx2.Client(
+            timeout=TIMEOUT_SECONDS,
+            headers={"Content-Type": "application/json", "User-Agent": f"demur/{__version__}"},
+            trust_env=self._url.host not in _LOOPBACK,
+        )
+
+    def send(self, messages: Sequence[tuple[str, bytes]]) -> list[Failure | None]:
+        with ThreadPoolExecutor(self.at_once) as pool:
+            return list(pool.map(lambda message: self._post(*message), messages))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _post(self, name: str, body: bytes) -> Failure | None:
+        now = int(time.time())
+        signature = b64encode(hmac.digest(self._secret, f"{name}.{now}.".encode() + body, "sha256")).decode()
+        headers = {"webhook-id": name, "webhook-timestamp": str(now), "webhook-signature": f"v1,{signature}"}
+        try:
+            with self._client.stream("POST", self._url, content=body, headers=headers) as answer:
+                length = answer.headers.get("content-length", "")
+                if length.isdecimal() and len(length) < 5:  # Reading a short answer keeps the connection.
+                    answer.read()
+        except httpx2.HTTPError as error:
+            return Failure(type(error).__name__)  # Its message may hold the address, and that a key.
+        if answer.is_success:
+            return None
+        pause = answer.headers.get("retry-after", "")
+        return Failure(f"HTTP {answer.status_code}", float(pause) if pause.isdecimal() else 0)
+
+
+class LogFile:
+    """JSON Lines. It is opened for each write, so that it can be rotated."""
+
+    at_once = 200
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        if failure := self._append(b""):
+            raise ConfigurationError(f"cannot write the decision log {path}: {failure.problem}")
+
+    def send(self, messages: Sequence[tuple[str, bytes]]) -> list[Failure | None]:
+        return [self._append(b"".join(body + b"\n" for _, body in messages))] * len(messages)
+
+    def close(self) -> None:
+        pass
+
+    def _append(self, lines: bytes) -> Failure | None:
+        try:
+            with open(self._path, "ab", opener=partial(os.open, mode=0o640)) as file:
+                file.write(lines)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            return Failure(str(error.strerror))
+        return None
+
+
+def _address(name: str, text: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL):
+        url = httpx2.URL(text.strip())
+        if url.host and (url.scheme == "https" or (url.scheme == "http" and url.host in _LOOPBACK)):
+            return url
+    raise ConfigurationError(f"webhook {name}: its url must be https, or http on this machine")
+
+
+def _own_secret(name: str, home: Path) -> str:
+    path = home / "keys" / "webhooks" / f"{name}.secret"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with open(path, "x", encoding="ascii", opener=_private) as file:
+            print(_PREFIX + b64encode(secrets.token_bytes(32)).decode(), file=file)
+    return path.read_text("utf-8-sig", "replace")
+
+
+def _decoded(name: str, secret: str) -> bytes:
+    with suppress(ValueError):
+        if len(key := b64decode(secret.strip().removeprefix(_PREFIX), validate=True)) >= _SHORTEST_SECRET:
+            return key
+    raise ConfigurationError(f"webhook {name}: its secret must be {_PREFIX} and 24 or more bytes in base64")
