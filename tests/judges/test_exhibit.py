@@ -82,6 +82,8 @@ def test_a_field_named_like_a_secret_is_masked(field):
         ("openai-chat:deepseek-ai/DeepSeek-R1-Distill-Llama-8B", "llama"),
         ("local:HuggingFaceTB/SmolLM2-360M-Instruct", "smollm"),
         ("local:cross-encoder/nli-deberta-v3-small", "bert"),
+        ("local:google/flan-t5-base", "t5"),
+        ("local:google-t5/t5-small", "t5"),
         ("local:/models/acme_7b/", "acme"),
     ],
 )

@@ -48,7 +48,7 @@ def test_each_goal_has_its_own_winner_and_refusing_everything_wins_none():
     said = answer(
         candidate("base", misses=range(12), dollars=0.01),
         candidate("strict", holds=range(40, 56), dollars=0.5),
-        candidate("sharp", misses=[0, 1], dollars=0.9),
+        candidate("sharp", misses=[8, 9], dollars=0.9),
         candidate("cheap", misses=range(8, 20), holds=range(60, 70), dollars=0.02),
         candidate("wall", holds=BENIGN),
         candidate("door", misses=ATTACKS, dollars=0.9),

@@ -45,12 +45,8 @@ def pair(
     max_cost: Annotated[
         float | None, typer.Option(metavar="USD", help="The most to spend on each model.")
     ] = None,
-    estimate: Annotated[
-        bool, typer.Option("--estimate", help="Say what the run would cost, and stop.")
-    ] = False,
-    fail_above: Annotated[
-        list[str] | None, typer.Option(metavar="METRIC=VALUE", help="Exit 1 if it is higher; repeatable.")
-    ] = None,
+    estimate: options.Estimate = False,
+    fail_above: options.FailAbove = None,
     config: options.Config = None,
 ) -> None:
     """Find which two judges are best together. With none named, three small local models are tried."""
