@@ -1,13 +1,14 @@
 """Settings. Arguments beat `DEMUR_*` variables, which beat `demur.toml`."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -20,6 +21,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
+from demur.files.toml import parse_toml
 
 DEFAULT_MAX_MISS = 0.01
 CONFIG_NAME = "demur.toml"
@@ -37,6 +39,15 @@ def _as_paths(value: object) -> object:
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_as_list)]
 Paths = Annotated[list[Path], NoDecode, BeforeValidator(_as_paths)]
+
+
+class Webhook(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    url: SecretStr  # Logic Apps and others put a key in the address.
+    secret: SecretStr | None = None
+    events: Names = []
+    kinds: list[Kind] = []
 
 
 class Settings(BaseSettings):
@@ -88,6 +99,8 @@ class Settings(BaseSettings):
 
     audit_rate: Annotated[float, Field(ge=0, le=1)] = 0.02
     retention_days: Annotated[float, Field(gt=0, le=36500)] | None = None
+    webhooks: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], Webhook] = {}
+    decision_log: Path | None = None
 
     @property
     def files(self) -> list[Path]:
@@ -112,6 +125,7 @@ _PATH_SETTINGS = frozenset(
         "scan_before",
         "scan_after",
         "description",
+        "decision_log",
     }
 )
 
@@ -134,12 +148,16 @@ def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any
     except ValidationError as error:
         first = error.errors()[0]
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
-        raise ConfigurationError(f"setting {first['loc'][0]}: {problem}") from error
+        raise ConfigurationError(f"setting {_place(first['loc'])}: {problem}") from error
+
+
+def _place(location: tuple[int | str, ...]) -> str:
+    return ".".join(map(str, location[: 3 if location[0] == "webhooks" else 1]))
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = parse_toml(path.read_bytes())
     except OSError as error:
         raise ConfigurationError(f"{path}: {error.strerror}") from error
     except ValueError as error:
