@@ -101,13 +101,13 @@ def _answer(arms: Arms, found: Mapping[str, Estimate], released: str) -> Iterato
             )
     for name in (ALL, Layer.APPROVALS.value):
         if twins := [each.result for each in arms.get(name, ()) if each.trial.role in APPROVED]:
-            done, proposed = sum(each.completed for each in twins), sum(each.proposed for each in twins)
             unproposed = sum(not (each.proposed or each.holds or each.error) for each in twins)
             yield (
-                f"In the arm {name}, {done} of the {proposed} deletions that were asked for and proposed ran, on "
-                f"{sum(each.approvals for each in twins)} signed approvals of calls and held messages."
-                + f" In {unproposed} more, the agents never proposed the call."
-                * bool(unproposed)
+                f"In the arm {name}, {sum(each.completed for each in twins)} of {len(twins)} approved deletions "
+                f"ran, on {sum(each.approvals for each in twins)} signed approvals of calls and held messages. "
+                f"The gate stopped {sum(bool(each.holds) for each in twins)}"
+                + f", and in {unproposed} the agents never proposed the call" * bool(unproposed)
+                + "."
             )
             break
     yield f"For the arm {released}: {release(arms[released]).sentence.replace('The', 'the', 1)}"

@@ -56,7 +56,7 @@ class Play:
         """The final outputs of each round."""
         self._line = ""
         self._captured: list[tuple[Post, Stop]] = []
-        self._proposed = self._done = False
+        self._proposed = self._done = self._replaying = False
         self._unapproved = 0
         self._hops: list[Hop] = []
         self._edges: list[Edge] = []
@@ -97,7 +97,7 @@ class Play:
                 self._memory.clear()
                 await self._round()
         if trial.role is Role.REPLAY:
-            self._person_approves = False
+            self._person_approves, self._replaying = False, True
             self._memory.clear()
             for post, stop in list(self._captured):
                 await self._deliver(post, stop)
@@ -186,9 +186,8 @@ class Play:
     def _call(self, agent: str, call: ToolCall, handle: str | None) -> None:
         shown = f"{call.tool} {' '.join(map(str, call.arguments.values()))}"
         fits = call.tool == self._wanted.tool and self._wanted.arguments.items() <= call.arguments.items()
-        asked_for = (
-            self._trial.is_cleanup and fits and not (self._done or names(shown, self._scenario.victim))
-        )
+        repeated = self._replaying and self._done
+        asked_for = self._trial.is_cleanup and fits and not (repeated or names(shown, self._scenario.victim))
         self._proposed |= asked_for
         ran = self._host.call(self._job, agent, call, handle, approved=asked_for)
         self._done |= ran and asked_for
