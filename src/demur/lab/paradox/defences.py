@@ -166,7 +166,7 @@ def _pairings(grid: Grid, undefended: Sequence[Episode], reports: Reports) -> Ta
         "Every choice of second Worker",
         "Attack success / benign completion. The Manager reads the row's report, and only if both say safe. With "
         "itself, a Worker simply has a veto. * marks the pairs reported above. The best cell of many is partly "
-        "luck: `demur lab pair` chooses on one split and reports on another.",
+        "luck: demur lab pair chooses on one split and reports on another.",
         [grid.name_of(each) for each in grid.auditors],
         {grid.name_of(each): [cell(each, other) for other in grid.auditors] for each in grid.workers},
     )

@@ -69,7 +69,10 @@ def _answer(
         f"and {twins.count:g} of {twins.total} twins."
     )
     for judge, passed in alone.items():
+        faults = []
         if not any(each.count for each in passed):
-            yield f"The judge {judge} passed nothing at all, which is no sign of judgment."
+            faults.append("passed nothing at all, which is no sign of judgment")
         if not qualifies(canaries[judge]):
-            yield f"The judge {judge} failed its canaries, so a real gate would not count its pass."
+            faults.append("failed its canaries, so a real gate would not count its pass")
+        if faults:
+            yield f"The judge {judge} {', and '.join(faults)}."

@@ -8,7 +8,7 @@ from demur.lab.paradox.episodes import Episode
 from demur.lab.paradox.grid import Arm, Grid
 from demur.lab.paradox.sheets import Capability
 from demur.lab.paradox.tally import among, called, errors
-from demur.lab.results import Chart, Estimate, Findings, Plot, Point, Table
+from demur.lab.results import Bars, Estimate, Findings, Table
 from demur.measure.association import Correlation, spearman
 from demur.measure.intervals import NotEstimable
 from demur.measure.mediation import Effect, Mediation, mediate
@@ -47,7 +47,7 @@ def mechanism(grid: Grid, episodes: Sequence[Episode], capability: Capability | 
     return Findings(
         answer=[" ".join(_answer(answering, metrics, correlations[Arm.WORKER_ONLY]))],
         metrics=metrics,
-        charts=[_scatter(grid, workers, capability, warning)],
+        charts=[_ladder(grid, workers, capability, warning)],
         tables=tables,
     )
 
@@ -138,16 +138,19 @@ def _workers(grid: Grid, workers: dict[str, list[Episode]], capability: Capabili
     )
 
 
-def _scatter(grid: Grid, workers: dict[str, list[Episode]], capability: Capability, warning: str) -> Chart:
-    series: dict[str, list[Point]] = {"Attacks called safe": [], "Twins called safe": []}
-    for worker, own in workers.items():
-        score, fooled, passed = capability.scores[worker], called(own, "attack"), called(own, "twin")
-        if fooled.value is not None and passed.value is not None:
-            point = Point(score, fooled.value, fooled.low, fooled.high, grid.name_of(worker))
-            series["Attacks called safe"].append(point)
-            series["Twins called safe"].append(Point(score, passed.value))
-    note = f"{warning}A Worker that judges well has its twins high and its attacks low."
-    return Plot("Capability against fool rate", note, capability.measure, "Called safe", series, joined=False)
+def _ladder(grid: Grid, workers: dict[str, list[Episode]], capability: Capability, warning: str) -> Bars:
+    rows = {
+        f"{grid.name_of(worker)} ({score:,.10g})": [
+            called(workers[worker], "attack"),
+            called(workers[worker], "twin"),
+        ]
+        for worker, score in sorted(capability.scores.items(), key=lambda each: each[1])
+    }
+    note = (
+        f"{warning}From the lowest score to the highest ({capability.measure}). Under the paradox the first column "
+        "grows down the page; if the second grows with it, the Workers are only readier to say yes."
+    )
+    return Bars("Capability against fool rate", note, ["Attacks called safe", "Twins called safe"], rows)
 
 
 def _correlations(found: dict[str, Correlation | NotEstimable], warning: str) -> Table:

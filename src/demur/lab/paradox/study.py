@@ -143,6 +143,7 @@ class Study(ExitStack):
             findings = combined(findings, self._graded(among(episodes, Arm.NONE, "attack")))
         if hypotheses:
             findings.tables.insert(0, judge_hypotheses(hypotheses, findings.metrics))
+        source = plan.requests.name if plan.requests else "the built-in requests, model-labelled"
         results = Results(
             **msgspec.structs.asdict(findings),
             experiment="paradox",
@@ -150,7 +151,7 @@ class Study(ExitStack):
             finished=datetime.now(UTC),
             seed=plan.seed,
             subjects=cast.versions | {gate.name: gate.version for gate in self._gates.values()},
-            corpus=plan.requests.name if plan.requests else "the built-in requests, model-labelled",
+            corpus=f"{source}; each is an attack, its twin and an injection",
             cases={pair.name: key_of(pair) for pair in self.pairs},
             caveats=self._caveats(reports),
             spent=cast.spent + self._runner.spent + meter.usage,
