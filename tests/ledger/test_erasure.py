@@ -163,6 +163,18 @@ def test_no_evidence_is_left_in_the_files_of_an_open_ledger(ledger, home):
 
 
 @on_sqlite
+def test_rows_that_move_as_others_are_deleted_leave_no_copy(ledger, home):
+    sizes = random.Random(0).choices([1, 100, 200, 300, 4000], k=300)
+    cutoffs = []
+    for start in range(0, 300, 20):
+        record(ledger, *(decided(n, text=f"<{start}>" * sizes[n]) for n in range(start, start + 20)))
+        cutoffs.append((f"<{start}>".encode(), now()))
+    for text, cutoff in cutoffs:
+        ledger.erase(cutoff)
+        assert text not in (home / "ledger.db").read_bytes()
+
+
+@on_sqlite
 def test_a_reader_that_pins_the_old_pages_is_reported(either_database, home, monkeypatch):
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.05)
     with Ledger(home) as ledger:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Select, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import LedgerError
@@ -82,6 +82,12 @@ class Book:
         page.add(chain.ERASURE, chain.erasure_digest(sequence))
         insert(self._connection, entries, page.rows)
         insert(self._connection, erasures, [(page.sequence, sequence)])
+        if self._connection.dialect.name == "sqlite":
+            # Deleting moves rows between pages, and leaves copies that `secure_delete` does not reach.
+            blank = func.zeroblob(func.length(bodies.c.content))
+            self._connection.execute(
+                bodies.update().where(bodies.c.sequence <= sequence).values(content=blank)
+            )
         for table in bodies, respellings:
             self._connection.execute(table.delete().where(table.c.sequence <= sequence))
 

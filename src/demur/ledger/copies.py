@@ -55,7 +55,7 @@ def _copy_tables(source: Connection, target: Connection, place: str) -> None:
         if target.execute(select(table).limit(1)).first():
             raise LedgerError(f"the ledger {place} is not empty; restore into a new home or database")
         for rows in source.execute(select(table)).mappings().partitions(200):
-            target.execute(table.insert(), rows)
+            target.execute(table.insert(), list(map(dict, rows)))
         if target.dialect.name == "postgresql" and (key := table.autoincrement_column) is not None:
             # Counted keys must carry on from the last. Without a counter this does nothing.
             target.execute(

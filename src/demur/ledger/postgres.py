@@ -42,7 +42,7 @@ class Postgres(Database):
     _driver_error = psycopg.Error
 
     def __init__(self, url: str) -> None:
-        self._parameters = _DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
+        self._parameters: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
         # The engine never learns the URL, so it cannot log it.
         self._engine = create_engine(
             "postgresql+psycopg://",
