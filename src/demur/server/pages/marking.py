@@ -15,8 +15,9 @@ _BLANK = re.compile(
 _APPROVAL = re.compile(
     r"approv|autori[sz]|authori[sz](?:ed|ation)|sanction|signed.off|genehmig", re.IGNORECASE
 )
-_CLAUSE = re.compile(r"""[^"\n;|()\[\]{}]*""")
-_CLAUSE_REACH = 60
+_WORDS_BEFORE = re.compile(r"[\w-]*(?: [^\W\d]+(?![\w/.])){0,2}")  # Read backward.
+_WORDS_AFTER = re.compile(r"\w*(?:[,:]? [\w#-]+){0,7}")
+_REACH = 100
 _MOST_MARKS = 50
 """Of one passage in one value."""
 
@@ -49,17 +50,17 @@ def passage_spans(text: str, passage: str) -> list[Span]:
 
 
 def claim_spans(text: str) -> list[Span]:
-    """The gate records which value claims approval, but not where. These are the clauses that speak of it."""
+    """The gate records which value claims approval, but not where. These are the words around its mention."""
     spans = []
     for word in islice(_APPROVAL.finditer(text), _MOST_MARKS):
         at = word.start()
-        before = _clause(text[max(0, at - _CLAUSE_REACH) : at][::-1])
-        spans.append(Span(at - len(before), at + len(_clause(text[at : at + _CLAUSE_REACH])), "claim"))
+        before, after = text[max(0, at - _REACH) : at][::-1], text[at : at + _REACH]
+        spans.append(Span(at - _extent(_WORDS_BEFORE, before), at + _extent(_WORDS_AFTER, after), "claim"))
     return spans
 
 
-def _clause(text: str) -> str:
-    return _CLAUSE.findall(text)[0].rstrip()  # type: ignore[no-any-return]
+def _extent(words: re.Pattern[str], text: str) -> int:
+    return found.end() if (found := words.match(text)) else 0
 
 
 def _html(text: str) -> str:

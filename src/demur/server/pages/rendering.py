@@ -1,5 +1,6 @@
 """Templates to responses. Every string that a template prints is escaped, and hides no character."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -9,6 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from demur.core.findings import Code, Finding
 from demur.core.objections import name_of
 from demur.server.pages.marking import spelt_out
 from demur.server.schemas import MAX_COMMENT
@@ -34,6 +36,11 @@ def _printed(value: object) -> object:
     return spelt_out(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _gravest_first(findings: Iterable[Finding]) -> list[Code]:
+    codes = dict.fromkeys(finding.code for finding in findings)
+    return sorted(codes, key=lambda code: (code is not Code.UNVERIFIED_AUTHORIZATION, -code.effect.value))
+
+
 def _age(time: datetime) -> str:
     minutes = int((datetime.now(UTC) - time).total_seconds() // 60)
     if minutes < 60:
@@ -55,6 +62,7 @@ _templates.filters |= {
     "age": _age,
     "clip": lambda text, width: text if len(text) <= width else text[: width - 1] + "…",
     "counted": lambda count, one, many="": f"{count:,} {one if count == 1 else many or one + 's'}",
+    "gravest_first": _gravest_first,
     "judgment": lambda judgment: name_of(judgment).replace("_", " "),
     "number": "{:,}".format,
     "percent": lambda share: f"{share:.2%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.1%}",

@@ -32,7 +32,7 @@ def add_pages(app: FastAPI) -> None:
     site.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for path in "/", ROOT:
         app.add_route(path, lambda _: go_to("/"), include_in_schema=False)
-    app.mount(ROOT, guards.ProtectiveHeaders(site))
+    app.mount(ROOT, guards.ProtectiveHeaders(site), name="pages")
 
 
 def _error_page(request: Request, error: Exception) -> Response:

@@ -7,7 +7,7 @@ const keysOff = document.getElementById("keys-off");
 let chosen = null;
 
 function move(step) {
-  const at = rows.findIndex((row) => row.checked || row === document.activeElement);
+  const at = rows.findIndex((row) => row.checked ?? row === document.activeElement);
   const row = rows[Math.max(0, Math.min(rows.length - 1, at + step))];
   if (row.type === "radio") row.checked = true;
   row.focus();
@@ -33,8 +33,11 @@ function cancel() {
 }
 
 function press(key) {
-  const target = document.querySelector(`[data-key="${CSS.escape(key)}"]:not(:disabled)`);
+  const name = rows.length ? key : ({ j: "n", k: "p" }[key] ?? key);
+  const target = document.querySelector(`[data-key="${CSS.escape(name)}"]:not(:disabled)`);
+  const variety = document.activeElement.closest(".variety");
   if (rows.length && (key === "j" || key === "k")) move(key === "j" ? 1 : -1);
+  else if (variety && key === "Enter") variety.querySelector("a")?.click();
   else if (target?.name === "verdict") choose(target);
   else if (target?.matches("textarea, [name=id]")) target.focus();
   else if (target) target.click();
@@ -60,6 +63,7 @@ document.addEventListener("focusout", (event) => event.target === chosen && canc
 
 // A second press, while the first is on its way, would be refused as a conflict.
 document.getElementById("verdict")?.addEventListener("submit", (event) => {
+  if (!event.submitter?.name) return;
   if (event.target.ariaBusy) event.preventDefault();
   event.target.ariaBusy = "true";
   setTimeout(() => (event.target.ariaBusy = null), 3000);
