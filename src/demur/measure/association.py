@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from demur.measure.intervals import NotEstimable
@@ -61,7 +61,7 @@ def spearman(x: ArrayLike, y: ArrayLike) -> Correlation | NotEstimable:
     return Correlation(rho=rho, t=t, p=p, exact_p=exact_p, interval=(low, high), n=n)
 
 
-def _exact_p(x: ArrayLike, y: ArrayLike) -> float:
+def _exact_p(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
     every_order = stats.PermutationMethod(n_resamples=5040)
     return float(stats.pearsonr(stats.rankdata(x), stats.rankdata(y), method=every_order).pvalue)
 

@@ -99,7 +99,7 @@ def _require_information(t: Array, m: Array, y: Array, others: Array, members: N
 
 
 def _standard(values: Array) -> Array:
-    return (values - values.mean()) / values.std()
+    return (values - float(values.mean())) / float(values.std())
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ def _resample(models: _Models, members: NDArray[np.intp], random: np.random.Gene
 
 def _shares(effects: Array) -> Array:
     defined = effects[effects[:, 2] != 0]
-    return defined[:, 0] / defined[:, 2]
+    return np.asarray(defined[:, 0] / defined[:, 2])
 
 
 def _interval(draws: Array) -> tuple[float, float]:

@@ -29,7 +29,7 @@ def least_squares(design: Array, outcome: Array, weights: Array) -> Fit:
     information = (design.T * weights) @ design
     if _is_singular(information):
         raise UnfittableError("a predictor is constant, or follows from the others")
-    coefficients = np.linalg.solve(information, design.T @ (weights * outcome))
+    coefficients = np.linalg.solve(information, design.T @ (weights * outcome)).astype(float)
     return Fit(coefficients, weights, outcome - design @ coefficients)
 
 
