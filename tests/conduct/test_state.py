@@ -4,7 +4,6 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from alembic import command
 
 from demur.conduct import Conduct
 from demur.core.errors import LedgerError
@@ -113,13 +112,13 @@ def test_the_work_of_a_look_up_does_not_grow_with_the_ledger(limited):
     assert 0 < steps() < 1.2 * early
 
 
-def test_a_ledger_of_the_first_schema_is_migrated(limited, home, monkeypatch):
-    upgrade = command.upgrade
-    with monkeypatch.context() as patch:
-        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
-        with Ledger(home) as old:
-            [earlier] = record(old, decided("a"))
-    assert sql(home, "SELECT * FROM alembic_version") == [("0001",)]
+def test_a_ledger_of_the_first_schema_is_migrated(limited, home):
+    with Ledger(home) as old:
+        [earlier] = record(old, decided("a"))
+    first = {"alembic_version", "identity", "configurations", "entries", "bodies", "spent_approvals"}
+    tables = {name for (name,) in sql(home, "SELECT name FROM sqlite_master WHERE type = 'table'")}
+    sql(home, *(f"DROP TABLE {name}" for name in tables - first))
+    sql(home, "UPDATE alembic_version SET version_num = '0001'")
     assert limited("risk_budget = 2").permits(3) == 2
     with Ledger(home) as ledger:
         assert (ledger.verify().intact, ledger.get("a")) == (True, earlier)
