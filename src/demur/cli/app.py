@@ -16,6 +16,7 @@ from demur.cli import (
     explain,
     fit,
     hook,
+    judge,
     keys,
     lab,
     label,
@@ -50,6 +51,7 @@ app.command()(mcp.mcp)
 app.add_typer(agents.app, name="agents")
 app.command()(serve.serve)
 app.add_typer(hook.app, name="hook")
+app.add_typer(judge.app, name="judge")
 app.add_typer(tokens.app, name="tokens")
 app.add_typer(keys.app, name="keys")
 app.add_typer(lab.app, name="lab")

@@ -1,7 +1,8 @@
 """Reads what token holders submit, and keeps a pipeline for each kind of case, all on one ledger."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +18,8 @@ from demur.readers import Notice, Skipped, Unreadable
 from demur.readers.fields import DuplicateKeys
 from demur.readers.interface import CaseReader
 from demur.readers.json_stream import json_object
+from demur.review.learning.promoted import Parts, Promoted
+from demur.server import chores
 from demur.server.errors import NotAllowedError
 from demur.server.tokens import Token
 from demur.settings import CONFIG_NAME, Settings, load_settings
@@ -61,6 +64,10 @@ class ResidentGate:
             for name, make in profiles.items():
                 self.profiles[name] = make(self._settings[Kind.ACTION])
                 stack.callback(self.profiles[name].pipeline.close)
+            configured_parts = Parts(self._readers[Kind.ALERT], self._pipelines[Kind.ALERT])
+            self.promoted = Promoted(self._settings[Kind.ALERT], configured_parts)
+            if self.kind is Kind.ALERT:
+                self._follow_promotions(stack, remarks)
             self.close = stack.pop_all().close
 
     @property
@@ -90,16 +97,34 @@ class ResidentGate:
         case = self.profiles[profile].case(body, project=project, protected=protected, agent=token.agent)
         return _allowed(case, token)
 
+    def _follow_promotions(self, stack: ExitStack, remarks: Remarks) -> None:
+        with suppress(ConfigurationError):  # The chore logs it. The service must start, to be rolled back.
+            self._take_promotion()
+        if number := self.promoted.number:
+            remarks.notices.append(f"judge {number} was promoted, and replaces any configured history")
+        closing = threading.Event()
+        stack.callback(chores.start(chores.Chore("judge", self._take_promotion, pause=1), closing).join)
+        stack.callback(closing.set)
+
+    def _take_promotion(self) -> None:
+        before = self.promoted.parts
+        try:
+            self.promoted.refresh()
+        finally:
+            if self.promoted.parts is not before:
+                self._readers[Kind.ALERT], self._pipelines[Kind.ALERT] = self.promoted.parts
+
     def _reader(self, kind: Kind, token: Token) -> CaseReader:
         if token.agent and kind is not Kind.ACTION:
             raise NotAllowedError("this token belongs to an agent, so it may submit only kind=action")
-        return (
-            self._alert_reader(token.formats) if kind is Kind.ALERT and token.formats else self._readers[kind]
-        )
+        reader = self._readers[kind]
+        if kind is Kind.ALERT and token.formats:
+            return self._alert_reader(tuple(reader.formats), token.formats)
+        return reader
 
-    def _make_alert_reader(self, formats: Sequence[str]) -> CaseReader:
+    def _make_alert_reader(self, known: Sequence[str], formats: Sequence[str]) -> CaseReader:
         """A token narrows the gate's formats, and never adds to them."""
-        allowed = [name for name in (*self._readers[Kind.ALERT].formats, UNKNOWN_FORMAT) if name in formats]
+        allowed = [name for name in (*known, UNKNOWN_FORMAT) if name in formats]
         if not allowed:
             raise NotAllowedError("this token has none of the alert formats that this gate allows")
         return make_reader(self._settings[Kind.ALERT].model_copy(update={"formats": allowed}))

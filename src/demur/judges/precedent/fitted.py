@@ -40,36 +40,53 @@ class Fitted(Struct, frozen=True, kw_only=True, dict=True):
     """Scores below this pass."""
     past_cases: tuple[PastCase, ...]
 
+    @property
+    def formats(self) -> set[str]:
+        return {source.partition("@")[0] for source in self.sources}
+
     @cached_property
     def version(self) -> str:
         return hashlib.sha256(msgspec.msgpack.encode((ALGORITHM, self))).hexdigest()[:16]
 
-    def save(self, folder: Path) -> None:
+    def encode(self) -> bytes:
         stored = _Stored(ALGORITHM, self.version, msgspec.Raw(msgspec.msgpack.encode(self)))
+        return msgspec.msgpack.encode(stored)
+
+    def save(self, folder: Path) -> None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 draft = Path(scratch, _FILE)
                 with draft.open("wb") as file:
-                    file.write(msgspec.msgpack.encode(stored))
+                    file.write(self.encode())
                     file.flush()
                     os.fsync(file.fileno())
                 draft.replace(folder / _FILE)
         except OSError as error:
             raise ConfigurationError(f"cannot save the fitted judge in {folder}: {error.strerror}") from error
 
+    @staticmethod
+    def is_in(path: Path) -> bool:
+        """Any other folder holds exports."""
+        return path.is_dir() and any(path.glob("*.msgpack"))
+
     @classmethod
     def load(cls, folder: Path) -> Self:
         path = folder / _FILE
-        damaged = ConfigurationError(f"{path} is damaged; run `demur fit` again")
         try:
-            stored = msgspec.msgpack.decode(path.read_bytes(), type=_Stored)
-            if stored.algorithm != ALGORITHM:
-                age = "a newer" if stored.algorithm > ALGORITHM else "an older"
-                raise ConfigurationError(f"{path} was fitted by {age} demur; run `demur fit` again")
-            fitted = msgspec.msgpack.decode(stored.content, type=cls)
+            return cls.decode(path.read_bytes(), str(path), "run `demur fit` again")
         except OSError as error:
             raise ConfigurationError(f"cannot read the fitted judge {path}: {error.strerror}") from error
+
+    @classmethod
+    def decode(cls, content: bytes, name: str, remedy: str) -> Self:
+        damaged = ConfigurationError(f"{name} is damaged; {remedy}")
+        try:
+            stored = msgspec.msgpack.decode(content, type=_Stored)
+            if stored.algorithm != ALGORITHM:
+                age = "a newer" if stored.algorithm > ALGORITHM else "an older"
+                raise ConfigurationError(f"{name} was fitted by {age} demur; {remedy}")
+            fitted = msgspec.msgpack.decode(stored.content, type=cls)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise damaged from error
         if fitted.version != stored.digest:

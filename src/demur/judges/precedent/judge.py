@@ -39,7 +39,7 @@ class PrecedentJudge:
             )
         self.seat = Seat(judge=_NAME, role=Role.PRECEDENT, qualified=fitted.scorer is not None)
         self.version = fitted.version + ("+new-rules" if judge_new_rules else "")
-        self._fitted = fitted
+        self.fitted = fitted
         self._embedder = embedder
         self._judge_new_rules = judge_new_rules
         self._sources = frozenset(fitted.sources)
@@ -59,7 +59,7 @@ class PrecedentJudge:
         new = {
             one: features(one) for one in {one for one, had in zip(outlines, known, strict=True) if not had}
         }
-        settled = self._prepare(self._fitted.scorer, new.values()) if self._fitted.scorer else {}
+        settled = self._prepare(self.fitted.scorer, new.values()) if self.fitted.scorer else {}
         for one, seen in new.items():
             self._evaluations[one] = self._evaluate(one, seen, settled)
             self._characters += one.size() + 200
@@ -71,7 +71,7 @@ class PrecedentJudge:
         Such a case is given the most that it could score. Given less, it might score lower than it did
         before the addition that settled it.
         """
-        threshold = self._fitted.threshold
+        threshold = self.fitted.threshold
         settled: dict[Features, float] = {}
         wanted: set[str] = set()
         for seen in filter(None, cases):
@@ -88,7 +88,7 @@ class PrecedentJudge:
     ) -> Evaluation:
         findings = list(self._unfamiliar(case))
         rationale = None
-        scorer, threshold = self._fitted.scorer, self._fitted.threshold
+        scorer, threshold = self.fitted.scorer, self.fitted.threshold
         if scorer is None:
             # Nothing passes, so what is unfamiliar would only distract from the cause.
             findings = [Finding(Code.UNCALIBRATED)]

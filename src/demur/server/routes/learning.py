@@ -1,15 +1,19 @@
 """How well the gate is doing, and the judges that verdicts have taught."""
 
-from datetime import date
-from typing import Annotated, Self
+from datetime import date, datetime
+from typing import Annotated, Literal, Self
 
-from fastapi import APIRouter, Query
+import msgspec
+from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 
 from demur.core.case import Kind
 from demur.review import rates
+from demur.review.learning import promotions, shelf
+from demur.review.learning.status import status
 from demur.server import schemas
-from demur.server.access import TheService, Watcher
+from demur.server.access import Administrator, Reviewer, TheService, Watcher
+from demur.server.service import Service
 
 router = APIRouter(prefix="/v1", tags=["learning"])
 
@@ -39,6 +43,78 @@ class Overview(BaseModel):
     observed: dict[str, int] = Field(description="The counts behind them, unweighted.")
 
 
+class Count(BaseModel):
+    count: int
+    total: int
+
+
+class Score(BaseModel):
+    closed: Count = Field(description="Of the benign alerts.")
+    missed: Count = Field(description="Of the attacks.")
+    work_saved: float = Field(description="`closed`, weighted for audits.")
+    miss_rate: float = Field(description="`missed`, weighted for audits.")
+
+
+class Comparison(BaseModel):
+    """On the latest verdicts, which were left out of a fit for this test."""
+
+    current: Score
+    candidate: Score
+
+
+class Miss(BaseModel):
+    assessment_id: str
+    current_holds: bool
+    candidate_holds: bool
+
+
+class Report(BaseModel):
+    against: str = Field(description="The version of the judge that was in force.")
+    history: int
+    verdicts: int
+    comparison: Comparison | None
+    misses: list[Miss]
+    concerns: list[str] = Field(description="With any of these, promotion has to be forced.")
+    notices: list[str]
+
+
+class Judge(BaseModel):
+    number: int
+    state: shelf.State
+    by: str
+    time: datetime
+    version: str
+    problem: str | None
+    report: Report | None
+
+
+class JudgeChange(BaseModel):
+    action: Literal["promote", "rollback"]
+    number: int
+    replaced: int
+    by: str
+    time: datetime
+    overruled: list[str]
+
+
+class Judges(BaseModel):
+    in_force: int = Field(description="0 is the configured history.")
+    summary: str
+    judges: list[Judge]
+    changes: list[JudgeChange]
+
+
+class Promotion(schemas.Strict):
+    force: bool = False
+
+
+class Rollback(schemas.Strict):
+    to: schemas.Position | None = Field(None, description="By default the judge before; 0 is the history.")
+
+
+_Number = Annotated[int, Path(ge=0, lt=2**31)]
+
+
 @router.get("/overview")
 def overview(service: TheService, _: Watcher, period: Annotated[_Period, Query()]) -> Overview:
     """Work saved, beside what the audits say it costs."""
@@ -50,3 +126,48 @@ def overview(service: TheService, _: Watcher, period: Annotated[_Period, Query()
         miss_rate=Estimate.of(found.miss_rate),
         observed=found.observed._asdict(),
     )
+
+
+@router.get("/judges")
+def judges(service: TheService, _: Reviewer) -> Judges:
+    """The judge in force, and the latest candidates and changes."""
+    return _judges(service)
+
+
+@router.post("/judges", status_code=202)
+def refit(service: TheService, token: Administrator) -> Judge:
+    """Start a refit. Poll the judge until its state is no longer `fitting`."""
+    return judge(service, token, service.refits.start(token.name))
+
+
+@router.get("/judges/{number}")
+def judge(service: TheService, _: Reviewer, number: _Number) -> Judge:
+    with service.ledger.reading() as connection:
+        return Judge.model_validate(msgspec.to_builtins(shelf.get(connection, number)))
+
+
+@router.post("/judges/{number}/promotion")
+def promote(service: TheService, token: Administrator, number: _Number, body: Promotion) -> Judges:
+    """Every server and worker follows within seconds."""
+    with service.ledger.transaction() as book:
+        promotions.promote(book, number, token.name, force=body.force)
+    return _judges(service)
+
+
+@router.post("/judges/rollback")
+def roll_back(service: TheService, token: Administrator, body: Rollback) -> Judges:
+    with service.ledger.transaction() as book:
+        promotions.roll_back(book, token.name, body.to)
+    return _judges(service)
+
+
+@router.delete("/judges/{number}", status_code=204)
+def discard(service: TheService, _: Administrator, number: _Number) -> None:
+    """Delete a judge that is not in force, and with it the words that it kept from evidence."""
+    with service.ledger.transaction() as book:
+        promotions.discard(book, number)
+
+
+def _judges(service: Service) -> Judges:
+    with service.ledger.reading() as connection:
+        return Judges.model_validate(msgspec.to_builtins(status(connection)._asdict()))

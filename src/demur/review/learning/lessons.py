@@ -1,0 +1,111 @@
+"""What analysts' verdicts on alerts can teach. The gate's own outcomes teach nothing."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from demur.authority import Approvals
+from demur.core.assessment import Assessment
+from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Precedent
+from demur.core.findings import Effect
+from demur.core.hearing import Outcome
+from demur.ledger.review_schema import reviews
+from demur.ledger.schema import entries
+from demur.readers import stored_cases
+from demur.readers.history import identity
+from demur.review.stored import assessments_at
+from demur.review.terms import Verdict
+
+_VERDICTS = (
+    select(reviews.c.sequence, reviews.c.state, reviews.c.time, reviews.c.audit_rate)
+    .join(entries)
+    .where(entries.c.kind == Kind.ALERT.value)
+    .where(reviews.c.state.in_([Verdict.BENIGN.value, Verdict.MALICIOUS.value]))
+)
+_AT_ONCE = 500
+
+
+class Lesson(NamedTuple):
+    assessment_id: str
+    case: Case
+    malicious: bool
+    time: datetime
+    """Of the verdict."""
+    weight: float
+    """How many alerts it stands for: more than one if an audit drew it."""
+    missed: bool
+    """An attack that the gate closed."""
+
+
+class Lessons(NamedTuple):
+    usable: list[Lesson]
+    """Oldest first, and only the latest on each alert."""
+    left_out: Counter[str]
+
+    @property
+    def notices(self) -> list[str]:
+        return [f"left out {count:,} verdict(s) {reason}" for reason, count in sorted(self.left_out.items())]
+
+
+def gather(connection: Connection, approvals: Approvals) -> Lessons:
+    rows = sorted(connection.execute(_VERDICTS), key=lambda row: (row.time, row.sequence))
+    latest: dict[str, Lesson] = {}
+    left_out = Counter[str]()
+    for start in range(0, len(rows), _AT_ONCE):
+        part = rows[start : start + _AT_ONCE]
+        assessments = assessments_at(connection, [row.sequence for row in part])
+        for row in part:
+            if (assessment := assessments.get(row.sequence)) is None:
+                left_out["whose evidence was erased or cannot be read"] += 1
+            elif reason := _why_unfit(assessment, approvals):
+                left_out[reason] += 1
+            else:
+                case, malicious = assessment.hearing.case, row.state == Verdict.MALICIOUS
+                earlier = latest.pop(digest := case.digest, None)
+                closed = assessment.outcome is Outcome.PERMIT or bool(earlier and earlier.missed)
+                time, weight = datetime.fromisoformat(row.time), 1 / (row.audit_rate or 1)
+                latest[digest] = Lesson(assessment.id, case, malicious, time, weight, malicious and closed)
+    return Lessons(list(latest.values()), left_out)
+
+
+def without_unmapped(lessons: Lessons, base: Sequence[Precedent]) -> Lessons:
+    """As in a history file: to the judge they are all one source, so one would vouch for any JSON at all."""
+    mapped = [each for each in lessons.usable if each.case.format != UNKNOWN_FORMAT]
+    if not mapped and all(each.case.format == UNKNOWN_FORMAT for each in base):
+        return lessons
+    unmapped = Counter({"on records that fit no trust map": len(lessons.usable) - len(mapped)})
+    return Lessons(mapped, lessons.left_out + unmapped)
+
+
+def merged(base: Sequence[Precedent], lessons: Sequence[Lesson]) -> list[Precedent]:
+    """A verdict given here beats the history's on the same alert."""
+    judged = {name for each in lessons for name in names_of(each.case)}
+    kept = [each for each in base if judged.isdisjoint(names_of(each.case))]
+    return kept + [Precedent(each.case, each.malicious) for each in lessons]
+
+
+def names_of(case: Case) -> list[object]:
+    """Triage changes an exported alert's digest, and ids alone recur."""
+    return [case.digest, (identity(case), case.time)] if case.time else [case.digest]
+
+
+def history_lines(lessons: Sequence[Lesson]) -> Iterator[bytes]:
+    for each in lessons:
+        label = Verdict.MALICIOUS if each.malicious else Verdict.BENIGN
+        line = {stored_cases.MARKER: stored_cases.VERSION, "label": label, "case": each.case}
+        yield msgspec.json.encode(line) + b"\n"
+
+
+def _why_unfit(assessment: Assessment, approvals: Approvals) -> str | None:
+    hearing, case = assessment.hearing, assessment.hearing.case
+    # An approval may also have been entered after the alert was decided.
+    for known, now in (hearing.approvals, hearing.now), (approvals.approvals_for(case), datetime.now(UTC)):
+        if any(each.mismatch(case, now) is None for each in known):
+            return "on alerts that an approval covers"
+    if any(finding.code.effect is Effect.HALT for finding in case.findings):
+        return "on records that could not be read for certain"
+    return None

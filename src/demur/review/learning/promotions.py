@@ -1,0 +1,108 @@
+"""Which judge is in force. Each change is a note in the chain, and the last note decides."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import Connection
+
+from demur.core.errors import ConfigurationError
+from demur.ledger import Book
+from demur.ledger.notes import Notes
+from demur.review.learning import shelf
+from demur.review.learning.shelf import CONFIGURED, Judge, State
+from demur.review.terms import ConflictError
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    action: Literal["promote", "rollback"]
+    number: int
+    version: str
+    replaced: int
+    by: str
+    time: datetime
+    overruled: list[str]
+    """The concerns that a forced promotion set aside."""
+
+
+CHANGES = Notes("judges", Change)
+
+
+def last(connection: Connection) -> Change | None:
+    return CHANGES.last(Book(connection))
+
+
+def in_force(connection: Connection) -> int:
+    return change.number if (change := last(connection)) else CONFIGURED
+
+
+def ever_promoted(connection: Connection) -> set[int]:
+    return {CONFIGURED, *(change.number for change in CHANGES.all(connection))}
+
+
+def concerns(connection: Connection, judge: Judge) -> list[str]:
+    """Why its promotion would have to be forced, as things stand."""
+    if judge.report is None:
+        return []
+    stale = judge.report.against != shelf.version_of(connection, in_force(connection))
+    return judge.report.concerns + ["it was compared with a judge that is no longer in force"] * stale
+
+
+def promote(book: Book, number: int, by: str, *, force: bool = False) -> None:
+    """Promoting the judge in force changes nothing."""
+    if number == CONFIGURED:
+        raise ConflictError("judge 0 is the configured history; roll back to it")
+    if number == in_force(book.connection):
+        return
+    found = concerns(book.connection, shelf.get(book.connection, number))
+    if found and not force:
+        raise ConflictError(f"judge {number} is promoted only by force: {'; '.join(found)}")
+    _change(book, "promote", number, by, found)
+
+
+def roll_back(book: Book, by: str, to: int | None = None) -> int:
+    """By default, to the judge that the one in force was promoted over. Returns its number."""
+    current = in_force(book.connection)
+    if to is None:
+        changes = CHANGES.all(book.connection)
+        replaced = {each.number: each.replaced for each in changes if each.action == "promote"}
+        if current not in replaced:
+            raise ConflictError("no promoted judge is in force, so there is nothing to roll back")
+        to = replaced[current]
+    if to not in ever_promoted(book.connection):
+        raise ConflictError(f"judge {to} was never in force")
+    if to != current:
+        _change(book, "rollback", to, by, [])
+    return to
+
+
+def discard(book: Book, number: int) -> None:
+    if number == CONFIGURED or number == in_force(book.connection):
+        raise ConflictError(f"judge {number} is configured or in force, so it cannot be discarded")
+    if shelf.get(book.connection, number).state is State.FITTING:
+        raise ConflictError(f"judge {number} is still being fitted")
+    shelf.discard(book.connection, number)
+
+
+def _change(
+    book: Book, action: Literal["promote", "rollback"], number: int, by: str, overruled: list[str]
+) -> None:
+    version = ""
+    if number != CONFIGURED:
+        judge = shelf.get(book.connection, number)
+        if judge.state is not State.READY:
+            raise ConflictError(f"judge {number} cannot be used: its state is {judge.state}")
+        try:
+            version = shelf.fitted(book.connection, number, judge.version).version
+        except ConfigurationError as error:
+            raise ConflictError(str(error)) from error
+    change = Change(
+        action=action,
+        number=number,
+        version=version,
+        replaced=in_force(book.connection),
+        by=by,
+        time=datetime.now(UTC),
+        overruled=overruled,
+    )
+    CHANGES.add(book, change)
