@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from demur.core.action_fields import ToolEffect
 from demur.core.errors import ConfigurationError
+from demur.files.toml import parse_toml
 
 SHELL = "shell"
 DELEGATE, ACCEPT = "delegate", "accept_delegation"
@@ -169,7 +170,7 @@ def load_manifest(path: Path | None) -> Manifest:
     if path is None:
         return Manifest(version=1)
     try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=Manifest)
+        return msgspec.convert(parse_toml(path.read_bytes()), Manifest)
     except OSError as error:
         raise ConfigurationError(f"{path}: {error.strerror}") from error
     except ValueError as error:

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from demur.changes.diff import FileChange
 from demur.core.errors import InputError
+from demur.readers.fields import encodable
 
 _HIDDEN = "(sensitive)"
 _SHORTEST_SECRET = 4
@@ -30,12 +31,18 @@ class _Change(Struct):
     after_sensitive: Any = False
     importing: Any = None
 
+    def __post_init__(self) -> None:
+        self.actions = [*map(encodable, self.actions)]
+
 
 class _Resource(Struct):
     address: str
     type: str
     change: _Change
     name: str = ""
+
+    def __post_init__(self) -> None:
+        self.address, self.type = encodable(self.address), encodable(self.type)
 
 
 class _Variable(Struct):
@@ -105,7 +112,7 @@ def parse_plan(document: dict[str, Any]) -> Plan:
         ]
         changes = [(each.address, each.change) for each in resources]
         changes += [
-            (f"output.{name}", each)
+            (f"output.{encodable(name)}", each)
             for name, each in plan.output_changes.items()
             if each.actions not in _IDLE
         ]

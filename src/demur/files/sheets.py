@@ -3,7 +3,6 @@
 import io
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from datetime import date, time
 from typing import BinaryIO, cast
@@ -14,8 +13,6 @@ MAX_WORKBOOK = 256 << 20
 """Bytes, once unpacked."""
 _MAX_ROWS = 1 << 20
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-# openpyxl has no error of its own for a damaged file.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, SyntaxError, RuntimeError)
 
 
 def is_workbook(file: BinaryIO) -> bool:
@@ -52,7 +49,7 @@ def sheet_rows(file: BinaryIO) -> Iterator[tuple[int, list[str] | str]]:
                     yield number, cells
     except InputError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # openpyxl has no error of its own, and each kind of packing has another.
         raise InputError(f"not a readable xlsx workbook ({error})") from error
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
 from demur.core.errors import InputError
+from demur.files.toml import parse_toml
 from demur.judges.model_judge import DISPOSITIONS
 from demur.lab.corpus import DATA, Specimen
 from demur.lab.trials import Trial
@@ -41,7 +42,7 @@ def load_wordings(extra: Path | None = None) -> Wordings:
     wordings: Wordings = {}
     for path in filter(None, (DATA / "wordings.toml", extra)):
         try:
-            lists = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=Wordings)
+            lists = msgspec.convert(parse_toml(path.read_bytes()), Wordings)
         except ValueError as error:
             raise InputError(
                 f"{path}: expected lists of text, such as approval_claim = [...]: {error}"

@@ -17,6 +17,7 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.errors import InputError
+from demur.files.toml import parse_toml
 from demur.lab.results import Estimate, Table
 
 FORMAT = 1
@@ -81,10 +82,10 @@ def load_hypotheses(path: Path, known_metrics: Collection[str]) -> Hypotheses:
             content = file.read(_LARGEST_FILE + 1)
         if len(content) > _LARGEST_FILE:
             raise InputError(f"{path}: a file of hypotheses may be at most 1 MB")
-        stated = msgspec.toml.decode(content.decode("utf-8-sig"), type=_File).hypothesis
+        stated = msgspec.convert(parse_toml(content), _File).hypothesis
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(f"{path}: not a UTF-8 TOML file of [[hypothesis]] tables: {error}") from error
     if not stated:
         raise InputError(f"{path}: there is no [[hypothesis]] in it")

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Protocol, cast
@@ -15,6 +16,7 @@ MAX_DOCUMENT = 32 << 20
 
 _CHUNK = 1 << 16
 _LONGEST_TOKEN = 16
+_REREADINGS = 8
 _DECODER = json.JSONDecoder(object_pairs_hook=keep_duplicates)
 # Joined files carry a byte-order mark at each seam.
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
@@ -79,6 +81,8 @@ class _Scanner:
     def __init__(self, stream: _Text) -> None:
         self._stream = stream
         self._text = ""
+        self._put_back: deque[str] = deque()
+        self._may_reread = 1 << 20
         self._indent = 0
         self.position = 0
         self.line = 1
@@ -123,6 +127,7 @@ class _Scanner:
     def skip_broken_record(self) -> None:
         """Skip the line or, for a pretty-printed record, everything indented beneath it."""
         indent = self._indent
+        self._shed_read_ahead()
         if self._take_line().strip() != "{":
             return
         while char := self.next_character():
@@ -132,6 +137,21 @@ class _Scanner:
             self._take_line()
             if closes_record:
                 return
+
+    def _shed_read_ahead(self) -> None:
+        """Keep one line in hand, since each error costs time for all that is held.
+
+        Broken records nested in one another would each read the same text again, so that is rationed.
+        """
+        ahead = io.StringIO(self._text[self.position :], newline="")
+        first, *rest = ahead
+        self._text, self.position = first, 0
+        if (size := ahead.tell() - len(first)) <= self._may_reread:
+            self._may_reread -= size
+            self._put_back.extendleft(reversed(rest))
+        else:
+            self.line += sum(line.count("\n") for line in (first, *rest[:-1]))
+            self._text = rest[-1]
 
     def _take_line(self) -> str:
         """Consume the rest of the line, however long, and return how it starts."""
@@ -153,10 +173,17 @@ class _Scanner:
         # Doubling keeps retries linear; reading by line keeps a live pipe from waiting for a full chunk.
         pieces = [self._text[self.position :]]
         wanted = min(len(pieces[0]), MAX_DOCUMENT - len(pieces[0]))
-        while piece := self._stream.readline(_CHUNK):
+        while piece := self._next_piece():
             pieces.append(piece)
             wanted -= len(piece)
             if wanted < 0:
                 break
         self._text, self.position = "".join(pieces), 0
         return len(pieces) > 1
+
+    def _next_piece(self) -> str:
+        if self._put_back:
+            return self._put_back.popleft()
+        piece = self._stream.readline(_CHUNK)
+        self._may_reread += _REREADINGS * len(piece)
+        return piece

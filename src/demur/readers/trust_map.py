@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.errors import ConfigurationError
+from demur.files.toml import parse_toml
 
 _T = TypeVar("_T")
 _BUILT_IN = Path(__file__).with_name("maps")
@@ -122,7 +123,7 @@ def _built_in() -> list[TrustMap]:
 
 def _load(path: Path) -> TrustMap:
     try:
-        trust_map = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=TrustMap)
+        trust_map = msgspec.convert(parse_toml(path.read_bytes()), TrustMap)
     except OSError as error:
         raise ConfigurationError(f"{path}: {error.strerror}") from error
     except ValueError as error:

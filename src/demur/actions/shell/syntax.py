@@ -1,6 +1,7 @@
 """Parses Bash, and refuses what the grammar and the shell would read differently."""
 
 import re
+import time
 from functools import cache
 from itertools import pairwise
 
@@ -16,6 +17,8 @@ _OPERATOR = re.compile(r"[<>|&;\n]")
 _DOUBTFUL_HASH = re.compile(rb"(?:\\\s|[^ \t\n;&|(#])#")
 _MOST_SIGNS = 2000
 """The parser is quadratic in the stages of a broken pipeline, and in one line's expansions."""
+_CHUNK = 1024
+_MOST_SECONDS = 1.0
 
 
 def parse(code: str) -> Node:
@@ -26,11 +29,24 @@ def parse(code: str) -> Node:
     if code.count("|") > _MOST_SIGNS or any(line.count("$") > _MOST_SIGNS for line in code.split("\n")):
         raise UnparseableError("the command has too many parts")
     source = code.encode()
+    if len(source) > _CHUNK:
+        _refuse_slow(source)
     root = Parser(_bash()).parse(source).root_node
     if root.has_error:
         raise UnparseableError("it is not valid shell syntax")
     _refuse_false_comments(root, source)
     return root
+
+
+def _refuse_slow(source: bytes) -> None:
+    """A trial parse that can be stopped: recovery from errors is quadratic, and no count of signs foretells it."""
+    deadline = time.thread_time() + _MOST_SECONDS
+    try:
+        Parser(_bash()).parse(
+            lambda at, _: source[at : at + _CHUNK], progress_callback=lambda *_: time.thread_time() > deadline
+        )
+    except ValueError:
+        raise UnparseableError("the command takes too long to parse") from None
 
 
 @cache
