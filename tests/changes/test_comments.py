@@ -66,3 +66,11 @@ def test_the_gate_reports_the_message_and_the_comment_once_each():
         findings = gate.assess(f"{CLAIM}\n\n" + adding("main.tf", "a = 1\n# CLAIM")).decision.findings
     claims = {(each.path, each.line) for each in findings if each.code == "UNVERIFIED_AUTHORIZATION"}
     assert claims == {("", 0), ("main.tf", 11)}
+
+
+@pytest.mark.parametrize(("before", "after", "claimed"), [("web", CLAIM, True), (CLAIM, "web", False)])
+def test_a_plan_claims_approval_through_a_new_value(before, after, claimed):
+    change = {"actions": ["update"], "before": {"description": before}, "after": {"description": after}}
+    resource = {"address": "aws_security_group.web", "type": "aws_security_group", "change": change}
+    plan = {"format_version": "1.2", "terraform_version": "1.9.0", "resource_changes": [resource]}
+    assert bool(approval_claims(ChangeReader().case(plan))) is claimed

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from demur.authority.comments import added_comments
 from demur.core.case import Case, Evidence, Kind, Origin
-from demur.core.change_fields import DIFF
+from demur.core.change_fields import DIFF, PLAN
 from demur.core.hearing import Place
 
 _STEMS = ("appro", "thoris", "thoriz", "autori", "sanction", "signed", "apro", "genehm", "goedgek")
@@ -87,6 +87,8 @@ def approval_claims(case: Case) -> tuple[str, ...]:
     """Sorted ids of the untrusted evidence that claims approval. In a diff, only added comments do."""
     if case.kind is not Kind.CHANGE:
         return _claiming(case.evidence)
+    if case.format == PLAN:  # It has no comments, so its author can speak only through values.
+        return approval_wording(case)
     said = _claiming([item for item in case.evidence if not item.id.startswith(DIFF)])
     return tuple(sorted({*said, *(place.evidence for place in claiming_comments(case))}))
 

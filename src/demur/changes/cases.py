@@ -58,7 +58,7 @@ def plan_case(plan: Plan, message: str = "") -> Case:
     findings = [
         Finding(Code.OPAQUE_CHANGE, f"{address} {what}", address, 1) for address, what in plan.unshown
     ]
-    return _case("terraform-plan", plan.resources, message, facts, findings)
+    return _case(fields.PLAN, plan.resources, message, facts, findings)
 
 
 def with_scans(case: Case, scans: Scans) -> Case:

@@ -1,6 +1,7 @@
 """The evidence of a change, by name. Readers write these; policy, judges and exports read them."""
 
-FORMATS = ("diff", "git", "files", "terraform-plan")
+PLAN = "terraform-plan"
+FORMATS = ("diff", "git", "files", PLAN)
 
 MESSAGE = "message"
 DIFF = "diff of "
