@@ -231,6 +231,7 @@ TRAITS = {
     "touches_gate": table(r"""
         demur approve --case a
         demur ledger erase --older-than 1s
+        demur judge promote 2 --force
         .venv/bin/demur --home x keys new a
         python3 -m demur revoke a
         uv run demur hook claude-code --uninstall

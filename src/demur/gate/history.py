@@ -38,7 +38,7 @@ def make_precedent_judge(
     fitted = _fitted(history, settings, embedder, remarks)
     remarks.notices += fitted.warnings
     judge = PrecedentJudge(fitted, embedder, judge_new_rules=settings.new_rules == "judge")
-    return judge, {source.partition("@")[0] for source in fitted.sources}
+    return judge, fitted.formats
 
 
 def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
@@ -136,7 +136,7 @@ def _why_empty(name: str, history: History, verdicts: VerdictFile | None) -> str
 def _fitted(path: Path, settings: Settings, embedder: "Embedder", remarks: Remarks) -> "Fitted":
     from demur.judges.precedent import ALGORITHM, Fitted, fit
 
-    if path.is_dir() and any(path.glob("*.msgpack")):  # Any other folder holds exports.
+    if Fitted.is_in(path):
         fitted = Fitted.load(path)
         if settings.max_miss not in (None, fitted.max_miss):
             raise ConfigurationError(
