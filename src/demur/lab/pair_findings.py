@@ -158,14 +158,16 @@ def _overlap_table(together: dict[Pair, Overlap]) -> Table:
 
 
 def _quorum(pair: Pair) -> str:
-    return "no" if pair.obstacles or any(each.role is None for each in pair.members) else "yes"
+    if any(each.role is None for each in pair.members):
+        return "no: your own judge has no seat"
+    return f"no: {pair.obstacles[0]}" if pair.obstacles else "yes"
 
 
 def _price(cost: Cost) -> str:
     if math.isinf(cost.seconds):
         return "an unknown time and price (no fresh reply)"
-    price = "an unknown price" if math.isinf(cost.dollars) else f"${cost.dollars:.2g}"
-    return f"{cost.seconds:.1f} s" + (f" and {price}" if cost.dollars else "")
+    price = "an unknown price" if math.isinf(cost.dollars) else f"${1000 * cost.dollars:,.2f} a thousand"
+    return f"{cost.seconds:.1f} s" + (f", at {price}" if cost.dollars else "")
 
 
 def _listed(words: Sequence[str]) -> str:
