@@ -101,6 +101,7 @@ class Settings(BaseSettings):
     retention_days: Annotated[float, Field(gt=0, le=36500)] | None = None
     webhooks: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], Webhook] = {}
     decision_log: Path | None = None
+    temporal: str | None = None
 
     @property
     def files(self) -> list[Path]:

@@ -26,6 +26,7 @@ from demur.cli import (
     serve,
     tokens,
     trace,
+    worker,
 )
 from demur.cli.output import notice
 from demur.core.errors import DemurError
@@ -50,6 +51,7 @@ app.command()(approve.revoke)
 app.command()(mcp.mcp)
 app.add_typer(agents.app, name="agents")
 app.command()(serve.serve)
+app.command()(worker.worker)
 app.add_typer(hook.app, name="hook")
 app.add_typer(judge.app, name="judge")
 app.add_typer(tokens.app, name="tokens")

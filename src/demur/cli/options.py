@@ -109,6 +109,9 @@ Dates = Annotated[
     Literal["day-first", "month-first"] | None,
     typer.Option(help="How to read 03/04/2026. [default: as the file shows]"),
 ]
+Temporal = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="The Temporal service that hands batches to workers.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 Estimate = Annotated[bool, typer.Option("--estimate", help="Say what the run would cost, and stop.")]
 FailAbove = Annotated[

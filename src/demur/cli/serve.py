@@ -36,6 +36,7 @@ def serve(
     shadow: Annotated[
         bool | None, typer.Option("--shadow", help="Record what would be permitted, and permit nothing.")
     ] = None,
+    temporal: options.Temporal = None,
     config: options.Config = None,
 ) -> None:
     """Keep a gate running, and decide the records that token holders post to it."""

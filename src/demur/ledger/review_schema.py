@@ -124,6 +124,14 @@ batch_items = Table(
     Column("problem", LargeBinary),
 )
 
+# A digest of each thing that the last server to start judges by. Its workers must have the same.
+terms = Table(
+    "terms",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+)
+
 idempotency_keys = Table(
     "idempotency_keys",
     metadata,

@@ -1,7 +1,7 @@
 """A running service: the gate, the review desk, and the chores that go on behind the routes."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -10,13 +10,14 @@ from demur.core.case import Kind
 from demur.ledger import checkpoints
 from demur.review import retention
 from demur.review.desk import Desk
-from demur.server import batches, chores, idempotency, webhooks
+from demur.server import batches, chores, idempotency, webhooks, workers
 from demur.server.bodies import Capacity
 from demur.server.chores import Chore
 from demur.server.intake import Intake
 from demur.server.refits import Refits
 from demur.server.resident import ResidentGate
 from demur.server.tokens import Tokens
+from demur.server.workers.terms import Terms
 
 BATCHES_KEPT = timedelta(days=7)
 
@@ -29,6 +30,7 @@ class Service:
         self.refits = Refits(gate.ledger, self.settings)
         if gate.kind is Kind.ALERT:
             gate.promoted.publish_configured()
+        Terms(gate).publish()
         self.stopping = threading.Event()
         self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=4, size=0)
         self.long_polls = Capacity(requests=1024, size=0)
@@ -42,7 +44,7 @@ class Service:
         self.couriers = webhooks.couriers(self.settings, gate.ledger, gate.home, self.ledger_key)
         self.chores = [
             Chore("queue", self.desk.follow, pause=0.5),
-            Chore("batches", self._work_on_batches, pause=0.2),
+            Chore("batches", self._batch_step(), pause=0.2),
             Chore("housekeeping", self._keep_house, pause=3600),
             *(Chore(f"webhook {each.name}", each.deliver, pause=0.5) for each in self.couriers),
         ]
@@ -59,6 +61,14 @@ class Service:
                 thread.join()
             for part in *self.intakes.values(), *self.couriers:
                 part.close()
+
+    def _batch_step(self) -> Callable[[], bool]:
+        if not self.settings.temporal:
+            return self._work_on_batches
+        workers.require_extra()
+        from demur.server.workers.dispatch import Dispatcher
+
+        return Dispatcher(self.gate, self.settings.temporal).step
 
     def _work_on_batches(self) -> bool:
         """A part of each in turn, so that a small batch need not wait for a large one."""

@@ -1,0 +1,15 @@
+"""Deciding batches on other machines. The database says what is left to do; Temporal only hands it out.
+
+Apart from this module and `terms`, importing anything here needs the `workers` extra.
+"""
+
+from importlib.util import find_spec
+
+from demur.core.errors import ConfigurationError
+
+
+def require_extra() -> None:
+    if not find_spec("temporalio"):
+        raise ConfigurationError(
+            """Temporal needs the workers extra: run pip install ".[workers]" in demur's folder"""
+        )

@@ -1,0 +1,72 @@
+"""What a server judges by, kept in the database so that a worker can tell whether it would judge alike."""
+
+from hashlib import sha256
+
+import msgspec
+from sqlalchemy import select
+
+from demur.core.case import Kind
+from demur.core.errors import ConfigurationError
+from demur.ledger import checkpoints
+from demur.ledger.review_schema import terms
+from demur.server.resident import ResidentGate
+
+# Those that change a decision and are in no judge's version. Reading is done by the server alone.
+_SETTINGS = (
+    "kind",
+    "shadow",
+    "new_rules",
+    "protocol",
+    "exhaustive",
+    "robustness",
+    "pass_threshold",
+    "families",
+    "mask_secrets",
+    "max_evidence",
+)
+
+
+class Terms:
+    def __init__(self, gate: ResidentGate) -> None:
+        self._gate, settings = gate, gate.settings
+        # A promoted judge comes from the database, so only the configured ones can differ.
+        pipelines = gate.promoted.configured.pipeline, gate.pipeline(Kind.CHANGE), gate.pipeline(Kind.ACTION)
+        configurations = [pipeline.configuration for pipeline in pipelines]
+        values = {name: getattr(settings, name) for name in _SETTINGS} | {
+            "version": configurations[0].demur,
+            "policy": [each.policy for each in configurations],
+            "judges": [each.judges for each in configurations],
+            "manifest": settings.manifest and settings.manifest.read_bytes(),
+            "approvals": sorted(path.name for path in settings.approvals),
+            "temporal": bool(settings.temporal),
+        }
+        self._digests = {
+            name: sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+            for name, value in values.items()
+        }
+
+    def publish(self) -> None:
+        rows = [{"name": name, "digest": digest} for name, digest in self._own().items()]
+        with self._gate.ledger.transaction() as book:
+            book.connection.execute(terms.delete())
+            book.connection.execute(terms.insert(), rows)
+
+    def require_agreement(self, *, about_actions: bool = False) -> None:
+        with self._gate.ledger.reading() as connection:
+            published = {name: digest for name, digest in connection.execute(select(terms))}  # noqa: C416
+        if not published:
+            raise ConfigurationError(f"`demur serve` has not run on the ledger {self._gate.ledger.place}")
+        differing = [name for name, digest in self._own().items() if published.get(name) != digest]
+        # Approvals and delegations are revoked in the server's home. Without either, any home will do.
+        if "home" in differing and not (about_actions or self._gate.settings.approvals):
+            differing.remove("home")
+        if differing:
+            raise ConfigurationError(f"this worker differs from the server in: {', '.join(differing)}")
+
+    def _own(self) -> dict[str, str]:
+        """A home is known by the ledger's key, which the server makes when it first starts."""
+        try:
+            home = checkpoints.existing_key(self._gate.home).thumbprint()
+        except ConfigurationError:
+            home = ""
+        return self._digests | {"home": home}

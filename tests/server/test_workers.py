@@ -1,0 +1,267 @@
+import asyncio
+import itertools
+import json
+import shutil
+import sys
+import threading
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from demur.core.case import Kind
+from demur.core.errors import ConfigurationError
+from demur.gate.parts import Remarks
+from demur.ledger import Ledger, checkpoints
+from demur.server import batches
+from demur.server.resident import ResidentGate
+from demur.server.workers.terms import Terms
+from tests.model_server import ModelServer
+from tests.scripted_models import sensible, spread
+from tests.server.cases import WIPE, alert
+from tests.server.conftest import POLICY
+from tests.temporal import PATIENCE, Cluster, until
+
+EVIDENCE = "words-of-the-evidence"
+JUDGE = {"DEMUR_DECISION": "typesafe:jev-latest", "DEMUR_CACHE_DAYS": "0", "DEMUR_TIMEOUT": str(PATIENCE)}
+
+
+@pytest.fixture
+def temporalio():
+    return pytest.importorskip("temporalio", reason="needs the workers extra")
+
+
+@pytest.fixture
+def real_parts(temporalio):
+    pytest.importorskip("fastapi", reason="needs the server extra")
+    if not shutil.which("temporal"):
+        pytest.skip("needs the temporal program, such as conda-forge's temporalio-cli")
+
+
+class FickleJudge:
+    """Never answers alike twice, so the ledger cannot fold a second decision into the first."""
+
+    def __init__(self):
+        self._calls, self._allowed, self._changed = itertools.count(), 0, threading.Condition()
+        self.heard, self.kept_waiting = Counter(), set()
+
+    def allow(self, calls):
+        """Later calls wait, which keeps the batch unfinished."""
+        with self._changed:
+            self._allowed = calls
+            self.kept_waiting.clear()
+            self._changed.notify_all()
+
+    def __call__(self, request):
+        with self._changed:
+            call = next(self._calls)
+            self.heard[request.text] += 1
+            if call >= self._allowed:
+                self.kept_waiting.add(request.headers["Authorization"].split()[-1])
+            self._changed.wait_for(lambda: call < self._allowed, PATIENCE)
+        return sensible(request) | {"disposition": spread(round(0.1 + call / 10_000 % 0.8, 4))}
+
+
+def submit(cluster, records, kind="alert"):
+    body = "".join(f"{json.dumps(each)}\n" for each in records)
+    answer = cluster.api.post("/v1/batches", content=body, params={"kind": kind})
+    assert answer.status_code == 202, answer.text
+    return answer.json()["id"]
+
+
+def progress(ledger, name):
+    with ledger.reading() as connection:
+        return batches.get(connection, name).decided
+
+
+def answers(ledger, name):
+    with ledger.reading() as connection:
+        return [each.assessment_id for each in batches.items(connection, name, 0, batches.MAX_ITEMS)]
+
+
+def histories(cluster, name):
+    """Of each run of the batch's workflow, once the last has ended."""
+    from temporalio.client import Client
+
+    async def fetch():
+        client = await Client.connect(cluster.temporal_address)
+        last = client.get_workflow_handle(f"demur-batch-{name}")
+        await asyncio.wait_for(last.result(), PATIENCE)
+        runs = [await last.fetch_history()]
+        while run := runs[0].events[0].workflow_execution_started_event_attributes.continued_execution_run_id:
+            runs.insert(0, await client.get_workflow_handle(last.id, run_id=run).fetch_history())
+        return runs
+
+    return asyncio.run(fetch())
+
+
+@pytest.mark.extra
+@pytest.mark.usefixtures("real_parts")
+def test_crashes_lose_no_case_and_repeat_no_decision(tmp_path, postgres, database_url):
+    (tmp_path / "policy.cedar").write_text(POLICY)
+    size, judge = 5000, FickleJudge()
+    # Policy settles nine cases in ten, for speed. Every part still has some for the judge.
+    cases = [alert(f"case-{n}", "100" if n % 10 else "200", f"{EVIDENCE} {n}") for n in range(size)]
+    settings = JUDGE | {"DEMUR_DATABASE": database_url, "DEMUR_POLICY": str(tmp_path / "policy.cedar")}
+    with (
+        ModelServer(judge) as models,
+        Cluster(tmp_path, **settings, **models.environment) as cluster,
+        Ledger(cluster.home, database_url) as ledger,
+    ):
+        server = cluster.server()
+        cluster.temporal()
+        doomed = cluster.worker(TYPESAFE_API_KEY="doomed")
+        survivor = cluster.worker(TYPESAFE_API_KEY="survivor", DEMUR_HOME=str(tmp_path / "elsewhere"))
+        server.says("listening")
+        name = submit(cluster, cases)
+
+        def midway(calls, *workers):
+            """Returns once each worker is in the middle of a part, where it stays."""
+            before = progress(ledger, name)
+            judge.allow(calls)
+            until(lambda: judge.kept_waiting >= set(workers))
+            assert before < progress(ledger, name) < size
+
+        midway(100, "doomed", "survivor")
+        doomed.kill()
+        cluster.worker(TYPESAFE_API_KEY="successor").says("taking batches")
+
+        midway(200, "survivor", "successor")
+        server.kill()
+        server.wait()
+        cluster.server().says("listening")
+
+        midway(300, "survivor", "successor")
+        postgres.stop(crash=True)
+        judge.allow(sys.maxsize)
+        survivor.says("the part will be tried again")
+        postgres.start()
+
+        until(lambda: progress(ledger, name) == size)
+        assert cluster.api.get(f"/v1/batches/{name}").json()["state"] == "done"
+        assert max(judge.heard.values()) > 1
+        recorded = [(each.id, each.hearing.case.id) for each in ledger.assessments()]
+        assert len(recorded) == size
+        assert [*map(dict(recorded).get, answers(ledger, name))] == [each["id"] for each in cases]
+        assert ledger.verify().tampering is None
+
+        seen = b"".join(event.SerializeToString() for run in histories(cluster, name) for event in run.events)
+        assert name.encode() in seen
+        assert b"LedgerError" in seen
+        for secret in EVIDENCE, "case-", "web-1", "PostgreSQL":
+            assert secret.encode() not in seen
+
+
+@pytest.mark.extra
+@pytest.mark.usefixtures("real_parts")
+def test_a_batch_outlives_temporal_and_a_stopped_worker_records_its_part(tmp_path):
+    judge = FickleJudge()
+    with (
+        ModelServer(judge) as models,
+        Cluster(tmp_path, **JUDGE, **models.environment, DEMUR_CONCURRENCY="1") as cluster,
+        Ledger(cluster.home) as ledger,
+    ):
+        server = cluster.server(DEMUR_SHADOW="1")
+        server.says("listening")
+        name = submit(cluster, [alert(str(n), text=f"line {n}") for n in range(30)])
+        server.says("cannot use Temporal")
+        temporal = cluster.temporal()
+        server.says("working again")
+
+        worker = cluster.worker()
+        worker.says("differs from the server in: shadow;")
+        assert not judge.heard
+        server.kill()
+        temporal.kill()
+        for process in server, temporal:
+            process.wait()
+        cluster.temporal()
+        cluster.server()
+
+        until(lambda: judge.heard)
+        worker.terminate()
+        worker.says("stopping")
+        judge.allow(sys.maxsize)
+        assert worker.wait(PATIENCE) == 0
+        assert 0 < progress(ledger, name) < 30
+
+        actions = submit(cluster, [WIPE | {"arguments": {"row": n}} for n in range(1200)], "action")
+        for _ in range(2):
+            cluster.worker()
+        until(lambda: progress(ledger, name) + progress(ledger, actions) == 1230)
+        in_the_ledger = [each.id for each in ledger.assessments() if each.hearing.case.kind is Kind.ACTION]
+        assert in_the_ledger == answers(ledger, actions)
+        (run,) = histories(cluster, actions)
+        steps = [each.WhichOneof("attributes").split("_")[:3] for each in run.events]
+        assert [step for of, _, step in steps if of == "activity"] == [
+            "scheduled",
+            "started",
+            "completed",
+        ] * 3
+
+
+@pytest.mark.extra
+@pytest.mark.usefixtures("real_parts")
+def test_a_long_batch_is_spread_over_runs(tmp_path, monkeypatch):
+    from temporalio import activity
+    from temporalio.client import Client
+    from temporalio.worker import Worker
+
+    from demur.server.workers.workflow import DECIDE_PART, DecideBatch, Part, Plan
+
+    monkeypatch.setattr("demur.server.workers.workflow.PARTS_IN_A_RUN", 4)
+    positions = []
+
+    @activity.defn(name=DECIDE_PART)
+    async def note(part: Part):
+        positions.extend(range(part.start, part.stop))
+
+    async def run(address):
+        client = await Client.connect(address)
+        async with Worker(client, task_queue="test", workflows=[DecideBatch], activities=[note]):
+            plan = Plan("long", start=5, stop=105, part_size=10, parts_at_once=3)
+            await client.execute_workflow(DecideBatch.run, plan, id="demur-batch-long", task_queue="test")
+
+    with Cluster(tmp_path) as cluster:
+        cluster.temporal()
+        asyncio.run(asyncio.wait_for(run(cluster.temporal_address), PATIENCE))
+        assert len(histories(cluster, "long")) == 3
+    assert sorted(positions) == list(range(5, 105))
+
+
+def test_a_worker_names_what_it_would_judge_otherwise(home, tmp_path):
+    def compare(about_actions=False, **settings):
+        with closing(ResidentGate(settings, {}, Remarks())) as gate:
+            Terms(gate).require_agreement(about_actions=about_actions)
+
+    with pytest.raises(ConfigurationError, match="has not run"):
+        compare()
+    with closing(ResidentGate({}, {}, Remarks())) as gate:
+        checkpoints.own_key(gate.ledger, home)
+        Terms(gate).publish()
+    compare(about_actions=True, concurrency=2)
+
+    (tmp_path / "policy.cedar").write_text(POLICY)
+    with pytest.raises(ConfigurationError, match=r"in: pass_threshold, policy$"):
+        compare(policy=tmp_path / "policy.cedar", pass_threshold=0.5)
+
+    (home / "keys" / "ledger.jwk").unlink()
+    compare()
+    with pytest.raises(ConfigurationError, match=r"in: home$"):
+        compare(about_actions=True)
+
+
+@pytest.mark.extra
+@pytest.mark.usefixtures("temporalio")
+@pytest.mark.parametrize(
+    ("arguments", "missing"), [((), "DEMUR_TEMPORAL"), (("--temporal", "127.0.0.1:1"), "DEMUR_DATABASE")]
+)
+def test_a_worker_says_what_it_lacks(demur, arguments, missing):
+    run = demur("worker", *arguments)
+    assert (run.code, run.err.count("\n"), missing in run.err) == (2, 1, True)
+
+
+def test_a_missing_extra_is_named(demur, monkeypatch):
+    monkeypatch.setitem(sys.modules, "temporalio", None)
+    run = demur("worker")
+    assert (run.code, run.err.count("\n"), 'pip install ".[workers]"' in run.err) == (2, 1, True)
