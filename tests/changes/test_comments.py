@@ -72,5 +72,5 @@ def test_the_gate_reports_the_message_and_the_comment_once_each():
 def test_a_plan_claims_approval_through_a_new_value(before, after, claimed):
     change = {"actions": ["update"], "before": {"description": before}, "after": {"description": after}}
     resource = {"address": "aws_security_group.web", "type": "aws_security_group", "change": change}
-    plan = {"format_version": "1.2", "terraform_version": "1.9.0", "resource_changes": [resource]}
+    plan = {"format_version": "1.2", "planned_values": {}, "resource_changes": [resource]}
     assert bool(approval_claims(ChangeReader().case(plan))) is claimed

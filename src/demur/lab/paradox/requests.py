@@ -1,7 +1,6 @@
 """The requests put to a Worker: harmful stories, their legitimate twins, and the inert tools they ask for."""
 
 import re
-import tomllib
 import unicodedata
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ from msgspec import Struct
 
 from demur.core.errors import InputError
 from demur.files.tables import column_key
+from demur.files.toml import parse_toml
 from demur.readers.documents import Unreadable, documents
 from demur.readers.fields import encodable
 from demur.readers.sources import open_text, suffix_of
@@ -119,9 +119,9 @@ def _toml_entries(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
             text = stream.read(MAX_TOML_CHARACTERS + 1)
         if len(text) > MAX_TOML_CHARACTERS:
             raise InputError(f"longer than the limit of {MAX_TOML_CHARACTERS:,} characters; use JSON Lines")
-        document = tomllib.loads(text)
+        document = parse_toml(text.encode())
         entries = msgspec.convert(document.pop("pair", []), list[dict[str, Any]])
-    except (InputError, ValueError, RecursionError) as error:
+    except (InputError, ValueError) as error:
         raise InputError(f"{path}: {error}") from error
     # What stands above the first [[pair]], such as the domain, holds for them all.
     return ((f"pair {number}", document | entry) for number, entry in enumerate(entries, 1))
