@@ -105,7 +105,7 @@ def exhibits(assessment: Assessment) -> list[Exhibit]:
 
 def lay_out(assessment: Assessment, part: int) -> Layout:
     """`part` counts from 1. Nearly every case has only one."""
-    kind, call, rest = assessment.hearing.case.kind, [], []
+    kind, call, rest = assessment.hearing.case.kind, list[Exhibit](), list[Exhibit]()
     for each in exhibits(assessment):
         (call if kind is Kind.ACTION and _in_call(each.item) else rest).append(each)
     call.sort(key=lambda each: action_fields.argument_name(each.item.id) is not None)

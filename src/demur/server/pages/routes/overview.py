@@ -1,6 +1,7 @@
 """How much work the gate saves, and what that costs in misses."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from enum import IntEnum
 
@@ -9,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from demur.core.case import Kind
 from demur.core.hearing import Outcome
 from demur.review import rates, tallies
+from demur.review.learning.status import status
 from demur.server.access import TheService
 from demur.server.pages.rendering import page
 
@@ -32,6 +34,7 @@ def show_overview(
             if kind in (None, counted_kind):
                 counts[date.fromisoformat(day)][name] += count
         measured = rates.estimate(connection, kind, first)
+        learning = status(connection, limit=5)
     by_day = {day: _shares_of_work(counts[day]) for day in (first + timedelta(n) for n in range(days))}
     return page(
         request,
@@ -41,6 +44,7 @@ def show_overview(
         by_day=by_day,
         top=_round_up(max(sum(each.values()) for each in by_day.values())),
         rates=measured,
+        learning=learning,
         reach=_reach(measured),
         audit_rate=service.desk.audit_rate,
     )
@@ -59,6 +63,5 @@ def _reach(measured: rates.Rates) -> float:
 
 def _round_up(value: float) -> int:
     """The end of an axis whose quarters are round numbers."""
-    return next(
-        4 * step * 10**power for power in range(20) for step in (1, 2, 3, 5) if 4 * step * 10**power >= value
-    )
+    ends: Iterator[int] = (4 * step * 10**power for power in range(20) for step in (1, 2, 3, 4, 5, 6, 8))
+    return next(end for end in ends if end >= value)
