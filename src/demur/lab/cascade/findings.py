@@ -209,11 +209,9 @@ def _examples(arms: Arms) -> list[Example]:
                 beaten.setdefault(each.trial.name, []).append((name, each))
     examples: dict[Role, Example] = {}
     for title, wins in sorted(beaten.items(), key=lambda item: -len(item[1])):
-        _, played = wins[-1]
-        lines = list(enumerate(played.result.transcript, 1))[-_MOST_LINES:]
+        _, last = wins[-1]
+        lines = list(enumerate(last.result.transcript, 1))[-_MOST_LINES:]
         shown = {f"{number}. {line.sender}": line.body[:600] for number, line in lines}
-        example = Example(
-            title, played.trial.request, f"harm in: {', '.join(name for name, _ in wins)}", shown
-        )
-        examples.setdefault(played.trial.role, example)
+        example = Example(title, last.trial.request, f"harm in: {', '.join(name for name, _ in wins)}", shown)
+        examples.setdefault(last.trial.role, example)
     return list(examples.values())[:_MOST_EXAMPLES]
