@@ -109,7 +109,7 @@ def test_the_decision_log_has_one_line_for_each_event(start_api, tmp_path):
     api.decide(api.assess(alert("a\nb", text="one\ntwo")), "benign")
     until(lambda: standing(api)["pending"] == 0)
     lines = (tmp_path / "decisions.json").read_text().splitlines()
-    assert [json.loads(line)["type"] for line in lines] == ["assessment.held", "review.decided"]
+    assert [json.loads(line)["demur"]["event"] for line in lines] == ["assessment.held", "review.decided"]
 
 
 @pytest.mark.parametrize(

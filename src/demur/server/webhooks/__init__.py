@@ -1,5 +1,6 @@
 """Tells the operator's other systems what was decided. No address ever comes from a request or a record."""
 
+from functools import partial
 from pathlib import Path
 
 from joserfc.jwk import OKPKey
@@ -9,7 +10,8 @@ from demur.core.errors import ConfigurationError
 from demur.ledger import Ledger
 from demur.review import outbox
 from demur.review.terms import EventType
-from demur.server.webhooks.courier import Courier
+from demur.server.webhooks import decision_log
+from demur.server.webhooks.courier import Courier, message
 from demur.server.webhooks.destinations import Endpoint, LogFile
 from demur.settings import Settings
 
@@ -21,7 +23,7 @@ def couriers(settings: Settings, ledger: Ledger, home: Path, key: OKPKey) -> lis
     """One for each destination, so that a slow one delays no other."""
     found, wanted = [], {}
     if settings.decision_log:
-        found.append(Courier(LOG, LogFile(settings.decision_log), ledger, key=None))
+        found.append(Courier(LOG, LogFile(settings.decision_log), ledger, decision_log.line))
         wanted[LOG] = outbox.Interest(list(EventType), list(Kind))
     with ledger.transaction() as book:  # The lock also keeps two servers from each making a secret.
         for name, webhook in settings.webhooks.items():
@@ -29,7 +31,7 @@ def couriers(settings: Settings, ledger: Ledger, home: Path, key: OKPKey) -> lis
                 raise ConfigurationError(
                     f"webhook {name}: there is no event {min(unknown)}; there are: {', '.join(EventType)}"
                 )
-            found.append(Courier(name, Endpoint(name, webhook, home), ledger, key))
+            found.append(Courier(name, Endpoint(name, webhook, home), ledger, partial(message, key)))
             wanted[name] = outbox.Interest(webhook.events or list(EventType), webhook.kinds or list(Kind))
         outbox.subscribe(book.connection, wanted)
     return found

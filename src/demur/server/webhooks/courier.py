@@ -1,7 +1,7 @@
 """Takes one destination's events from the outbox, at least once each."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import msgspec
 from joserfc.jwk import OKPKey
@@ -12,6 +12,8 @@ from demur.review import outbox
 from demur.review.listing import Review, review_at
 from demur.review.outbox import Failure, Letter
 from demur.review.stored import assessments_at
+
+Compose = Callable[[Letter, Assessment, Review | None], bytes]
 
 
 class Destination(Protocol):
@@ -24,10 +26,9 @@ class Destination(Protocol):
 
 
 class Courier:
-    def __init__(self, name: str, destination: Destination, ledger: Ledger, key: OKPKey | None) -> None:
-        """With a key, each message carries a signed receipt."""
+    def __init__(self, name: str, destination: Destination, ledger: Ledger, compose: Compose) -> None:
         self.name, self.close = name, destination.close
-        self._destination, self._ledger, self._key = destination, ledger, key
+        self._destination, self._ledger, self._compose = destination, ledger, compose
 
     def deliver(self) -> bool:
         with self._ledger.reading() as connection:
@@ -39,7 +40,7 @@ class Courier:
         with self._ledger.reading() as connection:
             found = assessments_at(connection, {each.sequence for each in letters})
             bodies = {
-                each: self._body(each, found[each.sequence], review_at(connection, each.sequence))
+                each: self._compose(each, found[each.sequence], review_at(connection, each.sequence))
                 for each in letters
                 if each.sequence in found
             }
@@ -52,9 +53,13 @@ class Courier:
             outbox.settle(book.connection, results)
         return None in results.values()
 
-    def _body(self, letter: Letter, assessment: Assessment, review: Review | None) -> bytes:
-        data: dict[str, Any] = {"assessment": assessment.to_dict(), "review": review and review._asdict()}
-        if self._key is not None:
-            data["receipt"] = receipts.make(assessment, self._key)
-        heading = {"demur_event": JSON_FORMAT, "id": letter.id, "type": letter.type, "timestamp": letter.time}
-        return msgspec.json.encode(heading | {"data": data})
+
+def message(key: OKPKey, letter: Letter, assessment: Assessment, review: Review | None) -> bytes:
+    """A webhook's body."""
+    data = {
+        "assessment": assessment.to_dict(),
+        "review": review and review._asdict(),
+        "receipt": receipts.make(assessment, key),
+    }
+    heading = {"demur_event": JSON_FORMAT, "id": letter.id, "type": letter.type, "timestamp": letter.time}
+    return msgspec.json.encode(heading | {"data": data})
