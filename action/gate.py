@@ -1,4 +1,4 @@
-"""The GitHub Action's one step: assess the pull request, and report. See docs/github.md."""
+"""The GitHub Action's one step: assess the pull request, and report. See docs/reference/github.md."""
 
 import json
 import os

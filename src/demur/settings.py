@@ -51,7 +51,7 @@ class Webhook(BaseModel):
 
 
 class Settings(BaseSettings):
-    """docs/configuration.md describes each."""
+    """docs/reference/configuration.md describes each."""
 
     model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True, extra="forbid", frozen=True)
 

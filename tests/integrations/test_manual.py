@@ -1,4 +1,4 @@
-"""The examples in docs/integrations.md run as printed, and a missing extra names its install command."""
+"""The examples in docs/reference/frameworks.md run as printed, and a missing extra names its install command."""
 
 import ast
 import asyncio
@@ -20,7 +20,7 @@ HEADINGS = {
 
 
 def run_example(heading, **names):
-    section = (ROOT / "docs" / "integrations.md").read_text().partition(f"\n## {heading}\n")[2]
+    section = (ROOT / "docs/reference/frameworks.md").read_text().partition(f"\n## {heading}\n")[2]
     source = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
     if pending := eval(compile(source, heading, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names):
         asyncio.run(pending)

@@ -254,7 +254,7 @@ def test_envelope_keys_added_to_an_alert_hide_nothing(added):
 
 
 def test_the_manual_names_every_map(request):
-    manual = (request.config.rootpath / "docs/formats.md").read_text(encoding="utf-8")
+    manual = (request.config.rootpath / "docs/reference/formats.md").read_text(encoding="utf-8")
     assert [name for name in load_maps() if f"`{name}`" not in manual] == []
 
 

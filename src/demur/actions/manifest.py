@@ -70,7 +70,7 @@ class Sum(_Part, frozen=True, kw_only=True):
 
 
 class AgentLimits(_Part, frozen=True, kw_only=True):
-    """Each is off unless set. docs/limits.md describes them."""
+    """Each is off unless set. docs/reference/limits.md describes them."""
 
     calls_per_minute: Annotated[int, Meta(ge=1)] | None = None
     risk_budget: Count | None = None

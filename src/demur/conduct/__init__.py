@@ -1,4 +1,4 @@
-"""Limits on what an agent does over time: its rate, its habits and its budgets. See docs/limits.md."""
+"""Limits on what an agent does over time: its rate, its habits and its budgets. See docs/reference/limits.md."""
 
 from demur.conduct.check import Conduct
 

@@ -1,1 +1,1 @@
-"""Messages between agents, the authority that they carry, and who answers for it. See docs/delegation.md."""
+"""Messages between agents, the authority that they carry, and who answers for it. See docs/reference/delegation.md."""
