@@ -94,3 +94,26 @@ def test_real_plans(shared_data):
     ]
     assert [case.system_values("plan.action") for case in cases] == [["create"], ["create"], ["update"]]
     assert [sum(item.id.startswith("diff of ") for item in case.evidence) for case in cases] == [5, 7, 2]
+
+
+@pytest.mark.parametrize(
+    ("key", "entry"),
+    [
+        ("action_invocations", {"address": "action.local_command.run", "config_values": {"command": "sh"}}),
+        (
+            "resource_changes",
+            {"address": "data.external.run", "type": "external", "change": {"actions": ["read"]}},
+        ),
+    ],
+)
+def test_what_applying_would_run_is_not_passed_over(key, entry):
+    tag = {
+        "address": "aws_vpc.a",
+        "type": "aws_vpc",
+        "change": {"actions": ["update"], "after": {"tag": "a"}},
+    }
+    document = {"format_version": "1.2", "planned_values": {}, "resource_changes": [tag]}
+    assert not ChangeReader().case(document).findings
+    document.setdefault(key, []).append(entry)
+    (finding,) = ChangeReader().case(document).findings
+    assert (finding.code, finding.path) == ("OPAQUE_CHANGE", entry["address"])

@@ -45,6 +45,10 @@ class _Resource(Struct):
         self.address, self.type = encodable(self.address), encodable(self.type)
 
 
+class _Invocation(Struct):
+    address: str
+
+
 class _Variable(Struct):
     value: Any = None
 
@@ -55,6 +59,7 @@ class _Plan(Struct):
     """Required, since a state file has the same outer fields but no plan."""
     resource_changes: list[_Resource] = []
     output_changes: dict[str, _Change] = {}
+    action_invocations: list[_Invocation] = []
     variables: dict[str, _Variable] = {}
     configuration: dict[str, Any] = {}
     errored: bool = False
@@ -124,6 +129,15 @@ def parse_plan(document: dict[str, Any]) -> Plan:
             (scrub(each.address), "has a provisioner, whose commands are not shown")
             for each in resources
             if (each.type, each.name) in provisioned and {"create", "delete"} & set(each.change.actions)
+        ]
+        unshown += [
+            (scrub(encodable(each.address)), "is an action that applying would run, and is not shown")
+            for each in plan.action_invocations
+        ]
+        unshown += [
+            (scrub(each.address), "is a program that applying would run, and is not shown")
+            for each in plan.resource_changes
+            if (each.type, each.change.actions) == ("external", ["read"])
         ]
         return Plan(
             resources=[diff for diff, _ in diffs],
