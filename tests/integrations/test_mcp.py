@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -135,3 +136,20 @@ def test_a_schema_cannot_make_the_proxy_read_another_document(tmp_path):
     (tmp_path / "schema.json").write_text("{}")
     with pytest.raises(InputError, match="another document"):
         _validate({}, {"$ref": (tmp_path / "schema.json").as_uri()})
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [{None: ("a", ""), "": ("b", None)}, {None: ("a", "2"), "2": ("b", ""), "": ("a", "2")}],
+    ids=["as the protocol has it", "as an older server's last"],
+)
+def test_an_empty_cursor_neither_hides_tools_nor_loops(pages):
+    from demur.integrations.mcp.proxy import Proxy
+
+    async def list_tools(cursor):
+        name, following = pages[cursor]
+        tool = mcp.types.Tool(name=name, input_schema={"type": "object"})
+        return mcp.types.ListToolsResult(tools=[tool], next_cursor=following)
+
+    listed = asyncio.run(Proxy(Mock(list_tools=list_tools), Mock(), "agent", print)._list(None, None))
+    assert [tool.name for tool in listed.tools] == ["a", "b"]

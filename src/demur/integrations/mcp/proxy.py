@@ -92,12 +92,14 @@ class Proxy:
         tools: list[types.Tool] = []
         if self._upstream.server_capabilities.tools is None:
             return tools
-        cursor = None
+        cursor, followed = None, set[str]()
         for _ in range(_MOST_PAGES):
             page = await self._upstream.list_tools(cursor=cursor)
             tools += page.tools
-            if not (cursor := page.next_cursor):
+            # An empty cursor is a cursor, but older servers end with one, and start again when given it.
+            if (cursor := page.next_cursor) is None or cursor in followed:
                 return tools
+            followed.add(cursor)
         raise MCPError(types.INTERNAL_ERROR, f"the server lists more than {_MOST_PAGES:,} pages of tools")
 
     async def _list(self, _context: object, _page: object) -> types.ListToolsResult:
