@@ -2,6 +2,7 @@ import json
 import queue
 import threading
 import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -127,3 +128,11 @@ def test_a_bad_webhook_stops_the_start_and_is_not_quoted(webhook, cause):
     with pytest.raises(ConfigurationError, match=cause) as raised, resident_gate(webhooks={"soar": webhook}):
         pass
     assert "hidden" not in str(raised.value)
+
+
+def test_retry_after_may_be_seconds_or_a_date():
+    pytest.importorskip("fastapi", reason="needs the server extra")
+    from demur.server.webhooks.destinations import _seconds
+
+    assert [_seconds(each) for each in ("120", "", "soon")] == [120, 0, 0]
+    assert _seconds(formatdate(time.time() + 3600, usegmt=True)) == pytest.approx(3600, abs=60)

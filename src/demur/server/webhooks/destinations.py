@@ -8,6 +8,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from pathlib import Path
 
@@ -60,8 +61,7 @@ class Endpoint:
             return Failure(type(error).__name__)  # Its message may hold the address, and that a key.
         if answer.is_success:
             return None
-        pause = answer.headers.get("retry-after", "")
-        return Failure(f"HTTP {answer.status_code}", float(pause) if pause.isdecimal() else 0)
+        return Failure(f"HTTP {answer.status_code}", _seconds(answer.headers.get("retry-after", "")))
 
 
 class LogFile:
@@ -89,6 +89,15 @@ class LogFile:
         except OSError as error:
             return Failure(str(error.strerror))
         return None
+
+
+def _seconds(retry_after: str) -> float:
+    """The header holds a number of seconds, or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def _address(name: str, text: str) -> httpx2.URL:
