@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.model_server import Status
 from tests.records import EXAMPLES, wazuh
 from tests.scripted_models import PAIR, call_of, quarrelsome, sensible, spread
 
@@ -202,6 +203,13 @@ def test_secrets_can_be_masked_before_they_leave(serve, assess):
     assess([wazuh(full_log="mysql --password hunter2")], *PAIR, "--mask-secrets")
     assert len(about_the_alert(server)) == 2
     assert not any("hunter2" in request.text for request in server.requests)
+
+
+def test_doctor_asks_the_canaries_afresh(serve, assess, demur):
+    server = serve(sensible)
+    assert assess([wazuh()], *PAIR)[0]["outcome"] == "permit"
+    server.respond = lambda request: Status(401)
+    assert demur("doctor", *PAIR).out.count("8 of 8 canaries got no valid reply") == 2
 
 
 def test_doctor_names_each_fault(serve, demur, tmp_path, monkeypatch):
