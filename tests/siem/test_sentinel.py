@@ -63,14 +63,18 @@ class Azure:
         assert body["incidentArmId"] == "/incidents/a"
         if (inputs["method"], inputs["path"]) == ("post", "/Incidents/Comment"):
             self.comment = body["message"]
-        elif (inputs["method"], inputs["path"]) == ("put", "/Incidents"):
+        else:
+            assert (inputs["method"], inputs["path"]) == ("put", "/Incidents")
             self.status = body.get("status", self.status)
             self.tags += [each["Tag"] for each in body["tagsToAdd"]["TagsToAdd"]]
-        return {"properties": self._properties()}
+        return None
 
     def _http(self, inputs):
         if inputs["uri"].startswith("vault"):
             return {"value": self._gate.tokens["sentinel"] + "\n"}
+        if inputs["uri"].startswith("https://management.azure.com/incidents/a?"):
+            return {"properties": self._properties()}
+        assert inputs["uri"].startswith(self._gate.address)
         headers = inputs.get("headers", {}) | {"Authorization": inputs["authentication"]["value"]}
         with httpx2.Client(trust_env=False, verify=False, timeout=60) as client:
             answer = client.request(inputs["method"], inputs["uri"], headers=headers, json=inputs.get("body"))
