@@ -241,3 +241,11 @@ def test_a_failure_is_a_protected_page_that_keeps_its_cause_to_itself(
     assert (page.status_code, "Content-Security-Policy" in page.headers) == (status, True)
     assert "The gate has a problem" in page.text
     assert "private" not in page.text
+
+
+def test_a_call_shows_the_folder_that_its_approval_binds_to(api, analyst):
+    api.assess({"command": "rm -rf build", "cwd": "/srv/shop"}, kind="action")
+    call = (
+        text_of(analyst.get(rows_of(analyst.get("/"))[0])).partition("The call")[2].partition("Untrusted")[0]
+    )
+    assert "action.cwd[0] system /srv/shop" in call

@@ -158,6 +158,7 @@ def _described(call: Call, tool: Tool, analysis: Analysis, arguments: list[Evide
 
 def _context(call: Call, provenance: Provenance) -> list[Evidence]:
     names = {fields.AGENT: call.agent, fields.PRINCIPAL: call.principal, fields.EPISODE: call.episode}
+    names[fields.FOLDER] = call.cwd  # An approval binds to it, so the approver must see it.
     evidence = [item for field, value in names.items() if value for item in facts(field, [value])]
     if call.request:
         origin = Origin.SYSTEM if provenance.trusts_request else Origin.UNTRUSTED

@@ -9,6 +9,7 @@ REQUEST = "request"
 HISTORY = "history"
 
 AGENT, PRINCIPAL, EPISODE = "action.agent", "action.principal", "action.episode"
+FOLDER = "action.cwd"
 EFFECT = "action.effect"
 TRAIT, PROGRAM = "action.trait", "action.program"
 UNTRUSTED_TARGET = "action.untrusted_target"

@@ -131,7 +131,7 @@ def differences(examples: Sequence[Assessment | None]) -> list[list[Exhibit]]:
 
 
 def _in_call(item: Evidence) -> bool:
-    named = item.field in ("tool", action_fields.AGENT, action_fields.PRINCIPAL)
+    named = item.field in ("tool", action_fields.AGENT, action_fields.PRINCIPAL, action_fields.FOLDER)
     return named or action_fields.argument_name(item.id) is not None
 
 
