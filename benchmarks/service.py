@@ -84,9 +84,9 @@ def queue(home):
         _hold(home, made, size)
         made = size
         with serving(home) as (_, address), httpx2.Client(base_url=address, trust_env=False) as browser:
-            form = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', browser.get("/sign-in").text))
-            browser.post("/sign-in", data=form | {"token": token}, headers={"Origin": address})
-            times = [browser.get("/queue").raise_for_status().elapsed.total_seconds() for _ in range(30)]
+            form = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', browser.get("/review/sign-in").text))
+            browser.post("/review/sign-in", data=form | {"token": token}, headers={"Origin": address})
+            times = [browser.get("/review/").raise_for_status().elapsed.total_seconds() for _ in range(30)]
         medians.append(statistics.median(times))
         report(f"the queue page over {size:,} assessments", medians[-1] * 1000, "ms")
     report("  for a thousand times the ledger", medians[1] / medians[0], "x the time", 2)

@@ -8,7 +8,7 @@ import pytest
 from tests.server.cases import WIPE, alert
 from tests.server.visitor import new_token, path_of
 
-playwright = pytest.importorskip("playwright.sync_api", reason="needs the browser-test extra")
+playwright = pytest.importorskip("playwright.sync_api", reason="needs the test-extras extra")
 expect = playwright.expect
 pytestmark = pytest.mark.extra
 
