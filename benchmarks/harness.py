@@ -12,6 +12,7 @@ from typing import NamedTuple
 DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 STREAM = DATA / "alerts/ait-ads/stream.jsonl.gz"
 HISTORY = DATA / "alerts/ait-ads/ait-ads.jsonl"
+MET, MISSED, SKIPPED = "met", "MISSED", "skipped"
 
 
 class Cost(NamedTuple):
@@ -50,6 +51,10 @@ def bare_json_loads(path=STREAM):
     return min(once() for _ in range(3))
 
 
-def report(what, value, unit, at_most=None):
-    target = "" if at_most is None else f"  target {at_most:g}: {'met' if value <= at_most else 'MISSED'}"
+def report(what, value, unit, at_most=None, *, at_least=None):
+    target = ""
+    if at_most is not None:
+        target = f"  at most {at_most:g}: {MET if value <= at_most else MISSED}"
+    elif at_least is not None:
+        target = f"  at least {at_least:g}: {MET if value >= at_least else MISSED}"
     print(f"{what:<58}{value:>9.2f} {unit:<14}{target}", flush=True)

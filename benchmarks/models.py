@@ -5,6 +5,8 @@ import os
 import random
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from unittest import mock
 
 from benchmarks.harness import DATA, HISTORY, STREAM, report
@@ -69,16 +71,20 @@ def calls(home):
 
 
 def local(home):
+    """Each protocol has a new process: in one, the second would reuse what the models had read for the first."""
     records = []
     for name in "ait-ads", "wazuh-lab":
         lines = (DATA / "alerts" / name / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
-        records += [json.loads(line)["record"] for line in random.Random(0).sample(lines, 4)]
-    seconds = {}
-    for protocol in "pair", "three-turn":
-        with Gate(home=home, cache_days=0, exhaustive=True, protocol=protocol, **LOCAL) as gate:
-            results = timed(gate, records)
-        seconds[protocol] = sum(each for each, _ in results)
-    valid = sum(each["protocol_valid"] and len(each["evaluations"]) == 6 for _, each in results)
+        records += [json.loads(line)["record"] for line in random.Random(0).sample(lines, 2)]
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        pair, six = fresh.map(partial(_heard_locally, home, records), ["pair", "three-turn"])
+    first, whole = (sum(seconds for seconds, _ in results) for results in (pair, six))
+    valid = sum(each["protocol_valid"] and len(each["evaluations"]) == 6 for _, each in six)
     print(f"{valid} of {len(records)} alerts had six valid evaluations")
-    report("local models, first turn", seconds["pair"] / len(records), "s an alert")
-    report("local models, six evaluations", seconds["three-turn"] / seconds["pair"], "x first turn", 2.5)
+    report("local models, first turn", first / len(records), "s an alert")
+    report("local models, six evaluations", whole / first, "x first turn", 2.5)
+
+
+def _heard_locally(home, records, protocol):
+    with Gate(home=home, cache_days=0, exhaustive=True, protocol=protocol, **LOCAL) as gate:
+        return timed(gate, records)

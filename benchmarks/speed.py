@@ -1,49 +1,71 @@
-"""Speed and memory, as ratios within one run: python -m benchmarks.speed [PART...]"""
+"""Every speed and memory target, in one run: python -m benchmarks.speed [PART...]
 
+Exits 1 if a target is missed or a part fails. A part that lacks an extra or a server says so, and the rest go on.
+"""
+
+import subprocess
 import sys
 import tempfile
+import time
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import models, service
-from benchmarks.actions import actions
-from benchmarks.changes import changes
-from benchmarks.harness import HISTORY, STREAM, bare_json_loads, demur, report
-from benchmarks.hook import hook
-from benchmarks.labelling import labelling
-from benchmarks.reading import reading
-from benchmarks.simulator import simulator
+from benchmarks.harness import MET, MISSED, SKIPPED
 
-
-def stream(home):
-    bare = bare_json_loads()
-    report("bare json.loads over the stream", bare, "s")
-    fit = demur("fit", HISTORY, "--max-miss", 0.05, "--out", home / "judge", home=home / "fit")
-    report("fit 800 alerts, cold cache", fit.seconds, "s")
-    assess = ("assess", STREAM, "--history", HISTORY, "--max-miss", 0.05, "--json")
-    for name, target in ("cold cache, fit included", 250), ("warm cache", 100):
-        cost = demur(*assess, home=home)
-        report(f"assess and record the stream, {name}", cost.seconds / bare, "x json.loads", target)
-        report("  peak memory", cost.megabytes, "MB", 1000)
-        for ledger_file in home.glob("ledger.db*"):
-            ledger_file.unlink()
-
-
+# Each part is the function of that name in this module, and needs these packages.
 PARTS = {
-    "stream": stream,
-    "reading": reading,
-    "labelling": labelling,
-    "hook": hook,
-    "changes": changes,
-    "actions": actions,
-    "simulator": simulator,
-    "inline": service.inline,
-    "queue": service.queue,
-    "served": models.served,
-    "calls": models.calls,
-    "local": models.local,
+    "start": ("start",),
+    "stream": ("stream",),
+    "history": ("history",),
+    "reading": ("reading",),
+    "labelling": ("labelling",),
+    "changes": ("changes",),
+    "actions": ("actions",),
+    "hook": ("hook", "fastapi"),
+    "simulator": ("simulator",),
+    "inline": ("service", "fastapi"),
+    "queue": ("service", "fastapi"),
+    "workers": ("workers", "fastapi", "temporalio", "psycopg"),
+    "served": ("models",),
+    "calls": ("models",),
+    "local": ("models", "torch", "transformers"),
 }
 
+
+def measure(part):
+    module, *needs = PARTS[part]
+    if absent := [name for name in needs if not find_spec(name)]:
+        print(f"{part}: {SKIPPED}, since it needs {' and '.join(absent)}")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        getattr(import_module(f"benchmarks.{module}"), part)(Path(folder))
+
+
+def main(parts):
+    if unknown := [part for part in parts if part not in PARTS]:
+        sys.exit(f"no part is named {unknown[0]}; there are: {', '.join(PARTS)}")
+    met = missed = 0
+    unmeasured = {SKIPPED: [], "failed": []}
+    for part in parts:
+        print(f"\n{part}", flush=True)
+        started = time.perf_counter()
+        # A process of its own, since a child's peak memory starts from its parent's.
+        command = [sys.executable, "-c", f"from benchmarks.speed import measure; measure({part!r})"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            for line in process.stdout:
+                print(line, end="", flush=True)
+                met += line.endswith(f": {MET}\n")
+                missed += line.endswith(f": {MISSED}\n")
+                if line.startswith(f"{part}: {SKIPPED}"):
+                    unmeasured[SKIPPED].append(part)
+        if process.returncode:
+            unmeasured["failed"].append(part)
+        print(f"({time.perf_counter() - started:.0f} s)")
+    others = "".join(f"; {why}: {', '.join(names)}" for why, names in unmeasured.items() if names)
+    print(f"\n{missed} of {met + missed} targets missed{others}")
+    return 1 if missed or unmeasured["failed"] else 0
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        with tempfile.TemporaryDirectory() as folder:
-            PARTS[part](Path(folder))
+    sys.exit(main(sys.argv[1:] or list(PARTS)))
