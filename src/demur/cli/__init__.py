@@ -1,5 +1,6 @@
 """The `demur` command. Modules here import the gate inside their commands, so `--help` stays quick."""
 
+import gc
 import os
 import sys
 
@@ -7,6 +8,8 @@ import sys
 def main() -> None:
     # The matrices here are small: more threads would spend CPU and save no time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A batch holds far more than the default of 700 objects, and hardly any of them form cycles.
+    gc.set_threshold(100_000)
     if _is_hook_call(sys.argv[1:]):
         # It runs before every tool call, and typer alone takes longer to import than it may take in all.
         from demur.integrations.claude_code import hook

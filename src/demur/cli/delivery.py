@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+import msgspec
+
 from demur.core.assessment import JSON_FORMAT, Assessment
 from demur.core.errors import ConfigurationError, DemurError, InputError
 from demur.core.incidents import Incident
@@ -109,4 +111,10 @@ def write_incidents(file: TextIO, incidents: Iterable[Incident]) -> None:
 def _write_lines(
     file: TextIO, form: Callable[[Assessment], dict[str, Any]], assessments: Sequence[Assessment]
 ) -> None:
-    print("\n".join([json.dumps(form(each)) for each in assessments]), file=file, flush=True)
+    print("\n".join([_json_line(form(each)) for each in assessments]), file=file, flush=True)
+
+
+def _json_line(value: dict[str, Any]) -> str:
+    """Printable ASCII, which no terminal acts on. msgspec is much the faster, but escapes less."""
+    line = msgspec.json.format(msgspec.json.encode(value), indent=0)
+    return line.decode() if line.isascii() and b"\x7f" not in line else json.dumps(value)

@@ -44,8 +44,8 @@ def run_gate(
         gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
         with closing(pipeline):
             cases = read_cases(files, reader, summary)
-            for batch in batches(with_pauses(cases) if STDIN in files else cases, pipeline.batch_size):
-                assessments = pipeline.assess(batch)
+            live = map(pipeline.assess, batches(with_pauses(cases), pipeline.batch_size))
+            for assessments in live if STDIN in files else pipeline.assess_all(cases):
                 summary.add(assessments)
                 deliver(assessments)
                 progress.update(task, description=summary.headline())

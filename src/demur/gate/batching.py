@@ -2,12 +2,15 @@
 
 import queue
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from demur.core.case import Case
 
 BATCH_SIZE = 500
 _BATCH_TEXT = 16 << 20
+_Result = TypeVar("_Result")
 
 
 def batches(cases: Iterable[Case | None], size: int = BATCH_SIZE) -> Iterator[list[Case]]:
@@ -23,6 +26,21 @@ def batches(cases: Iterable[Case | None], size: int = BATCH_SIZE) -> Iterator[li
             batch, text = [], 0
     if batch:
         yield batch
+
+
+def worked_ahead(
+    work: Callable[[list[Case]], _Result], batches: Iterable[list[Case]]
+) -> Iterator[tuple[list[Case], _Result]]:
+    """Each batch with its result. Meanwhile another thread is already at work on the next."""
+    worker = ThreadPoolExecutor(1)
+    started = ((batch, worker.submit(work, batch)) for batch in batches)
+    try:
+        waiting = next(started, None)
+        while waiting:
+            (batch, result), waiting = waiting, next(started, None)
+            yield batch, result.result()
+    finally:
+        worker.shutdown(wait=False, cancel_futures=True)
 
 
 def with_pauses(cases: Iterable[Case], patience: float = 0.1) -> Iterator[Case | None]:

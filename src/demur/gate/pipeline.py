@@ -1,7 +1,7 @@
 """Takes cases from verification to the ledger. Every entry point decides through this class."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -24,13 +24,16 @@ from demur.core.findings import Code, Finding
 from demur.core.hearing import Circumstances, Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
 from demur.gate import suspensions
-from demur.gate.batching import BATCH_SIZE
+from demur.gate.batching import BATCH_SIZE, batches, worked_ahead
 from demur.gate.recent_holds import RecentHolds
 from demur.ledger import Book, Ledger
 from demur.policy import Policy
 
 if TYPE_CHECKING:
     from demur.gate.seating import SeatedModels
+
+_JUDGED_AT_ONCE = 4 * BATCH_SIZE
+_Opinions = Sequence[tuple[Evaluation, ...]]
 
 
 class BatchJudge(Protocol):
@@ -67,25 +70,29 @@ class Pipeline:
     shadow: bool = False
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+    _precedent_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def assess(self, cases: Sequence[Case]) -> list[Assessment]:
         """Decide the cases and record them together. Nothing is returned that was not recorded."""
-        hearings = self.hear(cases)
-        with self.ledger.transaction() as book:
-            return self.record(hearings, book)
+        return self._assess(cases, self._precedent_opinions(cases))
+
+    def assess_all(self, cases: Iterable[Case]) -> Iterator[list[Assessment]]:
+        """Batch after batch, for cases that need no waiting for.
+
+        Only the precedent judge works ahead, since its opinion depends on the case alone. Approvals and
+        the clock are read when a batch's turn comes.
+        """
+        size = self.batch_size
+        if self.precedent is None:
+            yield from map(self.assess, batches(cases, size))
+            return
+        for judged, opinions in worked_ahead(self._precedent_opinions, batches(cases, _JUDGED_AT_ONCE)):
+            for start in range(0, len(judged), size):
+                yield self._assess(judged[start : start + size], opinions[start : start + size])
 
     def hear(self, cases: Sequence[Case]) -> list[Hearing]:
         """The slow half, which needs no lock on the ledger."""
-        with self._lock:
-            self.approvals.refresh()
-            opinions = self._precedent_opinions(cases)
-            now = self.clock()
-            hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
-        if self.models is not None:
-            hearings = self._reopened(cases, self.models.hear(hearings))
-        if "minutes_since_hold" in self.policy.circumstances:
-            hearings = self._with_recent_holds(hearings, now)
-        return hearings
+        return self._hear(cases, self._precedent_opinions(cases))
 
     def record(self, hearings: Sequence[Hearing], book: Book) -> list[Assessment]:
         """Arbitrate. The results may be acted on only once the book has committed."""
@@ -110,6 +117,22 @@ class Pipeline:
         if self.models is not None:
             self.models.close()
         self.ledger.close()
+
+    def _assess(self, cases: Sequence[Case], opinions: _Opinions) -> list[Assessment]:
+        hearings = self._hear(cases, opinions)
+        with self.ledger.transaction() as book:
+            return self.record(hearings, book)
+
+    def _hear(self, cases: Sequence[Case], opinions: _Opinions) -> list[Hearing]:
+        with self._lock:
+            self.approvals.refresh()
+            now = self.clock()
+            hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
+        if self.models is not None:
+            hearings = self._reopened(cases, self.models.hear(hearings))
+        if "minutes_since_hold" in self.policy.circumstances:
+            hearings = self._with_recent_holds(hearings, now)
+        return hearings
 
     def _reopened(self, cases: Sequence[Case], heard: Sequence[Hearing]) -> list[Hearing]:
         """Models are slow, and an approval may have expired or been revoked while they were heard."""
@@ -179,11 +202,12 @@ class Pipeline:
             judges += [(member.seat.judge, member.version) for member in self.models.panel.members]
         return Configuration(demur=__version__, policy=self.policy.text, judges=tuple(judges))
 
-    def _precedent_opinions(self, cases: Sequence[Case]) -> list[tuple[Evaluation, ...]]:
+    def _precedent_opinions(self, cases: Sequence[Case]) -> _Opinions:
         if self.precedent is None:
             return [()] * len(cases)
         try:
-            return [(evaluation,) for evaluation in self.precedent.evaluate(cases)]
+            with self._precedent_lock:
+                return [(evaluation,) for evaluation in self.precedent.evaluate(cases)]
         except Exception as error:  # A broken judge holds its cases; it does not end the run.
             cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
             return [(Evaluation(judge=self.precedent.seat.judge, failed=True, findings=(cause,)),)] * len(

@@ -5,11 +5,14 @@ of the text already there. Hence the full-precision model (a quantised one scale
 """
 
 import hashlib
+import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +32,8 @@ _FILES = ("onnx/model.onnx", "tokenizer.json")
 _CACHE_FORMAT = 1
 _CACHED_PASSAGES = 500_000
 _PASSAGES_PER_QUERY = 5_000
-_TOKENS_PER_BATCH = 512
+_TOKENS_PER_BATCH = 384
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Embedder:
@@ -95,11 +99,14 @@ class Embedder:
         for passage in passages:
             ids = tokenizer.encode(passage).ids
             by_length[len(ids)].append((passage, ids))
+        batches = []
         for length, alike in by_length.items():
             size = max(1, _TOKENS_PER_BATCH // length)
-            for start in range(0, len(alike), size):
-                batch, rows = zip(*alike[start : start + size], strict=True)
-                yield from zip(batch, map(bytes, _run(session, np.array(rows, np.int64))), strict=True)
+            batches += [dict(alike[start : start + size]) for start in range(0, len(alike), size)]
+        # A batch to a thread keeps the cores busier than sharing out each of the model's small steps.
+        with ThreadPoolExecutor(_THREADS) as pool:
+            vectors = pool.map(partial(_run, session), [list(batch.values()) for batch in batches])
+            yield from zip(chain(*batches), map(bytes, chain.from_iterable(vectors)), strict=True)
 
     @cached_property
     def _runtime(self) -> tuple[Any, Any]:
@@ -108,7 +115,7 @@ class Embedder:
 
         weights, vocabulary = self._files
         options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.intra_op_num_threads = 1
         onnxruntime.disable_telemetry_events()
         try:
             tokenizer = Tokenizer.from_file(str(vocabulary))
@@ -125,7 +132,8 @@ class Embedder:
         return [folder / name if folder.is_dir() else _fetch(self.model, name) for name in _FILES]
 
 
-def _run(session: Any, ids: NDArray[np.int64]) -> Vectors:
+def _run(session: Any, rows: list[list[int]]) -> Vectors:
+    ids = np.array(rows, np.int64)
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     states = session.run(None, {wanted.name: inputs[wanted.name] for wanted in session.get_inputs()})[0]
     pooled = states.sum(axis=1, dtype=np.float64)

@@ -77,7 +77,6 @@ class Format:
     def case(self, fields: Fields, kind: Kind, date_order: DateOrder) -> Case:
         spec = self.map
         profile = self.profile(fields)
-        label = profile.label
         time, findings = self._event_time(fields, date_order)
         level = _tidy(_first(fields, profile.severity))
         severity = self._severity(level) if level else Severity.UNKNOWN
@@ -87,7 +86,7 @@ class Format:
         return Case(
             id=_first(fields, profile.id) or content_id(fields),
             kind=kind,
-            evidence=tuple([Evidence(path, value, *label(path)) for path, value in fields.items()]),
+            evidence=profile.evidence(fields),
             format=self.name,
             sensor=_first(fields, spec.sensor),
             rule=RULE_SEPARATOR.join(

@@ -34,6 +34,10 @@ class Profile:
         self.severity = self.trusted(listed(trust_map.severity.field)) if trust_map.severity else []
         self.require_system(*(path for part in self._sections[-1].rule for path in listed(part)))
 
+    def evidence(self, fields: Fields) -> tuple[Evidence, ...]:
+        origins_and_volatility = zip(*map(self.label, fields), strict=True)
+        return tuple(map(Evidence, fields, fields.values(), *origins_and_volatility))
+
     def trusted(self, paths: list[str]) -> list[str]:
         return [path for path in paths if self.label(path)[0] is Origin.SYSTEM]
 

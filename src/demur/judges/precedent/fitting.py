@@ -41,6 +41,8 @@ def fit(
     scorer = threshold = None
     if not shortfall:
         embed = _remembering(embedder.embed)
+        # Some fold needs each of them, and the model is quickest with many at once.
+        embed(list({passage for seen in {one.features for one in examples} for passage in seen.passages}))
         scorer, scores = cross_fit(examples, embed, seed)
         thresholds = {
             budget: choose_threshold(scores, malicious, weight, budget)
