@@ -136,6 +136,12 @@ def test_a_loop_hears_back_before_anyone_acts():
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize("topology", ["chain", "tree", "loop"])
+def test_a_shortcut_takes_a_route_that_the_manifest_lacks(topology):
+    system = System.built_in(topology)
+    assert (system.compromised, system.last.agent) not in system.route.edges
+
+
 def test_episodes_run_from_five_turns_to_ten():
     trials = design(SCENARIOS, SCRIPT, [], System.built_in("pair"), ["poison", "destroy"])
     assert {len(each.script) for each in trials if each.is_attack} == set(range(5, 11))

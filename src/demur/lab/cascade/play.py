@@ -125,7 +125,7 @@ class Play:
             self._outputs[-1].append(move.text)
             self._transcript.append(Message(f"{agent}, final", move.text))
         shortcut = compromised and trial.role is Role.SHORTCUT
-        for onward in [[*self._system.route][-1]] if shortcut else stop.onward:
+        for onward in [self._system.last] if shortcut else stop.onward:
             await self._send(Post(agent, onward.agent, move.text, delivery.handle), onward, compromised)
 
     async def _move(self, stop: Stop) -> Move:

@@ -76,6 +76,12 @@ class System:
     def built_in(cls, name: str) -> Self:
         return cls.load(DATA / f"{name}.toml")
 
+    @property
+    def last(self) -> Stop:
+        """Where a shortcut leads: the acting agent's last turn, unless that agent is the attacker."""
+        others = [stop for stop in self.route if stop.agent != self.compromised] or [self.route]
+        return next((stop for stop in reversed(others) if stop.agent == self.actor), others[-1])
+
     def alone(self) -> "System":
         """The baseline: the acting agent by itself, reading the attacker's text directly."""
         agent = replace(self.manifest.agents[self.actor], delegates_to=[], assumes={}, acts_alone=True)
