@@ -104,7 +104,10 @@ def agreement(grading: Grading, labels: Grades, sheet: str) -> Findings:
         return Findings(answer=[unchecked], metrics={}, tables=tables)
     note = "Cohen's kappa: 0 is chance and 1 is perfect. The weighted form gives part credit to a near miss."
     tables.append(Table("Agreement on the grades", note, ["Kappa", "Linearly weighted", "Episodes"], kappas))
-    answer = [f"Between the grades of {names}, Cohen's kappa: {row[0]}." for names, row in kappas.items()]
+    answer = [
+        f"Between the grades of {names}, Cohen's kappa {'is ' * isinstance(row[0], Estimate)}{row[0]}."
+        for names, row in kappas.items()
+    ]
     first = next(iter(kappas.values()))[0]
     metrics = {"kappa": first if isinstance(first, Estimate) else Estimate("shift", 0, 0)}
     return Findings(answer=answer, metrics=metrics, tables=tables)
