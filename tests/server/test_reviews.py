@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from demur.core.case import Kind
+from demur.core.errors import LedgerError
 from demur.server.tokens import Role
 from tests.conftest import ROOT
 from tests.server.cases import WIPE, alert
@@ -98,7 +100,58 @@ def test_policy_can_ask_for_two_reviewers(start_api, tmp_path):
     api.decide(held, "approved")
     assert api.assess(WIPE, kind="action")["outcome"] == "review"
     api.decide(held, "approved", by=api.administrator)
+    api.decide(held, "approved")
     assert api.assess(WIPE, kind="action")["outcome"] == "permit"
+    for latecomer in api.administrator, api.reviewer:
+        api.decide(held, "approved", by=latecomer)
+    assert api.assess(WIPE, kind="action")["outcome"] == "review"
+
+
+def test_approving_again_releases_nothing_more(api):
+    held = api.assess(WIPE, kind="action")
+    first = api.decide(held, "approved").json()
+    assert api.decide(held, "approved", by=api.administrator).json() == first
+    assert api.decide(held, "approved", replace=True).json() == first
+    assert [api.assess(WIPE, kind="action")["outcome"] for _ in range(2)] == ["permit", "review"]
+
+
+def test_a_group_decided_in_parts_gets_one_approval(api, monkeypatch):
+    monkeypatch.setattr("demur.review.desk._VERDICTS_AT_ONCE", 1)
+    for _ in range(2):
+        api.assess(WIPE, kind="action")
+    (group,) = queue(api)["groups"]
+    body = {"verdict": "approved", "through": group["latest"]}
+    assert api.reviewer.post(f"/v1/queue/{group['key']}/review", json=body).json() == {"decided": 2}
+    assert [api.assess(WIPE, kind="action")["outcome"] for _ in range(2)] == ["permit", "review"]
+
+
+def test_a_verdict_that_failed_to_commit_approves_nothing(api, monkeypatch):
+    held = api.assess(WIPE, kind="action")
+    assert review_of(api.reviewer, held).json()["state"] == "waiting"
+
+    def fail(_):
+        raise LedgerError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(api.gate.ledger._database, "_before_commit", fail)
+        assert api.decide(held, "approved").status_code == 503
+    assert api.assess(WIPE, kind="action")["outcome"] == "review"
+
+
+def test_a_withdrawn_approval_does_not_release_a_call_that_was_already_heard(api, monkeypatch):
+    held = api.assess(WIPE, kind="action")
+    api.decide(held, "approved")
+    pipeline = api.gate.pipeline(Kind.ACTION)
+    hear = pipeline.hear
+
+    def overtaken(cases):
+        hearings = hear(cases)
+        assert api.decide(held, "malicious", replace=True).status_code == 200
+        return hearings
+
+    monkeypatch.setattr(pipeline, "hear", overtaken)
+    assert api.assess(WIPE, kind="action")["outcome"] == "review"
+    assert api.gate.ledger.verify().intact
 
 
 def test_nobody_approves_an_action_made_in_their_own_name(api):

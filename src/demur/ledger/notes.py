@@ -9,6 +9,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from demur.core.errors import LedgerError
+from demur.ledger import chain
 from demur.ledger.book import Book
 from demur.ledger.schema import activity
 
@@ -38,10 +39,14 @@ class Notes(Generic[T]):
         (stored,) = book.activity([(self._subject, None)])
         return None if stored is None else self._read(stored)
 
-    def all(self, connection: Connection) -> Iterator[T]:
-        """Oldest first."""
-        query = select(activity.c.content).where(activity.c.subject == self._subject)
-        return map(self._read, connection.scalars(query.order_by(activity.c.time, activity.c.sequence)))
+    def all(self, connection: Connection, after: int = 0) -> Iterator[T]:
+        """Oldest first, from past that entry of the chain."""
+        query = select(activity.c.content).where(
+            activity.c.subject == self._subject,
+            activity.c.time == chain.stamp(_TIMELESS),
+            activity.c.sequence > after,
+        )
+        return map(self._read, connection.scalars(query.order_by(activity.c.sequence)))
 
     def _read(self, stored: bytes) -> T:
         try:

@@ -12,7 +12,9 @@ from demur.gate import suspensions
 from demur.gate.suspensions import Suspension
 from demur.ledger import Book, Ledger
 from demur.ledger.review_schema import reviews
+from demur.policy import Policy
 from demur.review import follower, queue, verdicts
+from demur.review.approving import Signatory, is_spent
 from demur.review.listing import Review, review_at
 from demur.review.stored import assessment_at, sequence_of
 from demur.review.terms import WAITING, ConflictError, NotFoundError, Reason, Verdict
@@ -50,19 +52,22 @@ class Desk:
             return review_at(connection, sequence)
 
     def decide(self, assessment_id: str, given: GivenVerdict, *, replace: bool = False) -> Review:
-        """Saying the same again changes nothing. Saying otherwise needs `replace`; a second approver does not."""
+        """Saying the same again changes nothing. Saying otherwise needs `replace`."""
         sequence = self._followed(assessment_id)
-        with self.ledger.transaction() as book:
+        with Signatory(given.reviewer, self._home) as signatory, self.ledger.transaction() as book:
             earlier = review_at(book.connection, sequence)
             if earlier is None:
                 row = queue.review_row(sequence, assessment_at(book.connection, sequence), Reason.UNASKED)
                 book.connection.execute(reviews.insert(), row)
+            elif earlier.approval_id and given.verdict is Verdict.APPROVED:
+                stands = earlier.reviewer == given.reviewer or is_spent(book, earlier.approval_id)
+                if stands or not self._counts_approvers(assessment_id):
+                    return earlier
             elif earlier.reviewer is not None and not replace:
                 if earlier.state != given.verdict:
                     raise ConflictError(f"{earlier.reviewer} has already given the verdict {earlier.state}")
-                if given.verdict is not Verdict.APPROVED or earlier.reviewer == given.reviewer:
-                    return earlier
-            verdicts.record(book, [sequence], given, self._home)
+                return earlier
+            verdicts.record(book, [sequence], given, signatory)
             return cast("Review", review_at(book.connection, sequence))
 
     def decide_group(self, key: str, given: GivenVerdict, *, through: int, pattern: str | None = None) -> int:
@@ -72,12 +77,13 @@ class Desk:
         )
         waiting = waiting if pattern is None else waiting.where(reviews.c.pattern == pattern)
         decided = 0
-        while key.isalnum():
-            with self.ledger.transaction() as book:
-                if not (part := book.connection.scalars(waiting.limit(_VERDICTS_AT_ONCE)).all()):
-                    break
-                verdicts.record(book, part, given, self._home)
-            decided += len(part)
+        with Signatory(given.reviewer, self._home) as signatory:
+            while key.isalnum():
+                with self.ledger.transaction() as book:
+                    if not (part := book.connection.scalars(waiting.limit(_VERDICTS_AT_ONCE)).all()):
+                        break
+                    verdicts.record(book, part, given, signatory)
+                decided += len(part)
         if not decided:
             raise NotFoundError("no case of that group is waiting")
         return decided
@@ -90,6 +96,10 @@ class Desk:
         with self.ledger.transaction() as book:
             if not suspensions.lift(book, assessment_id, by):
                 raise NotFoundError("no suspension has that name")
+
+    def _counts_approvers(self, assessment_id: str) -> bool:
+        """Only then are a case's approvals spent together. Otherwise each would release it once more."""
+        return "approvers" in Policy(self.ledger.configuration_of(assessment_id).policy).circumstances
 
     def _followed(self, assessment_id: str) -> int:
         """The assessment's sequence, once the queue has come that far."""

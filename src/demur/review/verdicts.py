@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 from msgspec import Struct
 from sqlalchemy import select
 
-from demur.authority.tokens import TokenStore
 from demur.core.assessment import Assessment
 from demur.core.hearing import Outcome, Status
 from demur.gate import suspensions
@@ -19,7 +17,7 @@ from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
 from demur.review import approving, outbox, queue, strata
 from demur.review.stored import assessment_at, assessments_at
-from demur.review.terms import WAITING, ConflictError, Event, EventType, Reason, Verdict
+from demur.review.terms import WAITING, Event, EventType, Reason, Verdict
 
 
 @dataclass(frozen=True)
@@ -43,13 +41,12 @@ class Recorded(Struct, frozen=True):
 RECORDED = Notes("verdicts", Recorded)
 
 
-def record(book: Book, sequences: Sequence[int], given: GivenVerdict, home: Path) -> None:
+def record(book: Book, sequences: Sequence[int], given: GivenVerdict, signatory: approving.Signatory) -> None:
     """The cases are of one group, and each has its row in `reviews`."""
     connection, chosen = book.connection, reviews.c.sequence.in_(sequences)
     before = connection.execute(select(reviews, entries.c.kind).join(entries).where(chosen)).all()
     first = assessment_at(connection, sequences[0])
-    grant = approving.draft(first, given.reviewer) if _releases(first, given.verdict) else None
-    approval = grant.id if grant else None
+    approval = signatory.prepare(first) if _releases(first, given.verdict) else None
 
     RECORDED.add(book, Recorded(given.verdict, given.reviewer, list(sequences), approval))
     strata.count_verdict(connection, sequences, given.verdict)
@@ -79,24 +76,20 @@ def record(book: Book, sequences: Sequence[int], given: GivenVerdict, home: Path
 
     if given.verdict is not Verdict.APPROVED:
         for withdrawn in _approvals_of(book, sequences, {row.approval for row in before}):
-            TokenStore(home).revoke(withdrawn)
-    if grant:
-        approving.issue(grant, given.reviewer, home)
+            signatory.withdraw(book, withdrawn)
+    signatory.sign()
 
 
 def _approvals_of(book: Book, sequences: Sequence[int], latest: set[str | None]) -> set[str]:
     """Several people may each have approved, and the row keeps only the last."""
     if not any(latest):
         return set()
-    notes = RECORDED.all(book.connection)
+    notes = RECORDED.all(book.connection, after=min(sequences))
     return {
         each.approval for each in notes if each.approval and not set(sequences).isdisjoint(each.sequences)
     }
 
 
 def _releases(assessment: Assessment, verdict: Verdict) -> bool:
-    if verdict is not Verdict.APPROVED or assessment.hearing.case.kind not in approving.LIFETIME:
-        return False
-    if assessment.outcome is Outcome.DENY:
-        raise ConflictError("policy forbids this case, and no approval can change that")
-    return assessment.outcome is Outcome.REVIEW
+    approvable = assessment.hearing.case.kind in approving.LIFETIME
+    return verdict is Verdict.APPROVED and approvable and assessment.outcome is not Outcome.PERMIT
