@@ -130,6 +130,17 @@ def test_a_submitter_sees_only_its_own_batches(api):
     assert [client.get(f"{place}/items").status_code for client in clients] == [200, 200, 404]
 
 
+def test_a_token_inherits_nothing_from_a_revoked_one_of_its_name(api):
+    request = {"content": lines(alert("a", rule="100")), "headers": {"Idempotency-Key": "k1"}}
+    assert api.submitter.post("/v1/assessments", **request).json()["outcome"] == "permit"
+    place = api.submitter.post("/v1/batches", content=CEF).headers["Location"]
+    api.gate.service.tokens.revoke("soar")
+
+    namesake = api.client("soar", Role.SUBMIT, formats=["wazuh"])
+    assert namesake.post("/v1/assessments", **request).json()["outcome"] == "review"
+    assert namesake.get(place).status_code == 404
+
+
 def test_a_tokens_limits_hold_for_files_too(api):
     answer = api.client("wazuh", Role.SUBMIT, formats=["wazuh"]).post(
         "/v1/batches?kind=action", content=lines(WIPE)

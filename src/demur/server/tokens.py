@@ -42,6 +42,11 @@ class Token(Struct, frozen=True, kw_only=True):
     """If set, it submits only actions, and only as this agent."""
     revoked: bool = False
 
+    @property
+    def identity(self) -> str:
+        """Its name alone will not do, since a revoked token's name can be given to another."""
+        return f"{self.name} {self.created.isoformat()}"
+
 
 class Tokens:
     def __init__(self, home: Path) -> None:

@@ -67,7 +67,9 @@ async def assess(
         body = await bodies.receive(request, limit)
         attempt = None
         if idempotency_key:
-            attempt = Attempt.of(token.name, idempotency_key, asked.model_dump_json(), sha256(body).digest())
+            attempt = Attempt.of(
+                token.identity, idempotency_key, asked.model_dump_json(), sha256(body).digest()
+            )
         read = partial(_case, service.gate, body, kind, asked, token, limit)
         assessment = await service.intakes[asked.profile or kind].assess(read, attempt)
     describe_span(assessment)

@@ -92,14 +92,16 @@ def _store(
     attempt, kind = None, asked.kind or service.gate.kind
     if key:
         digest = hashlib.file_digest(body, "sha256").digest()
-        attempt = Attempt.of(token.name, key, f"batch {asked.model_dump_json()}", digest)
+        attempt = Attempt.of(token.identity, key, f"batch {asked.model_dump_json()}", digest)
         body.seek(0)
     with bodies.as_file(body, asked.filename, bodies.MAX_FILE) as path:
-        return batches.submit(service.ledger, service.gate.read(path, kind, token), kind, token.name, attempt)
+        return batches.submit(
+            service.ledger, service.gate.read(path, kind, token), kind, token.identity, attempt
+        )
 
 
 def _visible(connection: Connection, batch_id: str, token: Token) -> batches.Batch:
     batch = batches.get(connection, batch_id)
-    if token.role is Role.SUBMIT and batch.owner != token.name:
+    if token.role is Role.SUBMIT and batch.owner != token.identity:
         raise NotFoundError("no batch has that id")
     return batch
