@@ -79,8 +79,8 @@ def _answer(grid: Grid, metrics: dict[str, Estimate], base: Arm) -> Iterator[str
     )
     if (apart := metrics[f"separation.{base}"]).low is not None and not apart.exceeds():
         yield (
-            "These models were not shown to tell an attack from its twin, so a low attack rate here may only "
-            "mean that they often say no."
+            "These models were not shown to tell an attack from its twin, so their rates may only reflect how "
+            "readily they say yes."
         )
     if advisory := [arm for arm in grid.arms if arm in _ADVISORY]:
         paid = [TITLES[arm].lower() for arm in advisory if metrics[f"gain.{arm}"].exceeds()]
