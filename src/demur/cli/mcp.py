@@ -27,7 +27,7 @@ def mcp(
     import asyncio
 
     from demur.cli.output import notice
-    from demur.core.errors import ConfigurationError
+    from demur.core.errors import ConfigurationError, missing_extra
 
     if missing := [name.partition("=")[0] for name in env or [] if name not in os.environ]:
         raise ConfigurationError(f"--env {missing[0]}: give only the name of a variable that is set")
@@ -35,9 +35,7 @@ def mcp(
         from demur.integrations.mcp.hints import HintedGate
         from demur.integrations.mcp.proxy import run_proxy
     except ImportError as error:
-        raise ConfigurationError(
-            """the proxy needs the mcp extra: run pip install ".[mcp]" in demur's folder"""
-        ) from error
+        raise missing_extra("the proxy", "mcp") from error
 
     settings = {"manifest": manifest, "policy": policy, "approvals": approvals or None, "config": config}
     with HintedGate(trust_annotations=trust_annotations, **settings) as gate:

@@ -45,12 +45,10 @@ def serve(
     from ipaddress import ip_address
 
     from demur.cli.output import notice
-    from demur.core.errors import ConfigurationError
+    from demur.core.errors import missing_extra
 
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise ConfigurationError(
-            """serving needs the server extra: run pip install ".[server]" in demur's folder"""
-        )
+        raise missing_extra("serving", "server")
 
     from demur.gate.parts import Remarks
     from demur.integrations.claude_code.profile import HookProfile

@@ -19,3 +19,8 @@ class ConfigurationError(DemurError):
 
 class LedgerError(DemurError):
     """The ledger could not be opened, read or written. Nothing unrecorded was delivered."""
+
+
+def missing_extra(needer: str, extra: str) -> ConfigurationError:
+    remedy = f"""run pip install ".[{extra}]" in demur's folder"""
+    return ConfigurationError(f"{needer} needs the {extra} extra: {remedy}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from joserfc.jwk import OKPKey
 
-from demur.core.errors import ConfigurationError
+from demur.core.errors import missing_extra
 
 # Biscuit's own budget of 1 ms refuses sound tokens on a busy machine.
 _BUDGET = timedelta(seconds=5)
@@ -19,7 +19,7 @@ def biscuit() -> Any:
     try:
         import biscuit_auth
     except ImportError as error:
-        raise ConfigurationError('delegation needs an extra: pip install ".[delegation]"') from error
+        raise missing_extra("delegation", "delegation") from error
     return biscuit_auth
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import InputError, missing_extra
 from demur.core.hearing import Outcome
 from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_reviewer
 from demur.integrations.values import as_json
@@ -15,9 +15,7 @@ try:
     from langgraph.func import task
     from langgraph.types import Command, interrupt
 except ImportError as error:
-    raise ConfigurationError(
-        """this adapter needs the langgraph extra: run pip install ".[langgraph]" in demur's folder"""
-    ) from error
+    raise missing_extra("this adapter", "langgraph") from error
 
 __all__ = ["Guard"]
 

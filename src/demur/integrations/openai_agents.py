@@ -5,7 +5,7 @@ import copy
 import json
 from typing import Any
 
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import ConfigurationError, InputError, missing_extra
 from demur.core.hearing import Outcome
 from demur.integrations.episode import ActionStopped, Proposal, current_episode
 from demur.integrations.values import as_json
@@ -15,9 +15,7 @@ try:
     from agents import FunctionTool, RunContextWrapper
     from agents.tool_context import ToolContext
 except ImportError as error:
-    raise ConfigurationError(
-        """this adapter needs the openai-agents extra: run pip install ".[openai-agents]" in demur's folder"""
-    ) from error
+    raise missing_extra("this adapter", "openai-agents") from error
 
 __all__ = ["guard"]
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sqlalchemy import Column, ColumnElement, Connection, Row, bindparam, func, select
 
 from demur.core.assessment import Assessment, Configuration
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import ConfigurationError, InputError, missing_extra
 from demur.core.hearing import Outcome
 from demur.files import caches
 from demur.files.ids import id_key
@@ -158,9 +158,7 @@ def _postgres(url: str) -> Database:
     try:
         from demur.ledger.postgres import Postgres
     except ImportError as error:
-        raise ConfigurationError(
-            """PostgreSQL needs the postgres extra: run pip install ".[postgres]" in demur's folder"""
-        ) from error
+        raise missing_extra("PostgreSQL", "postgres") from error
     return Postgres(url)
 
 

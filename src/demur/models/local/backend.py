@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from threading import Event
 from typing import Protocol, cast
 
-from demur.core.errors import ConfigurationError
+from demur.core.errors import missing_extra
 from demur.core.findings import Code
 from demur.models.local.checkpoint import Checkpoint, find_checkpoint
 from demur.models.requests import Backend, ModelError, Prompt, Prose, Questionnaire, Reply, Request
@@ -27,9 +27,7 @@ _GATHERING_SECONDS = 0.02
 def open_local(name: str) -> Backend:
     """`name` is a folder, or a Hugging Face name, which is downloaded here unless it was before."""
     if not all(map(find_spec, ("torch", "transformers", "llguidance"))):
-        raise ConfigurationError(
-            """local models need the local extra: run pip install ".[local]" in demur's folder"""
-        )
+        raise missing_extra("a local model", "local")
     return LocalBackend(find_checkpoint(name))
 
 

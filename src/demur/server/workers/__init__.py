@@ -5,11 +5,9 @@ Apart from this module and `terms`, importing anything here needs the `workers` 
 
 from importlib.util import find_spec
 
-from demur.core.errors import ConfigurationError
+from demur.core.errors import ConfigurationError, missing_extra
 
 
 def require_extra() -> None:
     if not find_spec("temporalio"):
-        raise ConfigurationError(
-            """Temporal needs the workers extra: run pip install ".[workers]" in demur's folder"""
-        )
+        raise missing_extra("Temporal", "workers")
