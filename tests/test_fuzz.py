@@ -24,7 +24,6 @@ from demur.authority import claiming_comments
 from demur.authority.codeowners import CodeOwners
 from demur.authority.keys import TrustedKey
 from demur.authority.register import read_register
-from demur.authority.storage import decode_record
 from demur.authority.tokens import PURPOSE, Verifier
 from demur.changes.cases import with_scans
 from demur.changes.reader import ChangeReader
@@ -32,6 +31,7 @@ from demur.changes.scans import compare_scans
 from demur.core.case import Case
 from demur.core.errors import DemurError
 from demur.delegation.envelope import Envelope
+from demur.files.records import decode_record
 from demur.files.times import day_comes_first, parse_duration, parse_time, parse_yearless, parse_zone
 from demur.lab.conditions import load_wordings
 from demur.readers import Reader, Unreadable

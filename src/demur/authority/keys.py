@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur import signing
-from demur.authority.storage import FORMAT, files_in, read_record, write_atomically
 from demur.core.errors import ConfigurationError
+from demur.files.records import FORMAT, files_in, read_record, write_atomically
 
 
 class TrustedKey(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -8,11 +8,11 @@ from typing import Protocol
 from demur.authority.index import ApprovalIndex
 from demur.authority.keys import Keyring
 from demur.authority.register import read_register
-from demur.authority.storage import files_in
 from demur.authority.tokens import TokenStore, Verifier
 from demur.core.approval import Approval
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError, InputError
+from demur.files.records import files_in
 
 MAX_FILE_BYTES = 100_000_000
 _TOKEN_SUFFIXES = frozenset({".jws", ".jwt", ".token"})

@@ -13,9 +13,9 @@ from msgspec import Meta, Struct, field
 
 from demur import signing
 from demur.authority.keys import TrustedKey, key_id
-from demur.authority.storage import FORMAT, decode_record, files_in, read_record, write_atomically
 from demur.core.approval import Approval, Scope
 from demur.core.errors import InputError
+from demur.files.records import FORMAT, decode_record, files_in, read_record, write_atomically
 
 PURPOSE = "demur-approval"
 _Moment = Annotated[datetime, Meta(tz=True)]

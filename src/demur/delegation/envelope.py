@@ -9,8 +9,8 @@ from joserfc.jwk import OKPKey
 from msgspec import Struct
 
 from demur import signing
-from demur.authority.storage import decode_record
 from demur.core.errors import ConfigurationError, InputError
+from demur.files.records import decode_record
 from demur.ledger import Ledger
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from demur.authority.storage import FORMAT, files_in, read_record, write_atomically
 from demur.core.errors import InputError
 from demur.files.home import FIRST_TOKEN
+from demur.files.records import FORMAT, files_in, read_record, write_atomically
 
 _NAME = re.compile(r"[\w.@-]{1,64}")
 

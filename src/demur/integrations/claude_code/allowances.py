@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from demur.authority.storage import FORMAT, files_in, read_record, write_atomically
 from demur.core.errors import InputError
+from demur.files.records import FORMAT, files_in, read_record, write_atomically
 
 
 class _Allowance(Struct, frozen=True, kw_only=True):

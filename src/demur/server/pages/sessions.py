@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from demur.authority.storage import FORMAT, files_in, read_record, write_atomically
 from demur.core.errors import ConfigurationError
+from demur.files.records import FORMAT, files_in, read_record, write_atomically
 from demur.server.tokens import REVIEWING, Token, Tokens
 
 LIFETIME = timedelta(hours=12)
