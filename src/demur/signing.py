@@ -1,6 +1,5 @@
 """Ed25519 signatures as compact JWS, for approvals and ledger checkpoints."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from joserfc.errors import JoseError
 from joserfc.jwk import OKPKey
 
 from demur.core.errors import ConfigurationError, InputError
+from demur.files.writing import write_secret
 
 _ALGORITHM = "Ed25519"
 _REGISTRY = jws.JWSRegistry(algorithms=[_ALGORITHM])
@@ -22,10 +22,7 @@ def new_key() -> OKPKey:
 
 
 def write_private_key(key: OKPKey, path: Path) -> None:
-    """Write a JWK that only its owner can read. An existing file is never replaced."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(msgspec.json.encode(key.as_dict(private=True)))
+    write_secret(path, msgspec.json.encode(key.as_dict(private=True)))
 
 
 def read_key(path: Path) -> OKPKey:

@@ -1,14 +1,13 @@
 """Small versioned records, one a file, so that writers never lose each other's changes."""
 
-import os
 from pathlib import Path
-from secrets import token_hex
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from demur.core.errors import ConfigurationError, InputError
+from demur.files.writing import replace_file
 
 FORMAT = 1
 _Record = TypeVar("_Record")
@@ -38,17 +37,9 @@ def read_record(path: Path, kind: type[_Record]) -> _Record:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """A running gate sees the old content or the new, never a part."""
-    draft = path.parent / f".{token_hex(8)}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        try:
-            with draft.open("xb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(path, content)
     except OSError as error:
         raise ConfigurationError(f"cannot write {path}: {error.strerror}") from error
 

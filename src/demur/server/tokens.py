@@ -1,7 +1,6 @@
 """Bearer tokens. Only a hash is kept, one file a token, so a revocation takes effect on the next request."""
 
 import hashlib
-import os
 import re
 import secrets
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from msgspec import Struct
 from demur.core.errors import InputError
 from demur.files.home import FIRST_TOKEN
 from demur.files.records import FORMAT, files_in, read_record, write_atomically
+from demur.files.writing import write_secret
 
 _NAME = re.compile(r"[\w.@-]{1,64}")
 
@@ -73,10 +73,8 @@ class Tokens:
         if self.all():
             return None
         secret, path = _new_secret(), self._home / FIRST_TOKEN
-        path.parent.mkdir(exist_ok=True, mode=0o700)
         path.unlink(missing_ok=True)
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-            print(secret, file=file)
+        write_secret(path, f"{secret}\n".encode())
         _write(self._path(secret), Token(name="first", role=Role.SUBMIT, created=datetime.now(UTC)))
         return path
 

@@ -4,15 +4,15 @@ import json
 import os
 import re
 import shlex
-import shutil
+import stat
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from demur.core.errors import ConfigurationError
+from demur.files.writing import replace_file
 from demur.integrations.claude_code.hook import DEADLINE_SECONDS
 
 FAILS_CLOSED_FROM = (2, 1, 295)
@@ -129,15 +129,5 @@ def _write(path: Path, settings: dict[str, Any]) -> None:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".demur-")
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(text.encode(errors="backslashreplace"))
-            file.flush()
-            os.fsync(descriptor)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
+    replace_file(path, text.encode(errors="backslashreplace"), mode=mode)

@@ -1,8 +1,6 @@
 """What fitting learned, and its one file."""
 
 import hashlib
-import os
-import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -11,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.errors import ConfigurationError
+from demur.files.writing import replace_file
 from demur.judges.precedent.neighbours import PastCase
 from demur.judges.precedent.scoring import Scorer
 
@@ -55,13 +54,7 @@ class Fitted(Struct, frozen=True, kw_only=True, dict=True):
     def save(self, folder: Path) -> None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                draft = Path(scratch, _FILE)
-                with draft.open("wb") as file:
-                    file.write(self.encode())
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(folder / _FILE)
+            replace_file(folder / _FILE, self.encode())
         except OSError as error:
             raise ConfigurationError(f"cannot save the fitted judge in {folder}: {error.strerror}") from error
 
