@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from demur.core.errors import LedgerError
 from demur.core.findings import Finding
+from demur.files.records import decode_unless_newer
 
 FORMAT = 1
 RISK = ""
@@ -55,11 +56,7 @@ def read(content: bytes | None, form: type[_Tally]) -> _Tally:
     if content is None:
         return form(format=FORMAT)
     try:
-        if (version := msgspec.json.decode(content, type=Tally).format) > FORMAT:
-            raise LedgerError(
-                f"the ledger's activity has format {version}, from a newer demur; upgrade demur"
-            )
-        return msgspec.json.decode(content, type=form)
+        return decode_unless_newer(content, form, FORMAT, "the ledger's activity", LedgerError)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise LedgerError("the ledger's activity is damaged; run `demur ledger verify`") from error
 

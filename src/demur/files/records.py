@@ -1,4 +1,4 @@
-"""Small versioned records, one a file, so that writers never lose each other's changes."""
+"""Versioned JSON records. On disk each has its own file, so that writers never lose each other's changes."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import ConfigurationError, DemurError, InputError
 from demur.files.writing import replace_file
 
 FORMAT = 1
@@ -15,6 +15,15 @@ _Record = TypeVar("_Record")
 
 class _Versioned(Struct):
     format: int
+
+
+def decode_unless_newer(
+    content: bytes, kind: type[_Record], newest: int, name: str = "it", error: type[DemurError] = InputError
+) -> _Record:
+    """The format is read first, so that what a later release wrote is not taken for damage."""
+    if (version := msgspec.json.decode(content, type=_Versioned).format) > newest:
+        raise error(f"{name} has format {version}, from a newer demur; upgrade demur to read it")
+    return msgspec.json.decode(content, type=kind)
 
 
 def decode_record(content: bytes, kind: type[_Record]) -> _Record:

@@ -5,20 +5,16 @@ from pathlib import Path
 
 import msgspec
 from joserfc.jwk import OKPKey
-from msgspec import Struct
 
 from demur import signing
 from demur.core.errors import ConfigurationError, InputError, LedgerError
+from demur.files.records import decode_unless_newer
 from demur.ledger.ledger import Ledger
 from demur.ledger.verification import Checkpoint
 
 FORMAT = 1
 _PURPOSE = "demur-checkpoint"
 _KEY = Path("keys", "ledger.jwk")
-
-
-class _Versioned(Struct):
-    format: int
 
 
 def own_key(ledger: Ledger, home: Path) -> OKPKey:
@@ -57,9 +53,6 @@ def read(token: str, key: OKPKey) -> Checkpoint:
     """The checkpoint in a token, if this key signed it."""
     try:
         payload, _ = signing.verify(token, [key], _PURPOSE)
-        version = msgspec.json.decode(payload, type=_Versioned).format
-        if version > FORMAT:
-            raise InputError(f"it has format {version}, from a newer demur; upgrade demur to read it")
-        return msgspec.json.decode(payload, type=Checkpoint)
+        return decode_unless_newer(payload, Checkpoint, FORMAT)
     except (InputError, msgspec.DecodeError) as error:
         raise InputError(f"cannot use the checkpoint: {error}") from error

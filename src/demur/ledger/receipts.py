@@ -12,6 +12,7 @@ from demur.core import change_fields
 from demur.core.assessment import Assessment
 from demur.core.case import Kind
 from demur.core.errors import InputError
+from demur.files.records import decode_unless_newer
 
 FORMAT = 1
 MAX_TOKEN = 1 << 20
@@ -19,10 +20,6 @@ MAX_TOKEN = 1 << 20
 _PURPOSE = "demur-receipt"
 _MAX_PAYLOAD = 700_000  # In base64, still within MAX_TOKEN.
 _ESSENTIALS = ("format", "assessment_id", "outcome", "status", "findings")
-
-
-class _Versioned(Struct):
-    format: int
 
 
 class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -58,10 +55,7 @@ def read(token: str, key: OKPKey) -> Receipt:
     """The receipt in a token, if this key signed it."""
     payload, _ = signing.verify(token, [key], _PURPOSE)
     try:
-        version = msgspec.json.decode(payload, type=_Versioned).format
-        if version > FORMAT:
-            raise InputError(f"it has format {version}, from a newer demur; upgrade demur to read it")
-        receipt = msgspec.json.decode(payload, type=Receipt)
+        receipt = decode_unless_newer(payload, Receipt, FORMAT)
     except msgspec.DecodeError as error:
         raise InputError(f"not a receipt: {error}") from error
     if not all(name in receipt.assessment for name in _ESSENTIALS):
