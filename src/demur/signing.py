@@ -1,4 +1,4 @@
-"""Ed25519 signatures as compact JWS, for approvals and ledger checkpoints."""
+"""Ed25519 signatures as compact JWS, for approvals, messages, receipts and checkpoints."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +23,15 @@ def new_key() -> OKPKey:
 
 def write_private_key(key: OKPKey, path: Path) -> None:
     write_secret(path, msgspec.json.encode(key.as_dict(private=True)))
+
+
+def ensure_key(path: Path) -> None:
+    """Make a key on first use. The caller's lock must keep others from making a second, or reading half of it."""
+    try:
+        if not path.exists():
+            write_private_key(new_key(), path)
+    except OSError as error:
+        raise ConfigurationError(f"{path}: {error.strerror}") from error
 
 
 def read_key(path: Path) -> OKPKey:

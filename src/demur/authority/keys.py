@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from demur import signing
 from demur.core.errors import ConfigurationError
+from demur.files.home import LEDGER_KEY
 from demur.files.records import FORMAT, files_in, read_record, write_atomically
 
 
@@ -50,6 +51,7 @@ class Keyring:
     def __init__(self, home: Path) -> None:
         self._folder = home / "keys"
         self._trusted = self._folder / "trusted"
+        self._ledger_key = home / LEDGER_KEY
 
     def files(self) -> list[Path]:
         return files_in(self._trusted, ".json")
@@ -138,7 +140,7 @@ class Keyring:
 
     def _is_ledger_key(self, key: OKPKey) -> bool:
         # The gate itself holds that key, so its signature is no independent word.
-        path = self._folder / "ledger.jwk"
+        path = self._ledger_key
         return path.exists() and signing.read_key(path).thumbprint() == key.thumbprint()
 
 

@@ -9,7 +9,7 @@ from joserfc.jwk import OKPKey
 from msgspec import Struct
 
 from demur import signing
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import InputError
 from demur.files.records import decode_record
 from demur.ledger import Ledger
 
@@ -57,13 +57,8 @@ class Seal:
         self._path = home / "keys" / "delegation.jwk"
 
     def ensure_key(self, ledger: Ledger) -> None:
-        # The write lock keeps another process from making a second key, or reading half of this one.
         with ledger.transaction():
-            try:
-                if not self._path.exists():
-                    signing.write_private_key(signing.new_key(), self._path)
-            except OSError as error:
-                raise ConfigurationError(f"{self._path}: {error.strerror}") from error
+            signing.ensure_key(self._path)
 
     def key(self) -> OKPKey:
         return signing.read_key(self._path)

@@ -7,6 +7,7 @@ from platformdirs import user_data_path
 
 from demur.core.errors import ConfigurationError
 
+LEDGER_KEY = Path("keys", "ledger.jwk")
 FIRST_TOKEN = Path("keys", "first.token")
 """Where the resident gate leaves the secret of the token that it makes on its first start."""
 

@@ -8,31 +8,26 @@ from joserfc.jwk import OKPKey
 
 from demur import signing
 from demur.core.errors import ConfigurationError, InputError, LedgerError
+from demur.files.home import LEDGER_KEY
 from demur.files.records import decode_unless_newer
 from demur.ledger.ledger import Ledger
 from demur.ledger.verification import Checkpoint
 
 FORMAT = 1
 _PURPOSE = "demur-checkpoint"
-_KEY = Path("keys", "ledger.jwk")
 
 
 def own_key(ledger: Ledger, home: Path) -> OKPKey:
     """The ledger's signing key, made on first use."""
-    path = home / _KEY
-    # The write lock keeps another process from making a second key, or reading half of this one.
+    path = home / LEDGER_KEY
     with ledger.transaction():
-        try:
-            if not path.exists():
-                signing.write_private_key(signing.new_key(), path)
-        except OSError as error:
-            raise ConfigurationError(f"{path}: {error.strerror}") from error
+        signing.ensure_key(path)
         return signing.read_key(path)
 
 
 def existing_key(home: Path) -> OKPKey:
     try:
-        return signing.read_key(home / _KEY)
+        return signing.read_key(home / LEDGER_KEY)
     except ConfigurationError as error:
         raise ConfigurationError(f"{error}; give the checkpoint's public key with --key") from error
 
