@@ -21,7 +21,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
-from demur.files.toml import parse_toml
+from demur.files.toml import read_toml
 
 DEFAULT_MAX_MISS = 0.01
 CONFIG_NAME = "demur.toml"
@@ -157,12 +157,7 @@ def _place(location: tuple[int | str, ...]) -> str:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        values = parse_toml(path.read_bytes())
-    except OSError as error:
-        raise ConfigurationError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise ConfigurationError(f"{path}: not valid TOML: {error}") from error
+    values = read_toml(path, dict[str, Any], "valid TOML")
     if "database" in values:
         # `demur ledger verify` and its like read no settings file, and would open another ledger.
         raise ConfigurationError(f"{path}: the database is a secret; set DEMUR_DATABASE instead")

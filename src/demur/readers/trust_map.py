@@ -5,11 +5,10 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from demur.core.errors import ConfigurationError
-from demur.files.toml import parse_toml
+from demur.files.toml import read_toml
 
 _T = TypeVar("_T")
 _BUILT_IN = Path(__file__).with_name("maps")
@@ -122,12 +121,7 @@ def _built_in() -> list[TrustMap]:
 
 
 def _load(path: Path) -> TrustMap:
-    try:
-        trust_map = msgspec.convert(parse_toml(path.read_bytes()), TrustMap)
-    except OSError as error:
-        raise ConfigurationError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise ConfigurationError(f"{path}: not a trust map: {error}") from error
+    trust_map = read_toml(path, TrustMap, "a trust map")
     if not (trust_map.line or (trust_map.when and all(listed(trust_map.when)))):
         raise ConfigurationError(f"{path}: `when` must name the fields by which its records are recognised")
     return trust_map
