@@ -11,10 +11,10 @@ from typing import Any, TextIO
 
 import msgspec
 
-from demur.core.assessment import JSON_FORMAT, Assessment
+from demur.core.assessment import Assessment
 from demur.core.errors import ConfigurationError, DemurError, InputError
-from demur.core.incidents import Incident
 from demur.exports import ocsf, sheet
+from demur.exports.incidents import Incident
 from demur.exports.markdown import MarkdownReport
 from demur.exports.sarif import SarifReport
 from demur.files.home import open_home
@@ -97,15 +97,7 @@ class Delivery(ExitStack):
 
 def write_incidents(file: TextIO, incidents: Iterable[Incident]) -> None:
     for incident in incidents:
-        line = {
-            "format": JSON_FORMAT,
-            "incident": incident.id,
-            "outcome": "permit" if incident.closes else "review",
-            "alerts_expected": incident.expected,
-            "permitted": sorted(incident.permitted - incident.held),
-            "held": sorted(incident.held),
-        }
-        print(json.dumps(line), file=file)
+        print(json.dumps(incident.to_dict()), file=file)
 
 
 def _write_lines(

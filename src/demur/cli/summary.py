@@ -13,7 +13,7 @@ from demur.core.assessment import Assessment
 from demur.core.case import Case, Kind, Party
 from demur.core.findings import Effect
 from demur.core.hearing import Outcome, Status, Usage
-from demur.core.incidents import Incident
+from demur.exports.incidents import Incident
 
 COLOURS = {Outcome.PERMIT: "green", Outcome.REVIEW: "yellow", Outcome.DENY: "red"}
 _PERMITTED_HOW = {

@@ -1,8 +1,9 @@
 """An incident closes only if all its alerts are known, and every one is permitted."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from demur.core.assessment import Assessment
+from demur.core.assessment import JSON_FORMAT, Assessment
 from demur.core.findings import Code
 from demur.core.hearing import Outcome
 
@@ -36,3 +37,13 @@ class Incident:
         stands_for_itself = any(finding.code is Code.INCIDENT_WITHOUT_ALERTS for finding in case.findings)
         if not stands_for_itself or assessment.outcome is Outcome.DENY:
             (self.permitted if assessment.outcome is Outcome.PERMIT else self.held).add(case.id)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": JSON_FORMAT,
+            "incident": self.id,
+            "outcome": "permit" if self.closes else "review",
+            "alerts_expected": self.expected,
+            "permitted": sorted(self.permitted - self.held),
+            "held": sorted(self.held),
+        }
