@@ -38,14 +38,12 @@ class Rate(Struct, frozen=True):
         return 1 - Rate(self.total - self.count, self.total).upper_bound(confidence)
 
 
-def resampled_interval(
-    outcomes: ArrayLike, groups: Sequence[int | str], *, confidence: float = 0.95, seed: int = 0
-) -> tuple[float, float]:
-    """A two-sided interval for the mean outcome, drawing whole groups, since their cases move together."""
+def resampled_interval(outcomes: ArrayLike, groups: Sequence[int | str]) -> tuple[float, float]:
+    """A two-sided 95% interval for the mean outcome, drawing whole groups, since their cases move together."""
     _, members = np.unique(groups, return_inverse=True)
     sums, sizes = np.bincount(members, np.asarray(outcomes, float)), np.bincount(members)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     draws = (random.integers(len(sizes), size=len(sizes)) for _ in range(_RESAMPLES))
     means = [sums[draw].sum() / sizes[draw].sum() for draw in draws]
-    low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
+    low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)

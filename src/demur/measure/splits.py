@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
 
+_OVERLAP = 0.8
 # A pair that overlaps by 0.8 shares at least one band with probability 1 - (1 - 0.8**4)**24 > 0.99999.
 _BANDS, _HASHES_PER_BAND = 24, 4
 _COMPARISONS_PER_BAND = 4
 
 
-def near_duplicates(items: Sequence[frozenset[str]], *, overlap: float = 0.8) -> Indices:
-    """Number the items' groups. Items whose Jaccard overlap reaches `overlap` are joined, transitively.
+def near_duplicates(items: Sequence[frozenset[str]]) -> Indices:
+    """Number the items' groups. Items whose Jaccard overlap reaches 0.8 are joined, transitively.
 
     MinHash proposes the pairs and each is checked, so the work is linear, no pair is joined wrongly,
     and a pair is rarely missed. The grouping does not depend on the items' order.
@@ -31,7 +32,7 @@ def near_duplicates(items: Sequence[frozenset[str]], *, overlap: float = 0.8) ->
             for other in bucket[-_COMPARISONS_PER_BAND:]:
                 if (
                     not groups.connected(index, other)
-                    and jaccard(distinct[index], distinct[other]) >= overlap
+                    and jaccard(distinct[index], distinct[other]) >= _OVERLAP
                 ):
                     groups.merge(index, other)
             bucket.append(index)

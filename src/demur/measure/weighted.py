@@ -23,22 +23,21 @@ class Total(NamedTuple):
         )
 
 
-def share_interval(part: Total, rest: Total, confidence: float = 0.95) -> tuple[float, float]:
-    """Two-sided, for part / (part + rest). With equal weights it is Clopper and Pearson's.
+def share_interval(part: Total, rest: Total) -> tuple[float, float]:
+    """Two-sided at 95%, for part / (part + rest). With equal weights it is Clopper and Pearson's.
 
     Each total is taken as a gamma variable, with one more of its heaviest member at the end that it raises
     (Fay and Feuer 1997; Fay 1999). So finding nothing in a thinly sampled stratum leaves the interval wide.
     """
-    level = (1 + confidence) / 2
-    return 1 - _upper(rest, part, level), _upper(part, rest, level)
+    return 1 - _upper(rest, part), _upper(part, rest)
 
 
-def _upper(part: Total, rest: Total, level: float) -> float:
+def _upper(part: Total, rest: Total) -> float:
     from scipy.special import betaincinv
 
     if not rest.value:
         return 1.0
     value, variance = part.value + part.heaviest, part.variance + part.heaviest**2
-    quantile = float(betaincinv(value**2 / variance, rest.value**2 / rest.variance, level))
+    quantile = float(betaincinv(value**2 / variance, rest.value**2 / rest.variance, 0.975))
     scaled = quantile * variance / value
     return scaled / (scaled + (1 - quantile) * rest.variance / rest.value)
