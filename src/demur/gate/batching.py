@@ -2,15 +2,15 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 from demur.core.case import Case
 
 BATCH_SIZE = 500
 _BATCH_TEXT = 16 << 20
-_Result = TypeVar("_Result")
+_Item = TypeVar("_Item")
 
 
 def batches(cases: Iterable[Case | None], size: int = BATCH_SIZE) -> Iterator[list[Case]]:
@@ -28,19 +28,13 @@ def batches(cases: Iterable[Case | None], size: int = BATCH_SIZE) -> Iterator[li
         yield batch
 
 
-def worked_ahead(
-    work: Callable[[list[Case]], _Result], batches: Iterable[list[Case]]
-) -> Iterator[tuple[list[Case], _Result]]:
-    """Each batch with its result. Meanwhile another thread is already at work on the next."""
-    worker = ThreadPoolExecutor(1)
-    started = ((batch, worker.submit(work, batch)) for batch in batches)
-    try:
-        waiting = next(started, None)
-        while waiting:
-            (batch, result), waiting = waiting, next(started, None)
-            yield batch, result.result()
-    finally:
-        worker.shutdown(wait=False, cancel_futures=True)
+def one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Yield each item only once the next has been made."""
+    waiting = list(islice(items, 1))
+    for item in items:
+        yield waiting.pop()
+        waiting.append(item)
+    yield from waiting
 
 
 def with_pauses(cases: Iterable[Case], patience: float = 0.1) -> Iterator[Case | None]:

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import msgspec
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ from demur.core.findings import Code, Finding
 from demur.core.hearing import Circumstances, Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
 from demur.gate import suspensions
-from demur.gate.batching import BATCH_SIZE, batches, worked_ahead
+from demur.gate.batching import BATCH_SIZE, batches, one_ahead
 from demur.gate.recent_holds import RecentHolds
 from demur.ledger import Book, Ledger
 from demur.policy import Policy
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from demur.gate.seating import SeatedModels
 
 _JUDGED_AT_ONCE = 4 * BATCH_SIZE
+_Finish = Callable[[], list[Evaluation]]
 _Opinions = Sequence[tuple[Evaluation, ...]]
 
 
@@ -46,6 +48,12 @@ class BatchJudge(Protocol):
     def version(self) -> str: ...
 
     def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]: ...
+
+
+@runtime_checkable
+class BackgroundJudge(Protocol):
+    def begin(self, cases: Sequence[Case]) -> _Finish:
+        """Start the slow part of `evaluate` in the background. Calling the result finishes it."""
 
 
 class StateCheck(Protocol):
@@ -82,11 +90,13 @@ class Pipeline:
         Only the precedent judge works ahead, since its opinion depends on the case alone. Approvals and
         the clock are read when a batch's turn comes.
         """
-        size = self.batch_size
-        if self.precedent is None:
+        size, judge = self.batch_size, self.precedent
+        if not isinstance(judge, BackgroundJudge):
             yield from map(self.assess, batches(cases, size))
             return
-        for judged, opinions in worked_ahead(self._precedent_opinions, batches(cases, _JUDGED_AT_ONCE)):
+        begun = ((some, self._begin(judge, some)) for some in batches(cases, _JUDGED_AT_ONCE))
+        for judged, finish in one_ahead(begun):
+            opinions = self._precedent_opinions(judged, finish)
             for start in range(0, len(judged), size):
                 yield self._assess(judged[start : start + size], opinions[start : start + size])
 
@@ -202,12 +212,18 @@ class Pipeline:
             judges += [(member.seat.judge, member.version) for member in self.models.panel.members]
         return Configuration(demur=__version__, policy=self.policy.text, judges=tuple(judges))
 
-    def _precedent_opinions(self, cases: Sequence[Case]) -> _Opinions:
+    def _begin(self, judge: BackgroundJudge, cases: Sequence[Case]) -> _Finish | None:
+        # What fails here is tried again in its turn, where a failure holds the cases.
+        with self._precedent_lock, suppress(Exception):
+            return judge.begin(cases)
+        return None
+
+    def _precedent_opinions(self, cases: Sequence[Case], finish: _Finish | None = None) -> _Opinions:
         if self.precedent is None:
             return [()] * len(cases)
         try:
             with self._precedent_lock:
-                return [(evaluation,) for evaluation in self.precedent.evaluate(cases)]
+                return [(each,) for each in (finish() if finish else self.precedent.evaluate(cases))]
         except Exception as error:  # A broken judge holds its cases; it does not end the run.
             cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
             return [(Evaluation(judge=self.precedent.seat.judge, failed=True, findings=(cause,)),)] * len(

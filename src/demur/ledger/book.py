@@ -105,18 +105,20 @@ class Book:
         return assessments
 
     def _append(self, configuration: str, decided: Sequence[tuple[Hearing, Decision]]) -> list[Assessment]:
-        fingerprints = [records.fingerprint(configuration, *each) for each in decided]
+        drafts = [records.Draft(*each) for each in decided]
+        fingerprints = [draft.fingerprint(configuration) for draft in drafts]
         numbered = {f"print{number}": each for number, each in enumerate(fingerprints)}
         repeats = fetch(self._connection, _repeats(len(numbered)), **numbered)
         recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
         page = self._new_page()
         assessments, new_bodies, respelled = [], [], []
-        for fingerprint, (hearing, decision) in zip(fingerprints, decided, strict=True):
+        for fingerprint, draft in zip(fingerprints, drafts, strict=True):
+            hearing, decision = draft.hearing, draft.decision
             if first := recorded.get(fingerprint):
                 as_first_heard = msgspec.structs.replace(hearing, now=first.hearing.now)
                 assessments.append(Assessment(id=first.id, hearing=as_first_heard, decision=decision))
                 continue
-            salt, content = secrets.token_hex(16), records.encode_body(hearing, decision)
+            salt, content = secrets.token_hex(16), draft.body()
             assessment_id = page.add(
                 hearing.case.kind.value,
                 chain.body_digest(salt, fingerprint, content),

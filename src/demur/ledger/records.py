@@ -66,20 +66,27 @@ def respelled_key(case_id: str) -> str | None:
     return None if (plain := id_key(case_id)) == case_id else case_key(plain)
 
 
-def fingerprint(configuration_digest: str, hearing: Hearing, decision: Decision) -> str:
-    """Equal for repeats of one decision. It starts with the case's key, so one index also finds a case."""
-    # Circumstances drift as the ledger grows. Where that matters, it shows in the ruling.
-    timeless = msgspec.structs.replace(hearing, now=_NO_TIME, usage=None, circumstances=None)
-    digest = sha256(_encoded((configuration_digest, timeless, decision))).hexdigest()
-    return case_key(hearing.case.id) + digest[:32]
+class Draft:
+    """A decision on its way into the ledger."""
 
+    def __init__(self, hearing: Hearing, decision: Decision) -> None:
+        self.hearing, self.decision = hearing, decision
+        # The case is most of both the fingerprint and the body, so it is encoded once.
+        self._encodable = msgspec.structs.replace(hearing, case=msgspec.Raw(_encoded(hearing.case)))
 
-def encode_body(hearing: Hearing, decision: Decision) -> bytes:
-    content = _encoded(_Body(FORMAT, hearing, decision))
-    # JSON turns an infinite score into null, which could be written but never read.
-    if b":null" in content:
-        _decode(content, _Body, f"the decision on case {hearing.case.id}")
-    return content
+    def fingerprint(self, configuration_digest: str) -> str:
+        """Equal for repeats of one decision. It starts with the case's key, so one index also finds a case."""
+        # Circumstances drift as the ledger grows. Where that matters, it shows in the ruling.
+        timeless = msgspec.structs.replace(self._encodable, now=_NO_TIME, usage=None, circumstances=None)
+        digest = sha256(_encoded((configuration_digest, timeless, self.decision))).hexdigest()
+        return case_key(self.hearing.case.id) + digest[:32]
+
+    def body(self) -> bytes:
+        content = _encoded(_Body(FORMAT, self._encodable, self.decision))
+        # JSON turns an infinite score into null, which could be written but never read.
+        if b":null" in content:
+            _decode(content, _Body, f"the decision on case {self.hearing.case.id}")
+        return content
 
 
 def encode_configuration(configuration: Configuration) -> bytes:

@@ -1,7 +1,9 @@
 """Holds or passes a case, and says why."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from typing import NamedTuple
 
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError
@@ -18,7 +20,6 @@ from demur.judges.precedent.features import (
 )
 from demur.judges.precedent.fitted import Fitted
 from demur.judges.precedent.neighbours import Neighbourhood
-from demur.judges.precedent.scoring import Scorer
 from demur.judges.precedent.semantic import Meaning
 from demur.models.embedding import Embedder
 
@@ -26,6 +27,21 @@ _NAME = "precedent"
 _PASSAGES_SHOWN = 3
 _REMEMBERED_PASSAGES = 200_000
 _REMEMBERED_CHARACTERS = 10_000_000
+
+
+class _Batch(NamedTuple):
+    outlines: list[Outline]
+    new: dict[Outline, Features | None]
+    settled: dict[Features, float]
+    """Cases that are held whatever their passages mean, each with the most that it could score.
+
+    Given less, one might score lower than it did before the addition that settled it.
+    """
+    wanted: set[str]
+    """The passages of the other new cases."""
+    meanings: dict[str, Meaning]
+    """This and the next are the judge's memory, which it may have begun afresh before the batch is done."""
+    evaluations: dict[Outline, Evaluation]
 
 
 class PrecedentJudge:
@@ -48,44 +64,56 @@ class PrecedentJudge:
         self._meanings: dict[str, Meaning] = {}
         self._evaluations: dict[Outline, Evaluation] = {}
         self._characters = 0
+        self._background = ThreadPoolExecutor(1)
 
     def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]:
+        batch = self._read(cases)
+        self._embed(batch)
+        return self._conclude(batch)
+
+    def begin(self, cases: Sequence[Case]) -> Callable[[], list[Evaluation]]:
+        """`evaluate`, with the embedding left to another thread. Calling the result finishes it.
+
+        The rest is Python, which would only contend with the caller for the interpreter.
+        """
+        batch = self._read(cases)
+        embedding = self._background.submit(self._embed, batch)
+
+        def finish() -> list[Evaluation]:
+            embedding.result()
+            return self._conclude(batch)
+
+        return finish
+
+    def _read(self, cases: Sequence[Case]) -> _Batch:
         if self._characters > _REMEMBERED_CHARACTERS:
             self._evaluations, self._characters = {}, 0
         if len(self._meanings) > _REMEMBERED_PASSAGES:
             self._meanings = {}
         outlines = [outline(case) for case in cases]
-        known = [self._evaluations.get(one) for one in outlines]
-        new = {
-            one: features(one) for one in {one for one, had in zip(outlines, known, strict=True) if not had}
-        }
-        settled = self._prepare(self.fitted.scorer, new.values()) if self.fitted.scorer else {}
-        for one, seen in new.items():
-            self._evaluations[one] = self._evaluate(one, seen, settled)
-            self._characters += one.size() + 200
-        return [had or self._evaluations[one] for one, had in zip(outlines, known, strict=True)]
+        new = {one: features(one) for one in set(outlines).difference(self._evaluations)}
+        batch = _Batch(outlines, new, {}, set(), self._meanings, self._evaluations)
+        if scorer := self.fitted.scorer:
+            for seen in filter(None, new.values()):
+                least, most = scorer.bounds(seen)
+                if self.fitted.threshold is None or least >= self.fitted.threshold:
+                    batch.settled[seen] = most
+                else:
+                    batch.wanted.update(seen.passages)
+        return batch
 
-    def _prepare(self, scorer: Scorer, cases: Iterable[Features | None]) -> dict[Features, float]:
-        """Scores the cases that are held whatever their passages mean, and embeds the passages of the rest.
+    def _embed(self, batch: _Batch) -> None:
+        if self.fitted.scorer and (unknown := batch.wanted.difference(batch.meanings)):
+            batch.meanings.update(self.fitted.scorer.signals.semantic.meanings(unknown, self._embedder.embed))
 
-        Such a case is given the most that it could score. Given less, it might score lower than it did
-        before the addition that settled it.
-        """
-        threshold = self.fitted.threshold
-        settled: dict[Features, float] = {}
-        wanted: set[str] = set()
-        for seen in filter(None, cases):
-            least, most = scorer.bounds(seen)
-            if threshold is None or least >= threshold:
-                settled[seen] = most
-            else:
-                wanted |= seen.passages.difference(self._meanings)
-        self._meanings |= scorer.signals.semantic.meanings(wanted, self._embedder.embed)
-        return settled
+    def _conclude(self, batch: _Batch) -> list[Evaluation]:
+        for one, seen in batch.new.items():
+            if one not in batch.evaluations:
+                batch.evaluations[one] = self._evaluate(one, seen, batch)
+                self._characters += one.size() + 200
+        return [batch.evaluations[one] for one in batch.outlines]
 
-    def _evaluate(
-        self, case: Outline, seen: Features | None, settled: Mapping[Features, float]
-    ) -> Evaluation:
+    def _evaluate(self, case: Outline, seen: Features | None, batch: _Batch) -> Evaluation:
         findings = list(self._unfamiliar(case))
         rationale = None
         scorer, threshold = self.fitted.scorer, self.fitted.threshold
@@ -96,8 +124,10 @@ class PrecedentJudge:
             limit = f"over {MAX_CHARACTERS:,} characters or {MAX_PASSAGES:,} distinct passages"
             findings.append(Finding(Code.EVIDENCE_TOO_LONG, limit))
         else:
-            meanings = None if seen in settled else self._meanings
-            score = settled[seen] if meanings is None else scorer.score(scorer.signals.read(seen, meanings))
+            if seen in batch.settled:
+                score, meanings = batch.settled[seen], None
+            else:
+                score, meanings = scorer.score(scorer.signals.read(seen, batch.meanings)), batch.meanings
             passages: tuple[Passage, ...] = ()
             if threshold is None or score >= threshold:
                 findings.append(Finding(Code.PRECEDENT_HOLD))

@@ -9,6 +9,7 @@ from msgspec import Struct
 from demur.core.opinion import Neighbour
 from demur.judges.precedent.examples import Example, representatives
 from demur.judges.precedent.features import Features
+from demur.judges.precedent.memo import Memo
 
 _KEPT_PER_VERDICT = 1_000
 _SHOWN = 3
@@ -39,15 +40,22 @@ class Neighbourhood:
         self._past = past
         self._holders = {term: np.array(indices, np.intp) for term, indices in holders.items()}
         self._sizes = np.array([len(case.terms) for case in past])
+        self._terms = frozenset(holders)
+        # The hits of a scan differ only in words that no past case holds.
+        self._found = Memo(self._search, lambda query: len(query[0]) + 20, budget=200_000)
 
     def nearest(self, seen: Features) -> tuple[Neighbour, ...]:
         """By the Jaccard overlap of facts and words."""
         terms = seen.facts | seen.words
-        holders = [self._holders[term] for term in self._holders.keys() & terms]
+        return self._found[terms & self._terms, len(terms)]
+
+    def _search(self, query: tuple[frozenset[str], int]) -> tuple[Neighbour, ...]:
+        known, size = query
+        holders = [self._holders[term] for term in known]
         if not holders:
             return ()
         shared = np.bincount(np.concatenate(holders), minlength=len(self._past))
-        overlap = shared / (self._sizes + len(terms) - shared)
+        overlap = shared / (self._sizes + size - shared)
         nearest = []
         for _ in range(min(_SHOWN, int(np.count_nonzero(shared)))):
             index = overlap.argmax()
