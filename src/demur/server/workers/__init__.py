@@ -5,7 +5,7 @@ Apart from this module and `terms`, importing anything here needs the `workers` 
 
 from importlib.util import find_spec
 
-from demur.core.errors import ConfigurationError, missing_extra
+from demur.core.errors import missing_extra
 
 
 def require_extra() -> None:
