@@ -1,4 +1,8 @@
-"""The `demur` command. Modules here import the gate inside their commands, so `--help` stays quick."""
+"""The `demur` command.
+
+Modules here import the gate inside their commands, so `--help` stays quick. `core.errors` and `cli.output`
+are loaded for every command anyway.
+"""
 
 import gc
 import os

@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from demur.cli.output import notice
+from demur.core.errors import InputError
+
 app = typer.Typer(help="Who answers for each agent, and the messages between them.", no_args_is_help=True)
 
 
@@ -18,8 +21,6 @@ def document(
 ) -> None:
     """Write the chain-of-responsibility document, in Markdown. Exits 1 if it has gaps."""
     from demur.actions.manifest import load_manifest
-    from demur.cli.output import notice
-    from demur.core.errors import InputError
     from demur.delegation.document import document as markdown
     from demur.delegation.responsibility import gaps
     from demur.delegation.tested import read_tested
@@ -48,8 +49,6 @@ def revoke(
     """Void a message and every message below it, for good. Running gates see it at their next call."""
     from demur.actions.manifest import DELEGATE
     from demur.authority.tokens import TokenStore
-    from demur.cli.output import notice
-    from demur.core.errors import InputError
     from demur.files.home import open_home
     from demur.ledger import Ledger
 

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from demur.cli.output import notice
+from demur.core.errors import ConfigurationError, InputError
+
 if TYPE_CHECKING:
     from demur.core.approval import Scope
 
@@ -47,7 +50,6 @@ def approve(
     """Sign an approval and print its id. Every part of the scope that you give must match."""
     from demur.authority.keys import Keyring
     from demur.authority.tokens import Grant, TokenStore
-    from demur.core.errors import ConfigurationError, InputError
     from demur.files.home import open_home
 
     home = open_home()
@@ -80,8 +82,6 @@ def revoke(
 ) -> None:
     """Withdraw an approval for good. Running gates see it in their next batch."""
     from demur.authority.tokens import TokenStore
-    from demur.cli.output import notice
-    from demur.core.errors import InputError
     from demur.files.home import open_home
 
     if not (approval_id := approval_id.strip()) or not approval_id.isprintable():
@@ -103,7 +103,6 @@ def revoke(
 
 def _message_named(home: Path, name: str) -> str | None:
     from demur.actions.manifest import DELEGATE
-    from demur.core.errors import InputError
     from demur.ledger import Ledger
 
     try:
@@ -126,7 +125,6 @@ def _scope(
     from demur.authority.parties import read_parties
     from demur.core.approval import Scope
     from demur.core.case import Kind
-    from demur.core.errors import InputError
 
     digest = ""
     if case is not None:
@@ -150,7 +148,6 @@ def _scope(
 
 
 def _exact_case(home: Path, name: str, kind: str) -> tuple[str, str]:
-    from demur.core.errors import InputError
 
     if re.fullmatch(r"sha256:[0-9a-f]{64}", name.lower()):
         return name.lower(), kind
@@ -171,7 +168,6 @@ def _exact_case(home: Path, name: str, kind: str) -> tuple[str, str]:
 
 
 def _window(start: str | None, until: str | None, expires: str | None) -> tuple[datetime, datetime]:
-    from demur.core.errors import InputError
     from demur.files.times import parse_duration, parse_time
 
     # Many sensors stamp whole seconds, and an alert from this very second should be covered.
@@ -191,7 +187,6 @@ def _window(start: str | None, until: str | None, expires: str | None) -> tuple[
 
 
 def _append(path: Path, token: str) -> None:
-    from demur.core.errors import InputError
 
     try:
         earlier = path.read_bytes() if path.is_file() else b""

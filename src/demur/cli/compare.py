@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from demur.cli import options
+from demur.cli.output import printable
 
 if TYPE_CHECKING:
     from demur.gate.comparison import Comparison, Score
@@ -76,8 +77,6 @@ def _show(result: "Comparison") -> None:
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
     from rich.table import Table
-
-    from demur.cli.output import printable
 
     closed, missed = result.overall
     least, most = _bounds(result.overall)

@@ -3,6 +3,7 @@
 import typer
 
 from demur.cli import options
+from demur.cli.output import printable
 
 
 def doctor(
@@ -23,7 +24,6 @@ def doctor(
     config: options.Config = None,
 ) -> None:
     """Test the whole configuration, models included, and say what is wrong. Exit 1 on a problem."""
-    from demur.cli.output import printable
     from demur.gate.diagnosis import Health, diagnose
 
     healthy = True

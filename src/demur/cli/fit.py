@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
+from demur.cli.output import printable
 
 
 def fit(
@@ -25,7 +26,6 @@ def fit(
 ) -> None:
     """Fit the precedent judge, and report what it would close and miss."""
     from demur.cli.fit_report import show_fit
-    from demur.cli.output import printable
     from demur.cli.run import spinner, tell
     from demur.gate.history import load_history
     from demur.gate.parts import Remarks, make_embedder

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from demur.cli.output import notice, printable
+from demur.core.errors import ConfigurationError
+
 if TYPE_CHECKING:
     from demur.integrations.claude_code.allowances import Allowances
 
@@ -46,8 +49,6 @@ def install(
     ] = False,
 ) -> None:
     """Add the hook to Claude Code's settings, or replace it there."""
-    from demur.cli.output import notice
-    from demur.core.errors import ConfigurationError
     from demur.files.home import FIRST_TOKEN
     from demur.integrations.claude_code import installation
     from demur.integrations.claude_code.client import Address
@@ -81,7 +82,6 @@ def install(
 @claude_code.command()
 def uninstall(project: _Scope = None) -> None:
     """Take the hook out of Claude Code's settings. Other hooks stay."""
-    from demur.cli.output import notice
     from demur.integrations.claude_code import installation
 
     path = installation.settings_file(project)
@@ -91,8 +91,6 @@ def uninstall(project: _Scope = None) -> None:
 @claude_code.command()
 def allow(pattern: _Pattern, project: _Project = Path(), config: _Config = None) -> None:
     """Let one project run a destructive command without asking."""
-    from demur.cli.output import notice
-
     allowances = _allowances(project, config)
     allowances.add(pattern)
     notice(f"allowed {pattern!r} in {allowances.project}")
@@ -101,8 +99,6 @@ def allow(pattern: _Pattern, project: _Project = Path(), config: _Config = None)
 @claude_code.command("list")
 def list_allowances(project: _Project = Path(), config: _Config = None) -> None:
     """Show a project's allowances."""
-    from demur.cli.output import notice, printable
-
     allowances = _allowances(project, config)
     if not (patterns := allowances.patterns()):
         notice(f"{allowances.project} has no allowances")
@@ -113,8 +109,6 @@ def list_allowances(project: _Project = Path(), config: _Config = None) -> None:
 @claude_code.command()
 def remove(pattern: _Pattern, project: _Project = Path(), config: _Config = None) -> None:
     """Withdraw an allowance."""
-    from demur.cli.output import notice
-
     allowances = _allowances(project, config)
     allowances.remove(pattern)
     notice(f"removed {pattern!r} from {allowances.project}")

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice, printable
+from demur.core.errors import InputError
 
 if TYPE_CHECKING:
     from demur.ledger import Ledger
@@ -129,8 +131,6 @@ def export(
 ) -> None:
     """Write the verdicts that a refit would learn as a history file."""
     from demur.authority import load_approvals
-    from demur.cli.output import notice
-    from demur.core.errors import InputError
     from demur.files.home import open_home
     from demur.review.learning import lessons
 
@@ -155,13 +155,11 @@ def _ledger(settings: "Settings") -> "Ledger":
 
 
 def _who(by: str | None) -> str:
-    from demur.cli.output import printable
 
     return printable((by or "").strip() or getpass.getuser())
 
 
 def _say(line: str) -> None:
-    from demur.cli.output import printable
 
     print(printable(line))
 

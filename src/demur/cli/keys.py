@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from demur.cli.output import notice, printable
+from demur.core.errors import ConfigurationError
+
 if TYPE_CHECKING:
     from demur.authority.keys import Keyring
 
@@ -39,8 +42,6 @@ def new(
 @app.command("list")
 def list_keys() -> None:
     """Show each trusted key: id, state, date added, owner, and private key if it is kept here."""
-    from demur.cli.output import notice, printable
-
     keyring = _keyring()
     keys = keyring.keys()
     if not keys:
@@ -54,8 +55,6 @@ def list_keys() -> None:
 @app.command()
 def rotate(which: _WhichOrOwn = None, key: _NewFile = None) -> None:
     """Replace a key and print the new id. Earlier approvals stay valid until they expire."""
-    from demur.core.errors import ConfigurationError
-
     keyring = _keyring()
     old = keyring.find(which) if which is not None else keyring.own_key()
     if key is None and old.state == "active" and not keyring.private_path(old).exists():
@@ -69,8 +68,6 @@ def rotate(which: _WhichOrOwn = None, key: _NewFile = None) -> None:
 @app.command()
 def revoke(which: _Which) -> None:
     """Void every approval that a key has signed, for good."""
-    from demur.cli.output import notice
-
     keyring = _keyring()
     key = keyring.find(which)
     keyring.revoke(key)

@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice, printable
+from demur.core.errors import InputError
 
 
 def mutate(
@@ -31,8 +33,6 @@ def mutate(
 ) -> None:
     """Turn incident write-ups into pairs of requests for `demur lab paradox`."""
     from demur.cli.lab_run import announce_calls, counting
-    from demur.cli.output import notice, printable
-    from demur.core.errors import InputError
     from demur.lab.cast import Cast
     from demur.lab.paradox import mutator
     from demur.lab.paradox.writeups import read_writeups

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice
 
 Specs = list[str] | None
 
@@ -76,7 +77,6 @@ def paradox(
 ) -> None:
     """Test whether a more capable auditor makes a Manager easier to fool, and which defence helps."""
     from demur.cli.lab_run import announce_calls, counting, finish, limits_from
-    from demur.cli.output import notice
     from demur.lab.paradox.grid import SMALL_CAPABILITY, Grid
     from demur.lab.paradox.study import Plan, Study
 

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice
+from demur.core.errors import InputError
 
 
 def label(
@@ -28,10 +30,8 @@ def label(
     from tempfile import TemporaryFile
 
     from demur.cli.label_screen import ask, conclude
-    from demur.cli.output import notice
     from demur.cli.run import read_cases, spinner
     from demur.cli.summary import Summary
-    from demur.core.errors import InputError
     from demur.gate.parts import make_reader
     from demur.readers.sources import STDIN
     from demur.triage.draft import draft, refuse_to_replace

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 import typer
 
 from demur.cli import ledger_upkeep
+from demur.cli.output import notice, printable
+from demur.core.errors import ConfigurationError, InputError
 
 if TYPE_CHECKING:
     from demur.core.hearing import Decision
@@ -39,8 +41,6 @@ def verify(
     import msgspec
 
     from demur import signing
-    from demur.cli.output import printable
-    from demur.core.errors import InputError
     from demur.files.home import open_home
     from demur.ledger import Ledger, checkpoints
     from demur.ledger.verification import Tampering
@@ -125,8 +125,6 @@ def receipt(
     import msgspec
 
     from demur import signing
-    from demur.cli.output import notice, printable
-    from demur.core.errors import ConfigurationError, InputError
     from demur.files.home import open_home
     from demur.ledger import checkpoints, receipts
 
@@ -169,7 +167,6 @@ def replay(
     """Decide every recorded case, and draw every audit, again. Exits 1 if any comes out differently."""
     import msgspec
 
-    from demur.cli.output import printable
     from demur.core.arbiter import arbitrate
     from demur.files.home import open_home
     from demur.ledger import Ledger
@@ -239,7 +236,6 @@ def _change(before: _Gist, after: _Gist) -> str:
 
 
 def _read_token(path: Path) -> str:
-    from demur.core.errors import InputError
 
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -249,7 +245,6 @@ def _read_token(path: Path) -> str:
 
 
 def _deliver(text: str, out: Path | None) -> None:
-    from demur.core.errors import InputError
 
     if out is None:
         print(text)

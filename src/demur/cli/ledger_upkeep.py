@@ -7,6 +7,9 @@ from typing import Annotated
 
 import typer
 
+from demur.cli.output import printable
+from demur.core.errors import InputError
+
 
 def erase(
     older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long evidence is kept: 90d.")],
@@ -29,7 +32,6 @@ def erase(
 
 def backup(file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file.")]) -> None:
     """Copy a SQLite ledger as it stands, while the gate runs."""
-    from demur.cli.output import printable
     from demur.files.home import open_home
     from demur.ledger import Ledger
 
@@ -43,7 +45,6 @@ def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `demur ledger backup`.")],
 ) -> None:
     """Verify a backup and load it into an empty ledger, in SQLite or PostgreSQL."""
-    from demur.cli.output import printable
     from demur.files.home import open_home
     from demur.ledger import Ledger
 
@@ -56,7 +57,6 @@ def restore(
 
 
 def ago(duration: str) -> datetime:
-    from demur.core.errors import InputError
     from demur.files.times import parse_duration
 
     if re.fullmatch(r"[\d.\s]+m\s*", duration.lower()):

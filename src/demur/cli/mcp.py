@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice
+from demur.core.errors import ConfigurationError, missing_extra
 
 
 def mcp(
@@ -25,9 +27,6 @@ def mcp(
 ) -> None:
     """Put the gate in front of an MCP server, over standard input and output."""
     import asyncio
-
-    from demur.cli.output import notice
-    from demur.core.errors import ConfigurationError, missing_extra
 
     if missing := [name.partition("=")[0] for name in env or [] if name not in os.environ]:
         raise ConfigurationError(f"--env {missing[0]}: give only the name of a variable that is set")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
+from demur.core.errors import InputError
 
 
 def read(
@@ -25,7 +26,6 @@ def read(
     from demur.cli.reading import print_reading, show_reading
     from demur.cli.run import read_cases
     from demur.cli.summary import Summary
-    from demur.core.errors import InputError
     from demur.gate.parts import make_reader
     from demur.readers.sources import name_of
 

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice
+from demur.core.errors import missing_extra
 
 
 def serve(
@@ -43,9 +45,6 @@ def serve(
     import logging
     from importlib.util import find_spec
     from ipaddress import ip_address
-
-    from demur.cli.output import notice
-    from demur.core.errors import missing_extra
 
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("serving", "server")

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice, printable
+from demur.core.errors import InputError
 
 if TYPE_CHECKING:
     from demur.server.tokens import Tokens
@@ -47,7 +49,6 @@ def new(
     """Make a token and print its secret, which is shown only now."""
     from demur.core import action_fields, change_fields
     from demur.core.case import UNKNOWN_FORMAT
-    from demur.core.errors import InputError
     from demur.readers import Reader
     from demur.server.tokens import Role
 
@@ -68,8 +69,6 @@ def new(
 @app.command("list")
 def list_tokens(config: options.Config = None) -> None:
     """Show each token: name, state, role, date made, and limits."""
-    from demur.cli.output import notice, printable
-
     tokens = _open(config)[0].all()
     if not tokens:
         notice("no tokens yet; make one with `demur tokens new NAME`")
@@ -84,7 +83,5 @@ def list_tokens(config: options.Config = None) -> None:
 @app.command()
 def revoke(name: _Name, config: options.Config = None) -> None:
     """Refuse a token from the next request on."""
-    from demur.cli.output import notice
-
     _open(config)[0].revoke(name)
     notice(f"revoked the token {name}")

@@ -5,6 +5,8 @@ from contextlib import closing
 import typer
 
 from demur.cli import options
+from demur.cli.output import notice
+from demur.core.errors import ConfigurationError
 
 
 def worker(context: typer.Context, temporal: options.Temporal = None, config: options.Config = None) -> None:
@@ -12,8 +14,6 @@ def worker(context: typer.Context, temporal: options.Temporal = None, config: op
     import asyncio
     import logging
 
-    from demur.cli.output import notice
-    from demur.core.errors import ConfigurationError
     from demur.files.home import open_home
     from demur.server.workers import require_extra
 
