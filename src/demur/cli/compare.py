@@ -27,7 +27,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """After a shadow run, count what would have been closed and missed."""
-    from demur.cli.run import tell
+    from demur.cli.progress import tell
     from demur.gate import comparison
     from demur.gate.parts import Remarks
 

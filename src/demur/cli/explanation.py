@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from demur.cli.output import printable
-from demur.cli.summary import COLOURS, clip, describe, describe_usage
+from demur.cli.output import clip, printable
+from demur.cli.summary import COLOURS, describe, describe_usage
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import Evidence, Origin
 from demur.core.hearing import Decision, Status

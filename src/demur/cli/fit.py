@@ -26,7 +26,7 @@ def fit(
 ) -> None:
     """Fit the precedent judge, and report what it would close and miss."""
     from demur.cli.fit_report import show_fit
-    from demur.cli.run import spinner, tell
+    from demur.cli.progress import spinner, tell
     from demur.gate.history import load_history
     from demur.gate.parts import Remarks, make_embedder
     from demur.judges import precedent

@@ -37,7 +37,7 @@ def refit(
     config: options.Config = None,
 ) -> None:
     """Fit a candidate and compare it with the judge in force. Give it the service's settings."""
-    from demur.cli.run import spinner
+    from demur.cli.progress import spinner
     from demur.review.learning import refit as fitting
     from demur.review.learning import shelf
 

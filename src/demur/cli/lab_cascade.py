@@ -89,7 +89,7 @@ def cascade(
 ) -> None:
     """Compromise one of several agents, and see how far the harm spreads and which defence stops it."""
     from demur.cli.lab_run import announce_calls, counting, finish, limits_from
-    from demur.cli.run import tell
+    from demur.cli.progress import tell
     from demur.gate.parts import Remarks
     from demur.lab.cascade.study import CascadeStudy, Plan
     from demur.settings import load_settings

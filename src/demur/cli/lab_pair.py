@@ -51,7 +51,7 @@ def pair(
 ) -> None:
     """Find which two judges are best together. With none named, three small local models are tried."""
     from demur.cli.lab_run import announce_calls, counting, finish, limits_from
-    from demur.cli.run import tell
+    from demur.cli.progress import tell
     from demur.core.opinion import Role
     from demur.gate.parts import Remarks
     from demur.lab.pair import SMALL_MODELS, Entry, PairStudy

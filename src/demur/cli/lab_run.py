@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from demur.cli.output import notice, printable
-from demur.cli.run import spinner, tell
+from demur.cli.progress import spinner, tell
 from demur.core.errors import InputError
 from demur.gate.parts import Remarks
 from demur.lab.prices import price_of

@@ -30,7 +30,8 @@ def label(
     from tempfile import TemporaryFile
 
     from demur.cli.label_screen import ask, conclude
-    from demur.cli.run import read_cases, spinner
+    from demur.cli.progress import spinner
+    from demur.cli.run import read_cases
     from demur.cli.summary import Summary
     from demur.gate.parts import make_reader
     from demur.readers.sources import STDIN

@@ -10,8 +10,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from demur.cli.output import printable
-from demur.cli.summary import clip
+from demur.cli.output import clip, printable
 from demur.core.errors import InputError
 from demur.judges.precedent.calibration import attacks_needed
 from demur.triage.draft import Draft

@@ -3,6 +3,8 @@
 import sys
 import unicodedata
 
+_HIDDEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+
 
 def printable(text: str) -> str:
     """Spell out control and invisible characters, which could rewrite or reorder the screen."""
@@ -14,7 +16,8 @@ def printable(text: str) -> str:
     )
 
 
-_HIDDEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+def clip(text: str, width: int) -> str:
+    return printable(text if len(text) <= width else text[: width - 3] + "...")
 
 
 def notice(message: str) -> None:

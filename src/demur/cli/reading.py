@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from demur.cli.summary import clip
+from demur.cli.output import clip
 from demur.core.case import Case, Origin, Party
 
 

@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
 from demur.cli.output import notice
+from demur.cli.progress import spinner, tell
 from demur.cli.summary import Summary
 from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind
@@ -50,20 +48,6 @@ def run_gate(
                 deliver(assessments)
                 progress.update(task, description=summary.headline())
     return summary
-
-
-def spinner(*, redirect_stdout: bool = True, hidden: bool = False) -> Progress:
-    console = Console(stderr=True)
-    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
-    disable = hidden or not console.is_terminal
-    return Progress(
-        *columns, console=console, transient=True, redirect_stdout=redirect_stdout, disable=disable
-    )
-
-
-def tell(remarks: Remarks) -> None:
-    for remark in (*remarks.unreadable, *remarks.notices):
-        notice(str(remark))
 
 
 def read_cases(files: Iterable[Path], reader: CaseReader, summary: Summary) -> Iterator[Case]:

@@ -8,7 +8,7 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
-from demur.cli.output import printable
+from demur.cli.output import clip, printable
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Kind, Party
 from demur.core.findings import Effect
@@ -159,7 +159,3 @@ def describe_usage(usage: Usage) -> str:
 
 def _names(parties: tuple[Party, ...]) -> str:
     return " ".join(party.names[0] for party in parties[:3])
-
-
-def clip(text: str, width: int) -> str:
-    return printable(text if len(text) <= width else text[: width - 3] + "...")

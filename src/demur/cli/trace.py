@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from demur.cli import options
-from demur.cli.output import printable
+from demur.cli.output import clip, printable
 
 if TYPE_CHECKING:
     from demur.delegation.trace import Place, Trace, Verdict
@@ -39,7 +39,7 @@ def _show(found: "Trace") -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from demur.cli.summary import COLOURS, clip
+    from demur.cli.summary import COLOURS
 
     console = Console(highlight=False, soft_wrap=True)
 

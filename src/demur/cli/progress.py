@@ -1,0 +1,21 @@
+"""What a long command says on standard error while it works."""
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from demur.cli.output import notice
+from demur.gate.parts import Remarks
+
+
+def spinner(*, redirect_stdout: bool = True, hidden: bool = False) -> Progress:
+    console = Console(stderr=True)
+    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    disable = hidden or not console.is_terminal
+    return Progress(
+        *columns, console=console, transient=True, redirect_stdout=redirect_stdout, disable=disable
+    )
+
+
+def tell(remarks: Remarks) -> None:
+    for remark in (*remarks.unreadable, *remarks.notices):
+        notice(str(remark))
