@@ -62,9 +62,7 @@ def assess(
     timezone: options.Timezone = None,
     dates: options.Dates = None,
     config: options.Config = None,
-    shadow: Annotated[
-        bool | None, typer.Option("--shadow", help="Record what would be permitted, and permit nothing.")
-    ] = None,
+    shadow: options.Shadow = None,
     as_json: options.Json = False,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a spreadsheet.")] = None,
     ocsf: Annotated[

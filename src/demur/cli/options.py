@@ -112,6 +112,9 @@ Dates = Annotated[
 Temporal = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="The Temporal service that hands batches to workers.")
 ]
+Shadow = Annotated[
+    bool | None, typer.Option("--shadow", help="Record what would be permitted, and permit nothing.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 Estimate = Annotated[bool, typer.Option("--estimate", help="Say what the run would cost, and stop.")]
 FailAbove = Annotated[

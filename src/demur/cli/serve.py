@@ -35,9 +35,7 @@ def serve(
     maps: options.Maps = None,
     timezone: options.Timezone = None,
     dates: options.Dates = None,
-    shadow: Annotated[
-        bool | None, typer.Option("--shadow", help="Record what would be permitted, and permit nothing.")
-    ] = None,
+    shadow: options.Shadow = None,
     temporal: options.Temporal = None,
     config: options.Config = None,
 ) -> None:
