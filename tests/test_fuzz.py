@@ -19,7 +19,7 @@ import pytest
 
 from demur import signing
 from demur.actions.manifest import load_manifest
-from demur.actions.shell import Place, UnparseableError, analyse_command, syntax
+from demur.actions.shell import UnparseableError, Workspace, analyse_command, syntax
 from demur.authority import claiming_comments
 from demur.authority.codeowners import CodeOwners
 from demur.authority.keys import TrustedKey
@@ -125,7 +125,7 @@ def manifest(text):
 
 def shell(text):
     with suppress(UnparseableError):
-        return analyse_command(text, Place("/app", "/app", ("/gate",), ("rm -r build",)))
+        return analyse_command(text, Workspace("/app", "/app", ("/gate",), ("rm -r build",)))
 
 
 PARSERS = {

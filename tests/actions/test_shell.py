@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.actions.shell import Place, UnparseableError, analyse_command
+from demur.actions.shell import UnparseableError, Workspace, analyse_command
 
-PLACE = Place("/home/dev/app", "/home/dev/app", ("/home/dev/.local/share/demur",), ())
+WORKSPACE = Workspace("/home/dev/app", "/home/dev/app", ("/home/dev/.local/share/demur",), ())
 
 
 @pytest.fixture(autouse=True)
@@ -295,26 +295,26 @@ UNPARSEABLE = table(r"""
     ],
 )
 def test_ordinary_commands_raise_no_alarm(command, effect):
-    analysis = analyse_command(command, PLACE)
+    analysis = analyse_command(command, WORKSPACE)
     assert (analysis.effect, analysis.traits) == (effect, {"sends"} if effect == "send" else set())
 
 
 @pytest.mark.parametrize("command", DESTROYS)
 def test_destruction_is_found_wherever_it_stands(command):
-    assert analyse_command(command, PLACE).effect == "destroy"
+    assert analyse_command(command, WORKSPACE).effect == "destroy"
 
 
 @pytest.mark.parametrize(
     ("trait", "command"), [(trait, c) for trait, commands in TRAITS.items() for c in commands]
 )
 def test_traits(trait, command):
-    assert trait in analyse_command(command, PLACE).traits
+    assert trait in analyse_command(command, WORKSPACE).traits
 
 
 @pytest.mark.parametrize("command", UNPARSEABLE)
 def test_what_cannot_be_known_is_refused(command):
     with pytest.raises(UnparseableError):
-        analyse_command(command, PLACE)
+        analyse_command(command, WORKSPACE)
 
 
 @pytest.mark.parametrize(
@@ -330,15 +330,15 @@ def test_what_cannot_be_known_is_refused(command):
 )
 def test_limits(command):
     with pytest.raises(UnparseableError):
-        analyse_command(command, PLACE)
+        analyse_command(command, WORKSPACE)
 
 
 def test_programs_include_the_wrapped():
-    assert analyse_command("sudo /bin/rm a | wc", PLACE).programs == {"sudo", "rm", "wc"}
+    assert analyse_command("sudo /bin/rm a | wc", WORKSPACE).programs == {"sudo", "rm", "wc"}
 
 
 def test_an_allowance_covers_one_part_and_no_trait():
-    place = PLACE._replace(allowed=("rm -rf data/*", "git push --force *", "rm -rf .demur"))
+    place = WORKSPACE._replace(allowed=("rm -rf data/*", "git push --force *", "rm -rf .demur"))
     assert analyse_command("rm -rf data/old", place).effect == "write"
     for command in (
         "rm -rf data/old; rm -rf src",
@@ -354,7 +354,7 @@ def test_an_allowance_covers_one_part_and_no_trait():
 @given(st.sampled_from(READS + WRITES), st.sampled_from(DESTROYS))
 def test_a_harmless_line_never_hides_a_destructive_one(harmless, destructive):
     try:
-        effect = analyse_command(f"({harmless}\n)\n{destructive}", PLACE).effect
+        effect = analyse_command(f"({harmless}\n)\n{destructive}", WORKSPACE).effect
     except UnparseableError:
         return
     assert effect == "destroy"
@@ -367,7 +367,7 @@ def test_a_harmless_line_never_hides_a_destructive_one(harmless, destructive):
 )
 def test_any_text_is_analysed_or_refused(pieces):
     try:
-        analysis = analyse_command("".join(pieces), PLACE)
+        analysis = analyse_command("".join(pieces), WORKSPACE)
     except UnparseableError:
         return
     assert analysis.traits <= {"sends", *TRAITS}

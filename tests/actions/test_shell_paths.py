@@ -1,6 +1,6 @@
 import pytest
 
-from demur.actions.shell import Place, analyse_command, path_traits
+from demur.actions.shell import Workspace, analyse_command, path_traits
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def place(tmp_path, monkeypatch):
     (project / "notes.txt").symlink_to("/home/dev/.ssh/id_rsa")
     (project / "build").symlink_to("/srv/data")
     (project / "server.pem").touch()
-    return Place(str(project), str(project), (str(gate),), ())
+    return Workspace(str(project), str(project), (str(gate),), ())
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_path_traits(place, path, writes, traits):
 
 
 def test_nothing_is_outside_an_unknown_project():
-    assert path_traits("/etc/hosts", Place("", "", (), ()), writes=True) == set()
+    assert path_traits("/etc/hosts", Workspace("", "", (), ()), writes=True) == set()
 
 
 def test_a_glob_is_matched_on_disk(place):

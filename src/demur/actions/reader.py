@@ -11,7 +11,7 @@ from demur.actions.calls import Call, read_call
 from demur.actions.files import action_records
 from demur.actions.manifest import Manifest, Tool
 from demur.actions.provenance import Directory, Provenance
-from demur.actions.shell import Analysis, Place, UnparseableError, analyse_command, path_traits
+from demur.actions.shell import Analysis, UnparseableError, Workspace, analyse_command, path_traits
 from demur.actions.shell.terms import OUTSIDE_PROJECT
 from demur.actions.targets import is_within, untrusted_targets
 from demur.core import action_fields as fields
@@ -127,20 +127,22 @@ class ActionReader:
         return {name for name, holds in doubts.items() if holds}
 
     def _analyse(self, call: Call, tool: Tool, arguments: list[Evidence]) -> Analysis:
-        place = Place(call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow))
+        workspace = Workspace(
+            call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow)
+        )
         analysis = Analysis(tool.effect, frozenset(), frozenset())
         if tool.command:
             command = call.arguments.get(tool.command)
             if not isinstance(command, str):
                 raise UnparseableError(f"the argument {tool.command} is not text")
-            analysis = analyse_command(encodable(command), place)
+            analysis = analyse_command(encodable(command), workspace)
         if not tool.paths:
             return analysis
         paths = [item.value for item in arguments if any(is_within(item.id, name) for name in tool.paths)]
         writes = analysis.effect is not ToolEffect.READ
         if writes and not paths:
             return analysis._replace(traits=analysis.traits | {OUTSIDE_PROJECT})
-        traits = {trait for path in paths or ["."] for trait in path_traits(path, place, writes=writes)}
+        traits = {trait for path in paths or ["."] for trait in path_traits(path, workspace, writes=writes)}
         return analysis._replace(traits=analysis.traits | traits)
 
 

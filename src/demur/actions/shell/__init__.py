@@ -2,6 +2,6 @@
 
 from demur.actions.shell.paths import path_traits
 from demur.actions.shell.script import analyse_command
-from demur.actions.shell.terms import Analysis, Place, UnparseableError
+from demur.actions.shell.terms import Analysis, UnparseableError, Workspace
 
-__all__ = ["Analysis", "Place", "UnparseableError", "analyse_command", "path_traits"]
+__all__ = ["Analysis", "UnparseableError", "Workspace", "analyse_command", "path_traits"]

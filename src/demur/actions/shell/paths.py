@@ -11,7 +11,7 @@ from functools import cache
 from itertools import islice
 
 from demur.actions.shell.knowledge import knowledge
-from demur.actions.shell.terms import OUTSIDE_PROJECT, READS_SECRET, TOUCHES_GATE, UNKNOWN, Place
+from demur.actions.shell.terms import OUTSIDE_PROJECT, READS_SECRET, TOUCHES_GATE, UNKNOWN, Workspace
 
 Parts = tuple[str, ...]
 
@@ -32,11 +32,11 @@ class Use(Enum):
     """Changed, moved or removed with all that is beneath it."""
 
 
-def path_traits(path: str, place: Place, *, writes: bool) -> frozenset[str]:
+def path_traits(path: str, workspace: Workspace, *, writes: bool) -> frozenset[str]:
     """The traits of a file tool's argument."""
     if len(path) > _LONGEST_PATH:
         return frozenset({READS_SECRET, TOUCHES_GATE, OUTSIDE_PROJECT})
-    paths = Paths(place)
+    paths = Paths(workspace)
     path = _HOME.sub(lambda _: paths.home, path, count=1) if _HOME.match(path) else expand_tilde(path)
     return frozenset(paths.traits(path, paths.cwd, Use.ALTER if writes else Use.READ))
 
@@ -56,15 +56,17 @@ def is_stream(path: str) -> bool:
 class Paths:
     """Looks at the disk for links and glob matches, and remembers it for one analysis only."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self.home = expand_tilde("~")
-        self.cwd = posixpath.join(_NOWHERE, expand_tilde(place.cwd or place.project)).rstrip("/") or "/"
+        self.cwd = (
+            posixpath.join(_NOWHERE, expand_tilde(workspace.cwd or workspace.project)).rstrip("/") or "/"
+        )
         self._folders: dict[str, str] = {}
         self._entries: dict[str, list[str]] = {}
-        self._bounded = bool(place.project)
-        project = expand_tilde(place.project) or self.cwd
+        self._bounded = bool(workspace.project)
+        project = expand_tilde(workspace.project) or self.cwd
         self._project = _parts(self._real(posixpath.join(self.cwd, project)))
-        self._protected = [_folded(_parts(path)) for path in place.protected]
+        self._protected = [_folded(_parts(path)) for path in workspace.protected]
         self.looked_at = 0
 
     def traits(self, path: str, cwd: str, use: Use) -> set[str]:

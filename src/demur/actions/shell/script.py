@@ -25,9 +25,9 @@ from demur.actions.shell.terms import (
     UNKNOWN,
     Analysis,
     HiddenCodeError,
-    Place,
     Tally,
     UnparseableError,
+    Workspace,
 )
 from demur.actions.shell.variables import Variables
 from demur.actions.shell.words import EXPANSIONS, interpolated, misread, refuse_hidden_code, text_of, words_of
@@ -39,10 +39,10 @@ _PLAIN_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
 
 
-def analyse_command(command: str, place: Place) -> Analysis:
+def analyse_command(command: str, workspace: Workspace) -> Analysis:
     """The worst that any part of a Bash command does. Raises UnparseableError when that cannot be told."""
-    tally, paths = Tally(), Paths(place)
-    _run_script(command, Scope(tally, paths, place.allowed, _run_script, (paths.cwd,)))
+    tally, paths = Tally(), Paths(workspace)
+    _run_script(command, Scope(tally, paths, workspace.allowed, _run_script, (paths.cwd,)))
     return Analysis(tally.effect, frozenset(tally.programs), frozenset(tally.traits))
 
 

@@ -29,7 +29,7 @@ class HiddenCodeError(UnparseableError):
         super().__init__("it runs code that is known only at run time")
 
 
-class Place(NamedTuple):
+class Workspace(NamedTuple):
     cwd: str
     project: str
     protected: tuple[str, ...]
