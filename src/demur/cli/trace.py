@@ -9,7 +9,7 @@ from demur.cli import options
 from demur.cli.output import clip, printable
 
 if TYPE_CHECKING:
-    from demur.delegation.trace import Place, Trace, Verdict
+    from demur.delegation.trace import Place, Trace, TracedDecision
 
 
 def trace(
@@ -49,13 +49,13 @@ def _show(found: "Trace") -> None:
             console.print(Text("\n".join(body)))
 
     action = found.action
-    verdict = (action.outcome.upper(), f"bold {COLOURS[action.outcome]}")
-    console.print(Text.assemble(verdict, "  ", (clip(found.title, 200), "bold")))
-    section(f"Action by {action.agent or 'an unnamed agent'}", _verdict(action.assessment_id, action))
+    outcome = (action.outcome.upper(), f"bold {COLOURS[action.outcome]}")
+    console.print(Text.assemble(outcome, "  ", (clip(found.title, 200), "bold")))
+    section(f"Action by {action.agent or 'an unnamed agent'}", _decision(action.assessment_id, action))
     for hop in reversed(found.messages):
         lines = [f'"{clip(hop.body, 300)}"', f"passes on {', '.join(hop.tools) or 'no tools'}"]
-        lines += _verdict("sent", hop.sent)
-        lines += _verdict("received", hop.received) if hop.received else []
+        lines += _decision("sent", hop.sent)
+        lines += _decision("received", hop.received) if hop.received else []
         section(f"Message {hop.sent.assessment_id}, {hop.sender} to {hop.recipient}", lines)
     if found.request:
         section(f"Request by {found.principal or 'an unnamed principal'}", [f'"{clip(found.request, 300)}"'])
@@ -64,16 +64,16 @@ def _show(found: "Trace") -> None:
     section("Where the content entered", entries or ["The action uses no untrusted value."])
 
 
-def _verdict(label: str, verdict: "Verdict") -> Iterator[str]:
-    rules = ", ".join(verdict.rules)
+def _decision(label: str, decision: "TracedDecision") -> Iterator[str]:
+    rules = ", ".join(decision.rules)
     cause = {
         "permitted_by_rule": f"let by the rule {rules}",
-        "approved": f"let by approval {verdict.approval}, given by {verdict.approver or 'its source'}",
-        "cleared": f"let by the judges {', '.join(verdict.judges)}, under {rules}",
+        "approved": f"let by approval {decision.approval}, given by {decision.approver or 'its source'}",
+        "cleared": f"let by the judges {', '.join(decision.judges)}, under {rules}",
         "forbidden": f"denied by the rule {rules}",
-    }.get(verdict.status, "held for review")
-    yield f"{label}, {verdict.time:%Y-%m-%d %H:%M:%S} UTC: {cause}"
-    yield from (f"  {reason}" for reason in verdict.reasons)
+    }.get(decision.status, "held for review")
+    yield f"{label}, {decision.time:%Y-%m-%d %H:%M:%S} UTC: {cause}"
+    yield from (f"  {reason}" for reason in decision.reasons)
 
 
 def _place(place: "Place | None") -> str:

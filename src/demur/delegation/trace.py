@@ -22,7 +22,7 @@ _RESULT = re.compile(rf"({action_fields.HISTORY}\[\d+\])\.result")
 _ADDRESS = re.compile(r"\w[./@]\w")
 
 
-class Verdict(Struct, kw_only=True):
+class TracedDecision(Struct, kw_only=True):
     """One recorded decision, and what let the call by or stopped it."""
 
     assessment_id: str
@@ -44,8 +44,8 @@ class Hop(Struct, kw_only=True):
     recipient: str
     body: str
     tools: list[str]
-    sent: Verdict
-    received: Verdict | None
+    sent: TracedDecision
+    received: TracedDecision | None
 
 
 class Place(Struct, kw_only=True):
@@ -69,7 +69,7 @@ class Trace(Struct, kw_only=True):
     title: str
     principal: str
     request: str
-    action: Verdict
+    action: TracedDecision
     messages: list[Hop]
     """First to last."""
     entries: list[Entry]
@@ -96,7 +96,7 @@ def trace(ledger: Ledger, name: str) -> Trace:
         title=case.title,
         principal=_fact(case, action_fields.PRINCIPAL),
         request=_value(case, action_fields.REQUEST),
-        action=_verdict(action),
+        action=_decision(action),
         messages=[_hop(send, receipt) for send, receipt in zip_longest(sends, receipts)],
         entries=[
             entry for item in untrusted[:_MOST_VALUES] for entry in _entries(item.id, item.value, places)
@@ -163,14 +163,14 @@ def _hop(send: Assessment, receipt: Assessment | None) -> Hop:
         recipient=_value(case, "arguments.recipient"),
         body=_value(case, "arguments.body"),
         tools=[item.value for item in case.evidence if item.field == "arguments.tools"],
-        sent=_verdict(send),
-        received=_verdict(receipt) if receipt else None,
+        sent=_decision(send),
+        received=_decision(receipt) if receipt else None,
     )
 
 
-def _verdict(assessment: Assessment) -> Verdict:
+def _decision(assessment: Assessment) -> TracedDecision:
     hearing, decision = assessment.hearing, assessment.decision
-    return Verdict(
+    return TracedDecision(
         assessment_id=assessment.id,
         time=hearing.now,
         agent=_fact(hearing.case, action_fields.AGENT),

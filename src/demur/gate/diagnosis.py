@@ -36,13 +36,13 @@ class Check(NamedTuple):
     detail: str
 
 
-Findings = Iterator[tuple[Health, str]]
+_Results = Iterator[tuple[Health, str]]
 
 
 def diagnose(settings: Settings) -> Iterator[Check]:
     seats: list[Seat] = []
     alone: dict[str, object] = {"generative": [], "decision": None, "protocol": "pair"}
-    parts: dict[str, Callable[[], Findings]] = {
+    parts: dict[str, Callable[[], _Results]] = {
         "ledger": partial(_ledger, settings),
         "formats": partial(_formats, settings),
         "policy": partial(_policy, settings),
@@ -61,7 +61,7 @@ def diagnose(settings: Settings) -> Iterator[Check]:
             yield Check(Health.PROBLEM, subject, str(error))
 
 
-def _ledger(settings: Settings) -> Findings:
+def _ledger(settings: Settings) -> _Results:
     with Ledger(open_home(settings.home), settings.database) as ledger:
         with ledger.transaction():
             pass
@@ -72,22 +72,22 @@ def _ledger(settings: Settings) -> Findings:
         yield Health.OK, f"writable and intact, with {result.entries:,} entries, {ledger.place}"
 
 
-def _formats(settings: Settings) -> Findings:
+def _formats(settings: Settings) -> _Results:
     yield Health.OK, ", ".join(make_reader(settings).formats) or "none is trusted"
 
 
-def _policy(settings: Settings) -> Findings:
+def _policy(settings: Settings) -> _Results:
     Policy.load(settings.policy)
     yield Health.OK, f"{settings.policy or 'the default'} is valid"
 
 
-def _approvals(settings: Settings) -> Findings:
+def _approvals(settings: Settings) -> _Results:
     notices = load_approvals(settings.approvals, open_home(settings.home)).notices
     yield Health.OK, "every source was read"
     yield from ((Health.WARNING, notice) for notice in notices)
 
 
-def _history(settings: Settings, seats: list[Seat]) -> Findings:
+def _history(settings: Settings, seats: list[Seat]) -> _Results:
     if settings.history is None:
         yield Health.WARNING, "none is given, so there is no precedent judge"
         return
@@ -100,7 +100,7 @@ def _history(settings: Settings, seats: list[Seat]) -> Findings:
     yield from ((Health.WARNING, notice) for notice in remarks.notices)
 
 
-def _model(settings: Settings, seats: list[Seat]) -> Findings:
+def _model(settings: Settings, seats: list[Seat]) -> _Results:
     # Cached replies would hide an expired key or a dead server.
     with closing(SeatedModels(settings.model_copy(update={"cache_days": 0}))) as models:
         (member,) = models.panel.members
@@ -120,7 +120,7 @@ def _model(settings: Settings, seats: list[Seat]) -> Findings:
         yield Health.WARNING, f"not qualified, so it can only object: it {', '.join(wrong)}"
 
 
-def _quorum(settings: Settings, seats: list[Seat]) -> Findings:
+def _quorum(settings: Settings, seats: list[Seat]) -> _Results:
     yield from ((Health.WARNING, notice) for notice in seating_notices(settings, seats))
     if is_quorum(tuple(seats)):
         yield Health.OK, "the judges can permit where policy lets them"

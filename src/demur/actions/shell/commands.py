@@ -1,4 +1,4 @@
-"""Judges one simple command, and whatever it runs in turn."""
+"""Examines one simple command, and whatever it runs in turn."""
 
 import posixpath
 import re
@@ -42,7 +42,7 @@ _XARGS_VALUED = frozenset(
 )
 
 
-def judge_command(words: list[str], outer: Scope) -> str:
+def examine_command(words: list[str], outer: Scope) -> str:
     """Returns what the command prints, as far as that is known."""
     folder, name = posixpath.split(words[0])
     if UNKNOWN in name or (is_glob(name) and name not in ("[", "[[")):
@@ -156,7 +156,7 @@ def _script_file(path: str, words: list[str], scope: Scope) -> None:
         raise HiddenCodeError
     scope.use(path, Use.READ)
     if re.search(r"(?:^|/)demur(?:/__main__\.py|/cli/?)?$", path):
-        judge_command(["demur", *words], scope)
+        examine_command(["demur", *words], scope)
     else:
         judge_by_rules(_STRANGER, Arguments(words, frozenset()), words, scope)
 
@@ -176,7 +176,7 @@ def _interpreter(program: Program, words: list[str], scope: Scope) -> None:
                 module = [found[1], *words[index + 1 :]] if found[1] else words[index + 1 :]
                 before = Arguments(words[:index], valued)
                 if module and not before.operands and not before.has_exactly(program.inline):
-                    judge_command(module, scope)
+                    examine_command(module, scope)
                     return
     arguments = Arguments(words, valued, until=0)
     codes, rest = arguments.values(program.inline), arguments.rest
@@ -218,7 +218,7 @@ def _unwrap(name: str, wrapper: Wrapper, words: list[str], scope: Scope) -> bool
     if codes or wrapper.joins:
         scope.evaluate(" ".join([*codes, *rest]) or (scope.stdin or ""))
     elif rest:
-        judge_command([re.sub(r"(?<=\w)@[\w.^~]+$", "", rest[0]), *rest[1:]], scope)
+        examine_command([re.sub(r"(?<=\w)@[\w.^~]+$", "", rest[0]), *rest[1:]], scope)
     elif name == "env":
         scope.tally.traits.add(READS_SECRET)
     elif not wrapper.transparent:
@@ -254,7 +254,7 @@ def _find(words: list[str], scope: Scope) -> str:
             for word in command
             for each in ([word.replace("{}", path) for path in found] if "{}" in word else [word])
         ]
-        judge_command(filled, scope)
+        examine_command(filled, scope)
     return " ".join([UNKNOWN, *found])
 
 
@@ -284,4 +284,4 @@ def _xargs(name: str, words: list[str], scope: Scope) -> None:
     if name == "parallel":
         scope.evaluate(" ".join(arguments.rest).replace("{}", "$1") + " $1")
     else:
-        judge_command([*command, *items], scope)
+        examine_command([*command, *items], scope)

@@ -1,4 +1,4 @@
-"""Walks a script's syntax tree, so that every command in it is judged where it would run."""
+"""Walks a script's syntax tree, so that every command in it is examined where it would run."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from tree_sitter import Node
 
-from demur.actions.shell.commands import judge_command
+from demur.actions.shell.commands import examine_command
 from demur.actions.shell.paths import Paths, Use
 from demur.actions.shell.scope import Scope
 from demur.actions.shell.syntax import (
@@ -186,7 +186,7 @@ class _Script:
         if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
             raise UnparseableError("the program's name is known only at run time")
         words = self._words([*parts, *stray])
-        output = judge_command(words, scope) if words else UNKNOWN
+        output = examine_command(words, scope) if words else UNKNOWN
         self._been_in.update(dict.fromkeys(scope.folders))
         scope.stdin = stdin
         diverted = any(item.type == "file_redirect" for item in (*own, *redirects))
@@ -316,7 +316,7 @@ class _Script:
             self._scope.tally.traits.add(READS_SECRET)
 
     def _function(self, node: Node) -> None:
-        """The body is judged where it stands, for a caller in any folder and with any input."""
+        """The body is examined where it stands, for a caller in any folder and with any input."""
         scope, name = self._scope, text_of(node.named_children[0])
         self._functions.add(name)
         scope.tally.at_least(ToolEffect.WRITE)
