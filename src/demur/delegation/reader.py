@@ -36,7 +36,7 @@ class Offer(Struct, frozen=True, kw_only=True):
 
 
 class DelegationReader(ActionReader):
-    """Checks all that the manifest and the signature settle. `Standing` checks what changes with time."""
+    """Checks all that the manifest and the signature settle. `ChainCheck` checks what changes with time."""
 
     def __init__(self, manifest: Manifest, protected: Iterable[Path], seal: Seal) -> None:
         super().__init__(manifest, protected)

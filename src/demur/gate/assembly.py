@@ -7,7 +7,7 @@ from pathlib import Path
 from demur.authority import ApprovalSource, load_approvals
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
-from demur.delegation.standing import Standing
+from demur.delegation.check import ChainCheck
 from demur.files.home import open_home
 from demur.gate.history import make_precedent_judge
 from demur.gate.parts import Remarks, make_action_reader, make_reader
@@ -53,7 +53,7 @@ def assemble(
         lookups=lookups,
         shadow=settings.shadow,
         precedent=precedent,
-        state_checks=[Standing(home), *_conduct(reader)] if settings.kind is Kind.ACTION else [],
+        state_checks=[ChainCheck(home), *_conduct(reader)] if settings.kind is Kind.ACTION else [],
     )
     if settings.generative or settings.decision:
         from demur.gate.seating import SeatedModels, seating_notices

@@ -20,9 +20,9 @@ from demur.core.assessment import Assessment
 from demur.core.case import Kind
 from demur.core.findings import Effect
 from demur.core.hearing import Outcome, Status
+from demur.delegation.check import ChainCheck
 from demur.delegation.envelope import Seal
 from demur.delegation.reader import DelegationReader
-from demur.delegation.standing import Standing
 from demur.gate.messaging import Messenger
 from demur.gate.pipeline import Pipeline
 from demur.lab.cascade.agents import ToolCall
@@ -140,7 +140,7 @@ class GatedHost(Host, ExitStack):
     def _open(self, manifest: Manifest, pipeline: Pipeline) -> None:
         conduct = [Conduct(manifest)] if manifest.limits.need_state else []
         self._reader = DelegationReader(manifest, [self._home], Seal(self._home))
-        self._pipeline = replace(pipeline, state_checks=[Standing(self._home), *conduct])
+        self._pipeline = replace(pipeline, state_checks=[ChainCheck(self._home), *conduct])
         self._messenger = Messenger(self._reader, self._pipeline)
 
     def _learn(self, arm: Arm) -> None:

@@ -13,7 +13,7 @@ from demur.delegation import fields
 from demur.ledger import Book
 
 
-class Standing:
+class ChainCheck:
     def __init__(self, home: Path) -> None:
         self._store = TokenStore(home)
 
