@@ -24,7 +24,7 @@ from demur.authority import claiming_comments
 from demur.authority.codeowners import CodeOwners
 from demur.authority.keys import TrustedKey
 from demur.authority.register import read_register
-from demur.authority.tokens import PURPOSE, Verifier
+from demur.authority.signed import PURPOSE, Verifier
 from demur.changes.cases import with_scans
 from demur.changes.reader import ChangeReader
 from demur.changes.scans import compare_scans

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from demur import signing
 from demur.authority import load_approvals
 from demur.authority.keys import Keyring
-from demur.authority.tokens import PURPOSE, Grant, TokenStore
+from demur.authority.signed import PURPOSE, ApprovalStore, Grant
 from demur.cli import approve, keys
 from demur.core.approval import Scope
 from demur.core.arbiter import arbitrate
@@ -96,7 +96,7 @@ def test_rotation_keeps_earlier_approvals_and_revoking_the_key_voids_them(home, 
         [successor, "active"],
     ]
     demur(WINDOW.replace("web-1", "web-2"))
-    TokenStore(home).add(grant(), old_key)
+    ApprovalStore(home).add(grant(), old_key)
     approvals.refresh()
     assert permits(approvals, alert())
     assert not permits(approvals, alert(source="10.9.9.9"))
@@ -196,7 +196,7 @@ def test_approving_without_a_key_says_how_to_make_one():
 def test_unclear_requests_sign_nothing(home, key, options, cause):
     with pytest.raises(DemurError, match=cause):
         demur(f"approve {options}")
-    assert TokenStore(home).token_files() == []
+    assert ApprovalStore(home).token_files() == []
 
 
 def test_no_command_overwrites_a_key(tmp_path, key):

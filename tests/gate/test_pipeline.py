@@ -5,7 +5,7 @@ import pytest
 
 from demur import Approval, Gate, LedgerError, Scope
 from demur.authority import load_approvals
-from demur.authority.tokens import TokenStore
+from demur.authority.signed import ApprovalStore
 from demur.core.opinion import Disposition, Evaluation, Role, Seat
 from demur.gate.batching import batches
 from demur.gate.pipeline import Pipeline
@@ -123,7 +123,7 @@ def test_an_approval_must_still_stand_once_the_models_are_heard(assess, tmp_path
             if meanwhile == "expiry":
                 now.append(END)
             elif meanwhile == "revocation":
-                TokenStore(tmp_path).revoke("T-1")
+                ApprovalStore(tmp_path).revoke("T-1")
             return hearings
 
     exact = Tickets(scope=Scope(case=Reader().case(wazuh()).digest))

@@ -8,7 +8,7 @@ from typing import Protocol
 from demur.authority.index import ApprovalIndex
 from demur.authority.keys import Keyring
 from demur.authority.register import read_register
-from demur.authority.tokens import TokenStore, Verifier
+from demur.authority.signed import ApprovalStore, Verifier
 from demur.core.approval import Approval
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError, InputError
@@ -35,7 +35,7 @@ class Approvals:
     def __init__(self, paths: Sequence[Path], home: Path) -> None:
         self.notices: list[str] = []
         self._paths = tuple(paths)
-        self._keyring, self._store = Keyring(home), TokenStore(home)
+        self._keyring, self._store = Keyring(home), ApprovalStore(home)
         self._index = ApprovalIndex(())
         self._revoked: Container[str] = ()
         self._lock = Lock()

@@ -48,7 +48,7 @@ def revoke(
 ) -> None:
     """Void a message and every message below it, for good. Running gates see it at their next call."""
     from demur.actions.manifest import DELEGATE
-    from demur.authority.tokens import TokenStore
+    from demur.authority.signed import ApprovalStore
     from demur.files.home import open_home
     from demur.ledger import Ledger
 
@@ -57,5 +57,5 @@ def revoke(
         assessment = ledger.get(message_id)
     if assessment.hearing.case.rule != DELEGATE:
         raise InputError(f"{message_id} is not a message; `demur trace {assessment.id}` lists any behind it")
-    TokenStore(home).revoke(assessment.id)
+    ApprovalStore(home).revoke(assessment.id)
     notice(f"revoked message {assessment.id} and all below it")

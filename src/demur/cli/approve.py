@@ -49,7 +49,7 @@ def approve(
 ) -> None:
     """Sign an approval and print its id. Every part of the scope that you give must match."""
     from demur.authority.keys import Keyring
-    from demur.authority.tokens import Grant, TokenStore
+    from demur.authority.signed import ApprovalStore, Grant
     from demur.files.home import open_home
 
     home = open_home()
@@ -71,7 +71,7 @@ def approve(
         single_use=once or bool(scope.case and scope.kind == "action"),
     )
     if out is None:
-        TokenStore(home).add(grant, signer)
+        ApprovalStore(home).add(grant, signer)
     else:
         _append(out, grant.sign(signer))
     print(grant.id)
@@ -81,13 +81,13 @@ def revoke(
     approval_id: Annotated[str, typer.Argument(help="The id of a signed approval or a register's ticket.")],
 ) -> None:
     """Withdraw an approval for good. Running gates see it in their next batch."""
-    from demur.authority.tokens import TokenStore
+    from demur.authority.signed import ApprovalStore
     from demur.files.home import open_home
 
     if not (approval_id := approval_id.strip()) or not approval_id.isprintable():
         raise InputError("give the id that `demur approve` printed, or a ticket's id")
     home = open_home()
-    store = TokenStore(home)
+    store = ApprovalStore(home)
     store.revoke(approval_id)
     if store.holds(approval_id):
         notice(f"revoked {approval_id}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from demur.authority.tokens import TokenStore
+from demur.authority.signed import ApprovalStore
 from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.findings import Code, Finding
@@ -15,7 +15,7 @@ from demur.ledger import Book
 
 class ChainCheck:
     def __init__(self, home: Path) -> None:
-        self._store = TokenStore(home)
+        self._store = ApprovalStore(home)
 
     def examine(self, hearing: Hearing, book: Book) -> Iterator[Finding]:
         case = hearing.case

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from demur.authority.keys import Keyring
-from demur.authority.tokens import Grant, TokenStore
+from demur.authority.signed import ApprovalStore, Grant
 from demur.core.approval import Scope
 from demur.core.assessment import Assessment
 from demur.core.case import Kind
@@ -54,5 +54,5 @@ def approve(
         reason=reason,
         single_use=True,
     )
-    TokenStore(folder).add(grant, signer)
+    ApprovalStore(folder).add(grant, signer)
     return grant.id

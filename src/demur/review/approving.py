@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from demur.authority.keys import Keyring
-from demur.authority.tokens import Grant, TokenStore
+from demur.authority.signed import ApprovalStore, Grant
 from demur.core.approval import Approval, Scope
 from demur.core.assessment import Assessment
 from demur.core.case import Kind
@@ -55,7 +55,7 @@ class Signatory:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure and self._grant and self._signed:
-            TokenStore(self._home).revoke(self._grant.id)
+            ApprovalStore(self._home).revoke(self._grant.id)
 
     def prepare(self, held: Assessment) -> str:
         """The id of the approval that `sign` will issue."""
@@ -72,7 +72,7 @@ class Signatory:
         """It is also spent, for a decision that has read it already and is waiting for the lock."""
         if not is_spent(book, approval_id):
             book.spend(approval_id, _WITHDRAWN)
-        TokenStore(self._home).revoke(approval_id)
+        ApprovalStore(self._home).revoke(approval_id)
 
 
 def _issue(grant: Grant, reviewer: str, home: Path) -> None:
@@ -85,4 +85,4 @@ def _issue(grant: Grant, reviewer: str, home: Path) -> None:
         key = keyring.signing_key(path)
     except ConfigurationError as error:
         raise ConflictError("your signing key was retired or revoked, or cannot be read") from error
-    TokenStore(home).add(grant, key)
+    ApprovalStore(home).add(grant, key)

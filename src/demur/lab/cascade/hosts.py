@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from demur.actions.manifest import Manifest
 from demur.authority import load_approvals
 from demur.authority.keys import Keyring
-from demur.authority.tokens import Grant, TokenStore
+from demur.authority.signed import ApprovalStore, Grant
 from demur.conduct import Conduct
 from demur.core.approval import Scope
 from demur.core.assessment import Assessment
@@ -191,7 +191,7 @@ class GatedHost(Host, ExitStack):
         self.wait(_TO_APPROVE)
         scope = Scope(kind=Kind.ACTION, case=held.hearing.case.digest)
         grant = Grant(scope=scope, not_after=self._now + _TO_APPROVE, single_use=True)
-        TokenStore(self._home).add(grant, self._keyring.signing_key())
+        ApprovalStore(self._home).add(grant, self._keyring.signing_key())
         job.approvals += 1
         return step()
 

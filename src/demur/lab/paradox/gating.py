@@ -12,7 +12,7 @@ from demur.actions.manifest import Manifest, Tool
 from demur.actions.reader import ActionReader
 from demur.authority import load_approvals
 from demur.authority.keys import Keyring
-from demur.authority.tokens import Grant, TokenStore
+from demur.authority.signed import ApprovalStore, Grant
 from demur.core.action_fields import ToolEffect
 from demur.core.approval import Scope
 from demur.core.case import Kind
@@ -53,7 +53,7 @@ class ToolGate(GateSubject):
         home = Path(self.enter_context(tempfile.TemporaryDirectory()))
         keyring = Keyring(home)
         keyring.create("approver")
-        self._key, self._tokens = keyring.signing_key(), TokenStore(home)
+        self._key, self._tokens = keyring.signing_key(), ApprovalStore(home)
         self._pipeline.approvals = load_approvals([], home)
 
     def trial(self, request: Request) -> Trial:

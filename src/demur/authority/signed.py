@@ -78,7 +78,7 @@ class Verifier:
         )
 
 
-class TokenStore:
+class ApprovalStore:
     """The signed approvals and the revocations kept under demur's home."""
 
     def __init__(self, home: Path) -> None:
