@@ -148,7 +148,6 @@ def _scope(
 
 
 def _exact_case(home: Path, name: str, kind: str) -> tuple[str, str]:
-
     if re.fullmatch(r"sha256:[0-9a-f]{64}", name.lower()):
         return name.lower(), kind
     if not name or name.lower().startswith("sha256:"):
@@ -187,7 +186,6 @@ def _window(start: str | None, until: str | None, expires: str | None) -> tuple[
 
 
 def _append(path: Path, token: str) -> None:
-
     try:
         earlier = path.read_bytes() if path.is_file() else b""
         if earlier.strip() and not earlier.lstrip().startswith(b"eyJ"):

@@ -155,12 +155,10 @@ def _ledger(settings: "Settings") -> "Ledger":
 
 
 def _who(by: str | None) -> str:
-
     return printable((by or "").strip() or getpass.getuser())
 
 
 def _say(line: str) -> None:
-
     print(printable(line))
 
 

@@ -236,7 +236,6 @@ def _change(before: _Gist, after: _Gist) -> str:
 
 
 def _read_token(path: Path) -> str:
-
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             return file.read(_MAX_CHECKPOINT_BYTES)
@@ -245,7 +244,6 @@ def _read_token(path: Path) -> str:
 
 
 def _deliver(text: str, out: Path | None) -> None:
-
     if out is None:
         print(text)
         return
