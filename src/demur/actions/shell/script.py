@@ -8,34 +8,29 @@ from itertools import pairwise
 from tree_sitter import Node
 
 from demur.actions.shell.commands import examine_command
-from demur.actions.shell.paths import Paths, Use
+from demur.actions.shell.expansion import WORDS, Expander
+from demur.actions.shell.paths import Paths
+from demur.actions.shell.redirects import apply_redirects
 from demur.actions.shell.scope import Scope
 from demur.actions.shell.syntax import (
     evaluates_text,
     hides_operator,
     parse,
-    refuse_false_end,
     refuse_joined_lines,
-    word_groups,
 )
 from demur.actions.shell.terms import (
     MAX_DEPTH,
-    PIPE,
-    READS_SECRET,
     UNKNOWN,
     Analysis,
-    HiddenCodeError,
     Tally,
     UnparseableError,
     Workspace,
 )
 from demur.actions.shell.variables import Variables
-from demur.actions.shell.words import EXPANSIONS, interpolated, misread, refuse_hidden_code, text_of, words_of
+from demur.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of
 from demur.core.action_fields import ToolEffect
 
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
-_WORDS = frozenset({"string", "concatenation", "raw_string", "ansi_c_string"})
-_PLAIN_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 _MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
 
 
@@ -58,6 +53,7 @@ class _Script:
         self._scope = scope
         self._been_in = dict.fromkeys(scope.folders)
         self._variables = Variables(code, scope)
+        self._expander = Expander(self._source, scope, self._variables, self.visit, self._subshell)
         self._functions: set[str] = set()
 
     def visit(self, node: Node, redirects: Sequence[Node] = (), *, surely: bool = False) -> str:
@@ -101,9 +97,9 @@ class _Script:
             case "subshell":
                 self._subshell(node)
             case "variable_assignment":
-                self._assignment(node, surely)
+                self._expander.assignment(node, surely)
             case "declaration_command" | "unset_command":
-                self._declaration(node, surely)
+                self._expander.declaration(node, surely)
             case "function_definition":
                 self._function(node)
             case "for_statement" | "while_statement" | "c_style_for_statement":
@@ -113,9 +109,9 @@ class _Script:
             case "test_command" if hides_operator(node):
                 raise misread()  # Between single brackets these redirect, or start another command.
             case kind if kind in EXPANSIONS:
-                self._expand(node)
-            case kind if kind in _WORDS:
-                self._words([node])
+                self._expander.expand(node)
+            case kind if kind in WORDS:
+                self._expander.words([node])
             case _:
                 if node.child_count == 0:
                     refuse_hidden_code(text_of(node))
@@ -172,7 +168,7 @@ class _Script:
         parts, own = [], []
         for child in node.named_children if node.named_child_count == node.child_count else node.children:
             if child.type == "variable_assignment":
-                self._assignment(child, surely=False)
+                self._expander.assignment(child, surely=False)
             elif child.type in _REDIRECTS:
                 own.append(child)
             elif child.type == "subshell":
@@ -185,67 +181,15 @@ class _Script:
         name = text_of(parts[0]) if parts else ""
         if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
             raise UnparseableError("the program's name is known only at run time")
-        words = self._words([*parts, *stray])
+        words = self._expander.words([*parts, *stray])
         output = examine_command(words, scope) if words else UNKNOWN
         self._been_in.update(dict.fromkeys(scope.folders))
         scope.stdin = stdin
         diverted = any(item.type == "file_redirect" for item in (*own, *redirects))
         return self._follow(following, output + UNKNOWN if diverted or self._functions else output)
 
-    def _words(self, nodes: list[Node]) -> list[str]:
-        words = []
-        for group in word_groups(nodes, self._source):
-            found = words_of(group, self._expand)
-            self._scope.tally.spend(len(found) + sum(map(len, found)) // 64)
-            words += found
-        return words
-
     def _redirect(self, redirects: Iterable[Node]) -> tuple[list[Node], list[Node]]:
-        """The grammar hangs later arguments, and what follows a here-document's marker, on the redirection."""
-        stray: list[Node] = []
-        following: list[Node] = []
-        for node in redirects:
-            if node.type == "heredoc_redirect":
-                self._scope.stdin = self._here_document(node)
-                more, _ = self._redirect(node.children_by_field_name("redirect"))
-                stray += [*node.children_by_field_name("argument"), *more]
-                following += [child for child in node.children if child.type == "pipeline"]
-                following += node.children_by_field_name("right")
-                continue
-            refuse_joined_lines(node, self._source)
-            operator = next(child.type for child in node.children if not child.is_named)
-            targets = [child for child in node.named_children if child.type != "file_descriptor"]
-            taken = 0 if operator.endswith("-") else 1
-            while 0 < taken < len(targets) and self._source[
-                targets[taken - 1].end_byte : targets[taken].start_byte
-            ] in (b"", b"\\\n"):
-                taken += 1
-            stray += targets[taken:]
-            words = self._words(targets[:taken])
-            if operator == "<<<":
-                self._scope.stdin = " ".join(words)
-                continue
-            for word in words:
-                if operator.startswith("<"):
-                    self._scope.stdin = (
-                        UNKNOWN if word.startswith("/dev/") or UNKNOWN in word or "&" in operator else None
-                    )
-                if not (operator.endswith("&") and (word.isdigit() or word == "-")):
-                    self._scope.use(word, Use.READ if operator.startswith("<") else Use.WRITE)
-        return stray, following
-
-    def _here_document(self, node: Node) -> str:
-        parts = {child.type: child for child in node.children}
-        body, marker = parts.get("heredoc_body"), text_of(parts["heredoc_start"])
-        if body is None:
-            return ""
-        text, delimiter = text_of(body), re.sub(r"['\"\\]", "", marker)
-        refuse_false_end(node, delimiter, self._source)
-        if marker != delimiter:
-            return text
-        for name in re.findall(r"(?<!\\)(?:\\\\)*+\$\{?(\w+)", text):
-            self._scope.expands(name)
-        return "\n".join(interpolated(body, 0, body.end_byte - body.start_byte, self._expand))
+        return apply_redirects(redirects, self._source, self._scope, self._expander)
 
     def _follow(self, following: list[Node], output: str) -> str:
         for node in following:
@@ -256,64 +200,6 @@ class _Script:
             output = self.visit(node) + UNKNOWN
             self._scope.stdin = stdin
         return output
-
-    def _expand(self, node: Node) -> list[str]:
-        scope, text = self._scope, text_of(node).strip()
-        if node.type == "command_substitution":
-            if text.startswith(("`", "$`")) and ("\\" in text or text.count("`") > 2):
-                raise misread()
-            return [self._subshell(node).rstrip("\n")]
-        if node.type == "process_substitution":
-            stdin, scope.stdin = scope.stdin, UNKNOWN
-            self._subshell(node)
-            scope.stdin = stdin
-            return [PIPE]
-        if plain := _PLAIN_EXPANSION.fullmatch(text):
-            return self._variables.expand(plain[1] or plain[2])
-        if text.endswith("@P}"):
-            raise HiddenCodeError
-        if node.type != "simple_expansion":
-            scope.tally.at_least(ToolEffect.WRITE)  # Subscripts, offsets and defaults can assign or evaluate.
-        if text.startswith("${!") and not text.endswith("]}"):
-            scope.tally.traits.add(READS_SECRET)
-        values = [UNKNOWN]
-        if (name := re.match(r"\$\{(\w++)(?!:?\+)", text)) is not None:
-            values += self._variables.expand(name[1])
-        for child in node.named_children:
-            if child.type == "raw_string" and node.type != "array":
-                refuse_hidden_code(text_of(child))  # Inside double quotes, these quotes are mere text.
-            if node.type == "array" or child.type in _WORDS:
-                values += self._words([child])
-            else:
-                self.visit(child)
-        return list(dict.fromkeys(values))
-
-    def _assignment(self, node: Node, surely: bool) -> None:
-        name, value = node.children[0], node.child_by_field_name("value")
-        values = [""]
-        if value is not None:
-            values = self._expand(value) if value.type in EXPANSIONS else self._words([value])
-        self.visit(name)
-        self._variables.bind(text_of(name), values, surely and node.children[1].type == "=")
-
-    def _declaration(self, node: Node, surely: bool) -> None:
-        keyword = node.children[0].type
-        words: list[str] = []
-        for child in node.named_children:
-            if child.type == "variable_assignment":
-                self._assignment(child, surely and not words)
-            else:
-                words += self._words([child])
-        if "-n" in words:
-            raise misread()  # One variable becomes another's alias.
-        self._scope.tally.at_least(ToolEffect.WRITE if words else ToolEffect.READ)
-        names = [word for word in words if not word.startswith("-")]
-        for name in names:
-            self._variables.bind(name.partition("=")[0], [UNKNOWN], surely=False)
-            if "-p" in words:
-                self._scope.expands(name)
-        if keyword != "unset" and not names and len(words) == node.named_child_count and "-f" not in words:
-            self._scope.tally.traits.add(READS_SECRET)
 
     def _function(self, node: Node) -> None:
         """The body is examined where it stands, for a caller in any folder and with any input."""
@@ -342,7 +228,7 @@ class _Script:
             return
         name = text_of(variable)
         self._variables.bind(
-            name, self._words(node.children_by_field_name("value")) or [UNKNOWN], surely=True
+            name, self._expander.words(node.children_by_field_name("value")) or [UNKNOWN], surely=True
         )
         self._sequence(node.children_by_field_name("body"))
         self._variables.bind(name, [], surely=False)
