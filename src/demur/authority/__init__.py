@@ -1,7 +1,8 @@
 """Approvals from independent sources, and claims of approval that have none."""
 
 from demur.authority.claims import approval_claims, approval_wording, claiming_comments
-from demur.authority.sources import Approvals, ApprovalSource, load_approvals
+from demur.authority.lookups import ApprovalSource
+from demur.authority.sources import Approvals, load_approvals
 
 __all__ = [
     "ApprovalSource",

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from demur.authority import codeowners
 from demur.authority.codeowners import CodeOwners
 from demur.authority.github_api import GitHubApi, GitHubError
-from demur.authority.shortfall import ShortfallError
+from demur.authority.lookups import ShortfallError
 from demur.core import change_fields
 from demur.core.approval import Approval, Scope
 from demur.core.case import Case, Kind

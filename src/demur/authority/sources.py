@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from threading import Lock
-from typing import Protocol
 
 from demur.authority.index import ApprovalIndex
 from demur.authority.keys import Keyring
@@ -19,14 +18,6 @@ _TOKEN_SUFFIXES = frozenset({".jws", ".jwt", ".token"})
 _SUFFIXES = _TOKEN_SUFFIXES | {".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt"}
 _Stamp = tuple[int, ...]
 _Reading = tuple[list[Approval], list[str]]
-
-
-class ApprovalSource(Protocol):
-    """A look-up that an outsider cannot write to, such as a ticket system."""
-
-    def approvals_for(self, case: Case) -> Iterable[Approval]:
-        """Authentic approvals that may bear on the case. The gate matches their scope and time."""
-        ...
 
 
 class Approvals:

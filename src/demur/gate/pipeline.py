@@ -9,18 +9,16 @@ from functools import cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-import msgspec
 from msgspec.structs import replace
 
 from demur import __version__
 from demur.authority import Approvals, ApprovalSource, approval_claims, claiming_comments
-from demur.authority.shortfall import ShortfallError
+from demur.authority.lookups import ask
 from demur.core.action_fields import EPISODE
 from demur.core.approval import Approval
 from demur.core.arbiter import arbitrate, match_approvals
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
-from demur.core.errors import DemurError
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Circumstances, Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
@@ -232,17 +230,13 @@ class Pipeline:
 
     def _open(self, case: Case, now: datetime, evaluations: tuple[Evaluation, ...]) -> Hearing:
         approvals = list(self.approvals.approvals_for(case))
-        findings = []
+        findings: list[Finding] = []
         for lookup in self.lookups:
-            try:
-                approvals += [each for each in _ask(lookup, case) if not self.approvals.is_revoked(each)]
-            except ShortfallError as error:
-                findings.append(Finding(Code.APPROVAL_INCOMPLETE, str(error)[:1000]))
-            except DemurError as error:
-                findings.append(Finding(Code.APPROVAL_LOOKUP_FAILED, str(error)[:1000]))
-            except Exception as error:  # The user's code. Its message may hold a credential, so is left out.
-                cause = f"{type(lookup).__name__} raised {type(error).__name__}"
-                findings.append(Finding(Code.APPROVAL_LOOKUP_FAILED, cause))
+            answer = ask(lookup, case)
+            if isinstance(answer, Finding):
+                findings.append(answer)
+            else:
+                approvals += [each for each in answer if not self.approvals.is_revoked(each)]
         return Hearing(
             case=_with_verified_approvals(case, approvals, now) if approvals else case,
             now=now,
@@ -277,14 +271,3 @@ def _with_verified_approvals(case: Case, approvals: Sequence[Approval], now: dat
         if not approval.single_use and approval.mismatch(case, now) is None
     ]
     return replace(case, evidence=(*case.evidence, *verified))
-
-
-def _ask(lookup: ApprovalSource, case: Case) -> list[Approval]:
-    # A round trip through the stored form catches mistakes such as a string where a tuple belongs.
-    approvals = msgspec.json.decode(
-        msgspec.json.encode(list(lookup.approvals_for(case))), type=list[Approval]
-    )
-    for approval in approvals:
-        if any(time and time.tzinfo is None for time in (approval.not_before, approval.not_after)):
-            raise ValueError("an approval's times need a zone")
-    return approvals
