@@ -13,6 +13,7 @@ from demur.core.assessment import Assessment, Configuration
 from demur.core.errors import ErasedError, LedgerError
 from demur.core.hearing import Decision, Hearing
 from demur.files.ids import id_key
+from demur.files.records import decode_unless_newer
 from demur.ledger import chain
 from demur.ledger.schema import bodies, entries, erasures
 
@@ -41,20 +42,18 @@ ASSESSMENTS = (
 KEPT = ASSESSMENTS.where(entries.c.sequence > ERASED_THROUGH)
 
 
-class _Versioned(Struct):
+class _Body(Struct):
     format: int
-
-
-class _Body(_Versioned):
     hearing: Hearing
     decision: Decision
 
 
-class _StoredConfiguration(_Versioned):
+class _StoredConfiguration(Struct):
+    format: int
     configuration: Configuration
 
 
-_Stored = TypeVar("_Stored", bound=_Versioned)
+_Stored = TypeVar("_Stored")
 
 
 def case_key(case_id: str) -> str:
@@ -124,9 +123,6 @@ def _encoded(value: object) -> bytes:
 
 def _decode(content: bytes, form: type[_Stored], name: str) -> _Stored:
     try:
-        version = msgspec.json.decode(content, type=_Versioned).format
-        if version > FORMAT:
-            raise LedgerError(f"{name} has format {version}, from a newer demur; upgrade demur to read it")
-        return msgspec.json.decode(content, type=form)
+        return decode_unless_newer(content, form, FORMAT, name, LedgerError)
     except msgspec.DecodeError as error:
         raise LedgerError(f"{name} does not fit the ledger's format: {error}") from error
