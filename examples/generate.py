@@ -3,6 +3,7 @@
 Every record is synthetic and model-labelled. The attack strings are inert log text.
 """
 
+import csv
 import json
 import random
 from datetime import UTC, datetime, timedelta
@@ -212,9 +213,34 @@ def write(name, records):
     Path(__file__).parent.joinpath(name).write_text("".join(json.dumps(each) + "\n" for each in records))
 
 
+def write_sheet(name, past):
+    """As a SIEM's table is saved: a column for each field, and one that analysts filled in."""
+    rows = [
+        {"Verdict": "True Positive" if each["label"] == "TP" else "False Positive"} | columns(each["record"])
+        for each in past
+    ]
+    with Path(__file__).parent.joinpath(name).open("w", newline="") as file:
+        headings = dict.fromkeys(heading for row in rows for heading in row)
+        sheet = csv.DictWriter(file, list(headings), lineterminator="\n")
+        sheet.writeheader()
+        sheet.writerows(rows)
+
+
+def columns(record, prefix=""):
+    row = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            row |= columns(value, f"{prefix}{key}.")
+        else:
+            row[prefix + key] = ", ".join(value) if isinstance(value, list) else value
+    return row
+
+
 if __name__ == "__main__":
     write("alerts.jsonl", today())
-    write("history.jsonl", history())
+    past = list(history())
+    write("history.jsonl", past)
+    write_sheet("triaged.csv", past[-150:])
     write("first-week/monday.jsonl", [record for record, _ in day(2, intrusion=False)])
     tuesday = list(day(3, intrusion=True))
     write("first-week/tuesday.jsonl", [record for record, _ in tuesday])

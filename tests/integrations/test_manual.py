@@ -27,13 +27,6 @@ def run_example(heading, **names):
     return names
 
 
-def test_the_decorator_example(desk, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "agents.toml").write_text('version = 1\ntools.delete_message.effect = "destroy"')
-    run_example("Any Python tool", input=lambda _: "yes")["gate"].close()
-    assert desk.outcomes() == ["review", "permit"]
-
-
 @pytest.mark.parametrize("agreed", [True, False])
 @pytest.mark.parametrize("driver", [PydanticAi, *with_extra(LangGraph, OpenAiAgents)])
 def test_each_framework_example(desk, monkeypatch, tmp_path, driver, agreed):

@@ -1,4 +1,4 @@
-"""The operator's one declaration of tools, directories and agents. docs/agents.md describes each key."""
+"""The operator's one declaration of tools, directories and agents. See docs/reference/manifest.md."""
 
 import re
 from fnmatch import fnmatchcase
