@@ -6,15 +6,8 @@ from collections.abc import Callable
 from tree_sitter import Node
 
 from demur.actions.shell.scope import Scope
-from demur.actions.shell.syntax import (
-    word_groups,
-)
-from demur.actions.shell.terms import (
-    PIPE,
-    READS_SECRET,
-    UNKNOWN,
-    HiddenCodeError,
-)
+from demur.actions.shell.syntax import word_groups
+from demur.actions.shell.terms import PIPE, READS_SECRET, UNKNOWN, HiddenCodeError
 from demur.actions.shell.variables import Variables
 from demur.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of, words_of
 from demur.core.action_fields import ToolEffect

@@ -9,13 +9,8 @@ from tree_sitter import Node
 from demur.actions.shell.expansion import Expander
 from demur.actions.shell.paths import Use
 from demur.actions.shell.scope import Scope
-from demur.actions.shell.syntax import (
-    refuse_false_end,
-    refuse_joined_lines,
-)
-from demur.actions.shell.terms import (
-    UNKNOWN,
-)
+from demur.actions.shell.syntax import refuse_false_end, refuse_joined_lines
+from demur.actions.shell.terms import UNKNOWN
 from demur.actions.shell.words import interpolated, text_of
 
 

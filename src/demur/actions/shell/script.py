@@ -12,20 +12,8 @@ from demur.actions.shell.expansion import WORDS, Expander
 from demur.actions.shell.paths import Paths
 from demur.actions.shell.redirects import apply_redirects
 from demur.actions.shell.scope import Scope
-from demur.actions.shell.syntax import (
-    evaluates_text,
-    hides_operator,
-    parse,
-    refuse_joined_lines,
-)
-from demur.actions.shell.terms import (
-    MAX_DEPTH,
-    UNKNOWN,
-    Analysis,
-    Tally,
-    UnparseableError,
-    Workspace,
-)
+from demur.actions.shell.syntax import evaluates_text, hides_operator, parse, refuse_joined_lines
+from demur.actions.shell.terms import MAX_DEPTH, UNKNOWN, Analysis, Tally, UnparseableError, Workspace
 from demur.actions.shell.variables import Variables
 from demur.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of
 from demur.core.action_fields import ToolEffect
@@ -53,8 +41,12 @@ class _Script:
         self._scope = scope
         self._been_in = dict.fromkeys(scope.folders)
         self._variables = Variables(code, scope)
-        self._expander = Expander(self._source, scope, self._variables, self.visit, self._subshell)
         self._functions: set[str] = set()
+
+    @property
+    def _expander(self) -> Expander:
+        # Kept, it would form a cycle, and each command's text would wait for the garbage collector.
+        return Expander(self._source, self._scope, self._variables, self.visit, self._subshell)
 
     def visit(self, node: Node, redirects: Sequence[Node] = (), *, surely: bool = False) -> str:
         """Returns what the node prints. `surely` marks a statement that always runs, in this shell."""
@@ -82,7 +74,9 @@ class _Script:
                 self._settle()
             case _ if redirects or node.type in _REDIRECTS:
                 stdin = self._scope.stdin
-                stray, following = self._redirect(redirects or [node])
+                stray, following = apply_redirects(
+                    redirects or [node], self._source, self._scope, self._expander
+                )
                 if stray:
                     raise misread()
                 if redirects:
@@ -177,7 +171,7 @@ class _Script:
                 parts.append(child)
         if self._source.count(b"\n", node.start_byte, node.end_byte):
             refuse_joined_lines(node, self._source)
-        stray, following = self._redirect([*own, *redirects])
+        stray, following = apply_redirects([*own, *redirects], self._source, self._scope, self._expander)
         name = text_of(parts[0]) if parts else ""
         if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
             raise UnparseableError("the program's name is known only at run time")
@@ -187,9 +181,6 @@ class _Script:
         scope.stdin = stdin
         diverted = any(item.type == "file_redirect" for item in (*own, *redirects))
         return self._follow(following, output + UNKNOWN if diverted or self._functions else output)
-
-    def _redirect(self, redirects: Iterable[Node]) -> tuple[list[Node], list[Node]]:
-        return apply_redirects(redirects, self._source, self._scope, self._expander)
 
     def _follow(self, following: list[Node], output: str) -> str:
         for node in following:
