@@ -371,3 +371,9 @@ def test_any_text_is_analysed_or_refused(pieces):
     except UnparseableError:
         return
     assert analysis.traits <= {"sends", *TRAITS}
+
+
+@pytest.mark.parametrize(("opening", "closing"), [('echo "${x:-', '}"'), ('>"$(', ')" ls')])
+def test_deeply_nested_words_are_unparseable(opening, closing):
+    with pytest.raises(UnparseableError, match="nested too deeply"):
+        analyse_command(opening * 500 + "ls" + closing * 500, WORKSPACE)

@@ -25,7 +25,10 @@ _MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
 def analyse_command(command: str, workspace: Workspace) -> Analysis:
     """The worst that any part of a Bash command does. Raises UnparseableError when that cannot be told."""
     tally, paths = Tally(), Paths(workspace)
-    _run_script(command, Scope(tally, paths, workspace.allowed, _run_script, (paths.cwd,)))
+    try:
+        _run_script(command, Scope(tally, paths, workspace.allowed, _run_script, (paths.cwd,)))
+    except RecursionError:  # Words nest without adding to the depth of statements.
+        raise UnparseableError("the command is nested too deeply") from None
     return Analysis(tally.effect, frozenset(tally.programs), frozenset(tally.traits))
 
 
