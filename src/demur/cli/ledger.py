@@ -1,19 +1,14 @@
-"""`demur ledger`: verify, checkpoint and replay the record of decisions."""
-
-from __future__ import annotations
+"""`demur ledger`: verify the record of decisions, its checkpoints and its receipts."""
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import Annotated
 
 import typer
 
-from demur.cli import ledger_upkeep
+from demur.cli import ledger_replay, ledger_upkeep
 from demur.cli.output import notice, printable
 from demur.core.errors import ConfigurationError, InputError
-
-if TYPE_CHECKING:
-    from demur.core.hearing import Decision
 
 app = typer.Typer(help="Verify, replay, back up and erase the record of decisions.", no_args_is_help=True)
 
@@ -157,82 +152,8 @@ def receipt(
         raise typer.Exit(1)
 
 
-@app.command()
-def replay(
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="List what this Cedar policy would change.")
-    ] = None,
-    as_json: _AsJson = False,
-) -> None:
-    """Decide every recorded case, and draw every audit, again. Exits 1 if any comes out differently."""
-    import msgspec
-
-    from demur.core.arbiter import arbitrate
-    from demur.files.home import open_home
-    from demur.ledger import Ledger
-    from demur.review.replay import discrepancies
-
-    other = None
-    if policy:
-        from demur.policy import Policy
-
-        other = Policy.load(policy)
-
-    total = changed = 0
-    with Ledger(open_home()) as ledger:
-        erased = ledger.count_erased()
-        with ledger.reading() as connection:
-            reviews_astray = [] if policy else list(discrepancies(connection))
-        for assessment in ledger.assessments():
-            total += 1
-            hearing = assessment.hearing
-            if other:
-                hearing = msgspec.structs.replace(
-                    hearing, ruling=other.rule_on(hearing.case, hearing.circumstances)
-                )
-            recorded, replayed = _gist(assessment.decision), _gist(arbitrate(hearing))
-            if recorded == replayed:
-                continue
-            changed += 1
-            if as_json:
-                ids = {"assessment_id": assessment.id, "case_id": assessment.case_id}
-                change = {"recorded": recorded, "replayed": replayed}
-                print(json.dumps({"format": _JSON_FORMAT, **ids, **change}))
-            else:
-                print(printable(f"{assessment.id}  {assessment.case_id}  {_change(recorded, replayed)}"))
-
-    summary = f"Replayed {total:,}; {changed:,} {'would change' if policy else 'differed'}."
-    if erased:
-        summary += f" Another {erased:,} cannot replay, since their evidence was erased."
-    typer.echo(summary, err=as_json)
-    for discrepancy in reviews_astray:
-        typer.echo(discrepancy, err=as_json)
-    if reviews_astray or (changed and not policy):
-        raise typer.Exit(1)
-
-
-for command in ledger_upkeep.erase, ledger_upkeep.backup, ledger_upkeep.restore:
+for command in ledger_replay.replay, ledger_upkeep.erase, ledger_upkeep.backup, ledger_upkeep.restore:
     app.command()(command)
-
-
-class _Gist(TypedDict):
-    """What replay compares. The wording of a finding may differ between versions."""
-
-    outcome: str
-    status: str
-    findings: list[str]
-
-
-def _gist(decision: Decision) -> _Gist:
-    codes = sorted({finding.code.value for finding in decision.findings})
-    return _Gist(outcome=decision.outcome.value, status=decision.status.value, findings=codes)
-
-
-def _change(before: _Gist, after: _Gist) -> str:
-    outcomes = " -> ".join(f"{gist['outcome']} ({gist['status']})" for gist in (before, after))
-    lost = [f"-{code}" for code in before["findings"] if code not in after["findings"]]
-    gained = [f"+{code}" for code in after["findings"] if code not in before["findings"]]
-    return "  ".join([outcomes, *lost, *gained])
 
 
 def _read_token(path: Path) -> str:
