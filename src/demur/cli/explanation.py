@@ -39,8 +39,8 @@ def show_explanation(assessment: Assessment, configuration: Configuration) -> No
             console.print(Text(f"\n{title}", style="bold"))
             console.print(Text("\n".join(body)), soft_wrap=True)
 
-    verdict = (decision.outcome.upper(), f"bold {COLOURS[decision.outcome]}")
-    console.print(Text.assemble(verdict, "  ", (clip(case.title or f"case {case.id}", 200), "bold")))
+    outcome = (decision.outcome.upper(), f"bold {COLOURS[decision.outcome]}")
+    console.print(Text.assemble(outcome, "  ", (clip(case.title or f"case {case.id}", 200), "bold")))
     console.print(Text(describe(case), style="dim"))
     section("Why", _why(decision))
     section("Judges", (line for evaluation in hearing.evaluations for line in _evaluation(evaluation)))

@@ -13,7 +13,7 @@ from demur.exports.text import one_line
 MAX_BYTES = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 
-_VERDICTS = {Outcome.DENY: "denied", Outcome.REVIEW: "held for review", Outcome.PERMIT: "permitted"}
+_IN_WORDS = {Outcome.DENY: "denied", Outcome.REVIEW: "held for review", Outcome.PERMIT: "permitted"}
 _ROOM_FOR_CASES = MAX_BYTES - 4_000
 _ROOM_FOR_ONE = 20_000
 _MOST_ALIKE = 10
@@ -23,7 +23,7 @@ class MarkdownReport:
     def __init__(self) -> None:
         self._outcomes: Counter[Outcome] = Counter()
         self._sizes: Counter[Outcome] = Counter()
-        self._sections: dict[Outcome, list[str]] = {outcome: [] for outcome in _VERDICTS}
+        self._sections: dict[Outcome, list[str]] = {outcome: [] for outcome in _IN_WORDS}
 
     def add(self, assessments: Iterable[Assessment]) -> None:
         for assessment in assessments:
@@ -37,8 +37,8 @@ class MarkdownReport:
         """`failure` says why the run is incomplete, if it is."""
         total = self._outcomes.total()
         counts = [
-            f"{number:,} {verdict}" if total > 1 else verdict
-            for outcome, verdict in _VERDICTS.items()
+            f"{number:,} {words}" if total > 1 else words
+            for outcome, words in _IN_WORDS.items()
             if (number := self._outcomes[outcome])
         ]
         parts = [f"## demur: {'incomplete' if failure else ', '.join(counts) or 'nothing was assessed'}"]
@@ -52,12 +52,12 @@ class MarkdownReport:
 
 
 def _section(assessment: Assessment) -> str:
-    case, verdict = assessment.hearing.case, _VERDICTS[assessment.outcome].capitalize()
+    case, words = assessment.hearing.case, _IN_WORDS[assessment.outcome].capitalize()
     reasons = list(_reasons(assessment))
     lines = _fitting(reasons, _ROOM_FOR_ONE)
     if len(lines) < len(reasons):
         lines.append("- More findings do not fit here")
-    heading = f"### {verdict}: {_code(case.title or case.rule or case.id, 120)}"
+    heading = f"### {words}: {_code(case.title or case.rule or case.id, 120)}"
     footer = f"{case.kind.capitalize()} {_code(case.id, 80)}, assessment {_code(assessment.id)}"
     return "\n\n".join(filter(None, [heading, "\n".join(lines), footer]))
 

@@ -17,7 +17,7 @@ _FORMAT = 2
 class ReplyCache:
     """Replies expire, since a name such as `jev-latest` moves to new models.
 
-    A damaged entry or a full disk costs a call, and never a verdict.
+    A damaged entry or a full disk costs a call, and never a decision.
     """
 
     def __init__(self, folder: Path, lifetime: timedelta) -> None:

@@ -147,10 +147,10 @@ def _note(answer: dict[str, str], options: dict[str, str]) -> None:
 
 
 def _fail(cause: str, observing: bool) -> int:
-    verdict = "could not observe this call" if observing else "stopped this call"
+    result = "could not observe this call" if observing else "stopped this call"
     line = "".join(char if char.isprintable() else " " for char in cause[:500])
     try:
-        print(f"demur {verdict}: {line}", file=sys.stderr, flush=True)
+        print(f"demur {result}: {line}", file=sys.stderr, flush=True)
     except OSError:
         sys.stderr = None
     return 0 if observing else _BLOCK
