@@ -9,8 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from demur.core.action_fields import ToolEffect
-from demur.core.errors import ConfigurationError
-from demur.files.toml import parse_toml
+from demur.files.toml import read_toml
 
 SHELL = "shell"
 DELEGATE, ACCEPT = "delegate", "accept_delegation"
@@ -169,9 +168,4 @@ _MESSAGE_TOOLS = {DELEGATE: Tool(effect=ToolEffect.SEND, targets=[]), ACCEPT: To
 def load_manifest(path: Path | None) -> Manifest:
     if path is None:
         return Manifest(version=1)
-    try:
-        return msgspec.convert(parse_toml(path.read_bytes()), Manifest)
-    except OSError as error:
-        raise ConfigurationError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise ConfigurationError(f"{path}: not a valid manifest: {error}") from error
+    return read_toml(path, Manifest, "a valid manifest")
