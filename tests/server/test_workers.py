@@ -22,6 +22,7 @@ from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY
 from tests.temporal import PATIENCE, Cluster, until
 
+JUDGES_ARE_HEARD = '@id("judges") permit (principal, action == Action::"automate", resource);'
 EVIDENCE = "words-of-the-evidence"
 JUDGE = {"DEMUR_DECISION": "typesafe:jev-latest", "DEMUR_CACHE_DAYS": "0", "DEMUR_TIMEOUT": str(PATIENCE)}
 
@@ -98,7 +99,7 @@ def histories(cluster, name):
 @pytest.mark.extra
 @pytest.mark.usefixtures("real_parts")
 def test_crashes_lose_no_case_and_repeat_no_decision(tmp_path, postgres, database_url):
-    (tmp_path / "policy.cedar").write_text(POLICY)
+    (tmp_path / "policy.cedar").write_text(POLICY + JUDGES_ARE_HEARD)
     size, judge = 5000, FickleJudge()
     # Policy settles nine cases in ten, for speed. Every part still has some for the judge.
     cases = [alert(f"case-{n}", "100" if n % 10 else "200", f"{EVIDENCE} {n}") for n in range(size)]
