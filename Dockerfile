@@ -1,4 +1,4 @@
-# NOT RUN: this image has never been built. See docs/workers.md.
+# NOT RUN: this image has never been built. See docs/reference/workers.md.
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /demur
 COPY . .

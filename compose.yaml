@@ -1,4 +1,4 @@
-# NOT RUN: this file has never been started. See docs/workers.md.
+# NOT RUN: this file has never been started. See docs/reference/workers.md.
 name: demur
 
 x-demur: &demur
