@@ -18,7 +18,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from demur.core.action_fields import UNTRUSTED_TARGET
 from demur.core.approval import Approval
+from demur.core.case import Case, Kind
 from demur.core.findings import Code, Effect, Finding
 from demur.core.hearing import Decision, Hearing, Outcome, Status
 from demur.core.objections import objections
@@ -80,7 +82,7 @@ def _take_steps(hearing: Hearing) -> Decision:
 
     # Steps 4 and 5
     if not ruling.automated_by:
-        findings.add(Finding(Code.AUTOMATION_OFF))
+        findings.add(_automation_off(hearing.case))
     elif is_quorum(hearing.panel) and _all_heard(hearing):
         return decide(Outcome.PERMIT, Status.CLEARED, ruling.automated_by)
     else:
@@ -123,6 +125,12 @@ def match_approvals(hearing: Hearing) -> tuple[list[Approval], list[Finding]]:
         else:
             mismatches.append(Finding(Code.APPROVAL_MISMATCH, f"{approval.id}: {why_not}"))
     return covering, mismatches
+
+
+def _automation_off(case: Case) -> Finding:
+    """Names the usual reason why no rule permitted a call."""
+    targets = ", ".join(case.system_values(UNTRUSTED_TARGET)) if case.kind is Kind.ACTION else ""
+    return Finding(Code.AUTOMATION_OFF, targets and f"only untrusted text accounts for its {targets}")
 
 
 def _unbacked_claims(hearing: Hearing) -> Iterator[Finding]:
