@@ -24,6 +24,7 @@ from demur.core.errors import ConfigurationError
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 UNIT = 256
 """A vector's length. Its parts are small integers, so dot products are exact in any order of summation."""
+THREADS = min(os.cpu_count() or 1, 8)
 
 Vectors = NDArray[np.int8]
 
@@ -33,7 +34,6 @@ _CACHE_FORMAT = 1
 _CACHED_PASSAGES = 500_000
 _PASSAGES_PER_QUERY = 5_000
 _TOKENS_PER_BATCH = 384
-_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Embedder:
@@ -104,7 +104,7 @@ class Embedder:
             size = max(1, _TOKENS_PER_BATCH // length)
             batches += [dict(alike[start : start + size]) for start in range(0, len(alike), size)]
         # A batch to a thread keeps the cores busier than sharing out each of the model's small steps.
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             vectors = pool.map(partial(_run, session), [list(batch.values()) for batch in batches])
             yield from zip(chain(*batches), map(bytes, chain.from_iterable(vectors)), strict=True)
 

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from importlib.resources import files
 from operator import attrgetter
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from demur.judges.precedent.examples import Example, commonest, labels, seen_only_in_attacks, weights
 from demur.judges.precedent.features import Features
-from demur.models.embedding import UNIT, Vectors
+from demur.models.embedding import THREADS, UNIT, Vectors
 
 Embed = Callable[[Sequence[str]], Vectors]
 
@@ -83,16 +84,20 @@ class Semantic(Struct, frozen=True, dict=True):
     def meanings(self, passages: Iterable[str], embed: Embed) -> dict[str, Meaning]:
         meanings = dict.fromkeys(passages, Meaning(0, 0))
         wanted = [passage for passage in meanings if " " not in passage or passage not in self._familiar]
-        for start in range(0, len(wanted), _PASSAGES_PER_BLOCK):
-            block = wanted[start : start + _PASSAGES_PER_BLOCK]
-            vectors = embed(block).astype(np.float32)
-            new = np.array([passage not in self._familiar for passage in block])
-            readings = np.zeros((len(block), 2), np.int64)
-            readings[new, 0] = self.hostile.nearest(vectors[new]) - self.benign.nearest(vectors[new])
-            if self.direction:
-                readings[:, 1] = vectors @ np.frombuffer(self.direction, np.int8)
-            meanings.update(zip(block, map(Meaning._make, readings.clip(0, _ALIKE).tolist()), strict=True))
+        blocks = [wanted[at : at + _PASSAGES_PER_BLOCK] for at in range(0, len(wanted), _PASSAGES_PER_BLOCK)]
+        with ThreadPoolExecutor(THREADS) as pool:
+            for found in pool.map(self._meanings_of, blocks, map(embed, blocks)):
+                meanings.update(found)
         return meanings
+
+    def _meanings_of(self, passages: list[str], embedded: Vectors) -> dict[str, Meaning]:
+        vectors = embedded.astype(np.float32)
+        new = np.array([passage not in self._familiar for passage in passages])
+        readings = np.zeros((len(passages), 2), np.int64)
+        readings[new, 0] = self.hostile.nearest(vectors[new]) - self.benign.nearest(vectors[new])
+        if self.direction:
+            readings[:, 1] = vectors @ np.frombuffer(self.direction, np.int8)
+        return dict(zip(passages, map(Meaning._make, readings.clip(0, _ALIKE).tolist()), strict=True))
 
     @cached_property
     def _familiar(self) -> frozenset[str]:
