@@ -1,6 +1,7 @@
 """Learns a judge from a history, and measures it."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from msgspec.structs import replace
@@ -40,9 +41,7 @@ def fit(
 
     scorer = threshold = None
     if not shortfall:
-        embed = _remembering(embedder.embed)
-        # Some fold needs each of them, and the model is quickest with many at once.
-        embed(list({passage for seen in {one.features for one in examples} for passage in seen.passages}))
+        embed = _embedded_ahead(examples, embedder.embed)
         scorer, scores = cross_fit(examples, embed, seed)
         thresholds = {
             budget: choose_threshold(scores, malicious, weight, budget)
@@ -79,11 +78,15 @@ def fit(
     return fitted, replace(report, warnings=fitted.warnings)
 
 
-def _remembering(embed: Embed) -> Embed:
-    """Every fold asks for much the same passages."""
-    known: dict[str, bytes] = {}
+def _embedded_ahead(examples: Sequence[Example], embed: Embed) -> Embed:
+    """The folds ask for each passage many times. The model starts on them all, while the fit goes on."""
+    every = list({passage for seen in {one.features for one in examples} for passage in seen.passages})
+    background = ThreadPoolExecutor(1)
+    ahead = background.submit(lambda: dict(zip(every, map(bytes, embed(every)), strict=True)))
+    background.shutdown(wait=False)
 
     def remembered(passages: Sequence[str]) -> Vectors:
+        known = ahead.result()
         if not passages:
             return embed(passages)
         missing = [passage for passage in passages if passage not in known]

@@ -5,7 +5,7 @@ No signal can fall when text is added, so neither can the score.
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -33,10 +33,6 @@ _LEAST_SPREADS = Reading(0.25, 0.02, 0.02)
 class Signals(Struct, frozen=True):
     lexical: Lexical
     semantic: Semantic
-
-    @classmethod
-    def learn(cls, examples: Sequence[Example], embed: Embed) -> Self:
-        return cls(Lexical.learn(examples), Semantic.learn(examples, embed))
 
     def read(self, seen: Features, meanings: Meanings) -> Reading:
         return Reading(self.lexical.score(seen), resemblance(seen, meanings), leaning(seen, meanings))
@@ -76,10 +72,14 @@ def cross_fit(examples: Sequence[Example], embed: Embed, seed: int) -> tuple[Sco
     malicious = labels(examples)
     folds = grouped_folds(np.array([one.group for one in examples]), malicious, folds=_FOLDS, seed=seed)
     readings = np.zeros((len(examples), len(Reading._fields)))
-    for fold in np.unique(folds):
-        signals = Signals.learn(list(compress(examples, folds != fold)), embed)
+    taught = {fold: list(compress(examples, folds != fold)) for fold in np.unique(folds)}
+    # These come first because they need no vectors, which may still be on their way.
+    lexical, *lexicals = map(Lexical.learn, [examples, *taught.values()])
+    for (fold, others), own in zip(taught.items(), lexicals, strict=True):
+        signals = Signals(own, Semantic.learn(others, embed))
         readings[folds == fold] = signals.read_all(list(compress(examples, folds == fold)), embed)
-    scorer = Scorer(Signals.learn(examples, embed), _weigh(readings, malicious, weights(examples)))
+    signals = Signals(lexical, Semantic.learn(examples, embed))
+    scorer = Scorer(signals, _weigh(readings, malicious, weights(examples)))
     return scorer, np.array([scorer.score(Reading(*reading)) for reading in readings.tolist()])
 
 
