@@ -92,6 +92,8 @@ class Pipeline:
         if not isinstance(judge, BackgroundJudge):
             yield from map(self.assess, batches(cases, size))
             return
+        if self.models is None and "minutes_since_hold" not in self.policy.circumstances:
+            size = _JUDGED_AT_ONCE  # Each commit rewrites much of a long ledger's indexes.
         begun = ((some, self._begin(judge, some)) for some in batches(cases, _JUDGED_AT_ONCE))
         for judged, finish in one_ahead(begun):
             opinions = self._precedent_opinions(judged, finish)
