@@ -1,9 +1,12 @@
 import gzip
 import io
 import json
+import os
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 
 import openpyxl
 import pytest
@@ -11,6 +14,8 @@ import pytest
 from demur.core.case import Kind
 from demur.gate.assembly import assemble
 from demur.gate.parts import Remarks
+from demur.ledger.review_schema import batch_items
+from demur.review import retention
 from demur.server import batches
 from demur.server.tokens import Role
 from demur.settings import load_settings
@@ -184,3 +189,57 @@ def test_two_workers_that_hear_one_case_record_it_once():
         assert len(list(pipeline.ledger.assessments())) == 4
         with pipeline.ledger.reading() as connection:
             assert batches.get(connection, batch.id).state == "done"
+
+
+def test_large_cases_are_heard_a_few_at_a_time(monkeypatch):
+    reader, pipeline = assemble(load_settings(), Remarks())
+    with closing(pipeline):
+        cases = [reader.case(alert(str(number), text="word " * 2000)) for number in range(5)]
+        batch = batches.submit(pipeline.ledger, cases, Kind.ALERT, "soar")
+        monkeypatch.setattr("demur.server.batches._BYTES_AT_ONCE", 15_000)
+        heard, hear = [], pipeline.hear
+        pipeline.hear = lambda cases: heard.append(len(cases)) or hear(cases)
+        assert batches.work(pipeline, batch.id, 0, 500) == 5
+        assert heard == [2, 2, 1]
+
+
+def test_a_batch_that_keeps_failing_holds_up_no_other(api, monkeypatch, caplog):
+    def fail(cases):
+        raise ValueError(cases[0].evidence)
+
+    monkeypatch.setattr(api.gate.pipeline(Kind.ACTION), "hear", fail)
+    stuck = api.submitter.post("/v1/batches?kind=action", content=lines(WIPE)).json()
+    assert finished(api, api.submitter.post("/v1/batches", content=CEF))[0]["assessment"]
+    assert f"batch {stuck['id']}: ValueError" in caplog.text
+    assert "orders" not in caplog.text
+
+
+def test_an_upload_that_fails_midway_leaves_no_evidence():
+    reader, pipeline = assemble(load_settings(), Remarks())
+
+    def cases():
+        yield from [reader.case(alert("a"))] * 501
+        raise OSError
+
+    with closing(pipeline):
+        with pytest.raises(OSError):  # noqa: PT011
+            batches.submit(pipeline.ledger, cases(), Kind.ALERT, "soar")
+        with pipeline.ledger.reading() as connection:
+            assert connection.execute(batch_items.select()).all() == []
+
+
+def test_erasure_reaches_what_a_batch_quoted(api):
+    answer = api.submitter.post("/v1/batches", content=lines(alert("a"), alert("b", severity="planted")))
+    assert "planted" in finished(api, answer)[1]["problem"]
+    retention.erase(api.gate.ledger, datetime.now(UTC))
+    assert [each["problem"] and "erased" in each["problem"] for each in finished(api, answer)] == [None, True]
+
+
+def test_what_a_killed_server_left_on_disk_is_removed(tmp_path, monkeypatch):
+    from demur.server import bodies
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with bodies.as_file(io.BytesIO(b"a"), "", 9) as old, bodies.as_file(io.BytesIO(b"b"), "", 9) as in_use:
+        os.utime(old.parent, (0, 0))
+        bodies.remove_leftovers()
+        assert (old.exists(), in_use.exists()) == (False, True)

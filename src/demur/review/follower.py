@@ -14,7 +14,7 @@ from demur.ledger.review_schema import progress
 from demur.ledger.schema import entries
 from demur.review import outbox, queue, tallies
 from demur.review.audits import DRAWS, Draw
-from demur.review.stored import assessments_at
+from demur.review.stored import each_assessment
 from demur.review.terms import Event, EventType, Reason
 
 STRIDE = 500
@@ -50,19 +50,16 @@ def follow(ledger: Ledger, audit_rate: float) -> bool:
             for each in headers
             if each.outcome == Outcome.REVIEW or (each.outcome == Outcome.PERMIT and draw.picks(each.id))
         ]
-        assessments = assessments_at(connection, wanted)
-
-    rows, events = [], [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers]
-    for sequence, assessment in sorted(assessments.items()):
-        kind = assessment.hearing.case.kind.value
-        if assessment.outcome is Outcome.REVIEW:
-            rows.append(
-                queue.review_row(sequence, assessment, Reason.HELD) | {"kind": kind, "audit_rate": None}
-            )
-        elif assessment.decision.status is not Status.APPROVED:  # A person has already decided those.
-            row = queue.review_row(sequence, assessment, Reason.AUDIT)
-            rows.append(row | {"kind": kind, "audit_rate": audit_rate})
-            events.append(Event(EventType.AUDIT, sequence, kind))
+        rows, events = [], [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers]
+        for sequence, assessment in each_assessment(connection, wanted):
+            kind = assessment.hearing.case.kind.value
+            if assessment.outcome is Outcome.REVIEW:
+                row = queue.review_row(sequence, assessment, Reason.HELD)
+                rows.append(row | {"kind": kind, "audit_rate": None})
+            elif assessment.decision.status is not Status.APPROVED:  # A person has already decided those.
+                row = queue.review_row(sequence, assessment, Reason.AUDIT)
+                rows.append(row | {"kind": kind, "audit_rate": audit_rate})
+                events.append(Event(EventType.AUDIT, sequence, kind))
 
     with ledger.transaction() as book:
         connection = book.connection

@@ -11,7 +11,7 @@ from demur.core.hearing import Outcome
 from demur.ledger import chain, records
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import bodies, entries
-from demur.review.stored import assessments_at
+from demur.review.stored import outlines_at
 from demur.review.terms import Reason
 
 
@@ -34,7 +34,7 @@ class Listed(NamedTuple):
     findings: list[str]
     review: Review | None
     assessment: Assessment | None
-    """None if it was erased or altered."""
+    """Without its evidence. None if it was erased or altered."""
 
 
 _LISTED = (
@@ -86,7 +86,7 @@ def decided(connection: Connection, *, offset: int = 0, limit: int = 50) -> list
 
 def _with_assessments(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Listed]:
     rows = connection.execute(query).all()
-    found = assessments_at(connection, [row.sequence for row in rows])
+    found = outlines_at(connection, [row.sequence for row in rows])
     return [
         Listed(
             row.sequence,

@@ -15,7 +15,7 @@ from demur.core.pattern import pattern
 from demur.ledger.review_schema import review_groups, reviews
 from demur.ledger.schema import entries
 from demur.review import strata, tallies
-from demur.review.stored import assessments_at
+from demur.review.stored import each_assessment, outlines_at
 from demur.review.terms import WAITING, NotFoundError, Reason
 
 
@@ -28,7 +28,7 @@ class Group(NamedTuple):
     """Its newest member's sequence. A verdict names this, so that it covers nothing that came later."""
     worst_id: str
     worst: Assessment | None
-    """None if it can no longer be read."""
+    """None if it can no longer be read. In a list of groups it has no evidence."""
 
 
 class Variety(NamedTuple):
@@ -99,12 +99,14 @@ def groups(
     query = _GROUPS.order_by(review_groups.c.urgency.desc(), review_groups.c.worst.desc())
     for column, value in (review_groups.c.kind, kind), (review_groups.c.reason, reason):
         query = query if value is None else query.where(column == value.value)
-    return _with_assessments(connection, connection.execute(query.offset(offset).limit(limit)).all())
+    rows = connection.execute(query.offset(offset).limit(limit)).all()
+    found = outlines_at(connection, [row.worst for row in rows])
+    return [_group(row, found) for row in rows]
 
 
 def group(connection: Connection, key: str) -> Group:
-    if key.isalnum() and (rows := connection.execute(_GROUPS.where(review_groups.c.key == key)).all()):
-        return _with_assessments(connection, rows)[0]
+    if key.isalnum() and (row := connection.execute(_GROUPS.where(review_groups.c.key == key)).first()):
+        return _group(row, dict(each_assessment(connection, [row.worst])))
     raise NotFoundError("no case of that group is waiting")
 
 
@@ -118,7 +120,7 @@ def varieties(connection: Connection, key: str, *, offset: int = 0, limit: int =
         .order_by(func.max(reviews.c.urgency).desc(), func.count(), example)
     )
     rows = connection.execute(query.offset(offset).limit(limit)).all()
-    found = assessments_at(connection, [sequence for _, _, sequence in rows])
+    found = dict(each_assessment(connection, [sequence for _, _, sequence in rows]))
     return [Variety(name, count, found.get(sequence)) for name, count, sequence in rows]
 
 
@@ -131,14 +133,9 @@ _WORST = (
 )
 
 
-def _with_assessments(connection: Connection, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Group]:
-    found = assessments_at(connection, [row.worst for row in rows])
-    return [
-        Group(
-            row.key, Kind(row.kind), Reason(row.reason), row.waiting, row.latest, row.id, found.get(row.worst)
-        )
-        for row in rows
-    ]
+def _group(row: Row[*tuple[Any, ...]], found: Mapping[int, Assessment]) -> Group:
+    worst = found.get(row.worst)
+    return Group(row.key, Kind(row.kind), Reason(row.reason), row.waiting, row.latest, row.id, worst)
 
 
 def _today() -> str:

@@ -8,7 +8,7 @@ from demur.core.hearing import Outcome, Status
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
 from demur.review.audits import DRAWS
-from demur.review.stored import assessments_at
+from demur.review.stored import each_assessment
 from demur.review.terms import Reason, Verdict
 from demur.review.verdicts import RECORDED
 
@@ -32,7 +32,7 @@ def _in_audits(connection: Connection) -> Iterator[str]:
     for sequence, rate in connection.execute(audits):
         if drawn.pop(sequence, None) != rate:
             yield f"entry {sequence}: it is listed as an audit that no draw gave"
-    for sequence, assessment in assessments_at(connection, drawn).items():
+    for sequence, assessment in each_assessment(connection, drawn):
         if assessment.decision.status is not Status.APPROVED:
             yield f"entry {sequence}: it was drawn for an audit, but is not listed as one"
 

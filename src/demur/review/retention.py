@@ -1,15 +1,17 @@
-"""Erases old evidence from the ledger, and what the queue kept of it. Verdicts and counts stay."""
+"""Erases old evidence from the ledger, and what the queue and the batches kept of it. Verdicts and counts stay."""
 
 from collections import Counter
-from datetime import datetime
+from datetime import UTC, datetime
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from demur.ledger import Ledger
 from demur.ledger.erasure import STRIDE, erased_through
-from demur.ledger.review_schema import outbox, reviews
+from demur.ledger.review_schema import batch_items, batches, outbox, reviews
 from demur.review import queue
 from demur.review.terms import EXPIRED, WAITING
+
+_ERASED_PROBLEM = b"it was unreadable; the cause was erased"
 
 
 def erase(ledger: Ledger, before: datetime) -> int:
@@ -20,7 +22,19 @@ def erase(ledger: Ledger, before: datetime) -> int:
         after = _clear_reviews(ledger, after)
     with ledger.transaction() as book:
         book.connection.execute(outbox.delete().where(outbox.c.sequence <= erased_through(book.connection)))
+        _clear_batches(book.connection, before)
     return count + ledger.erase(before)  # Again, for the old pages that held the comments.
+
+
+def _clear_batches(connection: Connection, before: datetime) -> None:
+    """Why a record was unreadable may quote it, and so may a notice."""
+    old = batches.c.time < before.astimezone(UTC).isoformat()
+    quoting = batch_items.update().where(
+        batch_items.c.batch.in_(select(batches.c.id).where(old, batches.c.unreadable > 0)),
+        batch_items.c.problem != _ERASED_PROBLEM,
+    )
+    connection.execute(quoting.values(problem=_ERASED_PROBLEM))
+    connection.execute(batches.update().where(old).values(notices=b"[]"))
 
 
 def _clear_reviews(ledger: Ledger, after: int) -> int | None:

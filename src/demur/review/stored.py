@@ -1,7 +1,8 @@
 """Assessments by their place in the chain, which is how the review tables name them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from demur.core.assessment import Assessment
@@ -11,6 +12,7 @@ from demur.ledger.schema import entries
 from demur.review.terms import NotFoundError
 
 _CHUNK = 500
+_IN_MEMORY = 8
 
 
 def sequence_of(connection: Connection, assessment_id: str) -> int:
@@ -30,16 +32,24 @@ def assessment_at(connection: Connection, sequence: int) -> Assessment:
     return records.read_assessment(connection.execute(query).one())
 
 
-def assessments_at(connection: Connection, sequences: Iterable[int]) -> dict[int, Assessment]:
-    """Those that can still be read. One that was erased or altered must not hide the rest."""
-    wanted, found = list(sequences), {}
-    query = records.ASSESSMENTS.add_columns(entries.c.sequence)
+def each_assessment(connection: Connection, sequences: Iterable[int]) -> Iterator[tuple[int, Assessment]]:
+    """In order, and a few in memory at a time. One that was erased or altered must not hide the rest."""
+    wanted = sorted(sequences)
+    query = records.ASSESSMENTS.add_columns(entries.c.sequence).order_by(entries.c.sequence)
     for start in range(0, len(wanted), _CHUNK):
-        for *row, sequence in connection.execute(
-            query.where(entries.c.sequence.in_(wanted[start : start + _CHUNK]))
-        ):
-            try:
-                found[sequence] = records.read_assessment(row)
-            except DemurError:
-                continue
-    return found
+        chunk = query.where(entries.c.sequence.in_(wanted[start : start + _CHUNK]))
+        with connection.execute(chunk.execution_options(yield_per=_IN_MEMORY)) as rows:
+            for *row, sequence in rows:
+                try:
+                    assessment = records.read_assessment(row)
+                except DemurError:
+                    continue
+                yield sequence, assessment
+
+
+def outlines_at(connection: Connection, sequences: Iterable[int]) -> dict[int, Assessment]:
+    """For lists: without their evidence, which may run to megabytes each, and so without a true digest."""
+    return {
+        sequence: replace(each, hearing=replace(each.hearing, case=replace(each.hearing.case, evidence=())))
+        for sequence, each in each_assessment(connection, sequences)
+    }

@@ -16,7 +16,7 @@ from demur.ledger.notes import Notes
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
 from demur.review import approving, outbox, queue, strata
-from demur.review.stored import assessment_at, assessments_at
+from demur.review.stored import assessment_at, outlines_at
 from demur.review.terms import WAITING, Event, EventType, Reason, Verdict
 
 
@@ -66,7 +66,7 @@ def record(book: Book, sequences: Sequence[int], given: GivenVerdict, signatory:
 
     events = [Event(EventType.VERDICT, row.sequence, row.kind) for row in before]
     if given.verdict is Verdict.MALICIOUS and first.outcome is Outcome.PERMIT:
-        for sequence, miss in assessments_at(connection, sequences).items():
+        for sequence, miss in outlines_at(connection, sequences).items():
             # What a person approved is their miss, and suspending the rule would not have stopped it.
             if miss.decision.status is not Status.APPROVED and suspensions.suspend(
                 book, miss, given.reviewer

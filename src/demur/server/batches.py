@@ -6,13 +6,14 @@ or die doing so, and each case is still decided once.
 
 import secrets
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from demur.core.case import Case, Kind
 from demur.core.errors import InputError, LedgerError
@@ -99,19 +100,37 @@ def submit(
             if attempt:
                 attempt.remember(book.connection, name)
             return get(book.connection, name)
-    except InputError:
-        with ledger.transaction() as book:
-            _delete(book.connection, name)
+    except Exception:
+        with suppress(LedgerError), ledger.transaction() as book:  # Else it is left to `forget`.
+            state = book.connection.scalar(select(batches.c.state).where(batches.c.id == name))
+            if state == State.RECEIVING:  # A commit that was reported to fail may yet have accepted it.
+                _delete(book.connection, name)
         raise
 
 
 def work(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
     """Decide whatever is undecided from position `start` up to `stop`, and return how many that was."""
-    undecided = (
-        batch_items.c.batch == name,
-        batch_items.c.position.between(start, stop - 1),
-        batch_items.c.content.is_not(None),
-    )
+    with pipeline.ledger.reading() as connection:
+        query = select(batch_items.c.position, func.length(batch_items.c.content))
+        sizes = connection.execute(
+            query.where(*_undecided(name, start, stop)).order_by(batch_items.c.position)
+        ).all()
+    decided = in_hand = 0
+    for position, size in sizes:
+        in_hand += size
+        if in_hand > _BYTES_AT_ONCE or position == sizes[-1].position:
+            decided += _decide(pipeline, name, start, position + 1)
+            start, in_hand = position + 1, 0
+    return decided
+
+
+def _undecided(name: str, start: int, stop: int) -> tuple[ColumnElement[bool], ...]:
+    within = batch_items.c.position.between(start, stop - 1)
+    return batch_items.c.batch == name, within, batch_items.c.content.is_not(None)
+
+
+def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
+    undecided = _undecided(name, start, stop)
     with pipeline.ledger.reading() as connection:
         query = select(batch_items.c.position, batch_items.c.content).where(*undecided)
         cases = {

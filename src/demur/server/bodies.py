@@ -1,11 +1,13 @@
 """Receives request bodies within limits of size, time and load."""
 
 import gzip
+import shutil
+import time
 import zlib
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import IO
 
 import anyio
@@ -21,6 +23,9 @@ MAX_FILE = 512 << 20
 BODY_SECONDS = 30
 FILE_SECONDS = 600
 
+_PREFIX = "demur-body-"
+_LEFT_OVER_SECONDS = 3600
+
 
 class Capacity:
     """How much work may be in hand at once. Used from the event loop alone."""
@@ -29,36 +34,58 @@ class Capacity:
         self._requests, self._size = requests, size
 
     @contextmanager
-    def taken(self, size: int = 0) -> Iterator[None]:
-        if not self._requests or size > self._size:
-            raise OverloadedError("the gate has too much in hand, so nothing was decided; try again")
-        self._requests, self._size = self._requests - 1, self._size - size
+    def taken(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function that takes room for so many more bytes."""
+        held = 0
+
+        def take(size: int) -> None:
+            nonlocal held
+            if size > self._size:
+                raise _overloaded()
+            self._size, held = self._size - size, held + size
+
+        if not self._requests:
+            raise _overloaded()
+        self._requests -= 1
         try:
-            yield
+            yield take
         finally:
-            self._requests, self._size = self._requests + 1, self._size + size
+            self._requests, self._size = self._requests + 1, self._size + held
 
 
-def declared_size(request: Request, limit: int) -> int:
-    """The most that the body can be. Raises before any of it is read."""
-    size = int(request.headers.get("content-length", limit))
-    if size > limit:
+def check_headers(request: Request, limit: int) -> None:
+    """Raises before any of the body is read."""
+    if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise HTTPException(415, "send no Content-Encoding; a gzipped file is recognised by its content")
-    return size
 
 
-async def receive(request: Request, limit: int) -> bytes:
+async def receive(request: Request, limit: int, take_room: Callable[[int], None]) -> bytes:
+    """Room is taken as the bytes arrive, so a sender that stalls holds only what it has sent."""
+    chunks = []
     with _within(BODY_SECONDS):
-        return b"".join([chunk async for chunk in _chunks(request, limit)])
+        async for chunk in _chunks(request, limit):
+            take_room(len(chunk))
+            chunks.append(chunk)
+    return b"".join(chunks)
 
 
 async def receive_into(file: IO[bytes], request: Request, limit: int) -> None:
-    with _within(FILE_SECONDS):
+    """A sender that falls silent loses its place long before the time for a whole file is up."""
+    with _within(FILE_SECONDS), _within(BODY_SECONDS) as silence:
         async for chunk in _chunks(request, limit):
             file.write(chunk)
+            silence.deadline = anyio.current_time() + BODY_SECONDS
     file.seek(0)
+
+
+def remove_leftovers() -> None:
+    """A server that is killed while it reads a body leaves that evidence in the temporary folder."""
+    for folder in Path(gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            if folder.stat().st_mtime < time.time() - _LEFT_OVER_SECONDS:
+                shutil.rmtree(folder)
 
 
 @contextmanager
@@ -67,7 +94,7 @@ def as_file(body: IO[bytes], filename: str, limit: int) -> Iterator[Path]:
     packed = body.read(2) == GZIP_MAGIC
     body.seek(0)
     source = gzip.GzipFile(fileobj=body, mode="rb") if packed else body
-    with TemporaryDirectory(prefix="demur-") as folder:
+    with TemporaryDirectory(prefix=_PREFIX) as folder:
         path = Path(folder, f"body{suffix_of(Path(filename))}")
         with path.open("wb") as file:
             try:
@@ -91,12 +118,16 @@ async def _chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 
 @contextmanager
-def _within(seconds: float) -> Iterator[None]:
+def _within(seconds: float) -> Iterator[anyio.CancelScope]:
     try:
-        with anyio.fail_after(seconds):
-            yield
+        with anyio.fail_after(seconds) as scope:
+            yield scope
     except (TimeoutError, ClientDisconnect) as error:
         raise HTTPException(408, "the body did not arrive in time") from error
+
+
+def _overloaded() -> OverloadedError:
+    return OverloadedError("the gate has too much in hand, so nothing was decided; try again")
 
 
 def _too_large(limit: int) -> TooLargeError:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from demur.core.errors import DemurError
+from demur.server.errors import safe_message
 
 _log = logging.getLogger("demur")
 
@@ -29,8 +29,8 @@ def _repeat(chore: Chore, stopping: threading.Event) -> None:
         more, before = None, trouble
         try:
             more, trouble = chore.step(), ""
-        except Exception as error:  # Another library's message might quote evidence.
-            trouble = str(error) if isinstance(error, DemurError) else type(error).__name__
+        except Exception as error:
+            trouble = safe_message(error)
         if trouble != before:
             _log.warning("%s: %s", chore.name, f"{trouble}; will keep trying" if trouble else "working again")
         if not more:

@@ -1,4 +1,4 @@
-"""Refusals that only a service has."""
+"""Refusals that only a service has, and what its log may say of a failure."""
 
 from demur.core.errors import DemurError, InputError
 
@@ -13,3 +13,8 @@ class TooLargeError(InputError):
 
 class OverloadedError(DemurError):
     """Nothing is wrong with the request; it should be sent again shortly."""
+
+
+def safe_message(error: BaseException) -> str:
+    """Another library's message might quote evidence."""
+    return str(error) if isinstance(error, DemurError) else type(error).__name__

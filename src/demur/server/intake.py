@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from demur.core.assessment import Assessment
 from demur.core.case import Case
-from demur.core.errors import InputError
+from demur.core.errors import DemurError, InputError
 from demur.gate.pipeline import Pipeline
 from demur.review.stored import assessment_at, sequence_of
 from demur.server.idempotency import Attempt
@@ -45,7 +45,9 @@ class Intake:
         if self._waiting and self._busy < self._threads:
             jobs, self._waiting = self._waiting[: self._together], self._waiting[self._together :]
             self._busy += 1
-            work = asyncio.get_running_loop().run_in_executor(self._pool, _decide, self._pipeline(), jobs)
+            work = asyncio.get_running_loop().run_in_executor(
+                self._pool, _decide_apart_on_failure, self._pipeline(), jobs
+            )
             work.add_done_callback(lambda done: self._answer(jobs, done.exception()))
 
     def _answer(self, jobs: Sequence[_Job], failure: BaseException | None) -> None:
@@ -61,6 +63,22 @@ class Intake:
                 )
         self._busy -= 1
         self._start()
+
+
+def _decide_apart_on_failure(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
+    """A case that trips a bug must not fail the callers who happened to share its commit."""
+    try:
+        _decide(pipeline, jobs)
+    except DemurError:  # The ledger or the configuration, which is the same for all.
+        raise
+    except Exception:
+        if len(jobs) == 1:
+            raise
+        for job in jobs:
+            try:
+                _decide(pipeline, [job])
+            except Exception as error:
+                job.result = error
 
 
 def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:

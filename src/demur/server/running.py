@@ -1,13 +1,16 @@
 """Listening, and stopping without losing a request."""
 
+import logging
 import signal
 import socket
+import traceback
 from collections.abc import Callable
 
 import uvicorn
 
 from demur.core.errors import ConfigurationError
 from demur.server.app import create_app
+from demur.server.errors import safe_message
 from demur.server.resident import ResidentGate
 from demur.server.service import Service
 
@@ -29,6 +32,7 @@ def listen(host: str, port: int) -> socket.socket:
 class Server(uvicorn.Server):
     def __init__(self, gate: ResidentGate) -> None:
         self.service = Service(gate)
+        logging.getLogger("uvicorn.error").addFilter(_without_evidence)
         super().__init__(
             uvicorn.Config(
                 create_app(self.service),
@@ -52,3 +56,11 @@ def run(gate: ResidentGate, listener: socket.socket, announce: Callable[[], None
         signal.signal(stop, server.handle_exit)
     announce()
     server.run([listener])
+
+
+def _without_evidence(record: logging.LogRecord) -> bool:
+    """Keeps where an unforeseen error was raised, and drops what it says."""
+    if record.exc_info and (error := record.exc_info[1]):
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        record.exc_info, record.exc_text = None, frames + safe_message(error)
+    return True

@@ -10,13 +10,15 @@ from demur.core.case import Kind
 from demur.ledger import checkpoints
 from demur.review import retention
 from demur.review.desk import Desk
-from demur.server import batches, chores, idempotency, webhooks, workers
+from demur.server import batches, bodies, chores, idempotency, webhooks, workers
+from demur.server.backlog import Backlog
 from demur.server.bodies import Capacity
 from demur.server.chores import Chore
 from demur.server.intake import Intake
 from demur.server.refits import Refits
 from demur.server.resident import ResidentGate
 from demur.server.tokens import Tokens
+from demur.server.vigil import Vigil
 from demur.server.workers.terms import Terms
 
 BATCHES_KEPT = timedelta(days=7)
@@ -33,14 +35,13 @@ class Service:
         Terms(gate).publish()
         self.stopping = threading.Event()
         self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=4, size=0)
-        self.long_polls = Capacity(requests=1024, size=0)
+        self.vigil = Vigil(self.ledger, self.stopping)
         threads = self.settings.concurrency
         self.intakes: dict[str, Intake] = {
             kind: Intake(partial(gate.pipeline, kind), threads) for kind in Kind
         }
         for name, profile in gate.profiles.items():
             self.intakes[name] = Intake(partial(getattr, profile, "pipeline"), threads)
-        self._batch_positions: dict[str, int] = {}
         self.couriers = webhooks.couriers(self.settings, gate.ledger, gate.home, self.ledger_key)
         self.chores = [
             Chore("queue", self.desk.follow, pause=0.5),
@@ -64,33 +65,17 @@ class Service:
 
     def _batch_step(self) -> Callable[[], bool]:
         if not self.settings.temporal:
-            return self._work_on_batches
+            return Backlog(self.gate.pipeline, self.stopping).step
         workers.require_extra()
         from demur.server.workers.dispatch import Dispatcher
 
         return Dispatcher(self.gate, self.settings.temporal).step
 
-    def _work_on_batches(self) -> bool:
-        """A part of each in turn, so that a small batch need not wait for a large one."""
-        with self.ledger.reading() as connection:
-            waiting = batches.running(connection)
-            self._batch_positions = {
-                each.id: batches.first_undecided(connection, each.id, self._batch_positions.get(each.id, 0))
-                or 0
-                for each in waiting
-            }
-        for batch in waiting:
-            pipeline, start = self.gate.pipeline(batch.kind), self._batch_positions[batch.id]
-            if not self.stopping.is_set():
-                batches.work(pipeline, batch.id, start, start + pipeline.batch_size)
-        return bool(waiting)
-
     def _keep_house(self) -> None:
+        now = datetime.now(UTC)
+        bodies.remove_leftovers()
         with self.ledger.transaction() as book:
             idempotency.forget_old(book.connection)
-        done_before = datetime.now(UTC) - BATCHES_KEPT
+        batches.forget(self.ledger, done_before=now - BATCHES_KEPT)
         if days := self.settings.retention_days:
-            before = datetime.now(UTC) - timedelta(days=days)
-            retention.erase(self.ledger, before)
-            done_before = max(done_before, before)  # Why a record was unreadable may quote it.
-        batches.forget(self.ledger, done_before)
+            retention.erase(self.ledger, now - timedelta(days=days))

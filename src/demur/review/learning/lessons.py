@@ -17,7 +17,7 @@ from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
 from demur.readers import stored_cases
 from demur.readers.history import identity
-from demur.review.stored import assessments_at
+from demur.review.stored import each_assessment
 from demur.review.terms import Verdict
 
 _VERDICTS = (
@@ -57,7 +57,7 @@ def gather(connection: Connection, approvals: Approvals) -> Lessons:
     left_out = Counter[str]()
     for start in range(0, len(rows), _AT_ONCE):
         part = rows[start : start + _AT_ONCE]
-        assessments = assessments_at(connection, [row.sequence for row in part])
+        assessments = dict(each_assessment(connection, [row.sequence for row in part]))
         for row in part:
             if (assessment := assessments.get(row.sequence)) is None:
                 left_out["whose evidence was erased or cannot be read"] += 1

@@ -63,8 +63,9 @@ async def assess(
     service: Service = request.app.state.service
     kind = _kind_of(asked, service.gate)
     limit = MAX_CHANGE if kind is Kind.CHANGE else MAX_RECORD
-    with service.inline.taken(bodies.declared_size(request, limit)):
-        body = await bodies.receive(request, limit)
+    bodies.check_headers(request, limit)
+    with service.inline.taken() as take_room:
+        body = await bodies.receive(request, limit, take_room)
         attempt = None
         if idempotency_key:
             attempt = Attempt.of(

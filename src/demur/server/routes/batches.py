@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection
 
 from demur.core.case import Kind
-from demur.review.stored import assessments_at, sequence_of
+from demur.review.stored import outlines_at, sequence_of
 from demur.review.terms import NotFoundError
 from demur.server import batches, bodies, schemas
 from demur.server.access import Party, Submitter, TheService
@@ -45,7 +45,7 @@ async def submit(
     idempotency_key: IdempotencyKey = None,
 ) -> schemas.Batch:
     """Store a file that `demur assess` would read. Once this is answered, each of its cases will be decided."""
-    bodies.declared_size(request, bodies.MAX_FILE)
+    bodies.check_headers(request, bodies.MAX_FILE)
     with service.uploads.taken(), TemporaryFile() as body:
         await run_in_threadpool(_require_room, service)
         await bodies.receive_into(body, request, bodies.MAX_FILE)
@@ -71,7 +71,7 @@ def results(
         places = {
             each.position: sequence_of(connection, each.assessment_id) for each in items if each.assessment_id
         }
-        found = assessments_at(connection, places.values())
+        found = outlines_at(connection, places.values())
     whole = {at: schemas.Assessment(**found[each].to_dict()) for at, each in places.items() if each in found}
     following = page.start + page.limit
     return schemas.BatchPage(

@@ -1,9 +1,7 @@
 """The queue, and verdicts on what waits in it."""
 
-import time
 from typing import Annotated
 
-import anyio
 import msgspec
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
@@ -16,8 +14,6 @@ from demur.server import schemas
 from demur.server.access import Administrator, Party, Reviewer, TheService, Watcher
 from demur.server.service import Service
 from demur.server.tokens import Role
-
-_POLL_SECONDS = 0.25
 
 router = APIRouter(prefix="/v1", tags=["reviews"])
 
@@ -38,13 +34,11 @@ async def review(
     service: TheService, token: Party, assessment_id: str, asked: Annotated[_Wait, Query()]
 ) -> schemas.Review:
     """Where a review stands. Once it is `approved`, submit the case again: only a `permit` lets it proceed."""
-    deadline = time.monotonic() + asked.wait
-    with service.long_polls.taken():
-        while True:
-            found = await run_in_threadpool(_review_of, service, assessment_id, token.role)
-            if found.state != WAITING or time.monotonic() >= deadline or service.stopping.is_set():
-                return found
-            await anyio.sleep(_POLL_SECONDS)
+    found = await run_in_threadpool(_review_of, service, assessment_id, token.role)
+    if found.state != WAITING or not asked.wait:
+        return found
+    await service.vigil.wait(assessment_id, asked.wait)
+    return await run_in_threadpool(_review_of, service, assessment_id, token.role)
 
 
 @router.post("/assessments/{assessment_id}/review")

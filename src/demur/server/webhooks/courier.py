@@ -11,7 +11,7 @@ from demur.ledger import Ledger, receipts
 from demur.review import outbox
 from demur.review.listing import Review, review_at
 from demur.review.outbox import Failure, Letter
-from demur.review.stored import assessments_at
+from demur.review.stored import each_assessment
 
 Compose = Callable[[Letter, Assessment, Review | None], bytes]
 
@@ -38,11 +38,11 @@ class Courier:
             letters = outbox.claim(book.connection, self.name, self._destination.at_once)
         # Written now and not when posted: the outbox holds no evidence, and a late message has the latest verdict.
         with self._ledger.reading() as connection:
-            found = assessments_at(connection, {each.sequence for each in letters})
             bodies = {
-                each: self._compose(each, found[each.sequence], review_at(connection, each.sequence))
-                for each in letters
-                if each.sequence in found
+                letter: self._compose(letter, assessment, review_at(connection, sequence))
+                for sequence, assessment in each_assessment(connection, {each.sequence for each in letters})
+                for letter in letters
+                if letter.sequence == sequence
             }
         results: dict[Letter, Failure | None] = dict.fromkeys(
             letters, Failure("its assessment cannot be read")

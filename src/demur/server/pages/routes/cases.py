@@ -42,7 +42,7 @@ def show_case(
         sequence = sequence_of(connection, assessment_id)
         (entry,) = listing.listed(connection, before=sequence + 1, limit=1)
         try:
-            assessment = entry.assessment or assessment_at(connection, sequence)
+            assessment = assessment_at(connection, sequence)
         except ErasedError:
             return page(request, "erased.html", entry=entry, place=place, news=news)
         is_waiting = entry.review and entry.review.state == WAITING
@@ -108,8 +108,6 @@ def find(
 
 
 def _obstacle_to_approval(assessment: Assessment, reviewer: str) -> str:
-    if assessment.outcome is Outcome.DENY:
-        return "policy forbids this case, and no approval can change that"
     try:
         approving.draft(assessment, reviewer)
     except ConflictError as error:
