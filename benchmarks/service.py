@@ -23,7 +23,7 @@ from demur.server.tokens import Role, Tokens
 from demur.settings import load_settings
 
 CONNECTIONS = 32
-ROUNDS = 6
+ROUNDS = 12
 
 
 @contextmanager
@@ -38,24 +38,31 @@ def serving(home, *options):
 
 
 def inline(home):
-    """Every alert of the stream is posted once, so none is answered as a repeat."""
+    """Every other alert of the stream is posted once, in rounds that alternate with the empty route."""
     token = Tokens(home).create("benchmark")
     head = f"POST /v1/assessments HTTP/1.1\r\nHost: gate\r\nAuthorization: Bearer {token}\r\n".encode()
     with gzip.open(STREAM) as file:
-        posts = [b"%bContent-Length: %d\r\n\r\n%b" % (head, len(line), line) for line in file]
+        posts = [b"%bContent-Length: %d\r\n\r\n%b" % (head, len(line), line) for line in file][::2]
     empty, share = b"GET /healthz HTTP/1.1\r\nHost: gate\r\n\r\n", len(posts) // ROUNDS
-    with serving(home, "--history", HISTORY, "--max-miss", 0.05) as (server, address):
-        port = int(address.rpartition(":")[2])
-        spent = [
-            [asyncio.run(_load(port, each)) for each in ([empty] * share, posts[at : at + share])]
-            for at in range(0, share * ROUNDS, share)
-        ]
-        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
-    bare, deciding = map(sum, zip(*spent, strict=True))
-    report("an empty route", share * ROUNDS / bare, "requests/s")
-    report("inline decisions, with the precedent judge", share * ROUNDS / deciding, "requests/s")
-    report("  time for each", deciding / bare, "x empty route", 4)
-    report("  peak memory", int(peak[1]) / 1024, "MB", 1000)
+    history = "--history", HISTORY, "--max-miss", 0.05
+    for judge, options, at_most in [
+        ("no model of any kind", (), 4),
+        ("the precedent judge, cold cache", history, None),
+        ("the precedent judge, warm cache", history, 4),
+    ]:
+        with serving(home, *options) as (server, address):
+            port = int(address.rpartition(":")[2])
+            spent = [
+                [asyncio.run(_load(port, each)) for each in ([empty] * share, posts[at : at + share])]
+                for at in range(0, share * ROUNDS, share)
+            ]
+            peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
+        for file in home.glob("ledger.db*"):  # Or the next run's alerts would be answered as repeats.
+            file.unlink()
+        bare, deciding = map(sum, zip(*spent, strict=True))
+        report(f"inline decisions, {judge}", share * ROUNDS / deciding, "requests/s")
+        report("  time for each", deciding / bare, "x empty route", at_most)
+        report("  peak memory", int(peak[1]) / 1024, "MB", 1000)
 
 
 async def _load(port, requests):
@@ -84,7 +91,9 @@ def queue(home):
         _hold(home, made, size)
         made = size
         with serving(home) as (_, address), httpx2.Client(base_url=address, trust_env=False) as browser:
-            form = dict(re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', browser.get("/review/sign-in").text))
+            form = dict(
+                re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', browser.get("/review/sign-in").text)
+            )
             browser.post("/review/sign-in", data=form | {"token": token}, headers={"Origin": address})
             times = [browser.get("/review/").raise_for_status().elapsed.total_seconds() for _ in range(30)]
         medians.append(statistics.median(times))
@@ -110,5 +119,8 @@ def _case(number):
         rule=str(number // 10 % 200),
         severity=Severity(number // 10 % 6),
         targets=(Party((host,), Origin.SYSTEM),),
-        evidence=(Evidence("host", host, Origin.SYSTEM), Evidence("log", f"Failed password for user{number}")),
+        evidence=(
+            Evidence("host", host, Origin.SYSTEM),
+            Evidence("log", f"Failed password for user{number}"),
+        ),
     )

@@ -1,5 +1,6 @@
 """Receives request bodies within limits of size, time and load."""
 
+import asyncio
 import gzip
 import shutil
 import time
@@ -10,10 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import IO
 
-import anyio
 from fastapi import Request
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from demur.core.errors import InputError
 from demur.readers.sources import GZIP_MAGIC, suffix_of
@@ -64,19 +63,15 @@ def check_headers(request: Request, limit: int) -> None:
 async def receive(request: Request, limit: int, take_room: Callable[[int], None]) -> bytes:
     """Room is taken as the bytes arrive, so a sender that stalls holds only what it has sent."""
     chunks = []
-    with _within(BODY_SECONDS):
-        async for chunk in _chunks(request, limit):
-            take_room(len(chunk))
-            chunks.append(chunk)
+    async for chunk in _chunks(request, limit, BODY_SECONDS):
+        take_room(len(chunk))
+        chunks.append(chunk)
     return b"".join(chunks)
 
 
 async def receive_into(file: IO[bytes], request: Request, limit: int) -> None:
-    """A sender that falls silent loses its place long before the time for a whole file is up."""
-    with _within(FILE_SECONDS), _within(BODY_SECONDS) as silence:
-        async for chunk in _chunks(request, limit):
-            file.write(chunk)
-            silence.deadline = anyio.current_time() + BODY_SECONDS
+    async for chunk in _chunks(request, limit, FILE_SECONDS):
+        file.write(chunk)
     file.seek(0)
 
 
@@ -109,21 +104,21 @@ def as_file(body: IO[bytes], filename: str, limit: int) -> Iterator[Path]:
         yield path
 
 
-async def _chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
-    size = 0
-    async for chunk in request.stream():
-        if (size := size + len(chunk)) > limit:
+async def _chunks(request: Request, limit: int, seconds: float) -> AsyncIterator[bytes]:
+    """A sender that falls silent loses its place long before the time for a whole file is up."""
+    size, more, deadline = 0, True, time.monotonic() + seconds
+    while more:
+        try:
+            async with asyncio.timeout(min(BODY_SECONDS, deadline - time.monotonic())):
+                message = await request.receive()
+        except TimeoutError:
+            message = {}
+        if message.get("type") != "http.request":
+            raise HTTPException(408, "the body did not arrive in time")
+        size, more = size + len(message["body"]), message.get("more_body", False)
+        if size > limit:
             raise _too_large(limit)
-        yield chunk
-
-
-@contextmanager
-def _within(seconds: float) -> Iterator[anyio.CancelScope]:
-    try:
-        with anyio.fail_after(seconds) as scope:
-            yield scope
-    except (TimeoutError, ClientDisconnect) as error:
-        raise HTTPException(408, "the body did not arrive in time") from error
+        yield message["body"]
 
 
 def _overloaded() -> OverloadedError:

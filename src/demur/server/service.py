@@ -60,8 +60,10 @@ class Service:
             self.refits.close()
             for thread in threads:
                 thread.join()
-            for part in *self.intakes.values(), *self.couriers:
-                part.close()
+            for intake in self.intakes.values():
+                intake.close()
+            for courier in self.couriers:
+                courier.close()
 
     def _batch_step(self) -> Callable[[], bool]:
         if not self.settings.temporal:

@@ -6,12 +6,13 @@ import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from demur.core.errors import InputError
+from demur.core.errors import ConfigurationError, InputError
 from demur.files.home import FIRST_TOKEN
 from demur.files.records import FORMAT, files_in, read_record, write_atomically
 from demur.files.writing import write_secret
@@ -79,9 +80,15 @@ class Tokens:
         return path
 
     def authenticate(self, secret: str) -> Token | None:
-        path = self._path(secret)
-        token = read_record(path, Token) if path.exists() else None
-        return None if token is None or token.revoked else token
+        path = _path(self._folder, _digest(secret))
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise ConfigurationError(f"{path}: {error.strerror}") from error
+        token = _as_last_read(path, status.st_ino, status.st_size, status.st_ctime_ns)
+        return None if token.revoked else token
 
     def all(self) -> list[Token]:
         return sorted(self._stored().values(), key=lambda token: token.created)
@@ -99,8 +106,23 @@ class Tokens:
         return {path: read_record(path, Token) for path in files_in(self._folder, ".json")}
 
     def _path(self, secret: str) -> Path:
-        # The secret is 256 random bits, so a slow hash would add nothing.
-        return self._folder / f"{hashlib.sha256(secret.encode()).hexdigest()}.json"
+        return _path(self._folder, _digest(secret))
+
+
+def _digest(secret: str) -> str:
+    # The secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+@lru_cache(maxsize=1024)
+def _path(folder: Path, digest: str) -> Path:
+    return folder / f"{digest}.json"
+
+
+@lru_cache(maxsize=1024)
+def _as_last_read(path: Path, *_stamp: int) -> Token:
+    """Every request asks. A revocation replaces the file and changes its size, so is never missed."""
+    return read_record(path, Token)
 
 
 def _new_secret() -> str:

@@ -1,13 +1,14 @@
 """Deciding one case inline, and fetching what was decided."""
 
 import io
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import Field
+from pydantic import Field, ValidationError
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 
 from demur.changes.reader import MAX_CHANGE
@@ -22,13 +23,13 @@ from demur.review.listing import listed
 from demur.review.stored import assessment_at, sequence_of
 from demur.review.terms import Reason
 from demur.server import bodies, schemas
-from demur.server.access import Party, Reviewer, Submitter, TheService
+from demur.server.access import Party, Reviewer, Roles, TheService
 from demur.server.idempotency import Attempt
 from demur.server.meters import describe_span
 from demur.server.resident import ResidentGate
-from demur.server.routes import RECORD_BODY, Filename, IdempotencyKey
+from demur.server.routes import RECORD_BODY, Filename, idempotency_key_of, parameters_of
 from demur.server.service import Service
-from demur.server.tokens import Token
+from demur.server.tokens import Role, Token
 
 router = APIRouter(prefix="/v1/assessments", tags=["assessments"])
 
@@ -51,15 +52,20 @@ class _Filter(schemas.Strict):
     limit: schemas.Limit = 50
 
 
-# The limit depends on the kind, so `bodies` applies it.
-@router.post("", response_model=schemas.Assessment, openapi_extra=RECORD_BODY, max_body_size=2**63)
-async def assess(
-    request: Request,
-    token: Submitter,
-    asked: Annotated[_Submission, Query()],
-    idempotency_key: IdempotencyKey = None,
-) -> Response:
+_SUBMITTER = Roles(Role.SUBMIT)
+_DESCRIPTION: dict[str, Any] = RECORD_BODY | {
+    "security": [{_SUBMITTER.scheme_name: []}],
+    "parameters": [*RECORD_BODY["parameters"], *parameters_of(_Submission)],
+}
+
+
+# FastAPI's handling of parameters costs half as much as a decision, so this one route reads its own.
+# The limit on its body depends on the kind, so `bodies` applies it.
+@router.post("", response_model=schemas.Assessment, openapi_extra=_DESCRIPTION, max_body_size=2**63)
+async def assess(request: Request) -> Response:
     """Decide one case and record the decision. A `review` or a `deny` also has the status 200."""
+    token, asked = await _SUBMITTER(request), _asked(request.scope["query_string"])
+    idempotency_key = idempotency_key_of(request)
     service: Service = request.app.state.service
     kind = _kind_of(asked, service.gate)
     limit = MAX_CHANGE if kind is Kind.CHANGE else MAX_RECORD
@@ -98,6 +104,16 @@ def fetch(service: TheService, _: Party, assessment_id: str) -> schemas.Assessme
 def receipt(service: TheService, _: Party, assessment_id: str) -> schemas.Receipt:
     """The assessment, signed by the ledger's key, to be verified anywhere."""
     return schemas.Receipt(receipt=receipts.make(_recorded(service, assessment_id), service.ledger_key))
+
+
+@lru_cache(maxsize=64)
+def _asked(query: bytes) -> _Submission:
+    given = QueryParams(query)
+    try:
+        return _Submission.model_validate({**given, "protect": given.getlist("protect")})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise HTTPException(400, f"{first['loc'][0]}: {first['msg'].lower()}") from error
 
 
 def _recorded(service: Service, assessment_id: str) -> Assessment:

@@ -16,7 +16,7 @@ from demur.server import batches, bodies, schemas
 from demur.server.access import Party, Submitter, TheService
 from demur.server.errors import OverloadedError
 from demur.server.idempotency import Attempt
-from demur.server.routes import RECORD_BODY, Filename, IdempotencyKey
+from demur.server.routes import RECORD_BODY, Filename, idempotency_key_of
 from demur.server.service import Service
 from demur.server.tokens import Role, Token
 
@@ -42,9 +42,9 @@ async def submit(
     service: TheService,
     token: Submitter,
     asked: Annotated[_Submission, Query()],
-    idempotency_key: IdempotencyKey = None,
 ) -> schemas.Batch:
     """Store a file that `demur assess` would read. Once this is answered, each of its cases will be decided."""
+    idempotency_key = idempotency_key_of(request)
     bodies.check_headers(request, bodies.MAX_FILE)
     with service.uploads.taken(), TemporaryFile() as body:
         await run_in_threadpool(_require_room, service)

@@ -12,9 +12,10 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from demur.core.case import Kind
-from demur.core.errors import ConfigurationError, DemurError, LedgerError
+from demur.core.errors import ConfigurationError, LedgerError
 from demur.review.terms import NotFoundError
 from demur.server import batches
+from demur.server.errors import safe_message
 from demur.server.resident import ResidentGate
 from demur.server.workers.connection import connect, task_queue, unusable
 from demur.server.workers.terms import Terms
@@ -82,8 +83,7 @@ class BatchWorker:
         try:
             self._decide(part)
         except Exception as error:
-            cause = str(error) if isinstance(error, DemurError) else type(error).__name__
-            self._say(f"batch {part.batch}: {cause}; the part will be tried again")
+            self._say(f"batch {part.batch}: {safe_message(error)}; the part will be tried again")
             return type(error).__name__
         return None
 
