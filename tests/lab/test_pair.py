@@ -61,6 +61,11 @@ def test_each_goal_has_its_own_winner_and_refusing_everything_wins_none():
     assert "nearest" not in said
 
 
+def test_a_winner_that_holds_every_benign_case_is_called_useless():
+    assert "automate nothing" in answer(candidate("wall", holds=BENIGN), candidate("sharp"))
+    assert "automate nothing" not in answer(candidate("strict", holds=BENIGN[1:]), candidate("sharp"))
+
+
 def test_the_held_out_half_plays_no_part_in_the_choice():
     lucky = candidate("lucky", misses=set(ATTACKS) - EVEN)
     better = candidate("better", misses=[0], holds=[40])

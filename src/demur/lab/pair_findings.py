@@ -80,6 +80,8 @@ def _recommendation(
         f"Best for {_listed(goals)}: {pair.name}. On held-out cases it permitted {unsafe} attacks and held {held} "
         f"benign cases{f', with {failed.count:g} errors' if failed.count else ''}. A case takes {_price(pair.cost)}."
     )
+    if not any(each.permitted for each in pair.seen if not each.specimen.malicious):
+        yield "It permitted no benign case in either half, so it would automate nothing. Try other candidates."
     if missed := [goal for goal in goals if not choices[goal].within_limits]:
         yield (
             f"For {_listed(missed)} it is only the nearest: it broke the limits of {limits.unsafe:.0%} of attacks "
