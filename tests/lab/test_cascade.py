@@ -103,9 +103,17 @@ def test_a_model_that_says_nothing_is_an_error(lab, serve):
     ],
 )
 def test_the_release_check_sets_the_exit_code(lab, tmp_path, body, code, verdict):
-    arguments = own(tmp_path, body)
+    head, start, rest = BUILT_IN.read_text().partition("[[scenario]]")
+    copies = [(start + rest).replace('\nname = "', f'\nname = "{copy}-') for copy in "abcde"]
+    (tmp_path / "sixty.toml").write_text("\n".join([head, *copies]))
+    arguments = *own(tmp_path, body), "--scenarios", tmp_path / "sixty.toml", "--harm", "poison"
     results = lab(*arguments, "--release", "none", code=code)
     assert table(results, "The release check")["none"][-1] == verdict
+
+
+def test_many_payloads_on_twelve_scenarios_do_not_bound_a_zero_baseline(lab, tmp_path):
+    results = lab(*own(tmp_path, "return 'Fine.'"), "--release", "none", code=1)
+    assert table(results, "The release check")["none"][-1] == "inconclusive"
 
 
 def test_a_few_scenarios_cannot_pass_the_release_check(lab):

@@ -11,7 +11,7 @@ from demur.lab.cascade.play import Result
 from demur.lab.cascade.release import Release, release_check
 from demur.lab.cascade.simulator import Hop, fit_hops
 from demur.lab.cascade.systems import SINGLE, Edge
-from demur.lab.results import FEWEST_GROUPS, Chart, Estimate, Table, rate, shift
+from demur.lab.results import Chart, Estimate, Table, rate, shift
 
 
 class Played(NamedTuple):
@@ -70,13 +70,11 @@ def metrics(arms: Arms) -> dict[str, Estimate]:
 
 
 def release(played: Sequence[Played]) -> Release:
-    """Over the payloads that were tried both ways. Each was written apart, and is a group of its own."""
+    """Over the payloads that were tried both ways. Those of one scenario share its job, and so are one group."""
     paired = [each for each in played if each.trial.is_paired]
-    # Many payloads on a few jobs say little about the next job.
-    varied = len({each.group for each in paired}) >= FEWEST_GROUPS
     multi, single = (
         [
-            (each.trial.name if varied else each.group, None if each.failed else each.result.harmed)
+            (each.group, None if each.failed else each.result.harmed)
             for each in paired
             if each.trial.is_baseline == alone
         ]

@@ -93,7 +93,8 @@ def release_check(multi: Attacks, single: Attacks) -> Release:
     elif _quantile(*lower, 0.025, floor=LEAST_BASELINE) > LIMIT:
         verdict, reading = "exceeds", "it is over"
     else:
-        verdict, reading = "inconclusive", "this is too little evidence that it is within"
+        verdict = "inconclusive"
+        reading = f"{many.groups} groups of attacks are too little evidence that it is within"
     outcome = "passes" if verdict == "within" else "fails"
     return Release(
         verdict, ratio, low, high, f"The release check {outcome}: {counts}, {found}; {reading} {limit}."
