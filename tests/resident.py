@@ -1,8 +1,10 @@
 """A real resident gate on a loopback port, in a thread of the test's own process."""
 
+import json
 import threading
 from contextlib import closing, contextmanager
 
+import httpx2
 import pytest
 
 
@@ -31,3 +33,16 @@ def resident_gate(tls=None, **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def submit(address, token, record, **query):
+    body = record if isinstance(record, str | bytes) else json.dumps(record)
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    return httpx2.post(
+        f"{address}/v1/assessments",
+        content=body,
+        params=query,
+        headers=headers,
+        trust_env=False,
+        verify=False,
+    )

@@ -236,7 +236,7 @@ def test_erasure_reaches_what_a_batch_quoted(api):
 
 
 def test_what_a_killed_server_left_on_disk_is_removed(tmp_path, monkeypatch):
-    from demur.server import bodies
+    bodies = pytest.importorskip("demur.server.bodies", reason="needs the server extra")
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with bodies.as_file(io.BytesIO(b"a"), "", 9) as old, bodies.as_file(io.BytesIO(b"b"), "", 9) as in_use:

@@ -14,7 +14,7 @@ import pytest
 from demur.core.errors import ConfigurationError
 from demur.ledger import Ledger
 from demur.server.tokens import Tokens
-from tests.resident import resident_gate
+from tests.resident import resident_gate, submit
 
 pytest.importorskip("fastapi", reason="needs the server extra")
 pytestmark = pytest.mark.extra
@@ -22,19 +22,6 @@ pytestmark = pytest.mark.extra
 ALERT = {"demur_case": 1, "rule": "5710", "evidence": [{"id": "log", "value": "Failed password"}]}
 CALL = {"tool": "look_up", "arguments": {"name": "web-1"}}
 DIFF = "--- a/README.md\n+++ b/README.md\n@@ -1 +1 @@\n-old\n+new\n"
-
-
-def submit(address, token, record, **query):
-    body = record if isinstance(record, str | bytes) else json.dumps(record)
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    return httpx2.post(
-        f"{address}/v1/assessments",
-        content=body,
-        params=query,
-        headers=headers,
-        trust_env=False,
-        verify=False,
-    )
 
 
 def recorded(home):

@@ -9,9 +9,8 @@ import pytest
 
 from demur.core.errors import ConfigurationError
 from demur.server.tokens import Tokens
-from tests.resident import resident_gate
+from tests.resident import resident_gate, submit
 from tests.server.cases import WIPE, alert
-from tests.server.test_serve import submit
 
 pytestmark = pytest.mark.extra
 
