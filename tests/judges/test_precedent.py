@@ -9,11 +9,11 @@ from demur.cli.fit_report import show_fit
 from demur.core.case import Case, Evidence, Kind, Precedent
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
+from demur.core.memo import Memo
 from demur.core.opinion import Disposition
 from demur.judges.precedent import ALGORITHM, Fitted, PrecedentJudge, fit
 from demur.judges.precedent.calibration import choose_threshold
 from demur.judges.precedent.features import features, outline
-from demur.judges.precedent.memo import Memo
 from demur.judges.precedent.text import tokenised
 from demur.models.embedding import Embedder
 from tests.judges.made_up import request, web_history

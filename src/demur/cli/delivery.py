@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import msgspec
 
@@ -34,10 +34,10 @@ class Delivery(ExitStack):
             sink(assessments)
 
     def to_stdout(self) -> None:
-        self._sinks.append(partial(_write_lines, sys.stdout, Assessment.to_dict))
+        self._sinks.append(partial(_write_lines, sys.stdout, Assessment.encoded))
 
     def to_ocsf(self, path: Path) -> None:
-        self._sinks.append(partial(_write_lines, self.create(path), ocsf.finding_update))
+        self._sinks.append(partial(_write_lines, self.create(path), _as_ocsf))
 
     def to_csv(self, path: Path) -> None:
         file = self.create(path, "utf-8-sig")  # Without the mark, Excel assumes a legacy code page.
@@ -100,13 +100,18 @@ def write_incidents(file: TextIO, incidents: Iterable[Incident]) -> None:
         print(json.dumps(incident.to_dict()), file=file)
 
 
+def _as_ocsf(assessment: Assessment) -> bytes:
+    return msgspec.json.encode(ocsf.finding_update(assessment))
+
+
 def _write_lines(
-    file: TextIO, form: Callable[[Assessment], dict[str, Any]], assessments: Sequence[Assessment]
+    file: TextIO, encode: Callable[[Assessment], bytes], assessments: Sequence[Assessment]
 ) -> None:
-    print("\n".join([_json_line(form(each)) for each in assessments]), file=file, flush=True)
+    print("\n".join([_json_line(encode(each)) for each in assessments]), file=file, flush=True)
 
 
-def _json_line(value: dict[str, Any]) -> str:
+def _json_line(encoded: bytes) -> str:
     """Printable ASCII, which no terminal acts on. msgspec is much the faster, but escapes less."""
-    line = msgspec.json.format(msgspec.json.encode(value), indent=0)
-    return line.decode() if line.isascii() and b"\x7f" not in line else json.dumps(value)
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return msgspec.json.format(encoded, indent=0).decode()
+    return json.dumps(json.loads(encoded))

@@ -40,6 +40,8 @@ def run_gate(
         if pipeline.precedent is None and len({seat.family for seat in pipeline.seats}) < 2:
             notice(_NO_JUDGES[settings.kind is Kind.CHANGE])
         gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
+        if pipeline.models is None:
+            gc.set_threshold(2_000_000)  # Only model calls leave cycles behind.
         with closing(pipeline):
             cases = read_cases(files, reader, summary)
             live = map(pipeline.assess, batches(with_pauses(cases), pipeline.batch_size))

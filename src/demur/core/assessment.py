@@ -46,7 +46,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def findings(self) -> list[str]:
         """Finding codes, such as `UNVERIFIED_AUTHORIZATION`."""
-        return list(dict.fromkeys(finding.code.value for finding in self.decision.findings))
+        return list({str(finding.code): None for finding in self.decision.findings})
 
     @property
     def reasons(self) -> list[str]:
@@ -97,14 +97,22 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def to_dict(self) -> dict[str, Any]:
         """The assessment as `demur assess --json` prints it."""
+        plain: dict[str, Any] = msgspec.to_builtins(self._document())
+        return plain
+
+    def encoded(self) -> bytes:
+        """`to_dict()` as JSON, in half the time."""
+        return msgspec.json.encode(self._document())
+
+    def _document(self) -> dict[str, Any]:
         hearing, decision, case = self.hearing, self.decision, self.hearing.case
         permitted = decision.outcome is Outcome.PERMIT
         return {
             "format": JSON_FORMAT,
             "assessment_id": self.id,
             "case_id": case.id,
-            "outcome": decision.outcome.value,
-            "status": decision.status.value,
+            "outcome": decision.outcome,
+            "status": decision.status,
             "protocol_valid": not any(evaluation.failed for evaluation in hearing.evaluations),
             "evidence_sufficient": not any(finding.code in _INSUFFICIENT for finding in decision.findings),
             "initial_model_agreement": initial_agreement(hearing),
@@ -118,9 +126,9 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 "rules": list(decision.rules),
             },
             **({"message_for_agent": self.message_for_agent} if case.kind is Kind.ACTION else {}),
-            "approval": msgspec.to_builtins(decision.approval),
+            "approval": decision.approval,
             "case": {
-                "kind": case.kind.value,
+                "kind": case.kind,
                 "format": case.format,
                 "sensor": case.sensor or None,
                 "rule": case.rule or None,
@@ -131,8 +139,8 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 "actors": [_party(party) for party in case.actors],
                 "targets": [_party(party) for party in case.targets],
             },
-            "evaluations": msgspec.to_builtins(list(hearing.evaluations)),
-            "usage": msgspec.structs.asdict(hearing.usage or Usage()),
+            "evaluations": list(hearing.evaluations),
+            "usage": hearing.usage or Usage(),
         }
 
 
@@ -149,4 +157,4 @@ def _stable(hearing: Hearing) -> bool | None:
 
 
 def _party(party: Party) -> dict[str, Any]:
-    return {"names": list(party.names), "origin": party.origin.value}
+    return {"names": list(party.names), "origin": party.origin}

@@ -28,6 +28,8 @@ def objections(hearing: Hearing) -> Iterator[Finding]:
 
 def initial_agreement(hearing: Hearing) -> bool | None:
     """Whether the models' first turns all pass or all object; None with fewer than two to compare."""
+    if len(hearing.evaluations) < 2:
+        return None
     seats = {seat.judge: seat for seat in hearing.panel}
     stances: dict[str, list[bool]] = {}
     for evaluation in hearing.evaluations:

@@ -1,7 +1,7 @@
 """Writing to the ledger, under its write lock."""
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -110,7 +110,8 @@ class Book:
         numbered = {f"print{number}": each for number, each in enumerate(fingerprints)}
         repeats = fetch(self._connection, _repeats(len(numbered)), **numbered)
         recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
-        page = self._new_page()
+        page = self._new_page(len(drafts))
+        salts = _random_hex(16, len(drafts))
         assessments, new_bodies, respelled = [], [], []
         for fingerprint, draft in zip(fingerprints, drafts, strict=True):
             hearing, decision = draft.hearing, draft.decision
@@ -118,7 +119,7 @@ class Book:
                 as_first_heard = msgspec.structs.replace(hearing, now=first.hearing.now)
                 assessments.append(Assessment(id=first.id, hearing=as_first_heard, decision=decision))
                 continue
-            salt, content = secrets.token_hex(16), draft.body()
+            salt, content = next(salts), draft.body()
             assessment_id = page.add(
                 hearing.case.kind.value,
                 chain.body_digest(salt, fingerprint, content),
@@ -142,11 +143,11 @@ class Book:
         case_digest: str | None = self._connection.scalar(_SPENDER, {"id": approval_id})
         return case_digest
 
-    def _new_page(self) -> "_Page":
+    def _new_page(self, room: int = 1) -> "_Page":
         [(sequence, tip)] = fetch(self._connection, _TIP) or [(0, self._connection.scalar(select(identity)))]
         if not (isinstance(tip, str) and tip.isascii()):
             raise LedgerError("the end of the ledger is damaged; run `demur ledger verify`")
-        return _Page(sequence, tip)
+        return _Page(sequence, tip, room)
 
 
 @lru_cache(maxsize=64)
@@ -172,13 +173,19 @@ def _last_notes(count: int) -> Select[*tuple[Any, ...]]:
     )
 
 
+def _random_hex(size: int, count: int) -> Iterator[str]:
+    """One call to the system for all of them, since each call hands the interpreter to another thread."""
+    return iter(secrets.token_bytes(size * count).hex(" ", size).split())
+
+
 class _Page:
     """New entries, linked to the end of the chain."""
 
-    def __init__(self, sequence: int, tip: str) -> None:
+    def __init__(self, sequence: int, tip: str, room: int) -> None:
         self.sequence = sequence
         self.rows: list[tuple[Any, ...]] = []
         self._tip = tip
+        self._ids = _random_hex(8, room)
         self._time = chain.stamp(datetime.now(UTC))
 
     def add(
@@ -188,7 +195,7 @@ class _Page:
         self.sequence += 1
         header = chain.Header(
             self.sequence,
-            secrets.token_hex(8),
+            next(self._ids),
             self._time,
             kind,
             outcome,

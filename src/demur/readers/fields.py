@@ -1,11 +1,11 @@
 """Flattens a record to one text value for each path, such that no key can pass for another's path."""
 
 import json
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from demur.core.errors import InputError
+from demur.core.memo import Memo
 
 MAX_DEPTH = 64
 MAX_PATH = 2048
@@ -14,6 +14,7 @@ MAX_RECORD = 2 << 20
 """Characters in one record's values."""
 
 Fields = dict[str, str]
+_SEQUENCES = (list, tuple)
 
 
 class DuplicateKeys(dict[str, Any]):
@@ -68,25 +69,32 @@ def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str])
         raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
     if len(fields) + len(node) > MAX_VALUES:
         raise InputError(f"has more than the limit of {MAX_VALUES:,} values")
-    if type(node) is DuplicateKeys:
+    children: Iterable[tuple[object, Any]]
+    if type(node) is dict:
+        children = node.items()
+    elif type(node) is DuplicateKeys:
         children = _numbered_repeats(node, path, repeated)
     else:
-        children = enumerate(node) if isinstance(node, list | tuple) else node.items()
+        children = enumerate(node) if isinstance(node, _SEQUENCES) else node.items()
     for key, value in children:
-        child = _child_path(path, key)
+        child = _paths[path, key] if type(key) is str or type(key) is int else _child_path(path, key)
         if type(value) is str:
             fields[child] = value if value.isascii() else encodable(value)
+        elif type(value) is dict or type(value) is list:
+            _walk(value, child, depth + 1, fields, repeated)
+        elif type(value) is int:
+            fields[child] = str(value)
         elif type(value) is bool:
             fields[child] = "true" if value else "false"
-        elif type(value) is float and value.is_integer():
-            fields[child] = str(int(value))  # Data frames write rule 5710 as 5710.0.
-        elif isinstance(value, _CONTAINERS):
+        elif type(value) is float:
+            # Data frames write rule 5710 as 5710.0.
+            fields[child] = str(int(value) if value.is_integer() else value)
+        elif value is None:
+            continue
+        elif isinstance(value, (*_SEQUENCES, Mapping)):  # The slow test comes last.
             _walk(value, child, depth + 1, fields, repeated)
-        elif value is not None:
+        else:
             fields[child] = encodable(str(value))
-
-
-_CONTAINERS = (dict, list, tuple, Mapping)
 
 
 def _numbered_repeats(node: DuplicateKeys, path: str, repeated: list[str]) -> Any:
@@ -97,7 +105,6 @@ def _numbered_repeats(node: DuplicateKeys, path: str, repeated: list[str]) -> An
     return [(key, found if len(found) > 1 else found[0]) for key, found in values.items()]
 
 
-@lru_cache(maxsize=16384, typed=True)
 def _child_path(parent: str, key: object) -> str:
     if type(key) is int:
         path = f"{parent}[{key}]"
@@ -108,6 +115,11 @@ def _child_path(parent: str, key: object) -> str:
     if len(path) > MAX_PATH:
         raise InputError(f"has a field name longer than the limit of {MAX_PATH} characters")
     return path
+
+
+_paths = Memo[tuple[str, object], str](
+    lambda at: _child_path(*at), lambda at: len(str(at)) + 100, budget=4_000_000
+)
 
 
 def encodable(text: str) -> str:

@@ -1,9 +1,11 @@
 """A map with one of its decoders: the origin of each field, and who the parties are."""
 
 from functools import lru_cache
+from typing import Any
 
 from demur.core.case import Evidence, Origin, Party
 from demur.core.errors import ConfigurationError
+from demur.core.memo import Memo
 from demur.readers.fields import Fields, beneath, items_of
 from demur.readers.patterns import Matcher, glob
 from demur.readers.trust_map import Decoder, Parties, Section, TrustMap, listed
@@ -23,6 +25,8 @@ class Profile:
         self._volatile = glob(pattern for _, _, pattern in self._patterns(*_VOLATILE))
         self._untrusted = glob(pattern for _, _, pattern in self._patterns("untrusted"))
         self.label = lru_cache(maxsize=4096)(self._label)
+        # A sensor's records come in few shapes.
+        self._labels = Memo(self._label_all, lambda paths: sum(map(len, paths)) + 200, budget=200_000)
         latest_first = self._sections[::-1]
         rule = next((section.rule for section in latest_first if section.rule), [])
         self.rule = [self.trusted(listed(part)) for part in rule]
@@ -35,8 +39,7 @@ class Profile:
         self.require_system(*(path for part in self._sections[-1].rule for path in listed(part)))
 
     def evidence(self, fields: Fields) -> tuple[Evidence, ...]:
-        origins_and_volatility = zip(*map(self.label, fields), strict=True)
-        return tuple(map(Evidence, fields, fields.values(), *origins_and_volatility))
+        return tuple(map(Evidence, fields, fields.values(), *self._labels[tuple(fields)]))
 
     def trusted(self, paths: list[str]) -> list[str]:
         return [path for path in paths if self.label(path)[0] is Origin.SYSTEM]
@@ -67,6 +70,10 @@ class Profile:
             for pattern in getattr(section, key)
             for below in (("", ".*", '["*') if key == "triage" else ("",))
         ]
+
+    def _label_all(self, paths: tuple[str, ...]) -> list[tuple[Any, ...]]:
+        """Every origin, then every volatility."""
+        return list(zip(*map(self.label, paths), strict=True))
 
     def _label(self, path: str) -> tuple[Origin, bool]:
         field = Evidence(path, "").field

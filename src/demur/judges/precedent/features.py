@@ -5,8 +5,10 @@ from itertools import chain, pairwise
 from sys import intern
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from demur.core.case import Case, Evidence, Origin
-from demur.judges.precedent.memo import Memo
+from demur.core.memo import Memo
 from demur.judges.precedent.text import ADDRESS, is_word, tokenised
 
 MAX_CHARACTERS = 200_000
@@ -22,7 +24,7 @@ class Line(NamedTuple):
     name: str = ""
 
 
-class Outline(NamedTuple):
+class Outline(Struct, frozen=True, cache_hash=True):
     """All that an evaluation depends on. Cases that differ only in times, ids and numbers share one."""
 
     format: str

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from demur.core.memo import Memo
 from demur.core.opinion import Neighbour
 from demur.judges.precedent.examples import Example, representatives
 from demur.judges.precedent.features import Features
-from demur.judges.precedent.memo import Memo
 
 _KEPT_PER_VERDICT = 1_000
 _SHOWN = 3

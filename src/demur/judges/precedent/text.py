@@ -6,7 +6,7 @@ value adds tokens and never changes one that was there.
 
 import re
 
-from demur.judges.precedent.memo import Memo
+from demur.core.memo import Memo
 
 ADDRESS = re.compile(r"(?:\d{1,3}\.){3}\d{1,3}")
 

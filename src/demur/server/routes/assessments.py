@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from hashlib import sha256
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, ValidationError
 from starlette.datastructures import QueryParams
@@ -80,7 +79,7 @@ async def assess(request: Request) -> Response:
         read = partial(_case, service.gate, body, kind, asked, token, limit)
         assessment = await service.intakes[asked.profile or kind].assess(read, attempt)
     describe_span(assessment)
-    return Response(msgspec.json.encode(assessment.to_dict()), media_type="application/json")
+    return Response(assessment.encoded(), media_type="application/json")
 
 
 @router.get("")
