@@ -109,7 +109,7 @@ def test_a_spend_may_hold_any_text(ledger):
 
 
 def test_ids_are_compared_as_bytes(ledger, monkeypatch):
-    monkeypatch.setattr(book.secrets, "token_hex", lambda size: "1234" + "a" * 12)
+    monkeypatch.setattr(book, "_random_hex", lambda size, count: iter(["1234" + "a" * 12]))
     assert record(ledger, decided("a")) == [ledger.get("1234")]
 
 
@@ -132,7 +132,7 @@ def test_a_newer_body_is_refused_but_still_verifies(ledger, monkeypatch):
 
 def test_finding_by_id_prefix_or_case(ledger, monkeypatch):
     ids = iter(["abcd1" + "0" * 11, "abcd2" + "0" * 11, "f" * 16])
-    monkeypatch.setattr(book.secrets, "token_hex", lambda size: next(ids) if size == 8 else "00")
+    monkeypatch.setattr(book, "_random_hex", lambda size, count: ids if size == 8 else iter(["00"] * count))
     first, latest, impostor = record(
         ledger, decided("a"), decided("a", text="later"), decided("abcd1" + "0" * 11)
     )
@@ -182,3 +182,12 @@ def test_the_digests_are_as_documented(ledger, home):
     assert assessment[3:6] == ["alert", "review", "AUTOMATION_OFF"]
     assert (assessment[-1], spend[-1]) == (digest(*body), digest(4, "once", "sha256:a"))
     assert (first, second) == (digest(identity, *assessment), digest(first, *spend))
+
+
+def test_each_entry_of_a_batch_has_its_own_id_and_salt(ledger):
+    ids = {each.id for each in record(ledger, *(decided(str(number)) for number in range(600)))}
+    with ledger.reading() as connection:
+        salts = set(connection.exec_driver_sql("SELECT salt FROM bodies").scalars())
+    assert (len(ids), len(salts)) == (600, 600)
+    assert ({len(each) for each in ids}, {len(each) for each in salts}) == ({16}, {32})
+    assert not any(salt[:16] in ids for salt in salts)
