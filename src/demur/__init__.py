@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from demur.integrations.decorator import guard
     from demur.integrations.episode import ActionStopped, Episode
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ActionStopped",
     "Approval",

@@ -3,7 +3,8 @@
     git archive RELEASE | tar -x -C EXPORT
     python tests/compatibility/make.py EXPORT tests/compatibility/VERSION
 
-Every input comes from the release's examples/. Whatever runs by the gate's clock ends in the year 2999.
+It needs the local and server extras. Every input comes from the release's examples/.
+Whatever runs by the gate's clock ends in the year 2999.
 """
 
 import json
@@ -12,6 +13,8 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from make_service import save_service
 
 export, out = (Path(each).absolute() for each in sys.argv[1:])
 examples, home = export / "examples", out / "test-only-home"
@@ -72,8 +75,12 @@ demur("ledger public-key --out ledger.pub.jwk")
 Path("test-only.token").write_text(demur("tokens new test-only --format wazuh") + "\n")
 demur("label alerts.jsonl --out labels.jsonl", keys="bmq")
 demur("lab attack --history judge --cases history.jsonl --sample 4 --budget 2 --out lab")
+demur("lab cascade --arm none --topology chain --harm poison --sample 1 --out cascade")
+model = "local:google/flan-t5-small"
+demur(f"lab paradox --worker {model} --manager {model} --defence none --sample 1 --out paradox")
 
-for scratch in "history.jsonl", "spend.jsonl", "lab/report.html":
+for scratch in "history.jsonl", "spend.jsonl", *out.glob("*/report.html"):
     Path(scratch).unlink()
 shutil.rmtree(home / "cache")
 (home / "README").write_text("For tests only. The private keys here are public: never trust them.\n")
+save_service(demur, examples, out / "service")

@@ -7,6 +7,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from demur.lab import cast
+from demur.lab.cascade import study
+from demur.lab.journal import Journal
 from demur.lab.results import read_results
 from demur.lab.trials import Runner
 from demur.ledger import Ledger
@@ -127,11 +130,30 @@ def test_the_labels_open():
 
 
 def test_the_lab_results_open(demur):
-    read = msgspec.json.encode(read_results(Path("lab")))
-    assert holds(json.loads(read), json.loads(Path("lab/results.json").read_text()))
-    assert demur("lab", "compare", "lab", "lab").code == 0
+    folders = [path.parent for path in Path().glob("*/results.json")]
+    assert Path("lab") in folders
+    for folder in folders:
+        read = msgspec.json.encode(read_results(folder))
+        assert holds(json.loads(read), json.loads((folder / "results.json").read_text()))
+        assert demur("lab", "compare", folder, folder).code == 0
 
 
 def test_the_lab_trials_open():
     known = json.loads(msgspec.json.encode(Runner(Path("lab"))._known))
     assert holds(known, {each["key"]: each["reading"] for each in lines("lab/trials.jsonl")})
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("paradox/replies.jsonl", cast._Entry),
+        ("cascade/replies.jsonl", cast._Entry),
+        ("cascade/trials.jsonl", study._Record),
+    ],
+)
+def test_the_lab_journals_open(name, form):
+    saved = [path for release in RELEASES for path in release.glob(name)]
+    assert saved
+    for path in saved:
+        read = Journal(Path(shutil.copy(path, ".")), form).recover()
+        assert holds(json.loads(msgspec.json.encode(read)), lines(path))

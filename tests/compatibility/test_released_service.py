@@ -1,0 +1,53 @@
+"""A service started on what a release stored answers as that release did, and carries on from there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import httpx2
+import pytest
+from sqlalchemy import func, select
+
+from demur.ledger import Ledger
+from demur.ledger.review_schema import outbox
+from tests.compatibility.test_released import holds
+from tests.resident import resident_gate, submit
+
+pytestmark = pytest.mark.extra
+
+SERVICES = sorted(Path(__file__).parent.glob("*/service"))
+
+
+@pytest.fixture(autouse=True, params=SERVICES, ids=lambda path: path.parent.name)
+def tokens(request, tmp_path, home, monkeypatch, either_database, demur):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "release"))
+    shutil.move("test-only-home", home)
+    shutil.copy(request.param.parent / "alerts.jsonl", ".")
+    if either_database == "postgres":
+        assert demur("ledger", "restore", home / "ledger.db").code == 0
+    return json.loads(Path("test-only-tokens.json").read_text())
+
+
+def test_batches_reviews_suspensions_and_judges_read_as_they_did(tokens):
+    headers = {"Authorization": f"Bearer {tokens['review']}"}
+    with resident_gate() as (_, address):
+        for path, answer in json.loads(Path("answers.json").read_text()).items():
+            assert holds(httpx2.get(address + path, headers=headers, trust_env=False).json(), answer), path
+
+
+def test_the_promoted_judge_and_the_suspension_are_still_in_force(tokens):
+    [suspension] = json.loads(Path("answers.json").read_text())["/v1/suspensions"]
+    with resident_gate() as (_, address):
+        alerts = Path("alerts.jsonl").read_text().splitlines()
+        decided = [submit(address, tokens["submit"], each).json() for each in alerts]
+    assert "cleared" in {each["status"] for each in decided}
+    for each in decided:
+        assert ("AUTO_CLOSE_SUSPENDED" in each["findings"]) == (each["case"]["rule"] == suspension["rule"])
+
+
+def test_the_chain_verifies_past_its_erasure_and_no_event_is_lost(demur, home):
+    assert demur("ledger", "verify").code == demur("ledger", "replay").code == 0
+    verdicts = json.loads(Path("answers.json").read_text())["/v1/overview?since=2026-01-01"]["observed"]
+    with Ledger(home) as ledger, ledger.reading() as connection:
+        waiting = connection.scalar(select(func.count()).select_from(outbox))
+    assert waiting == verdicts["held_judged"] + verdicts["reported_misses"]
