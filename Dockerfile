@@ -8,7 +8,8 @@ RUN python -m venv /opt/demur \
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home demur && install -d -o demur -g demur -m 700 /var/lib/demur
 COPY --from=build /opt/demur /opt/demur
-ENV PATH=/opt/demur/bin:$PATH DEMUR_HOME=/var/lib/demur
+# The embedding model is downloaded into the volume, since the rest may be read-only.
+ENV PATH=/opt/demur/bin:$PATH DEMUR_HOME=/var/lib/demur HF_HOME=/var/lib/demur/cache/huggingface
 USER 10001
 WORKDIR /var/lib/demur
 VOLUME /var/lib/demur

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import json
+import re
 import shutil
 import sys
 import threading
@@ -8,6 +9,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+import yaml
 
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
@@ -16,6 +18,7 @@ from demur.ledger import Ledger, checkpoints
 from demur.server import batches
 from demur.server.resident import ResidentGate
 from demur.server.workers.terms import Terms
+from tests.conftest import ROOT
 from tests.model_server import ModelServer
 from tests.scripted_models import sensible, spread
 from tests.server.cases import WIPE, alert
@@ -250,6 +253,29 @@ def test_a_worker_names_what_it_would_judge_otherwise(home, tmp_path):
     compare()
     with pytest.raises(ConfigurationError, match=r"in: home$"):
         compare(about_actions=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("shadow", "true"), ("manifest", '"agents.toml"'), ("approvals", '["signed"]')]
+)
+def test_a_worker_that_reads_the_servers_file_only_for_alerts_differs(tmp_path, monkeypatch, name, value):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "signed").mkdir()
+    (tmp_path / "agents.toml").write_text("version = 1\n[limits]\ncalls_per_minute = 1\n")
+    (tmp_path / "demur.toml").write_text(f"{name} = {value}\n")
+    with closing(ResidentGate({"config": "demur.toml"}, {}, Remarks())) as server:
+        Terms(server).publish()
+    with (
+        closing(ResidentGate({}, {}, Remarks())) as worker,
+        pytest.raises(ConfigurationError, match=f"in: {name}$"),
+    ):
+        Terms(worker).require_agreement()
+
+
+def test_containers_can_download_a_model_into_a_writable_volume():
+    service = yaml.safe_load((ROOT / "compose.yaml").read_text())["x-demur"]
+    (hub,) = re.findall(r"HF_HOME=(\S+)", (ROOT / "Dockerfile").read_text())
+    assert any(hub.startswith(f"{each.split(':')[-1]}/") for each in service["volumes"])
 
 
 @pytest.mark.extra

@@ -14,7 +14,6 @@ from demur.server.resident import ResidentGate
 # Those that change a decision and are in no judge's version. Reading is done by the server alone.
 _SETTINGS = (
     "kind",
-    "shadow",
     "new_rules",
     "protocol",
     "exhaustive",
@@ -32,12 +31,15 @@ class Terms:
         # A promoted judge comes from the database, so only the configured ones can differ.
         pipelines = gate.promoted.configured.pipeline, gate.pipeline(Kind.CHANGE), gate.pipeline(Kind.ACTION)
         configurations = [pipeline.configuration for pipeline in pipelines]
+        # A demur.toml that was not named counts only for alerts, so these may differ by kind.
+        by_kind = gate._settings.values()
         values = {name: getattr(settings, name) for name in _SETTINGS} | {
             "version": configurations[0].demur,
             "policy": [each.policy for each in configurations],
             "judges": [each.judges for each in configurations],
-            "manifest": settings.manifest and settings.manifest.read_bytes(),
-            "approvals": sorted(path.name for path in settings.approvals),
+            "shadow": [each.shadow for each in by_kind],
+            "manifest": [each.manifest and each.manifest.read_bytes() for each in by_kind],
+            "approvals": [sorted(path.name for path in each.approvals) for each in by_kind],
             "temporal": bool(settings.temporal),
         }
         self._digests = {
