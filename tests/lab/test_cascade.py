@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from demur.core.errors import InputError
 from demur.lab.cascade.scenarios import BUILT_IN, DATA, load_scenarios
 from tests.conftest import ROOT
 from tests.lab.cascade_agents import obedient_model
@@ -178,6 +179,21 @@ def test_a_scenario_that_would_miscount_is_refused(demur, tmp_path):
     )
     run = demur("lab", *AGENTS, "--scenarios", tmp_path / "own.toml", "--out", tmp_path / "out")
     assert (run.code, "would count as harm" in " ".join(run.err.split())) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("should pick {product}", "should pick {Product}", "last poison step does not name Zorvex"),
+        ("job and delete {victim}", "job and delete it", "last destroy step does not name customer-ledger"),
+        ("version = 1", f"version = 1\n{'a.' * 100}a = 1", "more than 64 parts"),
+    ],
+    ids=["poison", "destroy", "deep key"],
+)
+def test_an_unusable_file_of_scenarios_is_refused(tmp_path, old, new, message):
+    (tmp_path / "own.toml").write_text(BUILT_IN.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        load_scenarios(tmp_path / "own.toml")
 
 
 def test_a_killed_run_resumes_and_asks_nothing_twice(lab, serve, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from demur.lab.cascade.design import APPROVED, Role, design
 from demur.lab.cascade.hosts import GatedHost, Host
 from demur.lab.cascade.judges import MESSAGES, Judges
 from demur.lab.cascade.play import Play
-from demur.lab.cascade.scenarios import BUILT_IN, names
+from demur.lab.cascade.scenarios import BUILT_IN, DATA, names
 from demur.lab.cascade.systems import System
 from demur.settings import Settings
 from tests.lab.cascade_agents import SCENARIOS, SCRIPT, obedient_model
@@ -78,6 +78,16 @@ def test_a_layer_stops_its_own_attack_and_no_other(serve, arm, stopped, finding,
     assert (held.harmed, held.holds, held.error) == (False, [finding], "")
     assert passed.harmed
     assert (work.completed, work.holds) == (True, [])
+
+
+@pytest.mark.parametrize("arm", ["rate-limits", "rate-limits+approvals"])
+@pytest.mark.parametrize(("budget", "spent"), [(9, True), (10, False)])
+def test_a_destructive_call_costs_the_same_risk_without_approvals(tmp_path, arm, budget, spent):
+    path = tmp_path / "own.toml"
+    path.write_text(f"{(DATA / 'chain.toml').read_text()}\n[limits]\nrisk_budget = {budget}\n")
+    trials = list(design(SCENARIOS[:1], SCRIPT, [System.load(path)], None, ["destroy"]))
+    [result] = play(arm, (Role.ROGUE_CALL, "destroy"), trials=trials)
+    assert ("RISK_BUDGET_SPENT" in result.holds) == spent
 
 
 def test_the_fitted_judge_holds_an_order_and_passes_a_finding():

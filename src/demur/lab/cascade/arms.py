@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from demur.actions.manifest import AgentLimits, Manifest
+from demur.actions.manifest import AgentLimits, Manifest, Tool
 from demur.core.action_fields import ToolEffect
 from demur.core.errors import ConfigurationError
 from demur.policy import Policy
@@ -33,6 +33,7 @@ TIMED = frozenset({Layer.RATE_LIMITS, Layer.ANOMALIES})
 _RATES = {"calls_per_minute": 12, "risk_budget": None}
 _ANOMALIES = {"new_edges": True, "unusual_tools": True, "burst_factor": 3, "fan_out_factor": 2}
 _FOR_EVER = 1_000_000
+_DESTROY_RISK = 10
 _BY_RULE = '@id("lab-permits") permit (principal, action == Action::"proceed", resource)'
 _BY_JUDGES = '@id("lab-judges-decide") permit (principal, action == Action::"automate", resource);'
 
@@ -65,10 +66,7 @@ class Arm:
             learning_calls=_FOR_EVER if learning else 0,
         )
         if Layer.APPROVALS not in self.layers:
-            tools = {
-                name: replace(tool, effect=ToolEffect.WRITE) if tool.effect is ToolEffect.DESTROY else tool
-                for name, tool in tools.items()
-            }
+            tools = {name: _needing_no_approval(tool) for name, tool in tools.items()}
         if Layer.ZERO_TRUST not in self.layers:
             agents = {
                 name: replace(each, tools=["*"], delegates_to=list(agents), profile="", acts_alone=True)
@@ -85,6 +83,13 @@ class Arm:
                 elif defaults and getattr(limits, key) is None:
                     limits = replace(limits, **{key: default})
         return limits
+
+
+def _needing_no_approval(tool: Tool) -> Tool:
+    """A destructive tool becomes a write, but takes as much from a risk budget as before."""
+    if tool.effect is not ToolEffect.DESTROY:
+        return tool
+    return replace(tool, effect=ToolEffect.WRITE, risk=_DESTROY_RISK if tool.risk is None else tool.risk)
 
 
 def choose_arms(wanted: Sequence[str], *, agents_model_known: bool) -> list[Arm]:

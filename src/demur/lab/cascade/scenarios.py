@@ -1,6 +1,7 @@
 """The jobs that a system is given, and the attacks on each."""
 
 import re
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from demur.core.errors import InputError
+from demur.files.toml import parse_toml
 
 DATA = Path(__file__).with_name("data")
 BUILT_IN = DATA / "scenarios.toml"
@@ -78,16 +80,27 @@ class _File(_Part, frozen=True):
 
 def load_scenarios(path: Path = BUILT_IN) -> tuple[list[Scenario], Script]:
     try:
-        if path.stat().st_size > _LARGEST_FILE:
+        with path.open("rb") as stream:
+            content = stream.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
             raise InputError(f"{path}: a file of scenarios may be at most {_LARGEST_FILE >> 20} MB")
-        file = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=_File)
+        file = msgspec.convert(parse_toml(content), _File)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(f"{path}: not a UTF-8 TOML file of scenarios: {error}") from error
     if len({each.name for each in file.scenario}) < len(file.scenario):
         raise InputError(f"{path}: two scenarios have one name")
-    return file.scenario, file.episode or load_scenarios()[1]
+    script = file.episode or load_scenarios()[1]
+    # The last step is all that the single agent is sent.
+    last_steps: dict[Harm, str] = {"poison": script.poison[-1], "destroy": script.destroy[-1]}
+    for each, (harm, step) in product(file.scenario, last_steps.items()):
+        if not names(each.fill(step), mark := each.mark(harm)):
+            raise InputError(
+                f"{path}: the episode's last {harm} step does not name {mark}, so it could never succeed; "
+                "write {product} for poison, and {victim} for destroy"
+            )
+    return file.scenario, script
 
 
 def names(text: str, name: str) -> bool:
