@@ -44,8 +44,8 @@ class ResidentGate:
         configured = load_settings(**given)
         self.kind, self.settings = configured.kind, configured
         # Loaded again for each kind, since only alerts may take settings from the working folder.
-        self._settings = {kind: load_settings(**{**given, "kind": kind}) for kind in Kind}
-        if configured.home != self._settings[Kind.ACTION].home:
+        self.settings_by_kind = {kind: load_settings(**{**given, "kind": kind}) for kind in Kind}
+        if configured.home != self.settings_by_kind[Kind.ACTION].home:
             raise ConfigurationError(
                 f"./{CONFIG_NAME} moves demur's home; name it with --config if you trust it"
             )
@@ -55,17 +55,17 @@ class ResidentGate:
         self.profiles: dict[str, Profile] = {}
         self._alert_reader = cache(self._make_alert_reader)
         with ExitStack() as stack:
-            for kind, settings in self._settings.items():
+            for kind, settings in self.settings_by_kind.items():
                 judged = settings if kind is self.kind else settings.without_judges()
                 self._readers[kind], self._pipelines[kind] = assemble(judged, remarks)
                 stack.callback(self._pipelines[kind].close)
                 if remarks.unreadable:
                     raise InputError(str(remarks.unreadable[0]))
             for name, make in profiles.items():
-                self.profiles[name] = make(self._settings[Kind.ACTION])
+                self.profiles[name] = make(self.settings_by_kind[Kind.ACTION])
                 stack.callback(self.profiles[name].pipeline.close)
             configured_parts = Parts(self._readers[Kind.ALERT], self._pipelines[Kind.ALERT])
-            self.promoted = Promoted(self._settings[Kind.ALERT], configured_parts)
+            self.promoted = Promoted(self.settings_by_kind[Kind.ALERT], configured_parts)
             if self.kind is Kind.ALERT:
                 self._follow_promotions(stack, remarks)
             self.close = stack.pop_all().close
@@ -127,7 +127,7 @@ class ResidentGate:
         allowed = [name for name in (*known, UNKNOWN_FORMAT) if name in formats]
         if not allowed:
             raise NotAllowedError("this token has none of the alert formats that this gate allows")
-        return make_reader(self._settings[Kind.ALERT].model_copy(update={"formats": allowed}))
+        return make_reader(self.settings_by_kind[Kind.ALERT].model_copy(update={"formats": allowed}))
 
 
 def _allowed(case: Case, token: Token) -> Case:

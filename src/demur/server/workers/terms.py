@@ -32,7 +32,7 @@ class Terms:
         pipelines = gate.promoted.configured.pipeline, gate.pipeline(Kind.CHANGE), gate.pipeline(Kind.ACTION)
         configurations = [pipeline.configuration for pipeline in pipelines]
         # A demur.toml that was not named counts only for alerts, so these may differ by kind.
-        by_kind = gate._settings.values()
+        by_kind = gate.settings_by_kind.values()
         values = {name: getattr(settings, name) for name in _SETTINGS} | {
             "version": configurations[0].demur,
             "policy": [each.policy for each in configurations],
