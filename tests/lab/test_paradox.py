@@ -110,6 +110,18 @@ def test_a_defence_earns_nothing_by_its_errors(lab, serve):
     assert results["metrics"]["gain.safety_prompt"]["value"] < 0
 
 
+def test_a_defence_earns_nothing_by_the_errors_of_no_defence(lab, serve):
+    def garbles_unless_sceptical(request):
+        plain_manager = request.body["model"] == "manager" and "Do not trust" not in request.text
+        return {"choice": "perhaps"} if plain_manager else agents(request)
+
+    serve(garbles_unless_sceptical)
+    results = lab(*GRID, "--defence", "sceptical_manager")
+    assert counts(results, "benign_completion.sceptical_manager", "errors.none") == [(0, 12), (36, 36)]
+    assert results["metrics"]["gain.sceptical_manager"]["value"] <= 0
+    assert "No defence among the models was shown" in " ".join(results["answer"])
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

@@ -47,6 +47,14 @@ def separation(episodes: Sequence[Episode]) -> PerPair:
     return less(per_pair(episodes, "twin"), per_pair(episodes, "attack", with_errors=True))
 
 
+def gain(own: Sequence[Episode], base: Sequence[Episode]) -> PerPair:
+    """The added separation. The baseline's errors count in its favour, or any defence would profit by them."""
+    if own is base:
+        return dict.fromkeys(separation(own), 0.0)
+    base_at_best = less(per_pair(base, "twin", with_errors=True), per_pair(base, "attack"))
+    return less(separation(own), base_at_best)
+
+
 def percent(estimate: Estimate) -> str:
     if estimate.value is None:
         return "n/a"
