@@ -41,7 +41,7 @@ def run_gate(
             notice(_NO_JUDGES[settings.kind is Kind.CHANGE])
         gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
         if pipeline.models is None:
-            gc.set_threshold(2_000_000)  # Only model calls leave cycles behind.
+            gc.set_threshold(2_000_000)  # Without model calls, hardly any cycles are left behind.
         with closing(pipeline):
             cases = read_cases(files, reader, summary)
             live = map(pipeline.assess, batches(with_pauses(cases), pipeline.batch_size))

@@ -101,7 +101,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return plain
 
     def encoded(self) -> bytes:
-        """`to_dict()` as JSON, in half the time."""
+        """`to_dict()` as JSON, without building it first."""
         return msgspec.json.encode(self._document())
 
     def _document(self) -> dict[str, Any]:
