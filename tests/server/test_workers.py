@@ -272,6 +272,20 @@ def test_a_worker_that_reads_the_servers_file_only_for_alerts_differs(tmp_path, 
         Terms(worker).require_agreement()
 
 
+def test_a_worker_needs_the_servers_home_if_any_kind_has_approvals(home, tmp_path, monkeypatch):
+    """The unnamed file gives approvals to alerts alone. Another home would not know which are revoked."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "signed").mkdir()
+    (tmp_path / "demur.toml").write_text('approvals = ["signed"]\n')
+    with closing(ResidentGate({"kind": Kind.CHANGE}, {}, Remarks())) as gate:
+        checkpoints.own_key(gate.ledger, home)
+        Terms(gate).publish()
+        Terms(gate).require_agreement()
+        (home / "keys" / "ledger.jwk").unlink()
+        with pytest.raises(ConfigurationError, match=r"in: home$"):
+            Terms(gate).require_agreement()
+
+
 def test_containers_can_download_a_model_into_a_writable_volume():
     service = yaml.safe_load((ROOT / "compose.yaml").read_text())["x-demur"]
     (hub,) = re.findall(r"HF_HOME=(\S+)", (ROOT / "Dockerfile").read_text())

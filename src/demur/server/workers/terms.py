@@ -60,7 +60,8 @@ class Terms:
             raise ConfigurationError(f"`demur serve` has not run on the ledger {self._gate.ledger.place}")
         differing = [name for name, digest in self._own().items() if published.get(name) != digest]
         # Approvals and delegations are revoked in the server's home. Without either, any home will do.
-        if "home" in differing and not (about_actions or self._gate.settings.approvals):
+        has_approvals = any(each.approvals for each in self._gate.settings_by_kind.values())
+        if "home" in differing and not (about_actions or has_approvals):
             differing.remove("home")
         if differing:
             raise ConfigurationError(f"this worker differs from the server in: {', '.join(differing)}")
