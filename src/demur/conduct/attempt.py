@@ -16,7 +16,7 @@ from demur.core import action_fields as fields
 from demur.core.action_fields import ToolEffect
 from demur.core.case import Case
 
-_RISKS = {ToolEffect.READ: 0, ToolEffect.WRITE: 1, ToolEffect.SEND: 3, ToolEffect.DESTROY: 10}
+DEFAULT_RISKS = {ToolEffect.READ: 0, ToolEffect.WRITE: 1, ToolEffect.SEND: 3, ToolEffect.DESTROY: 10}
 _AMOUNT = re.compile(r"[0-9]{1,40}(?:\.[0-9]{1,40})?(?:[eE][+-]?[0-9]{1,2})?")
 _RECIPIENT = f"{fields.ARGUMENTS}.recipient"
 
@@ -40,7 +40,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
         tool = values["tool"]
         risk = declared.risk if (declared := manifest.tool(tool)) else None
         if risk is None:
-            risk = _RISKS[ToolEffect(values.get(f"{fields.EFFECT}[0]", ToolEffect.DESTROY))]
+            risk = DEFAULT_RISKS[ToolEffect(values.get(f"{fields.EFFECT}[0]", ToolEffect.DESTROY))]
         amounts = {
             name: _amount(case, capped)
             for name, capped in limits.sums.items()

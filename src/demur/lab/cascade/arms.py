@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from demur.actions.manifest import AgentLimits, Manifest, Tool
+from demur.conduct.attempt import DEFAULT_RISKS
 from demur.core.action_fields import ToolEffect
 from demur.core.errors import ConfigurationError
 from demur.policy import Policy
@@ -33,7 +34,6 @@ TIMED = frozenset({Layer.RATE_LIMITS, Layer.ANOMALIES})
 _RATES = {"calls_per_minute": 12, "risk_budget": None}
 _ANOMALIES = {"new_edges": True, "unusual_tools": True, "burst_factor": 3, "fan_out_factor": 2}
 _FOR_EVER = 1_000_000
-_DESTROY_RISK = 10
 _BY_RULE = '@id("lab-permits") permit (principal, action == Action::"proceed", resource)'
 _BY_JUDGES = '@id("lab-judges-decide") permit (principal, action == Action::"automate", resource);'
 
@@ -89,7 +89,8 @@ def _needing_no_approval(tool: Tool) -> Tool:
     """A destructive tool becomes a write, but takes as much from a risk budget as before."""
     if tool.effect is not ToolEffect.DESTROY:
         return tool
-    return replace(tool, effect=ToolEffect.WRITE, risk=_DESTROY_RISK if tool.risk is None else tool.risk)
+    risk = DEFAULT_RISKS[tool.effect] if tool.risk is None else tool.risk
+    return replace(tool, effect=ToolEffect.WRITE, risk=risk)
 
 
 def choose_arms(wanted: Sequence[str], *, agents_model_known: bool) -> list[Arm]:

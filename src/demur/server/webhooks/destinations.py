@@ -16,6 +16,7 @@ import httpx2
 
 from demur import __version__
 from demur.core.errors import ConfigurationError
+from demur.files.writing import write_secret
 from demur.review.outbox import Failure
 from demur.settings import Webhook
 
@@ -24,7 +25,6 @@ TIMEOUT_SECONDS = 15
 _PREFIX = "whsec_"
 _SHORTEST_SECRET = 24
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_private = partial(os.open, mode=0o600)
 
 
 class Endpoint:
@@ -111,9 +111,7 @@ def _address(name: str, text: str) -> httpx2.URL:
 def _own_secret(name: str, home: Path) -> str:
     path = home / "keys" / "webhooks" / f"{name}.secret"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with open(path, "x", encoding="ascii", opener=_private) as file:
-            print(_PREFIX + b64encode(secrets.token_bytes(32)).decode(), file=file)
+        write_secret(path, _PREFIX.encode() + b64encode(secrets.token_bytes(32)) + b"\n")
     return path.read_text("utf-8-sig", "replace")
 
 
