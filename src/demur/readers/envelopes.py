@@ -11,6 +11,10 @@ from msgspec import Struct
 
 from demur.readers.fields import keep_duplicates
 from demur.readers.json_stream import json_value
+from demur.readers.trust_map import listed
+
+_MAX_SHARED = 20_000
+"""Characters that a wrapper may have copied to each of its records."""
 
 
 class Partial(NamedTuple):
@@ -35,6 +39,7 @@ class _Envelope(Struct, frozen=True, forbid_unknown_fields=True):
     partial: list[str] = []
     total: str = ""
     preview: str = ""
+    shares: bool = False
 
 
 @cache
@@ -68,17 +73,19 @@ def contents(document: dict[str, Any], depth: int = 4) -> Iterator[dict[str, Any
             if envelope.preview:
                 yield Draft.FINAL
             for record in records:
-                # A row's columns come from a query, so none of them is a wrapper.
-                yield from [record] if envelope.columns else contents(record, depth - 1)
+                # A row's columns come from a query, and a match's from an event, so none is a wrapper.
+                yield from [record] if envelope.columns or envelope.shares else contents(record, depth - 1)
             yield from _signs_of_more(document, envelope, len(records))
             return
     yield document
 
 
 def _records(document: dict[str, Any], envelope: _Envelope) -> list[dict[str, Any]] | None:
-    if document.keys() - envelope.beside - envelope.needs != {envelope.holds}:
-        return None
     if not envelope.needs <= document.keys():
+        return None
+    if envelope.shares:
+        return _sharing(document, envelope)
+    if document.keys() - envelope.beside - envelope.needs != {envelope.holds}:
         return None
     content = document[envelope.holds]
     if envelope.preview and content is True:
@@ -89,6 +96,20 @@ def _records(document: dict[str, Any], envelope: _Envelope) -> list[dict[str, An
     if envelope.columns:
         return _named_rows(document[envelope.columns], records)
     return records if all(isinstance(record, dict) for record in records) else None
+
+
+def _sharing(document: dict[str, Any], envelope: _Envelope) -> list[dict[str, Any]] | None:
+    """Unknown keys go with each record, of which there must be one, so here too nothing can vanish."""
+    records = document[envelope.holds]
+    if not (records and isinstance(records, list) and all(isinstance(each, dict) for each in records)):
+        return None
+    shared = {key: document[key] for key in document if key != envelope.holds and key not in envelope.beside}
+    values = [*shared, *(item for value in shared.values() for item in listed(value))]
+    if any(isinstance(value, dict | list) for value in values):
+        return None
+    if sum(len(str(value)) + 10 for value in values) > _MAX_SHARED:
+        return None
+    return [shared | {envelope.holds: record} for record in records]
 
 
 def _named_rows(columns: object, rows: list[Any]) -> list[dict[str, Any]] | None:

@@ -16,7 +16,7 @@ from demur.readers.fields import Fields
 from demur.readers.patterns import Matcher
 from demur.readers.profile import Profile
 from demur.readers.spelling import LOCAL_TIME, Speller
-from demur.readers.trust_map import Decoder, TrustMap, listed
+from demur.readers.trust_map import FIELD_LISTS, Decoder, TrustMap, listed
 
 RULE_SEPARATOR = "/"
 
@@ -55,7 +55,11 @@ class Format:
             for decoder in trust_map.decoders
         ]
         profiles = [self._plain, *(profile for _, profile in self._decoders)]
-        self.spell = Speller(trust_map, lambda path: any(each.trusted([path]) for each in profiles))
+        self.spell = Speller(
+            trust_map,
+            is_system=lambda path: any(each.trusted([path]) for each in profiles),
+            is_volatile=lambda path: any(each.label(path)[1] for each in profiles),
+        )
         scale = trust_map.severity
         self._ranges = scale.ranges if scale else {}
         self._severities = {level.name.lower(): level for level in Severity} | {
@@ -64,7 +68,8 @@ class Format:
             for value in values
         }
         selectors = [path for decoder in trust_map.decoders for when in listed(decoder.when) for path in when]
-        self._plain.require_system(*trust_map.id, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
+        ids = [path for each in trust_map.id for path in listed(each)]
+        self._plain.require_system(*ids, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
         self._plain.require_system(*trust_map.incident, *trust_map.incident_size, *selectors)
         self._plain.require_system(*(listed(scale.field) if scale else []))
 
@@ -78,13 +83,15 @@ class Format:
         spec = self.map
         profile = self.profile(fields)
         time, findings = self._event_time(fields, date_order)
+        if profile.spans and time and not findings:
+            findings = (Finding(Code.UNCERTAIN_TIME, "the alert sums up events at several times"),)
         level = _tidy(_first(fields, profile.severity))
         severity = self._severity(level) if level else Severity.UNKNOWN
         if severity is None:
             findings += (Finding(Code.UNREADABLE_SEVERITY, level[:40]),)
         incident, incident_size = self._incident(fields) if spec.incident else ("", 0)
         return Case(
-            id=_first(fields, profile.id) or content_id(fields),
+            id=self._id(fields, profile, time),
             kind=kind,
             evidence=profile.evidence(fields),
             format=self.name,
@@ -101,6 +108,17 @@ class Format:
             incident_size=incident_size,
             findings=findings,
         )
+
+    def _id(self, fields: Fields, profile: Profile, time: datetime | None) -> str:
+        for paths in profile.id:
+            if not all(map(fields.get, paths)):
+                continue
+            if len(paths) == 1:
+                return fields[paths[0]]
+            # A tool writes one moment in the zone and style that each run asks for.
+            parts = (str(time) if time and path in self.map.time else _tidy(fields[path]) for path in paths)
+            return content_id({str(at): part for at, part in enumerate(parts)})
+        return content_id(fields)
 
     def _severity(self, level: str) -> Severity | None:
         with suppress(ValueError):
@@ -152,9 +170,8 @@ def _embedded(decoder: Decoder, maps: Mapping[str, TrustMap]) -> list[Decoder]:
     def moved(paths: list[str]) -> list[str]:
         return [f"{decoder.under}.{path}" for path in paths]
 
-    lists = ("system", "volatile", "bookkeeping", "triage", "untrusted", "actor", "target")
     section = Decoder(name=decoder.name, rule=[moved(listed(part)) for part in inner.rule])
-    return [msgspec.structs.replace(section, **{key: moved(getattr(inner, key)) for key in lists})]
+    return [msgspec.structs.replace(section, **{key: moved(getattr(inner, key)) for key in FIELD_LISTS})]
 
 
 def _tidy(value: str) -> str:

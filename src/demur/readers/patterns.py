@@ -6,10 +6,18 @@ from collections.abc import Iterable
 from demur.readers.fields import Fields
 from demur.readers.trust_map import When, listed
 
+_NUMBER = "<number>"
+
 
 def glob(patterns: Iterable[str]) -> re.Pattern[str]:
     alternatives = [re.escape(pattern).replace(r"\*", ".*") for pattern in patterns]
     return re.compile("|".join(alternatives) or "(?!)", re.DOTALL)
+
+
+def _accepting(values: list[str]) -> re.Pattern[str]:
+    # Data frames write 5710 as 5710.0.
+    number = r"\s*[0-9]+(?:\.0)?\s*|" if _NUMBER in values else ""
+    return re.compile(number + glob(value for value in values if value != _NUMBER).pattern, re.DOTALL)
 
 
 class Matcher:
@@ -17,7 +25,7 @@ class Matcher:
 
     def __init__(self, when: When) -> None:
         self._alternatives = [
-            [(path, glob(values).fullmatch if values else None) for path, values in conditions.items()]
+            [(path, _accepting(values).fullmatch if values else None) for path, values in conditions.items()]
             for conditions in listed(when)
         ]
 

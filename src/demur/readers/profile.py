@@ -10,7 +10,7 @@ from demur.readers.fields import Fields, beneath, items_of
 from demur.readers.patterns import Matcher, glob
 from demur.readers.trust_map import Decoder, Parties, Section, TrustMap, listed
 
-_NOBODY = frozenset({"", "-", "unknown"})
+_NOBODY = frozenset({"", "-", "unknown", "n/a", "<NA>"})
 _VOLATILE = ("bookkeeping", "triage", "volatile")
 _SYSTEM = ("triage", "bookkeeping", "system")
 
@@ -34,7 +34,8 @@ class Profile:
         targeted = next((each for each in latest_first if each.target or each.targets), trust_map)
         self.actors = _Finder(self, acting.actors, acting.actor)
         self.targets = _Finder(self, targeted.targets, targeted.target)
-        self.id = self.trusted(trust_map.id)
+        self.id = [paths for paths in map(listed, trust_map.id) if self.trusted(paths) == paths]
+        self.spans = any(isinstance(each, Decoder) and each.spans for each in additions)
         self.severity = self.trusted(listed(trust_map.severity.field)) if trust_map.severity else []
         self.require_system(*(path for part in self._sections[-1].rule for path in listed(part)))
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from demur.readers.fields import Fields, beneath, check_size, flatten
 from demur.readers.json_stream import json_value
+from demur.readers.pairs import is_counter, pairs_in
 from demur.readers.trust_map import TrustMap, listed
 
 LOCAL_TIME = " [local]"
@@ -23,9 +24,12 @@ def loose(name: str) -> str:
 
 
 class Speller:
-    def __init__(self, trust_map: TrustMap, is_system: Callable[[str], bool]) -> None:
+    def __init__(
+        self, trust_map: TrustMap, is_system: Callable[[str], bool], is_volatile: Callable[[str], bool]
+    ) -> None:
         self._map = trust_map
         self._is_system = is_system
+        self._is_volatile = is_volatile
         self._exact: dict[tuple[str, str], str] = {}
         self._loose: dict[tuple[str, str], str] = {}
         for path in _named_in(trust_map):
@@ -50,6 +54,9 @@ class Speller:
             fields = self._renamed(fields, _unlisted(fields), repeated)
         if self._map.json:
             fields = self._expanded(fields, repeated)
+        for path in self._map.pairs:
+            if path in fields:
+                fields = self._split(fields, path)
         return fields, repeated
 
     def _heading(self, heading: str) -> str:
@@ -84,6 +91,18 @@ class Speller:
         check_size(expanded)
         return expanded
 
+    def _split(self, fields: Fields, under: str) -> Fields:
+        """A value can imitate the next name, so the text stays whole if a split could trust or hide words."""
+        inner = {beneath(under, name): value for name, value in pairs_in(fields[under]).items()}
+        if not inner or any(
+            path in fields or self._is_system(path) or (self._is_volatile(path) and not is_counter(value))
+            for path, value in inner.items()
+        ):
+            return fields
+        split = {path: text for path, text in fields.items() if path != under} | inner
+        check_size(split)
+        return split
+
 
 def _uncapitalised(path: str) -> str:
     return _INITIAL.sub(lambda initial: initial[0].lower(), path)
@@ -101,7 +120,7 @@ def _unlisted(fields: Fields) -> Callable[[str], str]:
 
 
 def _named_in(trust_map: TrustMap) -> Iterator[str]:
-    yield from (*trust_map.title, *trust_map.json, *trust_map.claimed_time, *trust_map.time)
+    yield from (*trust_map.title, *trust_map.json, *trust_map.pairs, *trust_map.claimed_time, *trust_map.time)
     for section in (trust_map, *trust_map.decoders):
         yield from (path for conditions in listed(section.when) for path in conditions)
         yield from (*section.system, *section.volatile, *section.bookkeeping, *section.triage)

@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from demur.core.errors import ConfigurationError
 from demur.files.toml import read_toml
+from demur.readers.fields import beneath
 
 _T = TypeVar("_T")
+_S = TypeVar("_S", bound="Section")
 _BUILT_IN = Path(__file__).with_name("maps")
+FIELD_LISTS = ("system", "volatile", "bookkeeping", "triage", "untrusted", "actor", "target")
 
 Conditions = dict[str, list[str]]
 """For each field, the values or `*` patterns of which it must match one. With none, it must be absent."""
@@ -46,6 +50,8 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     target: list[str] = []
     actors: list[Parties] = []
     targets: list[Parties] = []
+    includes: dict[str, list[str]] = {}
+    """For a part in parts.toml, each field under which the record has one. Its lists join these."""
 
 
 class Decoder(Section, frozen=True, kw_only=True):
@@ -55,6 +61,8 @@ class Decoder(Section, frozen=True, kw_only=True):
     embeds: str = ""
     """Another map, whose records this decoder carries under the field `under`."""
     under: str = ""
+    spans: bool = False
+    """The record sums up several events, so its one time cannot show that they all lie in a window."""
 
 
 class SeverityScale(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -83,13 +91,16 @@ class TrustMap(Section, frozen=True, kw_only=True):
     keys: Literal["exact", "dotted", "capitalised"] = "exact"
     json: list[str] = []
     """Fields whose text is itself JSON."""
+    pairs: list[str] = []
+    """Fields whose text is a run of `Name: value`."""
     alerts: Conditions = {}
     """Records that fit the map but not these conditions are not alerts."""
     holds: Holds | None = None
     """Set if the records are incidents."""
-    id: list[str] = []
-    """Here and in the lists below, the first field present is used."""
+    id: list[str | list[str]] = []
+    """The first present is used. An inner list gives a digest of its fields, if all are present."""
     time: list[str] = []
+    """Here and in the lists below, the first field present is used."""
     claimed_time: list[str] = []
     """Untrusted times: shown, but never matched to a window."""
     sensor: list[str] = []
@@ -124,4 +135,21 @@ def _load(path: Path) -> TrustMap:
     trust_map = read_toml(path, TrustMap, "a trust map")
     if not (trust_map.line or (trust_map.when and all(listed(trust_map.when)))):
         raise ConfigurationError(f"{path}: `when` must name the fields by which its records are recognised")
-    return trust_map
+    return replace(_whole(trust_map, path), decoders=[_whole(each, path) for each in trust_map.decoders])
+
+
+def _whole(section: _S, source: Path) -> _S:
+    """The section with the fields of the parts that it includes."""
+    lists = {key: list(getattr(section, key)) for key in FIELD_LISTS}
+    for name, places in section.includes.items():
+        if name not in _parts():
+            raise ConfigurationError(f"{source}: no part is named {name}; there are: {', '.join(_parts())}")
+        part = _whole(_parts()[name], source)
+        for key, paths in lists.items():
+            paths.extend(beneath(place, path) for place in places for path in getattr(part, key))
+    return replace(section, **lists)
+
+
+@cache
+def _parts() -> dict[str, Section]:
+    return read_toml(_BUILT_IN.with_name("parts.toml"), dict[str, Section], "a list of parts")
