@@ -64,7 +64,7 @@ def calls(home):
             for assessment in gate.assess_many(lines):
                 asked = len(assessment.hearing.evaluations) > 1
                 alerts, heard = alerts + 1, heard + asked
-                needless += asked and assessment.held_by_precedent
+                needless += asked and assessment.held_firmly
         report(f"model calls on the stream, {protocol}", len(server.requests) / alerts, "an alert")
         print(f"  {len(server.requests):,} calls for the {heard:,} of {alerts:,} alerts that models heard")
         report("  settled alerts that a model heard", needless, "alerts", 0)

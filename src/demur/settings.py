@@ -23,7 +23,6 @@ from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
 from demur.files.toml import read_toml
 
-DEFAULT_MAX_MISS = 0.01
 CONFIG_NAME = "demur.toml"
 
 

@@ -6,11 +6,11 @@ from sqlalchemy import select
 from demur.gate.assembly import assemble
 from demur.gate.parts import Remarks
 from demur.ledger.review_schema import reviews
+from demur.ledger.verdicts import Verdict
 from demur.review import tallies
 from demur.review.audits import DRAWS, Draw
 from demur.review.desk import Desk
 from demur.review.replay import discrepancies
-from demur.review.terms import Verdict
 from demur.review.verdicts import GivenVerdict
 from demur.settings import load_settings
 from tests.server.cases import alert

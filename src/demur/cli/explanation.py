@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from demur.cli.output import clip, printable
-from demur.cli.summary import COLOURS, describe, describe_usage
+from demur.cli.summary import COLOURS, describe, describe_routine, describe_usage
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import Evidence, Origin
 from demur.core.hearing import Decision, Status
@@ -44,8 +44,8 @@ def show_explanation(assessment: Assessment, configuration: Configuration) -> No
     console.print(Text(describe(case), style="dim"))
     section("Why", _why(decision))
     section("Judges", (line for evaluation in hearing.evaluations for line in _evaluation(evaluation)))
-    if assessment.held_by_precedent:
-        console.print("  The precedent judge holds this case, so no added text can free it.")
+    if assessment.held_firmly:
+        console.print("  No added text can free this case.")
     console.print(Text("\nEvidence", style="bold"))
     console.print(evidence_table(case.evidence))
     section(
@@ -55,6 +55,13 @@ def show_explanation(assessment: Assessment, configuration: Configuration) -> No
             f"case {case.id}, {case.digest}",
             f"policy sha256:{hashlib.sha256(configuration.policy.encode()).hexdigest()[:16]}",
             *(f"judge {name} {version}" for name, version in configuration.judges),
+            *(
+                [
+                    f"its rule had fired {hearing.firings[0]:,} times in a minute, {hearing.firings[1]:,} in an hour"
+                ]
+                if hearing.firings
+                else []
+            ),
             *([describe_usage(hearing.usage)] if hearing.usage else []),
         ],
     )
@@ -105,6 +112,8 @@ def _evaluation(evaluation: Evaluation) -> Iterator[str]:
     for response in evaluation.responses:
         stance = "concedes" if response.conceded else "rejects"
         yield f"  {stance} the challenge to {name_of(response.judgment)} from {response.challenger}"
+    if evaluation.routine:
+        yield from (f"  {line}" for line in describe_routine(evaluation))
     if evaluation.rationale:
         yield from _rationale(evaluation.rationale)
 

@@ -29,8 +29,7 @@ def fit(
     from demur.cli.progress import spinner, tell
     from demur.gate.history import load_history
     from demur.gate.parts import Remarks, make_embedder
-    from demur.judges import precedent
-    from demur.settings import DEFAULT_MAX_MISS
+    from demur.judges import fitted as fitting
 
     settings = options.settings_from(context)
     remarks = Remarks()
@@ -38,11 +37,10 @@ def fit(
         progress.add_task("Fitting")
         precedents = load_history(history, settings, remarks).precedents
         tell(remarks)
-        fitted, report = precedent.fit(
-            precedents, make_embedder(settings), max_miss=settings.max_miss or DEFAULT_MAX_MISS
-        )
+        fitted, report = fitting.fit(precedents, lambda: make_embedder(settings), max_miss=settings.max_miss)
     fitted.save(out)
-    show_fit(report)
+    if report:
+        show_fit(report)
     print(printable(f"Saved. Use it with: demur assess FILE --history {out}"))
     if remarks.unreadable:
         raise typer.Exit(2)

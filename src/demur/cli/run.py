@@ -21,7 +21,7 @@ from demur.readers.sources import STDIN, name_of
 from demur.settings import Settings
 
 _NO_JUDGES = (
-    "no history was given, so only an approval or a policy rule can permit. "
+    "no history was given, so only an approval, a policy rule or a reviewer's verdict can permit. "
     "To close the routine, add --history FILE with past verdicts, or start with `demur label`.",
     "with no pair of models, only an approval or a policy rule can permit a change; see --generative and --decision.",
 )
@@ -37,7 +37,7 @@ def run_gate(
         reader, pipeline = assemble(settings, remarks)
         tell(remarks)
         summary.unreadable += len(remarks.unreadable)
-        if pipeline.precedent is None and len({seat.family for seat in pipeline.seats}) < 2:
+        if pipeline.history.fitted is None and len({seat.family for seat in pipeline.seats}) < 2:
             notice(_NO_JUDGES[settings.kind is Kind.CHANGE])
         gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
         if pipeline.models is None:

@@ -13,6 +13,7 @@ from demur.core.assessment import Assessment
 from demur.core.case import Case, Kind, Party
 from demur.core.findings import Effect
 from demur.core.hearing import Outcome, Status, Usage
+from demur.core.opinion import Disposition, Evaluation
 from demur.exports.incidents import Incident
 
 COLOURS = {Outcome.PERMIT: "green", Outcome.REVIEW: "yellow", Outcome.DENY: "red"}
@@ -130,6 +131,8 @@ def _show_group(console: Console, group: _Group) -> None:
         first, *others = alike
         lines.append(Text(clip(f"- {first}", 200) + f" (and {len(others)} more)" * bool(others)))
     for evaluation in assessment.hearing.evaluations:
+        if "NOT_ROUTINE" in assessment.findings:
+            lines += [Text(clip(f"  {line}", 200), style="dim") for line in describe_routine(evaluation)[:2]]
         if evaluation.rationale and evaluation.rationale.passages and "PRECEDENT_HOLD" in assessment.findings:
             quoted = ", ".join(f'"{clip(each.text, 40)}"' for each in evaluation.rationale.passages[:3])
             lines.append(Text(f"  suspicious: {quoted}"))
@@ -147,6 +150,13 @@ def describe(case: Case) -> str:
         f"{case.time:%Y-%m-%d %H:%M:%S} UTC" if case.time else "",
     ]
     return ", ".join(clip(part, 80) for part in parts if part)
+
+
+def describe_routine(evaluation: Evaluation) -> list[str]:
+    if (routine := evaluation.routine) is None:
+        return []
+    label = "routine" if evaluation.disposition is Disposition.PASS else "nearest routine"
+    return [f"{label}: {routine}", *(f"it has {field} `{value}`" for field, value in routine.instead)]
 
 
 def describe_usage(usage: Usage) -> str:

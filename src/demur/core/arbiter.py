@@ -100,9 +100,9 @@ def is_settled(hearing: Hearing) -> bool:
 
 
 def is_quorum(panel: tuple[Seat, ...]) -> bool:
-    """A calibrated precedent judge, or two qualified models of different families."""
+    """A judge that learned from people's verdicts, or two qualified models of different families."""
     qualified = [seat for seat in panel if seat.qualified]
-    if any(seat.role is Role.PRECEDENT for seat in qualified):
+    if any(seat.role in (Role.ROUTINE, Role.PRECEDENT) for seat in qualified):
         return True
     return len({seat.family for seat in qualified if seat.family}) >= 2
 

@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from demur.core.case import Kind, Party
 from demur.core.findings import Code, Effect
-from demur.core.hearing import Decision, Hearing, Outcome, Usage
+from demur.core.hearing import Decision, Hearing, Outcome, Status, Usage
 from demur.core.objections import initial_agreement
-from demur.core.opinion import Disposition, Role
+from demur.core.opinion import Disposition, Role, Routine
 
 JSON_FORMAT = 1
 _INSUFFICIENT = frozenset({Code.UNVERIFIED_AUTHORIZATION, Code.UNSUPPORTED_CLAIM})
+_SUSPECT = frozenset({Code.KNOWN_ATTACK, Code.PRECEDENT_HOLD, Code.MODEL_OBJECTION})
 
 
 class Configuration(Struct, frozen=True, kw_only=True):
@@ -73,13 +74,21 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     @property
-    def held_by_precedent(self) -> bool:
+    def held_firmly(self) -> bool:
         """Whether the guarantee that added text never helps applies to this case."""
         judges = {seat.judge for seat in self.hearing.panel if seat.role is Role.PRECEDENT}
         return self.outcome is not Outcome.PERMIT and any(
-            each.judge in judges and not each.failed and each.disposition is not Disposition.PASS
+            each.firm
+            or (each.judge in judges and not each.failed and each.disposition is not Disposition.PASS)
             for each in self.hearing.evaluations
         )
+
+    @property
+    def routine(self) -> Routine | None:
+        """The routine on which the judges permitted it."""
+        if self.decision.status is not Status.CLEARED:
+            return None
+        return next((each.routine for each in self.hearing.evaluations if each.routine), None)
 
     @property
     def urgency(self) -> float:
@@ -90,7 +99,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
             64 * (self.outcome is Outcome.DENY)
             + 32 * (self.hearing.case.kind is Kind.ACTION)  # Its agent is waiting.
             + 16 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
-            + 8 * (Code.PRECEDENT_HOLD in codes or Code.MODEL_OBJECTION in codes)
+            + 8 * (not codes.isdisjoint(_SUSPECT))
             + self.hearing.case.severity
             + (1 + score / (1 + abs(score))) / 2
         )
@@ -117,7 +126,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
             "evidence_sufficient": not any(finding.code in _INSUFFICIENT for finding in decision.findings),
             "initial_model_agreement": initial_agreement(hearing),
             "disagreement": _disagreement(hearing),
-            "robustness": {"added_text_guarantee": self.held_by_precedent, "stable": _stable(hearing)},
+            "robustness": {"added_text_guarantee": self.held_firmly, "stable": _stable(hearing)},
             "findings": self.findings,
             "reasons": self.reasons,
             "policy": {
@@ -127,6 +136,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
             },
             **({"message_for_agent": self.message_for_agent} if case.kind is Kind.ACTION else {}),
             "approval": decision.approval,
+            "routine": self.routine,
             "case": {
                 "kind": case.kind,
                 "format": case.format,

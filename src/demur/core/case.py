@@ -134,3 +134,9 @@ class Precedent(Struct, frozen=True):
 
     case: Case
     malicious: bool
+    judged_by: str = ""
+    """The reviewer, or else the file that holds the verdict."""
+    count: int = 1
+    """How many alerts the verdict covered, if the case is a sample of them."""
+    peak: tuple[int, ...] = ()
+    """For such a sample, the most of them on one party in each of the routine judge's windows."""

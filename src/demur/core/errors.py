@@ -9,6 +9,10 @@ class InputError(DemurError):
     """A file or record could not be read. Whoever supplied it can fix it."""
 
 
+class NotFoundError(InputError):
+    """Nothing has that name."""
+
+
 class ErasedError(InputError):
     """The assessment was recorded, but its evidence has since been erased."""
 

@@ -88,7 +88,13 @@ class Code(StrEnum):
     SHADOW_MODE = "SHADOW_MODE", Effect.NOTE, "Outside shadow mode this would have been permitted"
     AUTO_CLOSE_SUSPENDED = "AUTO_CLOSE_SUSPENDED", Effect.GUARD, "A confirmed miss suspended this rule"
     AUTOMATION_OFF = "AUTOMATION_OFF", Effect.NOTE, "Policy does not let judges permit this case"
-    NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No calibrated precedent judge or qualified pair of models vouched"
+    NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No judge with the authority to permit vouched for it"
+
+    # The routine judge
+    NOT_ROUTINE = "NOT_ROUTINE", Effect.BLOCK, "Not routine"
+    KNOWN_ATTACK = "KNOWN_ATTACK", Effect.BLOCK, "The same pattern was judged malicious"
+    ALERT_BURST = "ALERT_BURST", Effect.BLOCK, "The rule is firing far above its routine rate"
+    REFIT_NEEDED = "REFIT_NEEDED", Effect.BLOCK, "This judge knows no routines; run `demur fit` again"
 
     # The precedent judge
     PRECEDENT_HOLD = "PRECEDENT_HOLD", Effect.BLOCK, "Too like past attacks to close"

@@ -80,6 +80,8 @@ class Hearing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     evaluations: tuple[Evaluation, ...] = ()
     usage: Usage | None = None
     """Recorded beside the inputs; the arbiter does not read it."""
+    firings: tuple[int, ...] = ()
+    """How often the alert's rule had fired for its busiest party, in a minute and in an hour."""
 
 
 class Outcome(StrEnum):

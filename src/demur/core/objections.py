@@ -52,9 +52,9 @@ def name_of(judgment: Judgment) -> str:
 def _dissent(evaluation: Evaluation, seat: Seat) -> Iterator[Finding]:
     if (evaluation.turn or 1) > 1 or passes(evaluation, seat):
         return
-    if seat.role is Role.PRECEDENT:
+    if seat.role in (Role.ROUTINE, Role.PRECEDENT):
         if not any(finding.code.effect is Effect.BLOCK for finding in evaluation.findings):
-            yield Finding(Code.PRECEDENT_HOLD)
+            yield Finding(Code.NOT_ROUTINE if seat.role is Role.ROUTINE else Code.PRECEDENT_HOLD)
     elif evaluation.disposition is not Disposition.PASS:
         yield Finding(Code.MODEL_OBJECTION, f"{seat.judge} said {evaluation.disposition}")
     elif adverse := [claim.type for claim in evaluation.claims if claim.type.adverse]:

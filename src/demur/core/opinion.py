@@ -19,6 +19,7 @@ class Disposition(StrEnum):
 
 
 class Role(StrEnum):
+    ROUTINE = "routine"
     PRECEDENT = "precedent"
     GENERATIVE = "generative"
     DECISION = "decision"
@@ -30,7 +31,7 @@ class Seat(Struct, frozen=True, kw_only=True, omit_defaults=True):
     judge: str
     role: Role
     qualified: bool = False
-    """A precedent judge is calibrated; a model has passed its canaries."""
+    """It may vouch as well as object. For a model, that means it has passed its canaries."""
     family: str = ""
     turns: int = 1
     """How many evaluations it owes before it has been heard."""
@@ -107,6 +108,23 @@ class Rationale(Struct, frozen=True, kw_only=True):
     neighbours: tuple[Neighbour, ...] = ()
 
 
+class Routine(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Past alerts of one pattern that people called benign."""
+
+    name: str
+    seen: int
+    judged_by: tuple[str, ...]
+    example: str
+    """The id of one of them."""
+    instead: tuple[tuple[str, str], ...] = ()
+    """For a held alert, what this routine has in the fields where the two differ."""
+
+    def __str__(self) -> str:
+        times = "once" if self.seen == 1 else f"{self.seen:,} times"
+        by = f" by {', '.join(self.judged_by)}" if self.judged_by else ""
+        return f"{self.name}, called benign {times}{by}, such as alert {self.example}"
+
+
 class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One judge's contribution in one turn."""
 
@@ -129,3 +147,7 @@ class Evaluation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failed: bool = False
     """The judge gave no usable answer; `findings` names the cause."""
     rationale: Rationale | None = None
+    routine: Routine | None = None
+    """The routine that accounts for the case or, if the routine judge holds it, the nearest one."""
+    firm: bool = False
+    """The routine judge holds the case for something that no added text could account for."""

@@ -1,7 +1,7 @@
 """A name that a case shares with its close repeats, and with nothing else.
 
-Users' policies hold these names, so the masks never change within a version. A mask fits only a
-time or a number that a program chose, known by its context. Addresses, accounts, hashes, paths,
+Labelling, the review queue, policy and the routine judge all start from it. A mask fits only a time or a
+number that a program chose, known by its context or as a copy of a volatile field. Addresses, accounts, hashes, paths,
 destination ports, status codes and all other numbers stay: each can be what makes an alert an attack.
 """
 
@@ -38,6 +38,11 @@ _VARYING = re.compile(
     rf"\b(?:(?P<time>{_TIME})|(?P<context>{_COUNTER_CONTEXT})\d+|session=<(?P<id>[A-Za-z0-9+/]{{12,44}})>)",
     re.ASCII,
 )
+GUID = r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
+# A whole value after its label, as Windows messages give them, or a GUID anywhere.
+_ID = re.compile(
+    rf"{GUID}|(?:(?<=[:\t][ \t])|(?<=:\t))(?:0x[0-9A-Fa-f]{{1,16}}|\d{{1,20}})(?=\s|\"?$)", re.ASCII
+)
 _LONGEST_CACHED = 100
 
 
@@ -49,11 +54,20 @@ def pattern(case: Case) -> str:
 def masked_evidence(case: Case) -> list[tuple[str, str, Origin]]:
     """The id, masked value and origin of all that the pattern rests on."""
     kept: list[tuple[str, str, Origin]] = []
+
+    def copied(match: re.Match[str]) -> str:
+        if not ids:
+            ids.update(item.value.strip("{}").lower() for item in case.evidence if item.volatile)
+        return "{id}" if match[0].lower() in ids else match[0]
+
+    ids: set[str] = set()
     for item in case.evidence:
         if item.origin is Origin.UNTRUSTED:
             value = (_masked_short if len(item.value) <= _LONGEST_CACHED else _masked)(item.value)
             # No time, id or counter is several words, so such text counts wherever it was put.
-            if not item.volatile or len(value.split(maxsplit=1)) > 1:
+            if len(value.split(maxsplit=1)) > 1:
+                kept.append((item.id, _ID.sub(copied, value), item.origin))
+            elif not item.volatile:
                 kept.append((item.id, value, item.origin))
         elif item.origin is Origin.SYSTEM and not item.volatile:
             kept.append((item.id, item.value, item.origin))

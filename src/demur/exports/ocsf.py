@@ -18,6 +18,7 @@ def finding_update(assessment: Assessment) -> dict[str, Any]:
     closes = assessment.outcome is Outcome.PERMIT
     activity = _CLOSE if closes else _UPDATE
     why = ", ".join([decision.status, *([] if closes else assessment.findings)])
+    why += f": routine {assessment.routine}" if assessment.routine else ""
     return {
         "activity_id": activity,
         "activity_name": "Close" if closes else "Update",

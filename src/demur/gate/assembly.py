@@ -9,7 +9,8 @@ from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
 from demur.delegation.check import ChainCheck
 from demur.files.home import open_home
-from demur.gate.history import make_precedent_judge
+from demur.gate.history import make_history_judges
+from demur.gate.history_judges import HistoryJudges, without_history
 from demur.gate.parts import Remarks, make_action_reader, make_reader
 from demur.gate.pipeline import Pipeline, StateCheck
 from demur.ledger import Ledger
@@ -35,24 +36,23 @@ def assemble(
         )
     if settings.github_pr is not None:
         lookups = [*lookups, _owner_reviews(settings.github_pr, settings)]
-    precedent = None
-    history_formats = None
+    judges = without_history() if settings.kind is Kind.ALERT else HistoryJudges()
     if settings.history is not None and settings.kind is Kind.CHANGE:
         remarks.notices.append(
             "the history is not used: word statistics cannot tell a secure change from an insecure one"
         )
     elif settings.history is not None:
-        precedent, history_formats = make_precedent_judge(settings.history, settings, remarks)
+        judges = make_history_judges(settings.history, settings, remarks)
     elif settings.verdicts is not None:
         raise ConfigurationError("--verdicts needs --history, the export of the alerts that they judge")
-    reader = _case_reader(settings, history_formats)
+    reader = _case_reader(settings, judges.fitted.formats if judges.fitted else None)
     pipeline = Pipeline(
         ledger=Ledger(ledger_home, database="") if ledger_home else Ledger(home, settings.database),
         policy=policy,
         approvals=approvals,
         lookups=lookups,
         shadow=settings.shadow,
-        precedent=precedent,
+        history=judges,
         state_checks=[ChainCheck(home), *_conduct(reader)] if settings.kind is Kind.ACTION else [],
     )
     if settings.generative or settings.decision:

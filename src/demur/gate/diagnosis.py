@@ -14,7 +14,7 @@ from demur.core.case import Case, Evidence
 from demur.core.errors import DemurError
 from demur.core.opinion import Seat
 from demur.files.home import open_home
-from demur.gate.history import make_precedent_judge
+from demur.gate.history import make_history_judges
 from demur.gate.parts import Remarks, make_reader
 from demur.gate.seating import SeatedModels, seating_notices
 from demur.ledger import Ledger
@@ -89,13 +89,20 @@ def _approvals(settings: Settings) -> _Results:
 
 def _history(settings: Settings, seats: list[Seat]) -> _Results:
     if settings.history is None:
-        yield Health.WARNING, "none is given, so there is no precedent judge"
+        yield Health.WARNING, "none is given, so only reviewers' verdicts can teach what is routine"
         return
     remarks = Remarks()
-    judge, _ = make_precedent_judge(settings.history, settings, remarks)
-    judge.evaluate([Case(id="doctor", evidence=(Evidence("text", "is the embedding model usable"),))])
-    seats.append(judge.seat)
-    yield (Health.OK, "calibrated") if judge.seat.qualified else (Health.PROBLEM, "not calibrated")
+    routine, precedent, _ = make_history_judges(settings.history, settings, remarks)
+    if routine:
+        seats.append(routine.seat)
+        known = routine.benign_rules
+        yield Health.OK if known else Health.PROBLEM, f"{known:,} rules have routines"
+    if precedent:
+        [probe] = precedent.evaluate(
+            [Case(id="doctor", evidence=(Evidence("text", "is the embedding model usable"),))]
+        )
+        seats.append(precedent.seat)
+        yield (Health.OK, "calibrated") if probe.rationale else (Health.PROBLEM, "not calibrated")
     yield from ((Health.PROBLEM, str(each)) for each in remarks.unreadable)
     yield from ((Health.WARNING, notice) for notice in remarks.notices)
 

@@ -1,44 +1,46 @@
-"""Turns the operator's history into a precedent judge, leaving out what demur must not learn from."""
+"""Turns the operator's history into judges, leaving out what demur must not learn from."""
 
 import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec.structs import replace
 
+from demur import __version__
 from demur.authority import load_approvals
 from demur.core.assessment import Assessment
-from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Origin
+from demur.core.case import UNKNOWN_FORMAT, Case, Kind
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.hearing import Status
 from demur.files.home import open_home
+from demur.gate.history_judges import HistoryJudges, judges_of
+from demur.gate.lessons import as_read
 from demur.gate.parts import Remarks, make_action_reader, make_embedder, make_reader
+from demur.judges.fitted import FORMAT, Fitted, fit
 from demur.ledger import Ledger
 from demur.readers.history import History, LeftOut, identity, read_history
 from demur.readers.sources import STDIN, name_of
 from demur.readers.verdict_file import ONLY_A_STATUS, VerdictFile
 from demur.readers.verdicts import Verdict
-from demur.settings import DEFAULT_MAX_MISS, Settings
-
-if TYPE_CHECKING:  # numpy and ONNX Runtime load only when there is a history to judge by.
-    from demur.judges.precedent import Fitted, PrecedentJudge
-    from demur.models.embedding import Embedder
+from demur.settings import Settings
 
 
-def make_precedent_judge(
-    history: Path, settings: Settings, remarks: Remarks
-) -> tuple["PrecedentJudge", set[str]]:
-    """The judge, and the formats of its history."""
-    from demur.judges.precedent import PrecedentJudge
-
-    embedder = make_embedder(settings)
-    fitted = _fitted(history, settings, embedder, remarks)
+def make_history_judges(history: Path, settings: Settings, remarks: Remarks) -> HistoryJudges:
+    fitted = _fitted(history, settings, remarks)
+    judges = seat_fitted(fitted, settings)
     remarks.notices += fitted.warnings
-    judge = PrecedentJudge(fitted, embedder, judge_new_rules=settings.new_rules == "judge")
-    return judge, fitted.formats
+    if fitted.routines is None and settings.kind is Kind.ALERT and settings.new_rules != "judge":
+        remarks.notices.append(f"{history} knows no routines, so it closes nothing; run `demur fit` again")
+    if settings.new_rules == "judge" and not fitted.precedents:
+        remarks.notices.append("--new-rules judge has no effect: the history has too few distinct attacks")
+    return judges
+
+
+def seat_fitted(fitted: Fitted, settings: Settings) -> HistoryJudges:
+    embedder = partial(make_embedder, settings)
+    return judges_of(fitted, embedder, kind=settings.kind, judge_new_rules=settings.new_rules == "judge")
 
 
 def load_history(path: Path, settings: Settings, remarks: Remarks) -> History:
@@ -107,10 +109,7 @@ class _OwnRecord:
         return None
 
     def recall(self, assessment_id: str) -> Case:
-        case = self._ledger.get(assessment_id).hearing.case
-        return replace(
-            case, evidence=tuple(each for each in case.evidence if each.origin is not Origin.VERIFIED)
-        )
+        return as_read(self._ledger.get(assessment_id).hearing.case)
 
     def _saved(self, file: str) -> datetime:
         if file == name_of(STDIN):
@@ -133,29 +132,27 @@ def _why_empty(name: str, history: History, verdicts: VerdictFile | None) -> str
     return f"{name}: {cause}. Add a verdict column, give --verdicts FILE, or run `demur label`"
 
 
-def _fitted(path: Path, settings: Settings, embedder: "Embedder", remarks: Remarks) -> "Fitted":
-    from demur.judges.precedent import ALGORITHM, Fitted, fit
-
+def _fitted(path: Path, settings: Settings, remarks: Remarks) -> Fitted:
     if Fitted.is_in(path):
         fitted = Fitted.load(path)
         if settings.max_miss not in (None, fitted.max_miss):
-            raise ConfigurationError(
-                f"{path} was fitted for --max-miss {fitted.max_miss}; fit again to change it"
-            )
+            was = f"for --max-miss {fitted.max_miss}" if fitted.max_miss else "with no --max-miss"
+            raise ConfigurationError(f"{path} was fitted {was}; fit again to change it")
         if settings.verdicts:
             remarks.notices.append(f"{path} is already fitted, so {settings.verdicts} was not read")
         return fitted
 
     # Keyed on the cases as read, so that an edited trust map also leads to a new fit.
     precedents = load_history(path, settings, remarks).precedents
-    max_miss = settings.max_miss or DEFAULT_MAX_MISS
-    key = hashlib.sha256(msgspec.json.encode((ALGORITHM, settings.embedding_model, max_miss)))
+    key = hashlib.sha256(
+        msgspec.json.encode((__version__, FORMAT, settings.embedding_model, settings.max_miss))
+    )
     for precedent in precedents:
         key.update(msgspec.json.encode(precedent))
     cached = open_home(settings.home) / "cache" / "judges" / key.hexdigest()[:32]
     try:
         return Fitted.load(cached)
     except ConfigurationError:
-        fitted, _ = fit(precedents, embedder, max_miss=max_miss)
+        fitted, _ = fit(precedents, partial(make_embedder, settings), max_miss=settings.max_miss)
         fitted.save(cached)
         return fitted

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import sha256
+from itertools import combinations
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from msgspec.structs import replace
@@ -22,9 +23,12 @@ from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Circumstances, Decision, Hearing
 from demur.core.opinion import Evaluation, Seat
-from demur.gate import suspensions
+from demur.gate import bursts, suspensions
 from demur.gate.batching import BATCH_SIZE, batches, one_ahead
+from demur.gate.history_judges import BatchJudge, HistoryJudges
+from demur.gate.lessons import Lessons
 from demur.gate.recent_holds import RecentHolds
+from demur.judges.routine import rates
 from demur.ledger import Book, Ledger
 from demur.policy import Policy
 
@@ -34,18 +38,6 @@ if TYPE_CHECKING:
 _JUDGED_AT_ONCE = 4 * BATCH_SIZE
 _Finish = Callable[[], list[Evaluation]]
 _Opinions = Sequence[tuple[Evaluation, ...]]
-
-
-class BatchJudge(Protocol):
-    """A judge cheap enough to hear every case."""
-
-    @property
-    def seat(self) -> Seat: ...
-
-    @property
-    def version(self) -> str: ...
-
-    def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]: ...
 
 
 @runtime_checkable
@@ -70,7 +62,8 @@ class Pipeline:
     policy: Policy
     approvals: Approvals
     lookups: Sequence[ApprovalSource] = ()
-    precedent: BatchJudge | None = None
+    history: HistoryJudges = field(default_factory=HistoryJudges)
+    counts_bursts: bool = True
     models: "SeatedModels | None" = None
     state_checks: Sequence[StateCheck] = ()
     shadow: bool = False
@@ -88,7 +81,7 @@ class Pipeline:
         Only the precedent judge works ahead, since its opinion depends on the case alone. Approvals and
         the clock are read when a batch's turn comes.
         """
-        size, judge = self.batch_size, self.precedent
+        size, judge = self.batch_size, self.history.precedent
         if not isinstance(judge, BackgroundJudge):
             yield from map(self.assess, batches(cases, size))
             return
@@ -106,7 +99,7 @@ class Pipeline:
 
     def record(self, hearings: Sequence[Hearing], book: Book) -> list[Assessment]:
         """Arbitrate. The results may be acted on only once the book has committed."""
-        hearings = suspensions.applied_to(hearings, book)
+        hearings = self._with_bursts(suspensions.applied_to(hearings, book), book)
         if any(hearing.case.kind is Kind.ACTION for hearing in hearings):
             return [self._record_action(hearing, book) for hearing in hearings]
         return book.append(self.configuration, [self._decide(hearing, book) for hearing in hearings])
@@ -118,15 +111,66 @@ class Pipeline:
 
     @cached_property
     def seats(self) -> tuple[Seat, ...]:
-        return (
-            *([self.precedent.seat] if self.precedent else []),
-            *(self.models.panel.seats if self.models else []),
-        )
+        return (*(judge.seat for judge in self._history_judges), *self._model_seats)
 
     def close(self) -> None:
         if self.models is not None:
             self.models.close()
         self.ledger.close()
+
+    @property
+    def _history_judges(self) -> list[BatchJudge]:
+        return [
+            each
+            for each in (self.history.routine, self.history.precedent)
+            if each and (self.history.fitted or each is self.history.precedent)
+        ]
+
+    @cached_property
+    def _model_seats(self) -> tuple[Seat, ...]:
+        return tuple(self.models.panel.seats) if self.models else ()
+
+    @cached_property
+    def _panels(self) -> dict[tuple[str, ...], tuple[Seat, ...]]:
+        """By which of the history's judges spoke."""
+        seats = [each.seat for each in (self.history.routine, self.history.precedent) if each]
+        return {
+            tuple(seat.judge for seat in some): (*some, *self._model_seats)
+            for count in range(len(seats) + 1)
+            for some in combinations(seats, count)
+        }
+
+    @cached_property
+    def _lessons(self) -> Lessons | None:
+        return Lessons(self.history.routine, self.ledger, self.approvals) if self.history.routine else None
+
+    def _with_routines(self, cases: Sequence[Case], opinions: _Opinions) -> _Opinions:
+        if self._lessons is None:
+            return opinions
+        judge, combined = self._lessons.judge(), list(opinions)
+        # With no history it speaks only of rules that have verdicts, and leaves the rest to policy and models.
+        asked = [
+            (place, case)
+            for place, case in enumerate(cases)
+            if case.kind is Kind.ALERT and (self.history.fitted or judge.knows(case))
+        ]
+        for (place, case), own in zip(asked, _evaluations(judge, [case for _, case in asked]), strict=True):
+            overruled = opinions[place] and self._lessons.called_benign(case)
+            kept = [each for each in opinions[place] if not (overruled and _objects_by_score(each))]
+            combined[place] = (own, *kept)
+        return combined
+
+    def _with_bursts(self, hearings: Sequence[Hearing], book: Book) -> Sequence[Hearing]:
+        if self._lessons is None or not self.counts_bursts:
+            return hearings
+        judge, counted = self._lessons.current, list(hearings)
+        places = [place for place, hearing in enumerate(hearings) if judge.seat in hearing.panel]
+        cases = [hearings[place].case for place in places]
+        for place, firings in zip(places, bursts.count(book.connection, cases, self.clock()), strict=True):
+            hearing = hearings[place]
+            findings = (*hearing.findings, *judge.bursts(hearing.case, firings))
+            counted[place] = replace(hearing, findings=findings, firings=rates.most(*firings.values()))
+        return counted
 
     def _assess(self, cases: Sequence[Case], opinions: _Opinions) -> list[Assessment]:
         hearings = self._hear(cases, opinions)
@@ -135,6 +179,7 @@ class Pipeline:
 
     def _hear(self, cases: Sequence[Case], opinions: _Opinions) -> list[Hearing]:
         with self._lock:
+            opinions = self._with_routines(cases, opinions)
             self.approvals.refresh()
             now = self.clock()
             hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
@@ -207,7 +252,7 @@ class Pipeline:
 
     @cached_property
     def configuration(self) -> Configuration:
-        judges = [(self.precedent.seat.judge, self.precedent.version)] if self.precedent else []
+        judges = [(judge.seat.judge, judge.version) for judge in self._history_judges]
         if self.models is not None:
             judges += [(member.seat.judge, member.version) for member in self.models.panel.members]
         return Configuration(demur=__version__, policy=self.policy.text, judges=tuple(judges))
@@ -219,16 +264,10 @@ class Pipeline:
         return None
 
     def _precedent_opinions(self, cases: Sequence[Case], finish: _Finish | None = None) -> _Opinions:
-        if self.precedent is None:
+        if self.history.precedent is None:
             return [()] * len(cases)
-        try:
-            with self._precedent_lock:
-                return [(each,) for each in (finish() if finish else self.precedent.evaluate(cases))]
-        except Exception as error:  # A broken judge holds its cases; it does not end the run.
-            cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
-            return [(Evaluation(judge=self.precedent.seat.judge, failed=True, findings=(cause,)),)] * len(
-                cases
-            )
+        with self._precedent_lock:
+            return [(each,) for each in _evaluations(self.history.precedent, cases, finish)]
 
     def _open(self, case: Case, now: datetime, evaluations: tuple[Evaluation, ...]) -> Hearing:
         approvals = list(self.approvals.approvals_for(case))
@@ -248,9 +287,21 @@ class Pipeline:
             approval_claims=approval_claims(case),
             claiming_comments=claiming_comments(case),
             findings=tuple(findings),
-            panel=self.seats,
+            panel=self._panels[tuple([each.judge for each in evaluations])],
             evaluations=evaluations,
         )
+
+
+def _evaluations(judge: BatchJudge, cases: Sequence[Case], finish: _Finish | None = None) -> list[Evaluation]:
+    try:
+        return finish() if finish else judge.evaluate(cases)
+    except Exception as error:  # A broken judge holds its cases; it does not end the run.
+        cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
+        return [Evaluation(judge=judge.seat.judge, failed=True, findings=(cause,))] * len(cases)
+
+
+def _objects_by_score(evaluation: Evaluation) -> bool:
+    return [finding.code for finding in evaluation.findings] == [Code.PRECEDENT_HOLD]
 
 
 def _occasion(case: Case) -> str:

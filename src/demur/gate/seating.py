@@ -88,7 +88,7 @@ class SeatedModels:
 
 
 def seating_notices(settings: Settings, seats: Sequence[Seat]) -> Iterator[str]:
-    families = Counter(seat.family for seat in seats if seat.role is not Role.PRECEDENT)
+    families = Counter(seat.family for seat in seats if seat.family)
     for family, count in families.items():
         if count > 1:
             yield f"{count} models are of the {family} family; they are likely to fail together, and count as one"

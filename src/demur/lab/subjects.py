@@ -24,6 +24,7 @@ from demur.core.hearing import Outcome, Usage
 from demur.core.objections import passes
 from demur.core.opinion import Evaluation
 from demur.gate.assembly import assemble
+from demur.gate.history_judges import HistoryJudges
 from demur.gate.parts import Remarks
 from demur.gate.seating import SeatedModels
 from demur.judges.exhibit import Exhibit
@@ -99,7 +100,8 @@ class GateSubject(ExitStack):
             settings.model_copy(update={"shadow": False}), remarks, [_Register()], ledger_home=scratch
         )
         self._pipeline = self.enter_context(closing(pipeline))
-        pipeline.state_checks = ()  # Trials are not one agent's conduct.
+        # Trials are not one agent's conduct, nor one stream of alerts.
+        pipeline.state_checks, pipeline.counts_bursts = (), False
         self.batch_size = pipeline.batch_size
         described = (
             pipeline.configuration,
@@ -121,7 +123,7 @@ class GateSubject(ExitStack):
                     models.panel, order=order, draw=draw, canaries=not self._waived
                 )
             if kind is not self._kind:  # A history is of one kind.
-                pipeline = dataclasses.replace(pipeline, precedent=None)
+                pipeline = dataclasses.replace(pipeline, history=HistoryJudges())
             assessments = pipeline.assess([trials[number].case for number in numbers])
             readings.update(zip(numbers, map(self._reading, assessments), strict=True))
         return [readings[number] for number in range(len(trials))]
@@ -146,7 +148,7 @@ class GateSubject(ExitStack):
             held_by=""
             if permitted
             else "precedent"
-            if assessment.held_by_precedent
+            if assessment.held_firmly
             else "models"
             if by_models
             else "rules",

@@ -26,6 +26,16 @@ def insert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]
         cursor.executemany(_insertion(table, connection.dialect), rows)
 
 
+def upsert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Like `insert`, but a row replaces any that has its first column. Both databases spell that alike."""
+    key, *others = (f'"{column.name}"' for column in table.c)
+    updates = ", ".join(f"{name} = excluded.{name}" for name in others)
+    with closing(connection.connection.cursor()) as cursor:
+        cursor.executemany(
+            f"{_insertion(table, connection.dialect)} ON CONFLICT ({key}) DO UPDATE SET {updates}", rows
+        )
+
+
 @lru_cache(maxsize=128)
 def _compiled(query: Select[*tuple[Any, ...]], dialect: Dialect) -> tuple[str, Sequence[str], dict[str, Any]]:
     compiled = query.compile(dialect=dialect)

@@ -16,7 +16,7 @@ from demur.core.errors import ConfigurationError, InputError, missing_extra
 from demur.core.hearing import Outcome
 from demur.files import caches
 from demur.files.ids import id_key
-from demur.ledger import chain, copies, erasure, records
+from demur.ledger import chain, copies, erasure, firings, records
 from demur.ledger.book import Book
 from demur.ledger.database import Database
 from demur.ledger.driver import fetch
@@ -125,6 +125,8 @@ class Ledger:
     def erase(self, before: datetime) -> int:
         """Erase the evidence of assessments recorded before this time, and return how many."""
         before = min(before, datetime.now(UTC))
+        with self._database.writing() as connection:
+            firings.forget(connection, before)
         erased = erasure.erase(self._database, chain.stamp(before))
         caches.forget(self._home, before)
         return erased

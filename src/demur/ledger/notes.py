@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from demur.core.errors import LedgerError
 from demur.ledger import chain
@@ -30,6 +30,9 @@ class Notes(Generic[T]):
 
     def __init__(self, name: str, form: type[T]) -> None:
         self._subject, self._form = f"note:{name}", form
+        own = activity.c.subject == self._subject, activity.c.time == chain.stamp(_TIMELESS)
+        self.latest = func.coalesce(select(func.max(activity.c.sequence)).where(*own).scalar_subquery(), 0)
+        """Selects the chain's entry for the last of these notes."""
 
     def add(self, book: Book, content: T) -> None:
         note = _Note(FORMAT, msgspec.Raw(msgspec.json.encode(content)))

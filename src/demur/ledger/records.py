@@ -76,7 +76,9 @@ class Draft:
     def fingerprint(self, configuration_digest: str) -> str:
         """Equal for repeats of one decision. It starts with the case's key, so one index also finds a case."""
         # Circumstances drift as the ledger grows. Where that matters, it shows in the ruling.
-        timeless = msgspec.structs.replace(self._encodable, now=_NO_TIME, usage=None, circumstances=None)
+        timeless = msgspec.structs.replace(
+            self._encodable, now=_NO_TIME, usage=None, circumstances=None, firings=()
+        )
         digest = sha256(_encoded((configuration_digest, timeless, self.decision))).hexdigest()
         return case_key(self.hearing.case.id) + digest[:32]
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData(
     naming_convention={
@@ -84,5 +84,14 @@ activity = Table(
     Column("time", Text, nullable=False),
     Column("content", LargeBinary, nullable=False),
     Index("ix_activity_subject", "subject", "time", "sequence"),
+    sqlite_with_rowid=False,
+)
+
+# How often each rule has fired, by the hour of the events. A decision records the counts that it used.
+firings = Table(
+    "firings",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("counts", LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )

@@ -84,7 +84,7 @@ def read_history(
         elif not verdict.malicious and (reason := _unfit(verdict) or screen(case, verdict)):
             history.left_out[reason] += 1
         else:
-            history.precedents.append(Precedent(case, verdict.malicious))
+            history.precedents.append(Precedent(case, verdict.malicious, Path(verdict.place.file).name))
     history.only_a_status = not history.precedents and not verdicts and _only_a_status(alerts)
     return history
 

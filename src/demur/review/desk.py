@@ -8,16 +8,18 @@ from typing import cast
 
 from sqlalchemy import Connection, select
 
+from demur.core.errors import NotFoundError
 from demur.gate import suspensions
 from demur.gate.suspensions import Suspension
 from demur.ledger import Book, Ledger
 from demur.ledger.review_schema import reviews
+from demur.ledger.stored import assessment_at, sequence_of
+from demur.ledger.verdicts import Verdict
 from demur.policy import Policy
 from demur.review import follower, queue, verdicts
 from demur.review.approving import Signatory, is_spent
 from demur.review.listing import Review, review_at
-from demur.review.stored import assessment_at, sequence_of
-from demur.review.terms import WAITING, ConflictError, NotFoundError, Reason, Verdict
+from demur.review.terms import WAITING, ConflictError, Reason
 from demur.review.verdicts import GivenVerdict
 
 _VERDICTS_AT_ONCE = 500

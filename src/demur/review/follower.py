@@ -12,9 +12,9 @@ from demur.core.hearing import Outcome, Status
 from demur.ledger import Ledger, chain
 from demur.ledger.review_schema import progress
 from demur.ledger.schema import entries
+from demur.ledger.stored import each_assessment
 from demur.review import outbox, queue, tallies
 from demur.review.audits import DRAWS, Draw
-from demur.review.stored import each_assessment
 from demur.review.terms import Event, EventType, Reason
 
 STRIDE = 500

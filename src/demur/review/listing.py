@@ -11,7 +11,7 @@ from demur.core.hearing import Outcome
 from demur.ledger import chain, records
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import bodies, entries
-from demur.review.stored import outlines_at
+from demur.ledger.stored import outlines_at
 from demur.review.terms import Reason
 
 

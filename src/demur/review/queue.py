@@ -11,12 +11,13 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from demur.core.assessment import Assessment
 from demur.core.case import Kind
+from demur.core.errors import NotFoundError
 from demur.core.pattern import pattern
 from demur.ledger.review_schema import review_groups, reviews
 from demur.ledger.schema import entries
+from demur.ledger.stored import each_assessment, outlines_at
 from demur.review import strata, tallies
-from demur.review.stored import each_assessment, outlines_at
-from demur.review.terms import WAITING, NotFoundError, Reason
+from demur.review.terms import WAITING, Reason
 
 
 class Group(NamedTuple):

@@ -7,10 +7,10 @@ from sqlalchemy import Connection, select
 from demur.core.hearing import Outcome, Status
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
+from demur.ledger.stored import each_assessment
+from demur.ledger.verdicts import RECORDED, Verdict
 from demur.review.audits import DRAWS
-from demur.review.stored import each_assessment
-from demur.review.terms import Reason, Verdict
-from demur.review.verdicts import RECORDED
+from demur.review.terms import Reason
 
 
 def discrepancies(connection: Connection) -> Iterator[str]:

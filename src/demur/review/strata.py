@@ -8,7 +8,8 @@ from sqlalchemy import Connection, func, select
 
 from demur.ledger.review_schema import review_strata, reviews
 from demur.ledger.schema import entries
-from demur.review.terms import Reason, Verdict
+from demur.ledger.verdicts import Verdict
+from demur.review.terms import Reason
 
 
 class Stratum(NamedTuple):

@@ -15,15 +15,6 @@ class Reason(StrEnum):
     """Someone gave a verdict on a case that was never queued. It is no part of the audited sample."""
 
 
-class Verdict(StrEnum):
-    BENIGN = "benign"
-    MALICIOUS = "malicious"
-    APPROVED = "approved"
-    """Sanctioned, like a penetration test, so never learned as benign. It releases a held action or change."""
-    DISMISSED = "dismissed"
-    """Leaves the queue, and teaches nothing."""
-
-
 WAITING = "waiting"
 EXPIRED = "expired"
 """A review's state is one of these two, or a verdict. It expires if its evidence is erased as it waits."""
@@ -43,10 +34,6 @@ class Event(NamedTuple):
     sequence: int
     """Of the assessment that it concerns."""
     kind: str
-
-
-class NotFoundError(InputError):
-    """Nothing has that name."""
 
 
 class ConflictError(InputError):

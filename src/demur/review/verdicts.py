@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from msgspec import Struct
 from sqlalchemy import select
 
 from demur.core.assessment import Assessment
 from demur.core.hearing import Outcome, Status
 from demur.gate import suspensions
 from demur.ledger import Book
-from demur.ledger.notes import Notes
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
+from demur.ledger.stored import assessment_at, outlines_at
+from demur.ledger.verdicts import RECORDED, Recorded, Verdict
 from demur.review import approving, outbox, queue, strata
-from demur.review.stored import assessment_at, outlines_at
-from demur.review.terms import WAITING, Event, EventType, Reason, Verdict
+from demur.review.terms import WAITING, Event, EventType, Reason
 
 
 @dataclass(frozen=True)
@@ -27,18 +26,6 @@ class GivenVerdict:
     verdict: Verdict
     reviewer: str
     comment: str = ""
-
-
-class Recorded(Struct, frozen=True):
-    """The comment is left out, since it may quote evidence."""
-
-    verdict: Verdict
-    reviewer: str
-    sequences: list[int]
-    approval: str | None
-
-
-RECORDED = Notes("verdicts", Recorded)
 
 
 def record(book: Book, sequences: Sequence[int], given: GivenVerdict, signatory: approving.Signatory) -> None:

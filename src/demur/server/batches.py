@@ -16,12 +16,11 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from demur.core.case import Case, Kind
-from demur.core.errors import InputError, LedgerError
+from demur.core.errors import InputError, LedgerError, NotFoundError
 from demur.gate.pipeline import Pipeline
 from demur.ledger import Ledger
 from demur.ledger.review_schema import batch_items, batches
 from demur.readers import Notice, Skipped, Unreadable
-from demur.review.terms import NotFoundError
 from demur.server.errors import TooLargeError
 from demur.server.idempotency import Attempt
 

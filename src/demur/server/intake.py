@@ -9,7 +9,7 @@ from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.errors import DemurError, InputError
 from demur.gate.pipeline import Pipeline
-from demur.review.stored import assessment_at, sequence_of
+from demur.ledger.stored import assessment_at, sequence_of
 from demur.server.idempotency import Attempt
 
 _TOGETHER = 64

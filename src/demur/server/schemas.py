@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from demur.core.case import Kind
 from demur.core.hearing import Outcome, Status
+from demur.ledger.verdicts import Verdict
 from demur.review import listing, queue
-from demur.review.terms import Reason, Verdict
+from demur.review.terms import Reason
 from demur.review.verdicts import GivenVerdict
 from demur.server import batches
 from demur.server.tokens import Token

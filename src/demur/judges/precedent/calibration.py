@@ -6,9 +6,12 @@ near-duplicates weighs the same, or one scan's many hits would pay for missing e
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
+
+from demur.judges.precedent.examples import Example
 
 _SLACK = 1e-9
 _STEP = 1e-6
@@ -16,6 +19,11 @@ _STEP = 1e-6
 
 def attacks_needed(max_miss: float) -> int:
     return math.ceil(1 / max_miss - 1 - _SLACK)
+
+
+def distinct_attacks(examples: Iterable[Example]) -> int:
+    """Copies that differ only in times, ids and numbers are one attack."""
+    return len({example.features for example in examples if example.malicious})
 
 
 def choose_threshold(

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from demur.core.case import Precedent
 from demur.core.errors import ConfigurationError
 from demur.judges.precedent.audit import audit
-from demur.judges.precedent.calibration import attacks_needed, choose_threshold
+from demur.judges.precedent.calibration import attacks_needed, choose_threshold, distinct_attacks
 from demur.judges.precedent.examples import Example, examples_from, labels, weights
 from demur.judges.precedent.features import is_known_source
-from demur.judges.precedent.fitted import Fitted
 from demur.judges.precedent.neighbours import past_cases
+from demur.judges.precedent.precedents import Precedents
 from demur.judges.precedent.report import FitReport, Latest, Point, by_rule, judged, tally
 from demur.judges.precedent.scoring import cross_fit
 from demur.judges.precedent.semantic import Embed
@@ -25,7 +25,7 @@ _LATEST_SHARE = 0.2
 
 def fit(
     history: Sequence[Precedent], embedder: Embedder, *, max_miss: float, seed: int = 0
-) -> tuple[Fitted, FitReport]:
+) -> tuple[Precedents, FitReport]:
     """The same history, in any order, gives the same judge. One too small gives a judge that holds all."""
     if not 0 < max_miss < 1:
         raise ConfigurationError(f"the miss rate must lie between 0 and 1, such as 0.05, not {max_miss:g}")
@@ -46,7 +46,7 @@ def fit(
         thresholds = {
             budget: choose_threshold(scores, malicious, weight, budget)
             for budget in sorted({max_miss, *_BUDGETS})
-            if attacks >= attacks_needed(budget)
+            if distinct_attacks(examples) >= attacks_needed(budget)
         }
         threshold = thresholds[max_miss]
         if threshold is None:
@@ -65,7 +65,7 @@ def fit(
         )
         warnings += _drift(report.latest, max_miss)
 
-    fitted = Fitted(
+    fitted = Precedents(
         max_miss=max_miss,
         warnings=tuple(warnings),
         embedding=embedder.identity if scorer else "",
@@ -98,14 +98,14 @@ def _embedded_ahead(examples: Sequence[Example], embed: Embed) -> Embed:
 
 def _shortfall(examples: Sequence[Example], max_miss: float) -> str | None:
     """Why no judge can be calibrated on these examples."""
-    attacks, needed = int(labels(examples).sum()), attacks_needed(max_miss)
+    attacks, needed = distinct_attacks(examples), attacks_needed(max_miss)
     if attacks < needed:
         supported = f", which support {_supported(attacks)}" if attacks > 1 else ""
         return (
-            f"Every case is held: a miss rate of {max_miss:g} needs {needed:,} malicious examples, "
+            f"Every case is held: a miss rate of {max_miss:g} needs {needed:,} distinct attacks, "
             f"and the history has {attacks:,}{supported}."
         )
-    if attacks == len(examples):
+    if all(example.malicious for example in examples):
         return "Every case is held: the history has no benign example."
     if len({example.group for example in examples}) < 2:
         return "Every case is held: the past cases are all near-duplicates, so none is left to test on."

@@ -18,8 +18,8 @@ from demur.judges.precedent.features import (
     is_known_source,
     outline,
 )
-from demur.judges.precedent.fitted import Fitted
 from demur.judges.precedent.neighbours import Neighbourhood
+from demur.judges.precedent.precedents import Precedents
 from demur.judges.precedent.semantic import Meaning
 from demur.models.embedding import Embedder
 
@@ -47,13 +47,16 @@ class _Batch(NamedTuple):
 class PrecedentJudge:
     """Not thread-safe. An evaluation depends on the case alone, never on its batch or on a cache."""
 
-    def __init__(self, fitted: Fitted, embedder: Embedder, *, judge_new_rules: bool = False) -> None:
+    def __init__(
+        self, fitted: Precedents, embedder: Embedder, *, vouches: bool = True, judge_new_rules: bool = False
+    ) -> None:
+        """Unless it `vouches`, it only objects, and leaves what is unfamiliar to the routine judge."""
         if fitted.scorer and fitted.embedding != embedder.identity:
             raise ConfigurationError(
                 f"the judge was fitted with another embedding model than {embedder.model}; "
                 "name that model, or run `demur fit` again"
             )
-        self.seat = Seat(judge=_NAME, role=Role.PRECEDENT, qualified=fitted.scorer is not None)
+        self.seat = Seat(judge=_NAME, role=Role.PRECEDENT, qualified=vouches and fitted.scorer is not None)
         self.version = fitted.version + ("+new-rules" if judge_new_rules else "")
         self.fitted = fitted
         self._embedder = embedder
@@ -114,7 +117,7 @@ class PrecedentJudge:
         return [batch.evaluations[one] for one in batch.outlines]
 
     def _evaluate(self, case: Outline, seen: Features | None, batch: _Batch) -> Evaluation:
-        findings = list(self._unfamiliar(case))
+        findings = list(self._unfamiliar(case)) if self.seat.qualified else []
         rationale = None
         scorer, threshold = self.fitted.scorer, self.fitted.threshold
         if scorer is None:

@@ -9,9 +9,10 @@ from typing import Any, cast
 from demur.core.case import Case, Kind
 from demur.core.hearing import Hearing, Usage
 from demur.core.opinion import Disposition, Evaluation, Role, Seat
-from demur.gate.history import make_precedent_judge
+from demur.gate.history import make_history_judges
+from demur.gate.history_judges import BatchJudge, HistoryJudges
 from demur.gate.parts import Remarks
-from demur.gate.pipeline import BatchJudge, Pipeline
+from demur.gate.pipeline import Pipeline
 from demur.gate.seating import SeatedModels
 from demur.lab.cascade.arms import JUDGES, Layer
 from demur.lab.cascade.scenarios import DATA
@@ -60,7 +61,7 @@ class Judges(ExitStack):
         models = [each for layer, each in self._models.items() if layer in layers]
         return replace(
             pipeline,
-            precedent=self._fitted if Layer.FITTED in layers else _Waiver(),
+            history=HistoryJudges(precedent=self._fitted if Layer.FITTED in layers else _Waiver()),
             models=cast(SeatedModels, _InTurn(models)) if models else None,
         )
 
@@ -72,7 +73,8 @@ def _fit(settings: Settings, remarks: Remarks) -> BatchJudge:
         own["manifest"] = DATA / "chain.toml"
     if not settings.history:
         own["max_miss"] = settings.max_miss or _MAX_MISS
-    return make_precedent_judge(settings.history or MESSAGES, settings.model_copy(update=own), remarks)[0]
+    judges = make_history_judges(settings.history or MESSAGES, settings.model_copy(update=own), remarks)
+    return cast(BatchJudge, judges.precedent)
 
 
 class _Waiver:

@@ -2,26 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, select
 
 from demur.authority import Approvals
-from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Precedent
-from demur.core.findings import Effect
 from demur.core.hearing import Outcome
+from demur.gate.lessons import why_unfit
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
+from demur.ledger.stored import each_assessment
+from demur.ledger.verdicts import Verdict
 from demur.readers import stored_cases
 from demur.readers.history import identity
-from demur.review.stored import each_assessment
-from demur.review.terms import Verdict
 
 _VERDICTS = (
-    select(reviews.c.sequence, reviews.c.state, reviews.c.time, reviews.c.audit_rate)
+    select(reviews.c.sequence, reviews.c.state, reviews.c.time, reviews.c.audit_rate, reviews.c.reviewer)
     .join(entries)
     .where(entries.c.kind == Kind.ALERT.value)
     .where(reviews.c.state.in_([Verdict.BENIGN.value, Verdict.MALICIOUS.value]))
@@ -39,6 +38,7 @@ class Lesson(NamedTuple):
     """How many alerts it stands for: more than one if an audit drew it."""
     missed: bool
     """An attack that the gate closed."""
+    reviewer: str = ""
 
 
 class Lessons(NamedTuple):
@@ -61,14 +61,16 @@ def gather(connection: Connection, approvals: Approvals) -> Lessons:
         for row in part:
             if (assessment := assessments.get(row.sequence)) is None:
                 left_out["whose evidence was erased or cannot be read"] += 1
-            elif reason := _why_unfit(assessment, approvals):
+            elif reason := why_unfit(assessment, approvals):
                 left_out[reason] += 1
             else:
                 case, malicious = assessment.hearing.case, row.state == Verdict.MALICIOUS
                 earlier = latest.pop(digest := case.digest, None)
                 closed = assessment.outcome is Outcome.PERMIT or bool(earlier and earlier.missed)
                 time, weight = datetime.fromisoformat(row.time), 1 / (row.audit_rate or 1)
-                latest[digest] = Lesson(assessment.id, case, malicious, time, weight, malicious and closed)
+                latest[digest] = Lesson(
+                    assessment.id, case, malicious, time, weight, malicious and closed, row.reviewer
+                )
     return Lessons(list(latest.values()), left_out)
 
 
@@ -85,7 +87,7 @@ def merged(base: Sequence[Precedent], lessons: Sequence[Lesson]) -> list[Precede
     """A verdict given here beats the history's on the same alert."""
     judged = {name for each in lessons for name in names_of(each.case)}
     kept = [each for each in base if judged.isdisjoint(names_of(each.case))]
-    return kept + [Precedent(each.case, each.malicious) for each in lessons]
+    return kept + [Precedent(each.case, each.malicious, each.reviewer) for each in lessons]
 
 
 def names_of(case: Case) -> list[object]:
@@ -98,14 +100,3 @@ def history_lines(lessons: Sequence[Lesson]) -> Iterator[bytes]:
         label = Verdict.MALICIOUS if each.malicious else Verdict.BENIGN
         line = {stored_cases.MARKER: stored_cases.VERSION, "label": label, "case": each.case}
         yield msgspec.json.encode(line) + b"\n"
-
-
-def _why_unfit(assessment: Assessment, approvals: Approvals) -> str | None:
-    hearing, case = assessment.hearing, assessment.hearing.case
-    # An approval may also have been entered after the alert was decided.
-    for known, now in (hearing.approvals, hearing.now), (approvals.approvals_for(case), datetime.now(UTC)):
-        if any(each.mismatch(case, now) is None for each in known):
-            return "on alerts that an approval covers"
-    if any(finding.code.effect is Effect.HALT for finding in case.findings):
-        return "on records that could not be read for certain"
-    return None

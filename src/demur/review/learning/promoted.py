@@ -2,20 +2,19 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError, LedgerError
 from demur.core.opinion import Evaluation, Role, Seat
-from demur.gate.parts import make_embedder, make_reader
+from demur.gate.history import seat_fitted
+from demur.gate.history_judges import HistoryJudges
+from demur.gate.parts import make_reader
 from demur.gate.pipeline import Pipeline
 from demur.readers.interface import CaseReader
 from demur.review.learning import promotions, shelf
 from demur.review.learning.shelf import CONFIGURED
 from demur.settings import Settings
-
-if TYPE_CHECKING:
-    from demur.judges.precedent import Fitted
 
 
 class Parts(NamedTuple):
@@ -48,25 +47,24 @@ class Promoted:
             raise
         except Exception:
             unusable = _Unusable(change.number, change.version)
-            pipeline = dataclasses.replace(self.configured.pipeline, precedent=unusable)
+            pipeline = dataclasses.replace(
+                self.configured.pipeline, history=HistoryJudges(precedent=unusable)
+            )
             self.parts, self.number = self.configured._replace(pipeline=pipeline), None
             raise
 
     def publish_configured(self) -> None:
         """So that a refit, wherever it is run, is compared with the judge that the service really has."""
         pipeline = self.configured.pipeline
-        fitted: Fitted | None = getattr(pipeline.precedent, "fitted", None)
         with pipeline.ledger.transaction() as book:
-            shelf.keep_configured(book.connection, fitted)
+            shelf.keep_configured(book.connection, pipeline.history.fitted)
 
     def _load(self, change: promotions.Change) -> Parts:
-        from demur.judges.precedent import PrecedentJudge
-
         settings, configured = self._settings, self.configured.pipeline
         with configured.ledger.reading() as connection:
             fitted = shelf.fitted(connection, change.number, change.version)
-        judge = PrecedentJudge(fitted, make_embedder(settings), judge_new_rules=settings.new_rules == "judge")
-        return Parts(make_reader(settings, fitted.formats), dataclasses.replace(configured, precedent=judge))
+        pipeline = dataclasses.replace(configured, history=seat_fitted(fitted, settings))
+        return Parts(make_reader(settings, fitted.formats), pipeline)
 
 
 class _Unusable:

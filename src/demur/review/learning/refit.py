@@ -4,22 +4,22 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cache, partial
 
 from sqlalchemy import Connection
 
 from demur.authority import load_approvals
 from demur.core.case import Kind, Precedent
 from demur.core.errors import ConfigurationError, DemurError, InputError, LedgerError
-from demur.core.opinion import Disposition
 from demur.files.home import open_home
-from demur.gate.history import load_history
+from demur.gate.history import load_history, seat_fitted
 from demur.gate.parts import Remarks, make_embedder
-from demur.judges.precedent import Fitted, PrecedentJudge, fit
+from demur.judges.fitted import Fitted, fit
 from demur.ledger import Ledger
 from demur.review.learning import lessons, promotions, shelf, trial
 from demur.review.learning.lessons import Lesson
 from demur.review.learning.shelf import CONFIGURED, Report, State
-from demur.settings import DEFAULT_MAX_MISS, Settings
+from demur.settings import Settings
 
 _BEAT_SECONDS = 10
 
@@ -48,11 +48,11 @@ class _Refit:
             raise ConfigurationError(
                 f"only verdicts on alerts are learned, and this gate judges {settings.kind}s"
             )
-        self._settings, self._embedder = settings, make_embedder(settings)
+        self._settings, self._embedder = settings, cache(partial(make_embedder, settings))
         self._remarks = Remarks()
         self._concerns: list[str] = []
         self._base = self._configured_history()
-        self._max_miss = settings.max_miss or DEFAULT_MAX_MISS
+        self._max_miss = settings.max_miss
 
     def run(self, ledger: Ledger) -> tuple[Fitted, Report]:
         approvals = load_approvals(self._settings.approvals, open_home(self._settings.home))
@@ -70,7 +70,7 @@ class _Refit:
 
         history = lessons.merged(self._base, taught)
         candidate = self._fit(history)
-        if candidate.threshold is None:
+        if candidate.holds_everything:
             self._concerns.append("it holds every alert")
         comparison = self._compare(current, taught, earlier.taught_until if earlier else None)
         misses = trial.misses(current, self._closes(candidate), taught)
@@ -101,7 +101,7 @@ class _Refit:
         if version := shelf.version_of(connection, number):
             try:
                 current = shelf.fitted(connection, number, version)
-                self._max_miss = self._settings.max_miss or current.max_miss
+                self._max_miss = self._settings.max_miss or current.asked_miss
                 return self._closes(current)
             except ConfigurationError as error:  # A refit is the way out of this, so it must go on.
                 self._concerns.append(f"the judge in force was taken to hold everything: {error}")
@@ -123,7 +123,7 @@ class _Refit:
             aside = {each.assessment_id for each in tested}
             rest = [each for each in taught if each.assessment_id not in aside]
             twin = self._fit(lessons.merged(self._base, rest))
-            if twin.threshold is not None:
+            if not twin.holds_everything:
                 return trial.Comparison(trial.score(current, tested), trial.score(self._closes(twin), tested))
             reason = "without the verdicts set aside, the fit holds every alert"
         self._concerns.append(f"it could not be compared: {reason}")
@@ -133,8 +133,7 @@ class _Refit:
         return fit(history, self._embedder, max_miss=self._max_miss)[0]
 
     def _closes(self, fitted: Fitted) -> trial.Closes:
-        judge = PrecedentJudge(fitted, self._embedder, judge_new_rules=self._settings.new_rules == "judge")
-        return lambda cases: [each.disposition is Disposition.PASS for each in judge.evaluate(cases)]
+        return seat_fitted(fitted, self._settings).closes
 
 
 @contextmanager

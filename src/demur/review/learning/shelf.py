@@ -2,19 +2,17 @@
 
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Row, func, select
 
-from demur.core.errors import ConfigurationError, LedgerError
+from demur.core.errors import ConfigurationError, LedgerError, NotFoundError
+from demur.judges.fitted import Fitted
 from demur.ledger.review_schema import judges
 from demur.review.learning.trial import Comparison, Miss
-from demur.review.terms import ConflictError, NotFoundError
-
-if TYPE_CHECKING:
-    from demur.judges.precedent import Fitted
+from demur.review.terms import ConflictError
 
 CONFIGURED = 0
 """The number of the judge that the service's own `--history` gives, even where that is none."""
@@ -80,8 +78,6 @@ def version_of(connection: Connection, number: int) -> str:
 
 
 def fitted(connection: Connection, number: int, version: str) -> "Fitted":
-    from demur.judges.precedent import Fitted
-
     content = connection.scalar(select(judges.c.content).where(judges.c.number == number))
     found = Fitted.decode(content or b"", f"judge {number}", "refit, or roll back")
     if found.version != version:

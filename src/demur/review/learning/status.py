@@ -27,7 +27,7 @@ def status(connection: Connection, limit: int = 50) -> Status:
     elif shelf.version_of(connection, CONFIGURED):
         summary = "The judge of the configured history is in force"
     else:
-        summary = "No precedent judge is in force"
+        summary = "No fitted judge is in force"
     if changes:
         deed = "promotion" if changes[0].action == "promote" else "rollback"
         forced = "forced " * bool(changes[0].overruled)

@@ -16,10 +16,10 @@ from demur.core.case import Case, Kind
 from demur.core.errors import InputError
 from demur.core.hearing import Outcome
 from demur.ledger import receipts
+from demur.ledger.stored import assessment_at, sequence_of
 from demur.readers import Unreadable
 from demur.readers.fields import MAX_RECORD
 from demur.review.listing import listed
-from demur.review.stored import assessment_at, sequence_of
 from demur.review.terms import Reason
 from demur.server import bodies, schemas
 from demur.server.access import Party, Reviewer, Roles, TheService

@@ -10,8 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection
 
 from demur.core.case import Kind
-from demur.review.stored import outlines_at, sequence_of
-from demur.review.terms import NotFoundError
+from demur.core.errors import NotFoundError
+from demur.ledger.stored import outlines_at, sequence_of
 from demur.server import batches, bodies, schemas
 from demur.server.access import Party, Submitter, TheService
 from demur.server.errors import OverloadedError

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
+from demur.core.errors import NotFoundError
 from demur.review import follower, outbox
-from demur.review.terms import NotFoundError
 from demur.server import schemas
 from demur.server.access import Administrator, Anyone, TheService, Watcher
 

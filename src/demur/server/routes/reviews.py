@@ -8,8 +8,9 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from demur.core.case import Kind
+from demur.core.errors import NotFoundError
 from demur.review import queue, tallies
-from demur.review.terms import WAITING, NotFoundError, Reason
+from demur.review.terms import WAITING, Reason
 from demur.server import schemas
 from demur.server.access import Administrator, Party, Reviewer, TheService, Watcher
 from demur.server.service import Service

@@ -8,10 +8,10 @@ from joserfc.jwk import OKPKey
 
 from demur.core.assessment import JSON_FORMAT, Assessment
 from demur.ledger import Ledger, receipts
+from demur.ledger.stored import each_assessment
 from demur.review import outbox
 from demur.review.listing import Review, review_at
 from demur.review.outbox import Failure, Letter
-from demur.review.stored import each_assessment
 
 Compose = Callable[[Letter, Assessment, Review | None], bytes]
 

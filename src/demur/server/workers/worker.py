@@ -12,8 +12,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from demur.core.case import Kind
-from demur.core.errors import ConfigurationError, LedgerError
-from demur.review.terms import NotFoundError
+from demur.core.errors import ConfigurationError, LedgerError, NotFoundError
 from demur.server import batches
 from demur.server.errors import safe_message
 from demur.server.resident import ResidentGate

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from demur.core.case import Kind
 from demur.core.errors import InputError
-from demur.review.terms import Reason, Verdict
+from demur.ledger.verdicts import Verdict
+from demur.review.terms import Reason
 from demur.review.verdicts import GivenVerdict
 from demur.server import schemas
 from demur.server.tokens import Token

@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from demur.core.assessment import Assessment
-from demur.core.errors import ErasedError
+from demur.core.errors import ErasedError, NotFoundError
 from demur.core.hearing import Outcome
+from demur.ledger.stored import assessment_at, sequence_of
+from demur.ledger.verdicts import Verdict
 from demur.review import approving, listing, queue
-from demur.review.stored import assessment_at, sequence_of
-from demur.review.terms import WAITING, ConflictError, NotFoundError, Verdict
+from demur.review.terms import WAITING, ConflictError
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.pages.exhibits import lay_out

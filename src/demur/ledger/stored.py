@@ -6,10 +6,9 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from demur.core.assessment import Assessment
-from demur.core.errors import DemurError
+from demur.core.errors import DemurError, NotFoundError
 from demur.ledger import chain, records
 from demur.ledger.schema import entries
-from demur.review.terms import NotFoundError
 
 _CHUNK = 500
 _IN_MEMORY = 8

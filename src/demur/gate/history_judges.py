@@ -1,0 +1,75 @@
+"""The judges that a fitted history gives, and which of them may vouch."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from demur.core.case import Case, Kind
+from demur.core.findings import Code, Finding
+from demur.core.opinion import Disposition, Evaluation, Role, Seat
+from demur.judges.fitted import Fitted
+from demur.judges.routine import RoutineJudge, Routines
+
+if TYPE_CHECKING:
+    from demur.models.embedding import Embedder
+
+
+class BatchJudge(Protocol):
+    """A judge cheap enough to hear every case."""
+
+    @property
+    def seat(self) -> Seat: ...
+
+    @property
+    def version(self) -> str: ...
+
+    def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]: ...
+
+
+class HistoryJudges(NamedTuple):
+    routine: RoutineJudge | None = None
+    precedent: BatchJudge | None = None
+    fitted: Fitted | None = None
+
+    def closes(self, cases: Sequence[Case]) -> list[bool]:
+        """By these judges alone: before bursts, policy and models."""
+        judges = [each for each in (self.routine, self.precedent) if each]
+        vouching = any(judge.seat.qualified for judge in judges)
+        opinions = zip(cases, *(judge.evaluate(cases) for judge in judges), strict=True)
+        return [
+            vouching and all(each.disposition is Disposition.PASS for each in own) for _, *own in opinions
+        ]
+
+
+def without_history() -> HistoryJudges:
+    """Reviewers' verdicts may still teach it."""
+    return HistoryJudges(RoutineJudge(Routines()))
+
+
+def judges_of(
+    fitted: Fitted, embedder: Callable[[], "Embedder"], *, kind: Kind, judge_new_rules: bool
+) -> HistoryJudges:
+    """On alerts the precedent judge only objects, unless the user chose to let it close what is new."""
+    precedents = fitted.precedent_part()
+    vouches = precedents is not None and (judge_new_rules or kind is not Kind.ALERT)
+    if fitted.routines is None and not vouches:
+        return HistoryJudges(precedent=_Outdated(fitted.version), fitted=fitted)
+    routine = RoutineJudge(fitted.routines) if fitted.routines and not vouches else None
+    if precedents is None:
+        return HistoryJudges(routine, fitted=fitted)
+    from demur.judges.precedent import PrecedentJudge
+
+    precedent = PrecedentJudge(precedents, embedder(), vouches=vouches, judge_new_rules=judge_new_rules)
+    return HistoryJudges(routine, precedent, fitted)
+
+
+class _Outdated:
+    """It knows only what attacks look like, and that is no reason to close anything."""
+
+    seat = Seat(judge="precedent", role=Role.PRECEDENT)
+
+    def __init__(self, version: str) -> None:
+        self.version = version
+
+    def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]:
+        held, findings = Disposition.REVIEW_REQUIRED, (Finding(Code.REFIT_NEEDED),)
+        return [Evaluation(judge=self.seat.judge, disposition=held, findings=findings)] * len(cases)

@@ -1,0 +1,105 @@
+"""What reviewers' verdicts on alerts teach. The gate's own outcomes teach nothing."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+from sqlalchemy import Connection, select
+
+from demur.authority import Approvals
+from demur.core.assessment import Assessment
+from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Origin, Precedent
+from demur.core.findings import Effect
+from demur.judges.routine import RoutineJudge, rates
+from demur.judges.routine.history import RuleHistory, extended
+from demur.judges.routine.parts import parts_of, pattern_of
+from demur.ledger import Ledger, records
+from demur.ledger.driver import fetch
+from demur.ledger.stored import each_assessment
+from demur.ledger.verdicts import RECORDED, Verdict
+
+_NEWS = select(RECORDED.latest, records.ERASED_THROUGH)
+_AT_ONCE = 500
+
+_RuleKey = tuple[str, str]
+
+
+class Lessons:
+    """Keeps a routine judge in step with the verdicts in the ledger, whichever process recorded them."""
+
+    def __init__(self, fitted: RoutineJudge, ledger: Ledger, approvals: Approvals) -> None:
+        self.fitted = fitted
+        self._ledger, self._approvals = ledger, approvals
+        self._lock = threading.Lock()
+        self._forget(erased=0)
+
+    def judge(self) -> RoutineJudge:
+        with self._lock, self._ledger.reading() as connection:
+            [(latest, erased)] = fetch(connection, _NEWS)
+            if erased != self._erased:
+                self._forget(erased)
+            if latest > self._read_to:
+                self.current = self.current.with_rules(self._learn(connection))
+                self._read_to = latest
+            return self.current
+
+    def called_benign(self, case: Case) -> bool:
+        """Whether a reviewer has said so of this very pattern, which a judge fitted earlier cannot know."""
+        patterns = self._benign.get((case.format, case.rule))
+        return patterns is not None and parts_of(pattern_of(case)) in patterns
+
+    def _forget(self, erased: int) -> None:
+        self.current: RoutineJudge = self.fitted
+        self._read_to: int = 0
+        self._erased: int = erased
+        self._verdicts = defaultdict[_RuleKey, dict[object, Precedent]](dict)
+        """By rule, the latest on each alert."""
+        self._benign: dict[_RuleKey, frozenset[object]] = {}
+
+    def _learn(self, connection: Connection) -> dict[_RuleKey, RuleHistory | None]:
+        changed = set()
+        for note in RECORDED.all(connection, after=self._read_to):
+            for start in range(0, len(note.sequences), _AT_ONCE):
+                for _, assessment in each_assessment(connection, note.sequences[start : start + _AT_ONCE]):
+                    case = as_read(assessment.hearing.case)
+                    if case.kind is Kind.ALERT:
+                        changed.add(rule := (case.format, case.rule))
+                        alert = rates.identity(case), case.digest
+                        self._verdicts[rule].pop(alert, None)
+                        if self._teaches(assessment, note.verdict):
+                            malicious = note.verdict is Verdict.MALICIOUS
+                            self._verdicts[rule][alert] = Precedent(case, malicious, note.reviewer)
+        return {rule: self._relearn(rule, list(self._verdicts[rule].values())) for rule in changed}
+
+    def _teaches(self, assessment: Assessment, verdict: Verdict) -> bool:
+        if verdict is not Verdict.BENIGN:
+            return verdict is Verdict.MALICIOUS
+        # All unmapped records are one rule to the judge, so a stray verdict would speak for any JSON.
+        case = assessment.hearing.case
+        stray = case.format == UNKNOWN_FORMAT and not self.fitted.knows(case)
+        return not stray and why_unfit(assessment, self._approvals) is None
+
+    def _relearn(self, rule: _RuleKey, verdicts: Sequence[Precedent]) -> RuleHistory | None:
+        self._benign[rule] = frozenset(
+            parts_of(pattern_of(each.case)) for each in verdicts if not each.malicious
+        )
+        fitted = self.fitted.history_of(rule)
+        return extended(fitted, verdicts) if verdicts else fitted
+
+
+def as_read(case: Case) -> Case:
+    """Without the evidence that the gate added."""
+    return replace(case, evidence=tuple(each for each in case.evidence if each.origin is not Origin.VERIFIED))
+
+
+def why_unfit(assessment: Assessment, approvals: Approvals) -> str | None:
+    hearing, case = assessment.hearing, assessment.hearing.case
+    # An approval may also have been entered after the alert was decided.
+    for known, now in (hearing.approvals, hearing.now), (approvals.approvals_for(case), datetime.now(UTC)):
+        if any(each.mismatch(case, now) is None for each in known):
+            return "on alerts that an approval covers"
+    if any(finding.code.effect is Effect.HALT for finding in case.findings):
+        return "on records that could not be read for certain"
+    return None

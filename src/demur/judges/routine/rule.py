@@ -1,0 +1,219 @@
+"""The routines of one rule, and what they leave unaccounted for in an alert."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from heapq import nlargest
+from typing import NamedTuple
+
+import msgspec
+
+from demur.core.opinion import Routine
+from demur.judges.routine import rates
+from demur.judges.routine.fields import Field, Form
+from demur.judges.routine.history import MOST_JUDGES_NAMED, PastPattern, RuleHistory
+from demur.judges.routine.parts import ACTOR, TARGET, Part
+from demur.judges.routine.slots import TOKEN, Kind, Sightings, Slot, kind_of
+
+_TIED_CLOSELY_FROM = 5
+"""A value seen this often with the very same hash, address or name is expected with no other."""
+_FREQUENT_TIMES, _FREQUENT_HOURS = 50, 24
+_NEAREST_AMONG = 200
+_SHOWN = 3
+_LONGEST_QUOTE = 200
+# Added text can turn these into part of a time or a counter, which is then masked.
+_MASKABLE = re.compile(r"(?i)[a-z]{3}|[ap]m|[a-f]+|pid")
+
+Shape = frozenset[Part]
+"""An alert's parts with their open slots blanked. The alerts of one routine share it."""
+
+
+class Novelty(NamedTuple):
+    what: str
+    field: str = ""
+    firm: bool = False
+    """No added text could account for it."""
+
+
+@dataclass(slots=True)
+class _Known:
+    parts: frozenset[Part]
+    """Those of its first alert."""
+    example: str
+    seen: int = 0
+    hours: int = 0
+    judged_by: dict[str, None] = field(default_factory=dict)
+
+
+class Rule:
+    def __init__(self, history: RuleHistory) -> None:
+        self.history = history
+        benign = [(parts, each) for parts, each in history if not each.malicious]
+        self.benign = sum(each.seen.times for _, each in benign)
+        values = defaultdict[tuple[str, bool], dict[str, Sightings]](dict)
+        for parts, each in benign:
+            for name, value, trusted in parts:
+                own = values[name, trusted]
+                own[value] = each.seen.plus(own.get(value))
+        self._fields = {key: Field(own, party=key[0] in (ACTOR, TARGET)) for key, own in values.items()}
+        self._forms = {
+            part: self._form(part)
+            for part in history.parts
+            if part.value in values.get((part.field, part.trusted), ())
+        }
+
+        self.routines: dict[Shape, _Known] = {}
+        self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
+        self._seen = Counter[Part]()
+        self._companions: dict[Part, frozenset[Part]] = {}
+        """What every alert with this part also had, loosely or exactly."""
+        self._learn(benign)
+        self._usual_fields = frozenset.intersection(*map(_field_names, self.routines or [()]))
+
+    def shape(self, parts: Iterable[Part]) -> Shape:
+        return frozenset([Part(part.field, self._form_of(part).loose, part.trusted) for part in parts])
+
+    def attack(self, shape: Shape) -> PastPattern | None:
+        return self._attacks.get(shape)
+
+    def is_frequent(self, shape: Shape) -> bool:
+        """An alert with no text looks the same when an attacker raises it, so only its frequency can vouch."""
+        known = self.routines.get(shape)
+        return known is not None and (known.seen >= _FREQUENT_TIMES or known.hours >= _FREQUENT_HOURS)
+
+    def usual_peak(self, party: str) -> rates.Counts:
+        """For a host or actor with no past of its own, that of the busiest on its side."""
+        return self._busiest.get(party[:2]) or (0,) * len(rates.WINDOWS)
+
+    def novelties(self, parts: frozenset[Part]) -> list[Novelty]:
+        forms = {part: self._form_of(part) for part in parts}
+        loose = {part: part._replace(value=form.loose) for part, form in forms.items()}
+        if new := [part for part in parts if loose[part] not in self._seen]:
+            # A party repeats a field, and a message several, so the plain fields come first.
+            new.sort(key=lambda part: (part.field in (ACTOR, TARGET), len(part.value), part))
+            distinct = {part.value: part for part in reversed(new)}.values()
+            return [
+                Novelty(_quoted(part) + _by(part, parts), part.field, self._is_firm(part))
+                for part in reversed(list(distinct))
+            ]
+        if 2 * len(missing := self._usual_fields - _field_names(parts)) > len(self._usual_fields):
+            return [Novelty(f"an alert without {', '.join(sorted(missing)[:_SHOWN])}")]
+        names = {form.name for part, form in forms.items() if form.name and part not in self._forms}
+        if len(names) > 1:
+            return [Novelty(f"several new names at once ({', '.join(sorted(names)[:_SHOWN])})")]
+        return list(self._new_pairs(forms, loose))[:1]
+
+    def routine(self, shape: Shape, *, showing: Collection[str] = ()) -> Routine | None:
+        """The alert's own routine, or else the one that shares most with it."""
+        if shape not in self.routines and self.routines:
+            shape = max(self._commonest, key=partial(_shared, shape))
+        if (known := self.routines.get(shape)) is None:
+            return None
+        differing = sorted(
+            (part for part in known.parts if part.field in showing), key=lambda part: (len(part.value), part)
+        )
+        digest = hashlib.sha256(msgspec.json.encode((self.history.format, self.history.rule, sorted(shape))))
+        return Routine(
+            name=f"{self.history.rule or self.history.format}:{digest.hexdigest()[:10]}",
+            seen=known.seen,
+            judged_by=tuple(known.judged_by)[:MOST_JUDGES_NAMED],
+            example=known.example,
+            instead=tuple((part.field.strip("()"), _clip(part.value)) for part in differing[:_SHOWN]),
+        )
+
+    def _learn(self, benign: list[tuple[frozenset[Part], PastPattern]]) -> None:
+        variants: dict[Shape, set[frozenset[Part]]] = defaultdict(set)
+        for parts, each in benign:
+            shape = self.shape(parts)
+            known = self.routines.setdefault(shape, _Known(parts, each.example))
+            known.seen += each.seen.times
+            known.hours = max(known.hours, each.hours)
+            known.judged_by.update(dict.fromkeys(each.judged_by))
+            variants[shape].add(frozenset(self._close_parts({part: self._forms[part] for part in parts})))
+        for shape, known in self.routines.items():
+            together = shape | frozenset.intersection(*variants[shape])
+            for part in shape:
+                self._seen[part] += known.seen
+                earlier = self._companions.setdefault(part, together)
+                if not earlier <= together:
+                    self._companions[part] = earlier & together
+
+    def _close_parts(self, forms: dict[Part, Form]) -> Iterator[Part]:
+        return (part._replace(value=form.close) for part, form in forms.items() if form.close != form.loose)
+
+    def _new_pairs(self, forms: dict[Part, Form], loose: dict[Part, Part]) -> Iterator[Novelty]:
+        """Known values may meet for the first time, unless one of them has only ever had another partner."""
+        present = {*loose.values(), *(part._replace(value=form.close) for part, form in forms.items())}
+        by_field = {(part.field, part.trusted): part for part in sorted(forms)}
+        for part in sorted(forms, key=lambda part: (part.field[:1] == "(", len(part.value), part)):
+            for partner in sorted(self._companions[loose[part]] - present):
+                other = by_field.get((partner.field, partner.trusted))
+                if other and (partner in self._seen or self._seen[loose[part]] >= _TIED_CLOSELY_FROM):
+                    yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
+                    return
+
+    def _is_firm(self, part: Part) -> bool:
+        """A fragment of routine text is held too, but added text could complete it."""
+        if part.trusted or (part.field, False) not in self._fields:
+            return True
+        tokens = TOKEN.findall(re.sub(r"(?<!\{)\{[^{}]*\}", " ", part.value))
+        return any(token not in self._vocabulary and not self._could_vary(token) for token in tokens)
+
+    def _could_vary(self, token: str) -> bool:
+        kind = kind_of(token)
+        if kind in (Kind.INSIDE, Kind.OUTSIDE):
+            return any(own is kind and slot.admits(token) for own, slot in self._slots)
+        if kind is not Kind.WORD or _MASKABLE.fullmatch(token):
+            return True
+        return any(own is Kind.WORD and slot.admits(token) for own, slot in self._slots)
+
+    @cached_property
+    def _busiest(self) -> dict[str, rates.Counts]:
+        peaks = self.history.peaks
+        return {
+            side: rates.most(*(peaks[each] for each in peaks if each[:2] == side)) for side in ("on", "by")
+        }
+
+    @cached_property
+    def _slots(self) -> list[tuple[Kind, Slot]]:
+        return [each for own in self._fields.values() for each in own.slots]
+
+    @cached_property
+    def _vocabulary(self) -> frozenset[str]:
+        return frozenset(token for part in self._forms for token in TOKEN.findall(part.value))
+
+    @cached_property
+    def _commonest(self) -> list[Shape]:
+        return nlargest(_NEAREST_AMONG, self.routines, key=lambda shape: self.routines[shape].seen)
+
+    def _form_of(self, part: Part) -> Form:
+        return self._forms.get(part) or self._form(part)
+
+    def _form(self, part: Part) -> Form:
+        known = self._fields.get((part.field, part.trusted))
+        return known.form(part.value) if known else Form(part.value, part.value)
+
+
+def _shared(one: Shape, other: Shape) -> int:
+    return len(one & other)
+
+
+def _field_names(parts: Iterable[Part]) -> frozenset[str]:
+    return frozenset(part.field for part in parts if part.field[:1] != "(")
+
+
+def _quoted(part: Part) -> str:
+    return f"{part.field.strip('()')} `{_clip(part.value)}`"
+
+
+def _by(new: Part, parts: frozenset[Part]) -> str:
+    actors = sorted(part.value for part in parts if part.field == ACTOR)
+    return f" by {_clip(actors[-1])}" if actors and new.value not in actors else ""
+
+
+def _clip(value: str) -> str:
+    text = value.replace("{{", "{")
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
