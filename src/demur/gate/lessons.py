@@ -29,6 +29,10 @@ _RuleKey = tuple[str, str]
 class Lessons:
     """Keeps a routine judge in step with the verdicts in the ledger, whichever process recorded them."""
 
+    current: RoutineJudge
+    _read_to: int
+    _erased: int
+
     def __init__(self, fitted: RoutineJudge, ledger: Ledger, approvals: Approvals) -> None:
         self.fitted = fitted
         self._ledger, self._approvals = ledger, approvals
@@ -51,9 +55,7 @@ class Lessons:
         return patterns is not None and parts_of(pattern_of(case)) in patterns
 
     def _forget(self, erased: int) -> None:
-        self.current: RoutineJudge = self.fitted
-        self._read_to: int = 0
-        self._erased: int = erased
+        self.current, self._read_to, self._erased = self.fitted, 0, erased
         self._verdicts = defaultdict[_RuleKey, dict[object, Precedent]](dict)
         """By rule, the latest on each alert."""
         self._benign: dict[_RuleKey, frozenset[object]] = {}
