@@ -140,3 +140,7 @@ class Precedent(Struct, frozen=True):
     """How many alerts the verdict covered, if the case is a sample of them."""
     peak: tuple[int, ...] = ()
     """For such a sample, the most of them on one party in each of the routine judge's windows."""
+    hours: int = 1
+    """In how many different hours they came."""
+    span: tuple[datetime, datetime] | None = None
+    """When this very pattern was first and last seen."""

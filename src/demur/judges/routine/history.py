@@ -102,12 +102,13 @@ def _order(precedent: Precedent) -> tuple[float, str, str]:
 
 def _with(known: PastPattern | None, precedent: Precedent) -> PastPattern:
     time = int(_order(precedent)[0])
+    first, last = (int(each.timestamp()) for each in precedent.span) if precedent.span else (time, time)
     judges = dict.fromkeys(filter(None, [*(known.judged_by if known else ()), precedent.judged_by]))
     return PastPattern(
         parts=(),
         malicious=precedent.malicious,
-        seen=Sightings(precedent.count, time, time).plus(known.seen if known else None),
-        hours=known.hours + (time // 3600 != known.seen.last // 3600) if known else 1,
+        seen=Sightings(precedent.count, first, last).plus(known.seen if known else None),
+        hours=max(known.hours + (time // 3600 != known.seen.last // 3600) if known else 1, precedent.hours),
         example=known.example if known else precedent.case.id,
         judged_by=tuple(judges)[:MOST_JUDGES_NAMED],
     )
