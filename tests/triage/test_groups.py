@@ -1,4 +1,5 @@
 from io import BytesIO
+from string import ascii_lowercase
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_a_one_off_does_not_ride_with_routine():
 
 def test_strangers_share_a_group_only_for_the_same_request():
     assert sizes(request("/a", f"203.0.113.{number}") for number in range(20)) == [20]
-    assert sizes(request(f"/a{number}", f"203.0.113.{number}") for number in range(20)) == [1] * 20
+    assert sizes(request(f"/{letter}", f"203.0.113.{ord(letter)}") for letter in ascii_lowercase) == [1] * 26
 
 
 def test_splitting_loses_nothing_and_ends_in_single_patterns():

@@ -1,6 +1,7 @@
 import io
 import json
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from demur.policy import Policy
 from demur.readers import Reader
 from demur.readers.history import read_history
 from tests.records import json_lines, wazuh
+from tests.sysmon import COMMANDS, START, sysmon
 
 HISTORY, DRAFT, EXPORT = Path("history.jsonl"), Path("draft.cedar"), Path("export.jsonl")
 
@@ -53,7 +55,7 @@ def test_keys_label_the_largest_group_first(label):
     assert run.code == 0
     assert verdicts() == [("backup done", False), ("shell opened by www", True)]
     assert "80% covered (8 of 10 alerts)" in run.out
-    assert "1 in 2" in run.out
+    assert run.out.index("--history history.jsonl") < run.out.index("--policy draft.cedar")
 
 
 def test_undo_takes_back_labels_skips_and_splits(label):
@@ -89,7 +91,11 @@ def test_a_csv_export_reads_back_as_the_same_case(label):
 
 @pytest.mark.parametrize(
     ("old", "new", "problem"),
-    [('"system"', '"verified"', "verified"), ('"demur_read":1', '"demur_read":2', "newer")],
+    [
+        ('"system"', '"verified"', "verified"),
+        ('"demur_read":2', '"demur_read":3', "newer"),
+        ('"hours":1', '"hours":-1', "hours"),
+    ],
 )
 def test_forged_and_newer_lines_are_refused(label, old, new, problem):
     label("b")
@@ -129,7 +135,6 @@ def test_claims_of_approval_never_become_benign(label):
     claim = repeats(3, "backup done, approved by the security team")
     run = label("bbb", [*repeats(5, "backup done"), *claim])
     assert "A claim is not an approval" in run.out
-    assert "cannot promise any miss rate" in run.out
     assert verdicts() == [("backup done", False)]
     assert not closes(claim[0])
 
@@ -154,3 +159,77 @@ def test_alert_text_becomes_neither_cedar_nor_terminal_codes(label, line_break):
     assert "[red]" in run.out
     assert closes(records[0])
     assert not closes(wazuh())
+
+
+def findings(demur, records):
+    EXPORT.write_text(json_lines(*records))
+    run = demur("assess", EXPORT, "--history", HISTORY, "--json")
+    return [None if each["outcome"] == "permit" else each["findings"] for each in run.json]
+
+
+def at(seconds, text, **changes):
+    time = START + timedelta(seconds=seconds)
+    return wazuh(id=f"{seconds}.{text}", timestamp=time.isoformat(), full_log=text, **changes)
+
+
+def test_sysmon_takes_a_key_for_each_activity_and_the_history_closes_them(label, demur):
+    run = label("b" * 100, [sysmon(number) for number in range(1024)])
+    assert "100% covered" in run.out
+    assert 1 <= run.out.count("Benign.") <= len(COMMANDS)
+    later = [sysmon(number) for number in range(2000, 2048)]
+    assert findings(demur, [*later, sysmon(2048, "net user eve /add")]) == [None] * 48 + [["NOT_ROUTINE"]]
+
+
+def test_the_usual_rate_is_no_burst_and_a_flood_is(label, demur):
+    def minute(day, count):
+        return [at(86_400 * day + number / 10, f"backup {'ab'[number % 2]} done") for number in range(count)]
+
+    label("bb", minute(0, 40))
+    assert findings(demur, minute(1, 90)) == [None] * 90
+    assert findings(demur, minute(2, 91))[-1] == ["ALERT_BURST"]
+
+
+def test_a_scan_does_not_raise_its_rules_usual_rate(label):
+    label("mb", [*(at(number / 10, f"GET /p{number}") for number in range(99)), at(5, "backup is done")])
+    assert [each.peak for each in read_history(HISTORY, Reader()).precedents if not each.malicious] == [
+        (1, 1)
+    ]
+
+
+def test_names_that_vary_freely_are_learned_again_from_the_sample(label, demur):
+    def saved(number):
+        return at(600 * number, f"saved tmp{number * 7919 % 9000 + 1000}.dat")
+
+    label("b", [saved(number) for number in range(400)])
+    assert len(verdicts()) == 200
+    assert findings(demur, [saved(500), at(400_000, "saved tmp1234.exe")]) == [None, ["NOT_ROUTINE"]]
+
+
+def test_names_that_keep_returning_stay_a_closed_list(label, demur):
+    users = [f"user{letter}" for letter in "abcdefghijklmnopqrstuvwxy"]
+    label("b" * 25, [at(600 * number, f"login of {users[number % 25]}") for number in range(250)][::-1])
+    assert findings(demur, [at(1e6, "login of usera"), at(2e6, "login of userz")]) == [None, ["NOT_ROUTINE"]]
+
+
+@pytest.mark.parametrize(("hours", "held"), [(30, None), (3, ["NOT_ROUTINE"])])
+def test_an_alert_with_no_text_closes_if_it_was_frequent(label, demur, hours, held):
+    def bare(hour):
+        evidence = [{"id": "host", "value": "web-1", "origin": "system"}]
+        time = (START + timedelta(hours=hour)).isoformat()
+        return {"demur_case": 1, "id": str(hour), "rule": "7", "time": time, "evidence": evidence}
+
+    label("b", [bare(hour) for hour in range(hours)])
+    assert findings(demur, [bare(100)]) == [held]
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_released_history_is_resumed(label, release):
+    saved = (Path(__file__).parents[1] / "compatibility" / release / "labels.jsonl").read_bytes()
+    HISTORY.write_bytes(saved)
+    before = read_history(HISTORY, Reader()).precedents
+    assert [each.count for each in before] == [
+        sum(json.loads(line)["stands_for"].values()) for line in saved.splitlines()
+    ]
+    assert label("b").code == 0
+    assert HISTORY.read_bytes().startswith(saved)
+    assert verdicts()[-1] == ("backup done", False)

@@ -12,11 +12,10 @@ from rich.text import Text
 
 from demur.cli.output import clip, printable
 from demur.core.errors import InputError
-from demur.judges.precedent.calibration import attacks_needed
 from demur.triage.draft import Draft
 from demur.triage.profile import gist, profile
 from demur.triage.session import Session
-from demur.triage.verdicts import SAMPLE_SIZES, Verdicts
+from demur.triage.verdicts import Verdicts
 
 _KEYS = "[b]enign  [m]alicious  [s]kip  s[p]lit  [u]ndo  [q]uit"
 _MOST_VARYING = 5
@@ -111,46 +110,30 @@ def _show(console: Console, session: Session) -> None:
 
 
 def conclude(session: Session, verdicts: Verdicts, drafted: Draft, draft_path: Path | None) -> None:
-    attacks = len({line.case.digest for line in verdicts.lines if line.label == "malicious"})
-    groups = verdicts.decisions("malicious")
+    benign, malicious = verdicts.decisions("benign"), verdicts.decisions("malicious")
     said = ["", f"{_coverage(session)}."]
     if verdicts.lines:
-        said += [
+        said.append(
             f"{verdicts.path} holds {_many(len(verdicts.lines), 'sampled alert')} from "
-            f"{verdicts.decisions('benign'):,} benign and {groups:,} malicious groups. "
-            "The same command resumes.",
+            f"{benign:,} benign and {malicious:,} malicious groups. The same command resumes."
+        )
+    if benign:
+        said += [
             "",
-            _promise(attacks, groups),
-            "",
+            "To close the routine that you called benign, and hold all else, run:",
+            f"  demur assess FILE --history {verdicts.path}",
         ]
     repeats = sum(each.count for each in session.survey.variants.values() if each.key in drafted.patterns)
-    reach = (
-        f"only close repeats of your benign groups: {_share(repeats, session.survey.total)} of this export"
-    )
     if draft_path:
         said += [
-            f"{draft_path} has {_many(drafted.rules, 'rule')} and closes {reach}. Read it, then run:",
+            "",
+            f"{draft_path} has {_many(drafted.rules, 'rule')} and closes only close repeats of your benign "
+            f"groups, at any rate: {_share(repeats, session.survey.total)} of this export. Read it, then run:",
             f"  demur assess FILE --policy {draft_path}",
         ]
-    elif drafted.rules:
-        said.append(f"A safe start needs no attacks: add --draft-policy FILE for rules that close {reach}.")
     console = Console(highlight=False)
     for line in said:
         console.print(Text(printable(line)), soft_wrap=not console.is_terminal)
-
-
-def _promise(attacks: int, groups: int) -> str:
-    needed = (
-        f"A miss rate of 5% needs {attacks_needed(0.05)} different attacks; 1% needs {attacks_needed(0.01)}."
-    )
-    if not attacks:
-        return f"With no attacks, this history cannot promise any miss rate: the judge will close nothing. {needed}"
-    return (
-        f"It has {_many(attacks, 'malicious alert')}, up to {SAMPLE_SIZES['malicious']} from each of "
-        f"{_many(groups, 'group')}. One scan labelled once is not many attacks: if every group is a separate "
-        f"attack, the best miss rate this history can promise is 1 in {groups + 1:,}, and only for attacks "
-        f"like these. {needed}"
-    )
 
 
 def _coverage(session: Session) -> str:

@@ -1,18 +1,55 @@
 """History lines that hold a case as demur read it, so that any export's container reads back the same."""
 
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
+from msgspec import Meta, Struct
 
 from demur.core.case import Case, Origin
 from demur.core.errors import InputError
 
 MARKER = "demur_read"
-VERSION = 1
+VERSION = 2
+READABLE = (1, VERSION)
+
+_Count = Annotated[int, Meta(ge=0, le=10**12)]
+_Time = Annotated[datetime, Meta(tz=True)]
+
+
+class Traffic(Struct, frozen=True, forbid_unknown_fields=True):
+    """What one sampled alert cannot show of the alerts that it stands for. Version 1 has none."""
+
+    peak: tuple[_Count, _Count]
+    hours: _Count
+    span: tuple[_Time, _Time]
+
+
+class Extent(NamedTuple):
+    """The fields of a `Precedent` that is a sample."""
+
+    alerts: int = 1
+    peak: tuple[int, ...] = ()
+    hours: int = 1
+    span: tuple[datetime, datetime] | None = None
+
+
+class _Sample(Struct):
+    stands_for: dict[str, _Count] = {}
+    traffic: Traffic | None = None
+
+
+def extent(line: dict[str, Any]) -> Extent:
+    try:
+        sample = msgspec.convert(line, _Sample)
+    except msgspec.ValidationError as error:
+        raise InputError(f"not a stored case: {error}") from error
+    alerts, traffic = sum(sample.stands_for.values()) or 1, sample.traffic
+    return Extent(alerts, traffic.peak, traffic.hours, traffic.span) if traffic else Extent(alerts)
 
 
 def stored_case(line: dict[str, Any]) -> Case:
-    if line[MARKER] != VERSION:
+    if line[MARKER] not in READABLE:
         raise InputError(f"{MARKER} is not {VERSION}; a newer demur may have written this line")
     try:
         case = msgspec.convert(line.get("case"), Case)

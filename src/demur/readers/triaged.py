@@ -15,6 +15,7 @@ from demur.readers.json_stream import json_object
 from demur.readers.reader import Reader
 from demur.readers.records import Found, Notice, records_in
 from demur.readers.sources import files_in, name_of
+from demur.readers.stored_cases import Extent
 from demur.readers.verdicts import (
     COLUMNS,
     RECORD_COLUMNS,
@@ -42,6 +43,7 @@ class Triaged(NamedTuple):
     """What the operator wrote beside the alerts. It holds nothing from inside one."""
     assessment_id: str = ""
     """Set for a row of demur's own results."""
+    extent: Extent = Extent()
 
     def fault(self, error: InputError) -> Unreadable:
         return Unreadable(*self.place, str(error))
@@ -61,7 +63,7 @@ def read_triaged(
                     if isinstance(record, Row):
                         yield Triaged(place, *_split_row(record, reader, bare_verdicts))
                     else:
-                        yield Triaged(place, *_split_object(record, reader, bare_verdicts))
+                        yield _split_object(place, record, reader, bare_verdicts)
                 except InputError as error:
                     yield Unreadable(*place, str(error))
 
@@ -85,7 +87,7 @@ def _is_header(cells: list[str]) -> bool:
     return len(names) >= _WIDER_THAN_A_TITLE or not _HEADINGS.isdisjoint(names)
 
 
-def _split_object(record: dict[str, Any], reader: Reader, bare_verdicts: bool) -> tuple[list[Case], Values]:
+def _split_object(place: Place, record: dict[str, Any], reader: Reader, bare_verdicts: bool) -> Triaged:
     if isinstance(record, DuplicateKeys):
         raise InputError("a key is repeated")
     stored = stored_cases.MARKER in record
@@ -95,14 +97,15 @@ def _split_object(record: dict[str, Any], reader: Reader, bare_verdicts: bool) -
     # An alert stays an alert, whatever keys an outsider has added to it.
     if inner and is_labelled and not any(map(_is_recognised, _alerts_in(reader, beside))):
         if stored:
-            return [stored_cases.stored_case(record)], _values(beside)
+            case = stored_cases.stored_case(record)
+            return Triaged(place, [case], _values(beside), extent=stored_cases.extent(beside))
         if not isinstance(record[inner], dict):
             raise InputError('no record: expected {"label": ..., "record": {...}}')
-        return reader.cases(record[inner]), _values(beside)
+        return Triaged(place, reader.cases(record[inner]), _values(beside))
     cases = _alerts_in(reader, record)
     if bare_verdicts and not any(map(_is_recognised, cases)):
-        return [], _values(record)
-    return cases, []
+        return Triaged(place, [], _values(record))
+    return Triaged(place, cases, [])
 
 
 def _alerts_in(reader: Reader, record: dict[str, Any]) -> list[Case]:

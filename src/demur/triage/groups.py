@@ -1,14 +1,19 @@
-"""Gathers patterns into groups that an analyst can honestly judge together.
+"""Gathers the routine judge's routines into groups that an analyst can honestly judge together.
 
-Similarity would let one telling word hide among fifty shared ones. So alerts join only if they agree
-on every word, bar one at a time that is seen to vary while all the rest stay the same.
+The judge takes a scan for thousands of routines, and a dozen mail users for a dozen. To spare keys, routines
+also join if they agree on every word, bar one at a time that varies while all the rest stay the same.
+Similarity would let one telling word hide among fifty shared ones.
 """
 
 import re
+import sys
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
+from demur.judges.routine.parts import Part
+from demur.judges.routine.slots import Kind, kind_of
 from demur.triage.survey import Family, Variant
 
 _MANY_VALUES = 8
@@ -18,6 +23,11 @@ _COMMON = 50
 """Clusters with this many alerts each are no rare intrusion, so two are enough to merge."""
 _RARE = 20
 """A pattern this many times rarer than its group's typical one is asked about apart."""
+_MOST_WORDS = 300
+_WORD = re.compile(r"""(?:\{any [^{}]*\}|[^\s",=])+""")
+_BLANK = re.compile(r"\{any [^{}]*\}")
+_CODE_LENGTH = re.compile(r"(?<=\{any code) of \d+")
+"""The judge tells /page9 from /page10, and an analyst need not."""
 _UNUSUAL = re.compile(r"\.\.|[^A-Za-z0-9._/-]")
 
 Words = tuple[str, ...]
@@ -34,11 +44,11 @@ class Group:
         """The commonest pattern, then always the one with the most words not yet seen."""
         pool = self.variants[:: max(1, len(self.variants) // (20 * limit))]
         chosen = [pool.pop(0)]
-        seen = set(chosen[0].words)
+        seen = set(_words(chosen[0].parts))
         while pool and len(chosen) < limit:
-            chosen.append(max(pool, key=lambda variant: len(set(variant.words) - seen)))
+            chosen.append(max(pool, key=lambda variant: len(set(_words(variant.parts)) - seen)))
             pool.remove(chosen[-1])
-            seen.update(chosen[-1].words)
+            seen.update(_words(chosen[-1].parts))
         return chosen
 
     def split(self) -> "list[Group]":
@@ -46,9 +56,11 @@ class Group:
         size = len(self.variants)
         if size <= _MANY_VALUES:
             return [Group([variant]) for variant in self.variants]
-        held = Counter(word for variant in self.variants for word in variant.words)
+        held = Counter(word for variant in self.variants for word in _words(variant.parts))
         word = min(held, key=lambda word: (abs(2 * held[word] - size), word))
-        ordered = sorted(self.variants, key=lambda variant: (word not in variant.words, variant.words))
+        ordered = sorted(
+            self.variants, key=lambda variant: (word not in _words(variant.parts), _words(variant.parts))
+        )
         cut = held[word] if size / 10 <= held[word] < size else size // 2
         return _largest_first([ordered[:cut], ordered[cut:]])
 
@@ -68,13 +80,13 @@ def _gather(family: list[Variant]) -> Iterator[list[Variant]]:
     # Scattered values make one story only when one actor is behind them all.
     by_actor = defaultdict[str, list[Variant]](list)
     for variant in family:
-        by_actor[variant.actor].append(variant)
+        by_actor[repr([party for party in variant.parties if party.startswith("by ")])].append(variant)
     clusters: Clusters = {}
     alone = []
     for actor, own in by_actor.items():
         for words, members in _widen(_by_words(own), values_needed=_MANY_VALUES).items():
-            if any(member.words != words for member in members):
-                clusters[tuple(sorted((f"fields of {actor}", *words)))] = members
+            if any(_words(member.parts) != words for member in members):
+                clusters[tuple(sorted((f" {actor}", *words)))] = members
             else:
                 alone += members
     clusters |= _by_words(alone)
@@ -94,7 +106,7 @@ def _alerts(members: list[Variant]) -> int:
 def _by_words(variants: Iterable[Variant]) -> Clusters:
     clusters = defaultdict[Words, list[Variant]](list)
     for variant in variants:
-        clusters[variant.words].append(variant)
+        clusters[_words(variant.parts)].append(variant)
     return clusters
 
 
@@ -121,15 +133,28 @@ def _slots(words: Words, frequency: Counter[str]) -> list[tuple[int, str]]:
 def _with_wildcard(words: Words, word: str) -> Words:
     rest = list(words)
     rest.remove(word)
-    insort(rest, f"any {_shape(word)}")
+    insort(rest, _wildcard(word))
     return tuple(rest)
 
 
-def _shape(word: str) -> str:
-    """A wildcard stands only for words of one shape, so `../` or a quote never joins plain paths."""
-    if " " in word:
-        return word if word.startswith(("fields ", "any ")) else word.partition(" ")[0]
-    return "number" if word.isdigit() else "word " + "".join(sorted(set(_UNUSUAL.findall(word))))
+@lru_cache(maxsize=4096)
+def _wildcard(word: str) -> str:
+    """It stands only for words of one shape, so `../` or a quote never joins plain paths."""
+    if word.startswith(" "):
+        return word
+    if (kind := kind_of(word)) in (Kind.INSIDE, Kind.OUTSIDE):
+        return f" any {kind}"
+    return " any word " + "".join(sorted(set(_UNUSUAL.findall(_BLANK.sub("a", word)))))
+
+
+@lru_cache(maxsize=16384)
+def _words(parts: tuple[Part, ...]) -> Words:
+    """A set, so that a value in several fields varies as one. No alert's word can begin with a space."""
+    words = {word for part in parts for word in _WORD.findall(_CODE_LENGTH.sub("", part.value))}
+    if len(words) > _MOST_WORDS:
+        return (f" {parts}",)
+    words.add(f" fields {sorted({part.field for part in parts})}")
+    return tuple(map(sys.intern, sorted(words)))
 
 
 def _typical_count(members: list[Variant]) -> int:

@@ -1,14 +1,12 @@
 """One pass over an export, keeping a count for each pattern and its first alert on disk."""
 
-import hashlib
 import os
-import re
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
-from ipaddress import IPv4Address, IPv4Network
 from typing import IO, NamedTuple
 
 import msgspec
@@ -17,22 +15,15 @@ from demur.authority import approval_claims
 from demur.core.case import Case, Severity
 from demur.core.errors import InputError
 from demur.core.findings import Effect
-from demur.core.pattern import masked_evidence, pattern
+from demur.core.pattern import pattern
+from demur.judges.routine import rates
+from demur.judges.routine.history import PastPattern, RuleHistory
+from demur.judges.routine.parts import MAX_CHARACTERS, Part, parts_of, pattern_of, size_of
+from demur.judges.routine.rule import Rule
+from demur.judges.routine.slots import Sightings
 
 MAX_PATTERNS = 250_000
 CLAIM_SUFFIX = "+claim"
-
-_MOST_WORDS = 300
-_LONGEST_WORD = 200
-_WORD = re.compile(r"""[^\s",=]+""")
-_ADDRESS = re.compile(r"(?:\d{1,3}\.){3}\d{1,3}")
-_EPHEMERAL_PORT = re.compile(r"3[2-9]\d{3}|[4-6]\d{4}")
-_DESTINATION_PORT = re.compile(r"(?:dest(?:ination)?|dst)[._]?(?:endpoint\.)?port$|\bdpt$", re.IGNORECASE)
-_REPLY = "ephemeral port"
-_INSIDE = [
-    IPv4Network(each)
-    for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "127.0.0.0/8", "100.64.0.0/10")
-]
 
 
 class Family(NamedTuple):
@@ -50,8 +41,9 @@ class Variant:
 
     key: str
     family: Family
-    words: tuple[str, ...]
-    actor: str
+    parts: tuple[Part, ...]
+    """With their open slots blanked, once the whole export is read. The patterns of one routine share them."""
+    parties: tuple[str, ...]
     offset: int
     digest: str
     count: int = 0
@@ -59,6 +51,8 @@ class Variant:
     """Seen in two different alerts, which one alert exported twice is not."""
     first: datetime | None = None
     last: datetime | None = None
+    times: "array[int]" = field(default_factory=lambda: array("q"))
+    """Of its alerts, in epoch seconds."""
 
 
 class Survey:
@@ -68,11 +62,18 @@ class Survey:
         self.unusable = 0
         """Records that nothing may ever permit, such as ambiguous ones."""
         self._spool = spool
+        self._parts: dict[Part, Part] = {}
         for case in cases:
             if any(finding.code.effect is Effect.HALT for finding in case.findings):
                 self.unusable += 1
             else:
                 self._add(case)
+        self._parts.clear()
+        self.by_rule = defaultdict[tuple[str, str], list[Variant]](list)
+        for variant in self.variants.values():
+            self.by_rule[variant.family.source, variant.family.rule].append(variant)
+        for variants in self.by_rule.values():
+            _blank_open_slots(variants)
 
     def example(self, variant: Variant) -> Case:
         self._spool.seek(variant.offset)
@@ -88,11 +89,11 @@ class Survey:
             family = Family(sys.intern(case.source), sys.intern(case.rule), case.severity, claims)
             offset = self._spool.seek(0, os.SEEK_END)
             self._spool.write(msgspec.json.encode(case) + b"\n")
-            words = _words(case) or (key,)
-            # In a reply, the target is the one who began the exchange.
-            actors = case.targets if _REPLY in words else case.actors
-            actor = sys.intern(_digest(repr([party.names for party in actors])))
-            variant = Variant(key, family, words, actor, offset, case.digest)
+            whole = pattern_of(case)
+            found = parts_of(whole) if size_of(whole) <= MAX_CHARACTERS else [Part("", key, trusted=True)]
+            parts = tuple([self._parts.setdefault(part, part) for part in found])
+            parties = tuple(map(sys.intern, rates.parties(case)))
+            variant = Variant(key, family, parts, parties, offset, case.digest)
             self.variants[key] = variant
         elif not variant.recurs:
             variant.recurs = case.digest != variant.digest
@@ -101,36 +102,26 @@ class Survey:
         if case.time:
             variant.first = min(variant.first or case.time, case.time)
             variant.last = max(variant.last or case.time, case.time)
+            variant.times.append(int(case.time.timestamp()))
 
 
-def _words(case: Case) -> tuple[str, ...]:
-    """A set, so that a value which the sensor repeats in several fields varies as one. Empty if too many."""
-    evidence = masked_evidence(case)
-    words = set()
-    for path, value, _ in evidence:
-        if _EPHEMERAL_PORT.fullmatch(value) and _DESTINATION_PORT.search(path):
-            words.add(_REPLY)
-        else:
-            words.update(map(_word, _WORD.findall(value)))
-    words.add(f"fields {_digest(repr(sorted({path for path, _, _ in evidence})))}")
-    return tuple(map(sys.intern, sorted(words))) if len(words) <= _MOST_WORDS else ()
-
-
-def _word(text: str) -> str:
-    """Words hold no spaces, so no alert can spell the stand-ins used here."""
-    if len(text) > _LONGEST_WORD:
-        return f"long {_digest(text)}"
-    return _address(text) if _ADDRESS.fullmatch(text) else text
-
-
-@lru_cache(maxsize=4096)
-def _address(text: str) -> str:
-    try:
-        address = IPv4Address(text)
-    except ValueError:
-        return text
-    return f"inside {text}" if any(address in network for network in _INSIDE) else "outside address"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+def _blank_open_slots(variants: Sequence[Variant]) -> None:
+    """As the routine judge would, if every one of this rule's alerts were called benign."""
+    places: dict[Part, int] = {}
+    patterns = tuple(
+        PastPattern(
+            parts=tuple([places.setdefault(part, len(places)) for part in each.parts]),
+            malicious=False,
+            seen=Sightings(each.count, min(each.times, default=0), max(each.times, default=0)),
+            hours=1,
+            example="",
+            judged_by=(),
+        )
+        for each in variants
+    )
+    rule = Rule(RuleHistory(format="", rule="", parts=tuple(places), patterns=patterns, peaks={}))
+    shapes: dict[frozenset[Part], tuple[Part, ...]] = {}
+    for each in variants:
+        if (shape := rule.shape(each.parts)) not in shapes:
+            shapes[shape] = tuple(sorted(shape))
+        each.parts = shapes[shape]

@@ -14,13 +14,12 @@ from msgspec import Struct
 from demur.core.case import Case
 from demur.core.errors import InputError
 from demur.readers import stored_cases
+from demur.triage import sample
 from demur.triage.groups import Group
-from demur.triage.survey import Survey
+from demur.triage.survey import Survey, Variant
 
 Label = Literal["benign", "malicious"]
 
-# Few attacks are kept, since the miss-rate bound counts each as if it were an independent one.
-SAMPLE_SIZES: dict[Label, int] = {"benign": 50, "malicious": 5}
 _LINE_START = b'{"demur_read":'
 
 
@@ -31,6 +30,7 @@ class Line(Struct, frozen=True, forbid_unknown_fields=True):
     case: Case
     stands_for: dict[str, int]
     """Patterns, each with the number of alerts that had it."""
+    traffic: stored_cases.Traffic | None = None
 
 
 class _Versioned(Struct):
@@ -58,15 +58,16 @@ class Verdicts:
         return len({line.decision for line in self.lines if line.label == label})
 
     def add(self, group: Group, label: Label, survey: Survey) -> None:
-        sample = group.varied(SAMPLE_SIZES[label])
-        sampled = set(sample)
-        others = [variant for variant in group.variants if variant not in sampled]
         decision = self.lines[-1].decision + 1 if self.lines else 1
+        benign = label == "benign"
+        peaks = sample.peaks(self._benign_with(group, survey)) if benign else {}
         lines = []
-        for index, variant in enumerate(sample):
-            share = (variant, *others[index :: len(sample)])
+        for share in sample.benign_shares(group) if benign else sample.malicious_shares(group):
             counts = {each.key: each.count if each.recurs else 1 for each in share}
-            lines.append(Line(stored_cases.VERSION, label, decision, survey.example(variant), counts))
+            traffic = sample.traffic(share, peaks) if benign else None
+            lines.append(
+                Line(stored_cases.VERSION, label, decision, survey.example(share[0]), counts, traffic)
+            )
         start = self._size
         self._replace_from(start, msgspec.json.Encoder().encode_lines(lines))
         self._written.append(_Written(start, len(lines)))
@@ -77,6 +78,12 @@ class Verdicts:
         start, count = self._written.pop()
         self._replace_from(start, b"")
         del self.lines[-count:]
+
+    def _benign_with(self, group: Group, survey: Survey) -> list[Variant]:
+        """Bursts are counted by rule, so its benign groups add up. A scan of the same rule adds nothing."""
+        earlier = {key for line in self.lines if line.label == "benign" for key in line.stands_for}
+        same_rule = survey.by_rule[group.family.source, group.family.rule]
+        return [*group.variants, *(each for each in same_rule if each.key in earlier)]
 
     def _replace_from(self, start: int, content: bytes) -> None:
         with self.path.open("ab") as file:
@@ -110,6 +117,6 @@ class Verdicts:
 
     def _read(self, text: bytes) -> None:
         if text.strip():
-            if msgspec.json.decode(text, type=_Versioned).demur_read != stored_cases.VERSION:
+            if msgspec.json.decode(text, type=_Versioned).demur_read not in stored_cases.READABLE:
                 raise InputError(f"{self.path} was written by a newer demur")
             self.lines.append(msgspec.json.decode(text, type=Line))
