@@ -202,7 +202,7 @@ def test_the_overview_charts_days_and_says_when_a_rate_is_unmeasured(start_api):
         page = analyst.get("/review/overview?days=7")
         assert re.search(r"Miss rate .* 10.0% 95% interval .* permit\) 3.3% 95% interval", text_of(page))
         assert re.findall(r"<title>[\d-]+: (.*?)</title>", page.text) == ["30 permitted", "9 held"]
-        assert "No precedent judge is in force" in page.text
+        assert "No fitted judge is in force" in page.text
         assert "Unmeasured" in analyst.get("/review/overview?kind=change").text
 
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -56,24 +55,25 @@ class Lessons:
 
     def _forget(self, erased: int) -> None:
         self.current, self._read_to, self._erased = self.fitted, 0, erased
-        self._verdicts = defaultdict[_RuleKey, dict[object, Precedent]](dict)
-        """By rule, the latest on each alert."""
+        self._verdicts = defaultdict[_RuleKey, dict[int, Precedent]](dict)
+        """By rule, then by the assessment's sequence, in the order given."""
         self._benign: dict[_RuleKey, frozenset[object]] = {}
 
     def _learn(self, connection: Connection) -> dict[_RuleKey, RuleHistory | None]:
         changed = set()
         for note in RECORDED.all(connection, after=self._read_to):
             for start in range(0, len(note.sequences), _AT_ONCE):
-                for _, assessment in each_assessment(connection, note.sequences[start : start + _AT_ONCE]):
+                for sequence, assessment in each_assessment(
+                    connection, note.sequences[start : start + _AT_ONCE]
+                ):
                     case = as_read(assessment.hearing.case)
                     if case.kind is Kind.ALERT:
                         changed.add(rule := (case.format, case.rule))
-                        alert = rates.identity(case), case.digest
-                        self._verdicts[rule].pop(alert, None)
+                        self._verdicts[rule].pop(sequence, None)
                         if self._teaches(assessment, note.verdict):
                             malicious = note.verdict is Verdict.MALICIOUS
-                            self._verdicts[rule][alert] = Precedent(case, malicious, note.reviewer)
-        return {rule: self._relearn(rule, list(self._verdicts[rule].values())) for rule in changed}
+                            self._verdicts[rule][sequence] = Precedent(case, malicious, note.reviewer)
+        return {rule: self._relearn(rule) for rule in changed}
 
     def _teaches(self, assessment: Assessment, verdict: Verdict) -> bool:
         if verdict is not Verdict.BENIGN:
@@ -83,7 +83,12 @@ class Lessons:
         stray = case.format == UNKNOWN_FORMAT and not self.fitted.knows(case)
         return not stray and why_unfit(assessment, self._approvals) is None
 
-    def _relearn(self, rule: _RuleKey, verdicts: Sequence[Precedent]) -> RuleHistory | None:
+    def _relearn(self, rule: _RuleKey) -> RuleHistory | None:
+        # An alert may be sent twice. The later verdict counts, but to dismiss one copy takes nothing back.
+        latest = {
+            (rates.identity(each.case), each.case.digest): each for each in self._verdicts[rule].values()
+        }
+        verdicts = list(latest.values())
         self._benign[rule] = frozenset(
             parts_of(pattern_of(each.case)) for each in verdicts if not each.malicious
         )

@@ -33,7 +33,7 @@ class Group(NamedTuple):
 
 
 class Variety(NamedTuple):
-    """Members of a group that differ only in times and counters."""
+    """Members of a group that differ only in times, counters and ids."""
 
     pattern: str
     waiting: int

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from demur.authority import Approvals
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Precedent
 from demur.core.hearing import Outcome
-from demur.gate.lessons import why_unfit
+from demur.gate.lessons import as_read, why_unfit
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
 from demur.ledger.stored import each_assessment
@@ -40,6 +40,10 @@ class Lesson(NamedTuple):
     """An attack that the gate closed."""
     reviewer: str = ""
 
+    @property
+    def precedent(self) -> Precedent:
+        return Precedent(self.case, self.malicious, self.reviewer)
+
 
 class Lessons(NamedTuple):
     usable: list[Lesson]
@@ -64,7 +68,7 @@ def gather(connection: Connection, approvals: Approvals) -> Lessons:
             elif reason := why_unfit(assessment, approvals):
                 left_out[reason] += 1
             else:
-                case, malicious = assessment.hearing.case, row.state == Verdict.MALICIOUS
+                case, malicious = as_read(assessment.hearing.case), row.state == Verdict.MALICIOUS
                 earlier = latest.pop(digest := case.digest, None)
                 closed = assessment.outcome is Outcome.PERMIT or bool(earlier and earlier.missed)
                 time, weight = datetime.fromisoformat(row.time), 1 / (row.audit_rate or 1)
@@ -83,11 +87,10 @@ def without_unmapped(lessons: Lessons, base: Sequence[Precedent]) -> Lessons:
     return Lessons(mapped, lessons.left_out + unmapped)
 
 
-def merged(base: Sequence[Precedent], lessons: Sequence[Lesson]) -> list[Precedent]:
-    """A verdict given here beats the history's on the same alert."""
+def not_judged_again(base: Sequence[Precedent], lessons: Sequence[Lesson]) -> list[Precedent]:
+    """A verdict given here beats the history's on the same alert, unless that one stands for others too."""
     judged = {name for each in lessons for name in names_of(each.case)}
-    kept = [each for each in base if judged.isdisjoint(names_of(each.case))]
-    return kept + [Precedent(each.case, each.malicious, each.reviewer) for each in lessons]
+    return [each for each in base if each.count > 1 or judged.isdisjoint(names_of(each.case))]
 
 
 def names_of(case: Case) -> list[object]:

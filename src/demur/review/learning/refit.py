@@ -1,11 +1,17 @@
-"""Fits a candidate on the history and the verdicts, and finds out whether it is any better."""
+"""Fits a candidate on the history and the verdicts, and finds out whether it is any better.
+
+Verdicts reach the routine judge live, where a correction takes them back. So a candidate's routines hold the
+configured history alone, and only its precedent judge is fitted on verdicts.
+"""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cache, partial
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from demur.authority import load_approvals
@@ -13,8 +19,11 @@ from demur.core.case import Kind, Precedent
 from demur.core.errors import ConfigurationError, DemurError, InputError, LedgerError
 from demur.files.home import open_home
 from demur.gate.history import load_history, seat_fitted
+from demur.gate.history_judges import HistoryJudges, without_history
 from demur.gate.parts import Remarks, make_embedder
 from demur.judges.fitted import Fitted, fit
+from demur.judges.routine import Routines
+from demur.judges.routine.history import extended
 from demur.ledger import Ledger
 from demur.review.learning import lessons, promotions, shelf, trial
 from demur.review.learning.lessons import Lesson
@@ -51,6 +60,7 @@ class _Refit:
         self._settings, self._embedder = settings, cache(partial(make_embedder, settings))
         self._remarks = Remarks()
         self._concerns: list[str] = []
+        self._folder: Fitted | None = None
         self._base = self._configured_history()
         self._max_miss = settings.max_miss
 
@@ -61,22 +71,26 @@ class _Refit:
             number = promotions.in_force(connection)
             against, current = shelf.version_of(connection, number), self._current(connection, number)
             earlier = shelf.get(connection, number).report if number != CONFIGURED else None
-            if not self._base and (shelf.version_of(connection, CONFIGURED) or (earlier and earlier.history)):
+            had_history = shelf.version_of(connection, CONFIGURED) or (earlier and earlier.history)
+            if had_history and not self._base and not (self._folder and self._folder.routines):
                 self._concerns.append(
                     "it has learned nothing of the configured history; refit with --history and the exports"
+                )
+            elif self._folder and self._folder.precedents:
+                self._concerns.append(
+                    "it lacks the configured history's precedent judge; refit with --history and the exports"
                 )
         if not (taught := gathered.usable):
             raise InputError("; ".join(["no benign or malicious verdict can be learned", *gathered.notices]))
 
-        history = lessons.merged(self._base, taught)
-        candidate = self._fit(history)
-        if candidate.holds_everything:
+        candidate, holds_everything = self._fit(taught)
+        if holds_everything:
             self._concerns.append("it holds every alert")
         comparison = self._compare(current, taught, earlier.taught_until if earlier else None)
-        misses = trial.misses(current, self._closes(candidate), taught)
+        misses = trial.misses(_closes(current, taught), _closes(self._seat(candidate), taught), taught)
         return candidate, Report(
             against=against,
-            history=len(history) - len(taught),
+            history=len(lessons.not_judged_again(self._base, taught)),
             verdicts=len(taught),
             taught_until=taught[-1].time,
             comparison=comparison,
@@ -90,25 +104,27 @@ class _Refit:
         if path is None:
             return []
         if Fitted.is_in(path):
-            self._remarks.notices.append(f"{path} is already fitted, and has no cases to add the verdicts to")
+            self._folder = Fitted.load(path)
+            self._remarks.notices.append(f"{path} is already fitted, so only its routines can be kept")
             return []
         precedents = load_history(path, self._settings, self._remarks).precedents
         if self._remarks.unreadable:
             raise InputError(str(self._remarks.unreadable[0]))
         return precedents
 
-    def _current(self, connection: Connection, number: int) -> trial.Closes:
+    def _current(self, connection: Connection, number: int) -> HistoryJudges:
         if version := shelf.version_of(connection, number):
             try:
                 current = shelf.fitted(connection, number, version)
                 self._max_miss = self._settings.max_miss or current.asked_miss
-                return self._closes(current)
+                return self._seat(current)
             except ConfigurationError as error:  # A refit is the way out of this, so it must go on.
                 self._concerns.append(f"the judge in force was taken to hold everything: {error}")
-        return lambda cases: [False] * len(cases)
+                return HistoryJudges()
+        return without_history()
 
     def _compare(
-        self, current: trial.Closes, taught: Sequence[Lesson], known_until: datetime | None
+        self, current: HistoryJudges, taught: Sequence[Lesson], known_until: datetime | None
     ) -> trial.Comparison | None:
         """The candidate learns every verdict, so its twin is tested: the same fit, less those set aside."""
         known = {name for each in self._base for name in lessons.names_of(each.case)}
@@ -122,18 +138,37 @@ class _Refit:
         if not (reason := trial.too_few(tested)):
             aside = {each.assessment_id for each in tested}
             rest = [each for each in taught if each.assessment_id not in aside]
-            twin = self._fit(lessons.merged(self._base, rest))
-            if not twin.holds_everything:
-                return trial.Comparison(trial.score(current, tested), trial.score(self._closes(twin), tested))
+            twin, holds_everything = self._fit(rest)
+            if not holds_everything:
+                old, new = (trial.score(_closes(each, rest), tested) for each in (current, self._seat(twin)))
+                return trial.Comparison(old, new)
             reason = "without the verdicts set aside, the fit holds every alert"
         self._concerns.append(f"it could not be compared: {reason}")
         return None
 
-    def _fit(self, history: Sequence[Precedent]) -> Fitted:
-        return fit(history, self._embedder, max_miss=self._max_miss)[0]
+    def _fit(self, taught: Sequence[Lesson]) -> tuple[Fitted, bool]:
+        """Also whether it would hold every alert, even with the verdicts."""
+        base = lessons.not_judged_again(self._base, taught)
+        whole, _ = fit([*base, *(each.precedent for each in taught)], self._embedder, max_miss=self._max_miss)
+        if self._folder is None or self._folder.routines is None:
+            return replace(whole, routines=Routines.learn(base)), whole.holds_everything
+        formats = tuple(sorted({*whole.formats, *self._folder.formats}))
+        fitted = replace(whole, routines=self._folder.routines, formats=formats)
+        return fitted, whole.holds_everything and fitted.holds_everything
 
-    def _closes(self, fitted: Fitted) -> trial.Closes:
-        return seat_fitted(fitted, self._settings).closes
+    def _seat(self, fitted: Fitted) -> HistoryJudges:
+        return seat_fitted(fitted, self._settings)
+
+
+def _closes(judges: HistoryJudges, taught: Sequence[Lesson]) -> trial.Closes:
+    """As the judges would in a gate that has these verdicts."""
+    if (routine := judges.routine) is None:
+        return judges.closes
+    by_rule = defaultdict(list)
+    for each in taught:
+        by_rule[each.case.format, each.case.rule].append(each.precedent)
+    changed = {rule: extended(routine.history_of(rule), own) for rule, own in by_rule.items()}
+    return judges._replace(routine=routine.with_rules(changed)).closes
 
 
 @contextmanager
