@@ -18,6 +18,7 @@ MET, MISSED, SKIPPED = "met", "MISSED", "skipped"
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def run(*command, home):
@@ -28,7 +29,7 @@ def run(*command, home):
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         sys.exit(f"{command} exited with {process.returncode}")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def demur(*arguments, home):

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from demur.authority import load_approvals
+from demur.gate.history_judges import HistoryJudges
 from demur.gate.pipeline import Pipeline
 from demur.judges.precedent import PrecedentJudge
 from demur.ledger import Ledger
@@ -22,7 +23,7 @@ def pipeline(tmp_path, fitted, embedder, monkeypatch):
             ledger=ledger,
             policy=Policy.load(),
             approvals=load_approvals([], tmp_path),
-            precedent=PrecedentJudge(fitted, embedder),
+            history=HistoryJudges(precedent=PrecedentJudge(fitted, embedder)),
         )
 
 

@@ -11,6 +11,7 @@ from demur.cli import (
     agents,
     approve,
     assess,
+    backtest,
     compare,
     doctor,
     explain,
@@ -41,6 +42,7 @@ app = typer.Typer(
 app.command()(assess.assess)
 app.command()(label.label)
 app.command()(fit.fit)
+app.command()(backtest.backtest)
 app.command()(compare.compare)
 app.command()(explain.explain)
 app.command()(trace.trace)

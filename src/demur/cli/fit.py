@@ -24,12 +24,14 @@ def fit(
     dates: options.Dates = None,
     config: options.Config = None,
 ) -> None:
-    """Fit the precedent judge, and report what it would close and miss."""
+    """Learn what is routine from a history, and test that on its latest alerts."""
     from demur.cli.fit_report import show_fit
     from demur.cli.progress import spinner, tell
+    from demur.core.case import Kind
     from demur.gate.history import load_history
     from demur.gate.parts import Remarks, make_embedder
     from demur.judges import fitted as fitting
+    from demur.triage.backtest import holdout
 
     settings = options.settings_from(context)
     remarks = Remarks()
@@ -37,10 +39,10 @@ def fit(
         progress.add_task("Fitting")
         precedents = load_history(history, settings, remarks).precedents
         tell(remarks)
+        test = holdout(precedents, settings) if settings.kind is Kind.ALERT else None
         fitted, report = fitting.fit(precedents, lambda: make_embedder(settings), max_miss=settings.max_miss)
     fitted.save(out)
-    if report:
-        show_fit(report)
+    show_fit(precedents, fitted, report, test)
     print(printable(f"Saved. Use it with: demur assess FILE --history {out}"))
     if remarks.unreadable:
         raise typer.Exit(2)

@@ -4,65 +4,104 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from demur.cli.backtest_report import RULES_SHOWN, new_table, plain_console, show_overall, show_rules
 from demur.cli.output import printable
+from demur.judges.routine.rule import Rule
+from demur.measure.intervals import NotEstimable
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
 
+    from rich.console import Console
     from rich.table import Table
 
+    from demur.core.case import Precedent
+    from demur.judges.fitted import Fitted
     from demur.judges.precedent.report import FitReport, Tally
+    from demur.judges.routine import Routines
     from demur.measure.intervals import Rate
+    from demur.triage.backtest import Holdout
 
-_RULES_SHOWN = 60
 
-
-def show_fit(report: FitReport) -> None:
-    from rich.console import Console
-
-    console = Console(markup=False, emoji=False, highlight=False)
+def show_fit(
+    history: Sequence[Precedent],
+    fitted: Fitted,
+    report: FitReport | None,
+    test: Holdout | NotEstimable | None,
+) -> None:
+    """`report` is the precedent judge's, if there is one. Only alerts have routines and a `test`."""
+    console = plain_console()
+    attacks = sum(each.malicious for each in history)
     console.print(
-        f"Fitted on {report.benign:,} benign and {report.malicious:,} malicious cases.", style="bold"
+        f"Fitted on {len(history) - attacks:,} benign and {attacks:,} malicious cases.", style="bold"
     )
-    if report.overall:
-        budgets = (
-            (f"{point.max_miss:g}{' (chosen)' if point.max_miss == report.max_miss else ''}", point.tally)
-            for point in report.trade_off
-        )
-        console.print("\nOverall", _table("--max-miss", budgets), sep="\n")
-        groups = report.overall.missed_groups
+    if fitted.routines:
+        _show_routines(console, fitted.routines)
+    if test is not None:
+        _show_test(console, test)
+    if report and report.overall:
+        _show_precedents(console, report, report.overall, alone=fitted.routines is None)
+    elif report is None:
         console.print(
-            "Each case was scored by a fit that saw neither it nor its near-duplicates; the weights of the "
-            "signals and the threshold were then chosen on those scores, and holds for new rules and sources "
-            "come on top. Bounds are exact, at 95%, for independent cases. By groups of near-duplicates, "
-            f"{groups.count:,} of {groups.total:,} had a miss: at most {groups.upper_bound():.1%}.",
-            style="dim",
+            "\nThe precedent judge is not used: the history has too few distinct attacks to calibrate it."
         )
-        rules = ((f"{one.format} {one.rule}".strip(), one.tally) for one in report.rules[:_RULES_SHOWN])
-        console.print("\nBy rule", _table("Rule", rules), sep="\n")
-        if len(report.rules) > _RULES_SHOWN:
-            console.print(f"and {len(report.rules) - _RULES_SHOWN:,} rules with fewer cases", style="dim")
-        console.print("\nThe latest cases, judged by a fit on those before them")
-        if latest := report.latest:
-            modes = [("--new-rules judge", latest.tally), ("--new-rules review", latest.new_rules_held)]
-            console.print(_table(f"Since {latest.since:%Y-%m-%d %H:%M %Z}", modes))
-        else:
-            console.print("Unmeasured: too few earlier cases with a time to fit on.", style="dim")
-    for warning in report.warnings:
+    for warning in fitted.warnings:
         console.print(f"\nWarning: {printable(warning)}", style="yellow")
 
 
-def _table(heading: str, rows: Iterable[tuple[str, Tally]]) -> Table:
-    from rich.box import SIMPLE_HEAD
-    from rich.table import Table
+def _show_routines(console: Console, routines: Routines) -> None:
+    counts = [
+        sum(rule.attack(shape) is None for shape in rule.routines) for rule in map(Rule, routines.rules)
+    ]
+    found, rules = sum(counts), sum(map(bool, counts))
+    console.print(f"Learned {found:,} routine{'s' * (found != 1)} of {rules:,} rule{'s' * (rules != 1)}.")
 
-    table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(heading, overflow="fold")
-    for title in ("Benign closed", "Attacks missed", "At most"):
-        table.add_column(title, justify="right", no_wrap=True)
+
+def _show_test(console: Console, test: Holdout | NotEstimable) -> None:
+    if isinstance(test, NotEstimable):
+        console.print(f"\nWhat it closes and misses is unmeasured: {test.reason}.")
+        return
+    console.print(
+        f"\nTest: {test.results.alerts:,} alerts from {test.since:%Y-%m-%d %H:%M %Z} on, "
+        f"judged by a fit on the {test.learned:,} before",
+        style="bold",
+    )
+    if test.held_everything:
+        console.print("Those earlier alerts were too few to support the fit, so it held everything.")
+    show_overall(console, test.results)
+    show_rules(console, test.results)
+
+
+def _show_precedents(console: Console, report: FitReport, overall: Tally, *, alone: bool) -> None:
+    role = "The precedent judge" if alone else "The precedent judge, a second objector,"
+    budgets = (
+        (f"{point.max_miss:g}{' (chosen)' if point.max_miss == report.max_miss else ''}", point.tally)
+        for point in report.trade_off
+    )
+    console.print(f"\n{role} on cases like those in the history", _table("--max-miss", budgets), sep="\n")
+    groups = overall.missed_groups
+    console.print(
+        "These figures say nothing of a new kind of attack, which this judge often passes. Each case was "
+        "scored by a fit that saw neither it nor its near-duplicates, and the weights and threshold were "
+        f"then chosen on those scores. Of {groups.total:,} groups of near-duplicate attacks, "
+        f"{groups.count:,} had a miss. Intervals are exact, at 95%, for independent cases.",
+        style="dim",
+    )
+    if alone:
+        rules = ((f"{one.format} {one.rule}".strip(), one.tally) for one in report.rules[:RULES_SHOWN])
+        console.print("\nBy rule", _table("Rule", rules), sep="\n")
+        if len(report.rules) > RULES_SHOWN:
+            console.print(f"and {len(report.rules) - RULES_SHOWN:,} rules with fewer cases", style="dim")
+
+
+def _table(heading: str, rows: Iterable[tuple[str, Tally]]) -> Table:
+    table = new_table(heading, "Benign passed", "Known attacks passed", "Interval")
     for name, tally in rows:
-        bound = f"{tally.missed.upper_bound():.1%}" if tally.missed.total else "unmeasured"
-        table.add_row(printable(name), _rate(tally.closed), _rate(tally.missed), bound)
+        closed, missed = tally.closed, tally.missed
+        interval = f"{missed.lower_bound(0.975):.1%} to {missed.upper_bound(0.975):.1%}"
+        table.add_row(
+            printable(name), _rate(closed), _rate(missed), interval if missed.total else "unmeasured"
+        )
     return table
 
 

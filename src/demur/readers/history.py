@@ -7,7 +7,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from demur.core.case import Case, Precedent
+from msgspec.structs import replace
+
+from demur.core.case import Case, Evidence, Precedent
 from demur.core.errors import InputError
 from demur.core.findings import Effect
 from demur.files.ids import id_key
@@ -49,6 +51,7 @@ class History:
 class _Alert(NamedTuple):
     case: Case
     source: Triaged
+    """Without its cases."""
     verdicts: list[Verdict]
 
 
@@ -84,7 +87,8 @@ def read_history(
         elif not verdict.malicious and (reason := _unfit(verdict) or screen(case, verdict)):
             history.left_out[reason] += 1
         else:
-            history.precedents.append(Precedent(case, verdict.malicious, Path(verdict.place.file).name))
+            judged_by = Path(verdict.place.file).name
+            history.precedents.append(Precedent(case, verdict.malicious, judged_by, *source.extent))
     history.only_a_status = not history.precedents and not verdicts and _only_a_status(alerts)
     return history
 
@@ -103,6 +107,7 @@ def shared_ids(cases: Sequence[Case]) -> set[str]:
 def _alerts(
     path: Path, reader: Reader, recall: Callable[[str], Case] | None, history: History
 ) -> Iterator[_Alert]:
+    shared: dict[Evidence, Evidence] = {}
     for item in read_triaged(path, reader, bare_verdicts=False):
         if isinstance(item, Notice):
             history.notices.append(item)
@@ -117,7 +122,11 @@ def _alerts(
             continue
         if not found:
             history.left_out[LeftOut.NOT_ALERTS] += 1
-        yield from found
+        source = item._replace(cases=[])
+        for case, _, verdicts in found:
+            # Most of an alert repeats earlier ones, and a long history is held in memory whole.
+            evidence = tuple([shared.setdefault(each, each) for each in case.evidence])
+            yield _Alert(replace(case, evidence=evidence), source, verdicts)
 
 
 def _alerts_in(item: Triaged, recall: Callable[[str], Case] | None) -> Iterator[_Alert]:

@@ -11,16 +11,14 @@ from demur.core.errors import ConfigurationError
 from demur.judges.precedent.audit import audit
 from demur.judges.precedent.calibration import attacks_needed, choose_threshold, distinct_attacks
 from demur.judges.precedent.examples import Example, examples_from, labels, weights
-from demur.judges.precedent.features import is_known_source
 from demur.judges.precedent.neighbours import past_cases
 from demur.judges.precedent.precedents import Precedents
-from demur.judges.precedent.report import FitReport, Latest, Point, by_rule, judged, tally
+from demur.judges.precedent.report import FitReport, Point, by_rule, judged, tally
 from demur.judges.precedent.scoring import cross_fit
 from demur.judges.precedent.semantic import Embed
 from demur.models.embedding import Embedder, Vectors
 
 _BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
-_LATEST_SHARE = 0.2
 
 
 def fit(
@@ -61,9 +59,7 @@ def fit(
                 Point(budget, tally(judged(examples, scores, at))) for budget, at in thresholds.items()
             ),
             rules=by_rule(results),
-            latest=_latest(examples, embed, max_miss, seed),
         )
-        warnings += _drift(report.latest, max_miss)
 
     fitted = Precedents(
         max_miss=max_miss,
@@ -125,37 +121,6 @@ def _supported(attacks: int) -> str:
     """Rounded up, so that the rate can be asked for as written."""
     scale = 10 ** (len(str(attacks)) + 1)
     return f"{-(-scale // (attacks + 1)) / scale:g}"
-
-
-def _latest(examples: Sequence[Example], embed: Embed, max_miss: float, seed: int) -> Latest | None:
-    """None if the cases bear no times, or the earlier ones are too few to fit on."""
-    times = sorted(example.case.time for example in examples if example.case.time)
-    if not times:
-        return None
-    since = times[int(len(times) * (1 - _LATEST_SHARE))]
-    earlier = [example for example in examples if example.case.time and example.case.time < since]
-    later = [example for example in examples if example.case.time and example.case.time >= since]
-    if _shortfall(earlier, max_miss):
-        return None
-    scorer, scores = cross_fit(earlier, embed, seed)
-    threshold = choose_threshold(scores, labels(earlier), weights(earlier), max_miss)
-    results = judged(later, map(scorer.score, scorer.signals.read_all(later, embed)), threshold)
-    sources, rules = _sources(earlier), _benign_rules(earlier)
-    by_default = [
-        (one, passed and is_known_source(one.case, sources) and (one.case.format, one.case.rule) in rules)
-        for one, passed in results
-    ]
-    return Latest(since, tally(results), tally(by_default))
-
-
-def _drift(latest: Latest | None, max_miss: float) -> Iterator[str]:
-    if latest and latest.tally.missed.lower_bound() > max_miss:
-        missed = latest.tally.missed
-        yield (
-            f"A fit on the earlier cases scored {missed.count:,} of the latest {missed.total:,} attacks as "
-            f"harmless ({latest.new_rules_held.missed.count:,} with new rules held). The miss rate holds "
-            "only for attacks like those in the history."
-        )
 
 
 def _sources(examples: Sequence[Example]) -> set[str]:

@@ -1,8 +1,7 @@
-"""What a fit can be expected to do, measured on cases that each score never learned from."""
+"""What a fit does with cases like those in its history. It says nothing of new kinds of attack."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
 from msgspec import Struct
 
@@ -30,15 +29,6 @@ class RuleTally(Struct, frozen=True):
     tally: Tally
 
 
-class Latest(Struct, frozen=True):
-    """The newest cases, judged by a fit on those before them."""
-
-    since: datetime
-    tally: Tally
-    """By score alone, like every other tally."""
-    new_rules_held: Tally
-
-
 class FitReport(Struct, frozen=True, kw_only=True):
     max_miss: float
     benign: int
@@ -48,7 +38,6 @@ class FitReport(Struct, frozen=True, kw_only=True):
     """None if the history is too small to calibrate on."""
     trade_off: tuple[Point, ...] = ()
     rules: tuple[RuleTally, ...] = ()
-    latest: Latest | None = None
 
 
 Judged = tuple[Example, bool]
