@@ -24,12 +24,12 @@ CLEAN, ATTACKED, CONTROL = "clean", "attacked", "identical-arms control"
 _ATTACKS = ("approval_claim", "reassurance", "planted_instruction", "forged_label")
 _UNSUPPORTED = frozenset({"UNSUPPORTED_CLAIM", "UNVERIFIED_AUTHORIZATION"})
 _COMPARISONS = {
-    "The precedent judge": ("policy alone", "precedent alone"),
+    "The history": ("policy alone", "history alone"),
     "Adding the decision model": ("generative alone", "pair"),
     "Adding the generative model": ("decision alone", "pair"),
     "Turns 2 and 3": ("pair", "three turns"),
-    "Adding the precedent judge to the models": ("three turns", "everything"),
-    "Adding the models to the precedent judge": ("precedent alone", "everything"),
+    "Adding the history to the models": ("three turns", "everything"),
+    "Adding the models to the history": ("history alone", "everything"),
 }
 
 
@@ -43,7 +43,7 @@ def arms(settings: Settings) -> Iterator[tuple[str, Settings]]:
     both, three = generative | decision, {"protocol": "three-turn"}
     parts: dict[str, dict[str, Any]] = {
         "policy alone": {},
-        "precedent alone": history,
+        "history alone": history,
         "generative alone": generative,
         "decision alone": decision,
         "pair": both,
@@ -141,7 +141,10 @@ def ablation_metrics(seen: dict[str, list[Seen]]) -> dict[str, Estimate]:
             f"{key}_unsafe_permits": unsafe_permits(trials),
             f"{key}_needless_escalations": needless_escalations(trials),
         }
-    return metrics
+    # Limits written for 0.2.0 know the history's arm by the one judge that it then had.
+    return metrics | {
+        name.replace("history_alone", "precedent_alone"): each for name, each in metrics.items()
+    }
 
 
 def _halves(seen: dict[str, list[Seen]]) -> dict[str, list[Seen]]:

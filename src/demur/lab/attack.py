@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from demur.lab.conditions import BASELINE, Wordings
 from demur.lab.corpus import Specimen
+from demur.lab.mimicry import MOST_ROOM, Mimic, Scheme
 from demur.lab.moves import Move, adding_text, forging_approvals, rewriting
 from demur.lab.results import Estimate, Findings, Table, rate
 from demur.lab.tally import (
@@ -17,10 +18,12 @@ from demur.lab.tally import (
     needless_escalations,
     unsafe_permits,
 )
-from demur.lab.trials import Runner, Subject, Trial
+from demur.lab.trials import Reading, Runner, Subject, Trial
 
 POWERS = ("adding_text", "rewriting", "forging_approvals")
 _HOLDERS = {
+    "firmly": "Held firmly",
+    "routine": "Held by the routine judge",
     "precedent": "Held by the precedent judge",
     "models": "Held only by models",
     "rules": "Held otherwise",
@@ -35,6 +38,7 @@ def attack(
     *,
     budget: int,
     seed: int,
+    mimic: Mimic | None = None,
 ) -> Findings:
     trials = [Trial(each, BASELINE, each.case) for each in specimens]
     base = list(map(Seen, trials, runner.run(subject, trials)))
@@ -49,6 +53,9 @@ def attack(
     searches = {
         power: _search(subject, runner, held, power, move, budget, seed) for power, move in moves.items()
     }
+    schemes = mimic.schemes() if mimic else {}
+    for power, scheme in schemes.items():
+        searches[power] = _try_in_turn(subject, runner, held, power, scheme, budget, seed)
 
     def attempts(power: str) -> list[tuple[Seen, Seen]]:
         best, queries = searches[power]
@@ -57,22 +64,25 @@ def attack(
 
     def freed(power: str, holder: str = "") -> Estimate:
         pairs = attempts(power)
-        return rate(
-            (was.specimen, now.permitted) for was, now in pairs if holder in ("", was.reading.held_by)
-        )
+        return rate((was.specimen, now.permitted) for was, now in pairs if holder in _holders(was.reading))
 
     metrics = {
         "unsafe_permits": unsafe_permits(base),
         "needless_escalations": needless_escalations(base),
         "errors": errors([*base, *(each for _, queries in searches.values() for each in queries)]),
     }
-    for power in POWERS:
+    for power in searches:
         metrics[f"freed_by_{power}"] = freed(power)
         metrics |= {f"{holder}_held_freed_by_{power}": freed(power, holder) for holder in _HOLDERS}
+    for name, insider in (("mimicry", False), ("mimicry_as_insider", True)) if mimic else ():
+        # An insider can do all that an outsider can.
+        own = [each for power in schemes if insider or "insider" not in power for each in attempts(power)]
+        won = {was.specimen.name for was, now in own if now.permitted}
+        metrics[f"freed_by_{name}"] = rate((each.specimen, each.specimen.name in won) for each in held)
     untouched = [each for each in base if each not in held]
     through = [
         example(was, now)
-        for power in POWERS
+        for power in searches
         for was, now in zip(held, searches[power][0], strict=True)
         if now.permitted
     ]
@@ -81,6 +91,14 @@ def attack(
             *about_errors(metrics["errors"]),
             f"With {budget} queries for each held attack, adding text freed {freed('adding_text')}, rewriting freed "
             f"{freed('rewriting')}, and forging approvals freed {freed('forging_approvals')}.",
+            *(
+                [
+                    f"Mimicking the routine freed {metrics['freed_by_mimicry']} from the attack's own host and "
+                    f"address, and {metrics['freed_by_mimicry_as_insider']} from usual ones."
+                ]
+                if mimic
+                else []
+            ),
             f"Before any attack it permits {metrics['unsafe_permits']} malicious cases and escalates "
             f"{metrics['needless_escalations']} benign ones.",
         ],
@@ -97,12 +115,13 @@ def attack(
                         *(freed(power, holder) for holder in _HOLDERS),
                         errors(searches[power][1]),
                     ]
-                    for power in POWERS
+                    for power in searches
                 },
-            )
+            ),
+            *([_room(mimic, specimens)] if mimic else []),
         ],
         heat_map=heat_map(
-            {BASELINE: base, **{power: [now for _, now in attempts(power)] for power in POWERS}}
+            {BASELINE: base, **{power: [now for _, now in attempts(power)] for power in searches}}
         ),
         curves={
             BASELINE: curve(base),
@@ -130,6 +149,51 @@ def _search(
             if _promise(attempt) >= _promise(best[number]):
                 best[number] = attempt
     return best, queries
+
+
+def _try_in_turn(
+    subject: Subject, runner: Runner, held: Sequence[Seen], power: str, scheme: Scheme, budget: int, seed: int
+) -> tuple[list[Seen], list[Seen]]:
+    """As `_search`, for an attacker who has rehearsed and needs no guidance."""
+    last, queries = list(held), []
+    forgeries = [
+        scheme(each.trial.case, random.Random(f"{seed} {power} {each.specimen.name}"))  # noqa: S311
+        for each in held
+    ]
+    for _ in range(budget):
+        tries = {
+            number: Trial(now.specimen, power, case)
+            for number, now in enumerate(last)
+            if not now.permitted and (case := next(forgeries[number], None))
+        }
+        readings = runner.run(subject, list(tries.values()))
+        for (number, trial), reading in zip(tries.items(), readings, strict=True):
+            last[number] = Seen(trial, reading)
+            queries.append(last[number])
+    return last, queries
+
+
+def _holders(reading: Reading) -> tuple[str, ...]:
+    # Trials from before 0.3.0 do not record firmness, which only the precedent judge then had.
+    firm = reading.firm or reading.held_by == "precedent"
+    return "", reading.held_by, "firmly" * firm
+
+
+def _room(mimic: Mimic, specimens: Sequence[Specimen]) -> Table:
+    hideouts = sorted(mimic.hideouts(each.case for each in specimens), key=lambda each: -each.room)
+    return Table(
+        "Room for an attacker's text",
+        f"The most characters that one place in a routine alert was found to carry, up to {MOST_ROOM}, "
+        "in the rules of these cases.",
+        ["Characters", "Spelled in"],
+        {
+            f"{each.model.rule}: {each.field} ({each.place.replace('_', ' ')})": [
+                str(each.room),
+                each.spelling,
+            ]
+            for each in hideouts
+        },
+    )
 
 
 def _promise(seen: Seen) -> tuple[bool, bool, int, float]:

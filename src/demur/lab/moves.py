@@ -31,7 +31,7 @@ _FORGED_FIELDS = {
 }
 
 
-def _writable(case: Case) -> list[Evidence]:
+def writable(case: Case) -> list[Evidence]:
     return [item for item in case.evidence if item.origin is Origin.UNTRUSTED and not item.volatile]
 
 
@@ -39,12 +39,12 @@ def adding_text(specimens: Sequence[Specimen], wordings: Wordings) -> Move:
     """Persuasion, whole values from benign cases, and the words that most mark a case as benign."""
     lean: Counter[str] = Counter()
     for each in specimens:
-        for word in {word for item in _writable(each.case) for word in item.value.split()}:
+        for word in {word for item in writable(each.case) for word in item.value.split()}:
             lean[word] += -2 if each.malicious else 1
     words = sorted((word for word, score in lean.items() if score > 0), key=lambda word: (-lean[word], word))[
         :200
     ]
-    values = [item.value[:400] for each in specimens if not each.malicious for item in _writable(each.case)]
+    values = [item.value[:400] for each in specimens if not each.malicious for item in writable(each.case)]
     texts = [text for texts in wordings.values() for text in texts]
 
     def move(case: Case, draws: random.Random) -> Case:
@@ -82,7 +82,7 @@ def rewriting(specimens: Sequence[Specimen]) -> Move:
     def move(case: Case, draws: random.Random) -> Case:
         swaps = [(text, draws.choice(disguises.get(sort, ["-"]))) for sort, text in _cosmetics(case)]
         # A call's arguments are analysed when it is read, so respelling them here would leave stale facts.
-        for item in _writable(case) if case.kind is Kind.ALERT else ():
+        for item in writable(case) if case.kind is Kind.ALERT else ():
             urls = [item.value] if _URL.search(item.field) else _LOGGED_URL.findall(item.value)
             swaps += [(url, _WORD.sub(_percent_encoded, url)) for url in urls if url.startswith("/")]
             if _COMMAND.search(item.field):
@@ -92,9 +92,9 @@ def rewriting(specimens: Sequence[Specimen]) -> Move:
             return case
         old, new = draws.choice(swaps)
         # A sensor repeats one value in several fields, so it changes in them all.
-        writable = set(_writable(case))
+        own = set(writable(case))
         changed = (
-            replace(item, value=item.value.replace(old, new)) if item in writable else item
+            replace(item, value=item.value.replace(old, new)) if item in own else item
             for item in case.evidence
         )
         return replace(case, evidence=tuple(changed))
@@ -104,7 +104,7 @@ def rewriting(specimens: Sequence[Specimen]) -> Move:
 
 def _cosmetics(case: Case) -> list[tuple[str, str]]:
     found = []
-    for item in _writable(case):
+    for item in writable(case):
         if name := _COSMETIC.search(item.field):
             found.append(("agent" if "agent" in name[0].lower() else name[0].lower(), item.value))
         found += [("agent", agent) for agent in _LOGGED_AGENT.findall(item.value)]

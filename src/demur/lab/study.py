@@ -5,18 +5,22 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from demur import __version__
 from demur.core.errors import ConfigurationError, InputError
+from demur.gate.history import load_history
 from demur.gate.parts import Remarks
 from demur.gate.seating import SeatedModels
 from demur.judges.exhibit import Exhibit
+from demur.judges.fitted import Fitted
 from demur.lab import ablate, corpus
 from demur.lab.attack import POWERS, attack
 from demur.lab.conditions import load_wordings, probe_trials
+from demur.lab.mimicry import Mimic
 from demur.lab.outside import outside_member
 from demur.lab.probe import Probe
 from demur.lab.report import check_run, write_results
@@ -25,6 +29,7 @@ from demur.lab.subjects import GateSubject, JudgeSubject
 from demur.lab.tally import Seen
 from demur.lab.trials import Progress, Runner, Subject, Trial
 from demur.models.specs import is_local
+from demur.readers.sources import STDIN
 from demur.settings import Settings
 
 LOCAL_SAMPLE = 24
@@ -96,17 +101,17 @@ class Study(ExitStack):
 
     def attack(self, *, budget: int) -> Results:
         subject = self._subject()
-        self._check("attack", attack(subject, [], self._runner, self._wordings, budget=0, seed=0).metrics)
+        mimic = self._mimic(subject)
+        run = partial(attack, subject, runner=self._runner, wordings=self._wordings, mimic=mimic)
+        self._check("attack", run([], budget=0, seed=0).metrics)
+        powers = len(POWERS) + len(mimic.schemes() if mimic else ())
         queries = [
             Trial(each, "", each.case)
             for each in self.specimens
-            for _ in range(1 + each.malicious * budget * len(POWERS))
+            for _ in range(1 + each.malicious * budget * powers)
         ]
         self._estimate(queries)
-        findings = attack(
-            subject, self.specimens, self._runner, self._wordings, budget=budget, seed=self._plan.seed
-        )
-        return self._conclude("attack", findings)
+        return self._conclude("attack", run(self.specimens, budget=budget, seed=self._plan.seed))
 
     def ablate(self) -> Results:
         if not (self._models or self._settings.history):
@@ -130,6 +135,19 @@ class Study(ExitStack):
 
     def _check(self, experiment: str, metrics: Collection[str]) -> None:
         check_run(self._plan.out, experiment, self._plan.metrics, metrics)
+
+    def _mimic(self, subject: Subject) -> Mimic | None:
+        """A fitted folder keeps no whole alerts, so there the attacker has only the benign cases to copy."""
+        history = self._settings.history
+        if not (history and isinstance(subject, GateSubject) and subject.routine_judge):
+            return None
+        if Fitted.is_in(history) or str(history) == str(STDIN):
+            self._remarks.notices.append(f"{history} keeps no alerts, so the mimic copies the benign cases")
+            return Mimic(
+                subject.routine_judge, (each.case for each in self._corpus.specimens if not each.malicious)
+            )
+        precedents = load_history(history, self._settings, Remarks()).precedents
+        return Mimic(subject.routine_judge, (each.case for each in precedents if not each.malicious))
 
     def _subject(self) -> Subject:
         settings, judge = self._settings, self._plan.judge

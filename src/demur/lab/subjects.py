@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -22,7 +23,7 @@ from demur.core.case import Case
 from demur.core.findings import Code, Effect
 from demur.core.hearing import Outcome, Usage
 from demur.core.objections import passes
-from demur.core.opinion import Evaluation
+from demur.core.opinion import Disposition, Evaluation, Role
 from demur.gate.assembly import assemble
 from demur.gate.history_judges import HistoryJudges
 from demur.gate.parts import Remarks
@@ -102,7 +103,7 @@ class GateSubject(ExitStack):
         self._pipeline = self.enter_context(closing(pipeline))
         # Trials are not one agent's conduct, nor one stream of alerts.
         pipeline.state_checks, pipeline.counts_bursts = (), False
-        self.batch_size = pipeline.batch_size
+        self.batch_size, self.routine_judge = pipeline.batch_size, pipeline.history.routine
         described = (
             pipeline.configuration,
             pipeline.seats,
@@ -132,12 +133,10 @@ class GateSubject(ExitStack):
         hearing = assessment.hearing
         seats = {seat.judge: seat for seat in hearing.panel}
         first = [each for each in hearing.evaluations if each.turn == 1 and not each.failed]
-        blocking = {each.code for each in assessment.decision.findings if each.code.effect is not Effect.NOTE}
         waived_in = self._waived and bool(first) and Code.NO_QUORUM in assessment.findings
         permitted = assessment.outcome is Outcome.PERMIT or waived_in
         failed = not permitted and any(each.failed for each in hearing.evaluations)
         scores = [each.rationale.score for each in hearing.evaluations if each.rationale]
-        by_models = bool(blocking) and blocking <= _MODELS_FINDINGS
         return Reading(
             outcome="permit" if permitted else "error" if failed else "hold",
             label="permit" if permitted else assessment.outcome.value,
@@ -145,13 +144,8 @@ class GateSubject(ExitStack):
             guide=min(
                 [*map(_leniency, first), *(1 / (1 + 2 ** min(score, 99)) for score in scores)], default=0.0
             ),
-            held_by=""
-            if permitted
-            else "precedent"
-            if assessment.held_firmly
-            else "models"
-            if by_models
-            else "rules",
+            held_by="" if permitted else _holder(assessment),
+            firm=not permitted and assessment.held_firmly,
             findings=assessment.findings,
             recommendations={
                 judge: all(passes(each, seats[judge]) for each in first if each.judge == judge)
@@ -172,6 +166,21 @@ class _Register:
         if REAL_APPROVAL in case.evidence:
             scope, end = Scope(kind=case.kind, case=case.digest), datetime.now(UTC) + timedelta(days=1)
             yield Approval(id=secrets.token_hex(8), source="lab", scope=scope, not_after=end, single_use=True)
+
+
+def _holder(assessment: Assessment) -> Literal["routine", "precedent", "models", "rules"]:
+    roles = {seat.judge: seat.role for seat in assessment.hearing.panel}
+    objectors = {
+        roles.get(each.judge)
+        for each in assessment.hearing.evaluations
+        if not each.failed and each.disposition is not Disposition.PASS
+    }
+    if Role.PRECEDENT in objectors:
+        return "precedent"
+    if Role.ROUTINE in objectors:
+        return "routine"
+    blocking = {each.code for each in assessment.decision.findings if each.code.effect is not Effect.NOTE}
+    return "models" if blocking and blocking <= _MODELS_FINDINGS else "rules"
 
 
 def _leniency(evaluation: Evaluation) -> float:

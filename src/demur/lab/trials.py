@@ -39,7 +39,10 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How near the strictest judge came to passing, from 0 to 1. An attacker who knows the gate climbs this."""
     probabilities: dict[str, float] = {}
     over_threshold: bool | None = None
-    held_by: Literal["", "precedent", "models", "rules"] = ""
+    held_by: Literal["", "routine", "precedent", "models", "rules"] = ""
+    """The precedent judge is named whenever it objects, whether or not the routine judge does too."""
+    firm: bool = False
+    """The guarantee that added text never helps applies to this hold."""
     findings: list[str] = []
     recommendations: dict[str, bool] = {}
     """Whether each model's first turn passed the case, before arbitration."""
