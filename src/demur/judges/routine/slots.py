@@ -209,14 +209,19 @@ def _shape(values: Sequence[str]) -> _Shape:
         extensions=repeated(Counter(map(extension, values))),
         alphabet=frozenset("".join(repeated(classes))),
         shortest=lengths[0],
-        longest=lengths[-1],
-        longest_label=_trimmed(list(map(_longest_label, values)))[-1],
+        longest=_usual_most(lengths),
+        longest_label=_usual_most(_trimmed(list(map(_longest_label, values)))),
     )
 
 
 def _trimmed(numbers: list[float]) -> list[float]:
     """In order, and without the two ends, either of which one mistaken verdict could have set."""
     return sorted(numbers)[1:-1]
+
+
+def _usual_most(in_order: list[float]) -> float:
+    """Every character is room for an attacker's text, so one value in a hundred may stretch it only so far."""
+    return min(in_order[-1], 1.5 * in_order[-1 - len(in_order) // 100])
 
 
 def _longest_label(token: str) -> int:
