@@ -57,7 +57,7 @@ def test_a_verdict_teaches_and_a_correction_takes_it_back(either_database, start
         attack = api.assess(backup(7))
         assert attack["outcome"] == library.assess(backup(8)).outcome == "review"
         if has_history:
-            assert attack["findings"] == ["NOT_ROUTINE", "KNOWN_ATTACK"]
+            assert attack["findings"] == ["KNOWN_ATTACK", "NOT_ROUTINE"]
 
 
 def test_a_new_process_knows_the_verdicts_and_the_ledger_replays(api, demur, tmp_path):
@@ -103,8 +103,10 @@ def test_an_approved_alert_teaches_nothing(start_api):
 
 def test_dismissing_a_second_copy_leaves_the_verdict_on_the_first(start_api, history):
     api = start_api(policy=None, history=history)
-    first, copy, other = api.assess(backup(1)), api.assess(backup(1)), api.assess(backup(2))
-    for each, verdict in (other, "benign"), (first, "malicious"), (copy, "dismissed"):
+    first = api.assess(backup(1))
+    api.decide(api.assess(backup(2)), "benign")
+    copy = api.assess(backup(1))
+    for each, verdict in (first, "malicious"), (copy, "dismissed"):
         assert api.decide(each, verdict).status_code == 200
     assert api.assess(backup(3))["findings"] == ["KNOWN_ATTACK"]
 

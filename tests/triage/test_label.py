@@ -175,7 +175,7 @@ def at(seconds, text, **changes):
 def test_sysmon_takes_a_key_for_each_activity_and_the_history_closes_them(label, demur):
     run = label("b" * 100, [sysmon(number) for number in range(1024)])
     assert "100% covered" in run.out
-    assert 1 <= run.out.count("Benign.") <= len(COMMANDS)
+    assert run.out.count("Benign.") == len(COMMANDS)
     later = [sysmon(number) for number in range(2000, 2048)]
     assert findings(demur, [*later, sysmon(2048, "net user eve /add")]) == [None] * 48 + [["NOT_ROUTINE"]]
 

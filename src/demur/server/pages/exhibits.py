@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from demur.core import action_fields, change_fields
 from demur.core.assessment import Assessment
@@ -96,10 +97,12 @@ def exhibits(assessment: Assessment) -> list[Exhibit]:
         for claim in evaluation.claims:
             for evidence_id in claim.cites:
                 cited[evidence_id][evaluation.judge] = None
-    claims = set(hearing.approval_claims)
+    claims, evidence = set(hearing.approval_claims), hearing.case.evidence
+    if hearing.case.kind is Kind.ALERT:  # Windows ends every line so. In a call or a diff it can matter.
+        evidence = tuple(replace(item, value=item.value.replace("\r\n", "\n")) for item in evidence)
     return [
         Exhibit(item, item.id in claims, list(passages.get(item.id, ())), list(cited.get(item.id, ())))
-        for item in hearing.case.evidence
+        for item in evidence
     ]
 
 
