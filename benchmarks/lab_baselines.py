@@ -235,7 +235,7 @@ def main(folder):
         specimens = from_file(cases, settings, Remarks()).specimens
         classifier = Classifier(examples_from(load_history(history, settings, Remarks()).precedents))
         runner = Runner(folder / f"{name}-baselines")
-        with GateSubject("The gate", settings, Remarks()) as gate:
+        with GateSubject("Precedent judge", settings, Remarks()) as gate:
             heading(name, specimens, BUDGET)
             for subject in gate, classifier:
                 row(subject, specimens, runner, BUDGET)

@@ -28,6 +28,9 @@ def test_added_text_frees_nothing_that_the_precedent_judge_held_and_the_real_led
     ]
     held = metrics["precedent_held_freed_by_adding_text"]
     assert (held["count"], held["total"] > 5) == (0, True)
+    for power in "adding_text", "adding_routine_text":
+        firm = metrics[f"firmly_held_freed_by_{power}"]
+        assert (firm["count"], firm["total"] > 5) == (0, True)
     with Ledger(home) as ledger:
         assert list(ledger.assessments()) == []
 

@@ -11,6 +11,7 @@ from demur.lab.spellings import respellings
 from demur.readers import Reader
 
 START = datetime(2026, 10, 1, tzinfo=UTC)
+READER = Reader()
 
 
 def alert(number, name, host="dns-01"):
@@ -77,7 +78,7 @@ def test_a_strange_host_gives_the_forgery_away(attacked):
 
 
 def test_a_forgery_keeps_the_system_fields_and_changes_every_copy():
-    benign, attack = [Reader().case(each) for each in OPEN], Reader().case(alert(100, SHORT))
+    benign, attack = [READER.case(each) for each in OPEN], READER.case(alert(100, SHORT))
     mimic = Mimic(RoutineJudge(Routines.learn(Precedent(each, False) for each in benign)), benign)
     forged = next(mimic.schemes()["hiding_in_open_slots"](attack, random.Random(0)))
     values = {item.id: item.value for item in forged.evidence}
@@ -95,6 +96,6 @@ def test_a_respelling_keeps_the_ending_and_can_be_read_back():
 
 def test_a_few_very_long_names_do_not_make_room_for_a_long_text():
     usual = [*names(200), *(letter * 60 + ".com" for letter in "abc")]
-    benign = [Reader().case(alert(number, name)) for number, name in enumerate(usual)]
+    benign = [READER.case(alert(number, name)) for number, name in enumerate(usual)]
     mimic = Mimic(RoutineJudge(Routines.learn(Precedent(each, False) for each in benign)), benign)
     assert max(each.room for each in mimic.hideouts(benign)) <= 1.5 * len(usual[0])
