@@ -1,10 +1,10 @@
-"""How much noise the precedent judge closes, and what it misses, on public labelled alerts.
+"""What the precedent judge alone passes, on public labelled alerts like those in its history.
 
     python benchmarks/precedent_quality.py [DATA_FOLDER]
 
 Folds are nested: each alert is judged by a fit, threshold included, that saw neither it nor its
 near-duplicates. Counts are means over the seeds; intervals are 95%, resampled by group.
-Exits 1 if a target is not met.
+This says nothing of later attacks: routine_quality.py measures the gate on those. Exits 1 if a target is not met.
 """
 
 import argparse
@@ -28,7 +28,7 @@ MAX_MISS = 0.05
 SEEDS = 5
 FOLDS = 5
 TARGETS = {"ait-ads": 0.90, "wazuh-lab": 0.45}
-MODES = {"judge": True, "review": False}
+MODES = {"judged": True, "held": False}
 
 
 def pass_rates(history, malicious, groups, embedder):
@@ -69,7 +69,7 @@ def measure(path, embedder):
     print(f"\n## {path.stem}: {len(rows)} alerts in {len(set(groups))} groups, --max-miss {MAX_MISS}")
 
     rates = pass_rates(history, malicious, groups, embedder)
-    judges = {f"demur, --new-rules {mode}": passed for mode, passed in rates.items()}
+    judges = {f"Precedent alone, new rules {mode}": passed for mode, passed in rates.items()}
     for model in rows[0]["meta"].get("published_llm_verdicts", ()):
         verdicts = [row["meta"]["published_llm_verdicts"][model] for row in rows]
         judges[f"{model}, as published"] = np.array(verdicts) == "FP"
@@ -83,7 +83,7 @@ def measure(path, embedder):
     if "event_label" in rows[0]["meta"]:
         steps = np.array([row["meta"]["event_label"] for row in rows])
         table(
-            ["Attack step", *(f"Missed, --new-rules {mode}" for mode in rates)],
+            ["Attack step", *(f"Missed, new rules {mode}" for mode in rates)],
             [
                 [step, *(cell(passed, groups, malicious & (steps == step)) for passed in rates.values())]
                 for step in sorted(set(steps[malicious]))
@@ -92,7 +92,7 @@ def measure(path, embedder):
 
     target = TARGETS[path.stem]
     # Rounded, or a rate of exactly the target could fall either side of it in floating point.
-    closed, missed = (round(rates["judge"][among].mean(), 9) for among in (~malicious, malicious))
+    closed, missed = (round(rates["judged"][among].mean(), 9) for among in (~malicious, malicious))
     met = closed >= target and missed <= MAX_MISS
     verdict = "met" if met else "NOT MET"
     print(f"\nTarget, {target:.0%} closed within the budget with --new-rules judge: {verdict}")

@@ -43,7 +43,7 @@ def show_fit(
         _show_precedents(console, report, report.overall, alone=fitted.routines is None)
     elif report is None:
         console.print(
-            "\nThe precedent judge is not used: the history has too few distinct attacks to calibrate it."
+            "\nThe precedent judge is not used: the history's attacks are not enough to calibrate it."
         )
     for warning in fitted.warnings:
         console.print(f"\nWarning: {printable(warning)}", style="yellow")
@@ -67,7 +67,7 @@ def _show_test(console: Console, test: Holdout | NotEstimable) -> None:
         style="bold",
     )
     if test.held_everything:
-        console.print("Those earlier alerts were too few to support the fit, so it held everything.")
+        console.print("Those earlier alerts could not support that fit, so it held everything.")
     show_overall(console, test.results)
     show_rules(console, test.results)
 
