@@ -7,7 +7,7 @@ EXTRAS := delegation,langgraph,lint,local,mcp,openai-agents,postgres,server,test
 .PHONY: run test lint bench
 
 run: .venv/.base
-	$(BIN)/demur assess examples/alerts.jsonl --history examples/history.jsonl --max-miss 0.05 --approvals examples/approvals.csv
+	$(BIN)/demur assess examples/alerts.jsonl --history examples/routine.jsonl --approvals examples/approvals.csv
 
 test: .venv/.test
 	$(BIN)/pytest -n auto

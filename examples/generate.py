@@ -240,6 +240,7 @@ if __name__ == "__main__":
     write("alerts.jsonl", today())
     past = list(history())
     write("history.jsonl", past)
+    write("routine.jsonl", [each for each in past if each["label"] != "TP"])
     write_sheet("triaged.csv", past[-150:])
     write("first-week/monday.jsonl", [record for record, _ in day(2, intrusion=False)])
     tuesday = list(day(3, intrusion=True))

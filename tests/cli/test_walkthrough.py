@@ -10,8 +10,8 @@ def test_the_usual_logins_close_and_the_intruders_does_not(demur, monkeypatch, t
     week = EXAMPLES / "first-week"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"bbmq")))
-    assert demur("label", week / "monday.jsonl", "--draft-policy", "repeats.cedar").code == 0
-    demur("assess", week / "tuesday.jsonl", "--policy", "repeats.cedar", "--ocsf", "updates.jsonl")
+    assert demur("label", week / "monday.jsonl").code == 0
+    demur("assess", week / "tuesday.jsonl", "--history", "history.jsonl", "--ocsf", "updates.jsonl")
 
     updates = [json.loads(line) for line in (tmp_path / "updates.jsonl").read_text().splitlines()]
     logins = [each for each in updates if each["unmapped"]["demur"]["case"]["rule"] == "5715"]

@@ -14,7 +14,16 @@ from demur.settings import Settings
 ADAPTERS = ("pydantic_ai", "langgraph", "openai_agents")
 # The rest of these classes serves demur itself.
 ONLY = {
-    "Assessment": ("id", "case_id", "outcome", "findings", "reasons", "message_for_agent", "to_dict"),
+    "Assessment": (
+        "id",
+        "case_id",
+        "outcome",
+        "findings",
+        "reasons",
+        "grounds",
+        "message_for_agent",
+        "to_dict",
+    ),
     "Episode": ("__init__",),
     "Guard": (),
 }

@@ -63,11 +63,19 @@ def test_every_assessment_reads_as_it_was_printed(demur, upgraded):
         assert demur("explain", printed["assessment_id"]).code == 0
 
 
-def test_the_judge_approval_and_revocation_give_the_same_verdicts(demur):
+def test_a_judge_with_no_routines_closes_nothing_and_says_so(demur):
     again = demur("assess", "alerts.jsonl", "--history", "judge", "--json")
-    assert list(map(gist, again.json)) == list(
-        map(gist, lines("assessments.jsonl")[: len(lines("alerts.jsonl"))])
-    )
+    assert {each["status"] for each in again.json} == {"approved", "objected"}
+    assert all("REFIT_NEEDED" in each["findings"] for each in again.json)
+    assert "run `demur fit` again" in again.err
+
+
+def test_the_judge_approval_and_revocation_give_the_same_verdicts(demur):
+    again = demur("assess", "alerts.jsonl", "--history", "judge", "--new-rules", "judge", "--json")
+    before = [gist(each) for each in lines("assessments.jsonl")[: len(lines("alerts.jsonl"))]]
+    for *_, findings in before:
+        findings[:] = [code for code in findings if code != "NEW_RULE"]
+    assert list(map(gist, again.json)) == before
     assert {each["status"] for each in again.json} == {"cleared", "approved", "objected"}
     assert "was revoked" in again.err
 

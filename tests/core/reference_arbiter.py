@@ -23,7 +23,7 @@ def reference_outcome(hearing):
     if not all(content(seat, hearing) for seat in hearing.panel):
         return "review"
     qualified = [seat for seat in hearing.panel if seat.qualified]
-    precedent = any(seat.role == "precedent" for seat in qualified)
+    precedent = any(seat.role in ("routine", "precedent") for seat in qualified)
     pair = any(a.family and b.family and a.family != b.family for a, b in combinations(qualified, 2))
     return "permit" if ruling.automated_by and (precedent or pair) else "review"
 
@@ -65,6 +65,8 @@ def content(seat, hearing):
         return False
     first = next(evaluation for evaluation in own if evaluation.turn in (None, 1))
     if first.disposition != "pass" or (first.p_pass is not None and first.p_pass < seat.threshold):
+        return False
+    if seat.role == "routine" and first.routine is None:
         return False
     origins = {item.id: item.origin for item in hearing.case.evidence}
     for claim in first.claims:

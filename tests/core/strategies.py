@@ -8,7 +8,7 @@ from demur.core.approval import Approval, Scope
 from demur.core.case import Case, Evidence, Kind, Origin, Party
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Hearing, Ruling
-from demur.core.opinion import Claim, ClaimType, Disposition, Evaluation, Role, Seat
+from demur.core.opinion import Claim, ClaimType, Disposition, Evaluation, Role, Routine, Seat
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 IDS = ["a", "b", "c"]
@@ -82,6 +82,8 @@ def seats(draw):
         chosen.append(
             Seat(judge="precedent", role=Role.PRECEDENT, qualified=draw(usually(True, st.booleans())))
         )
+    if draw(st.booleans()):
+        chosen.append(Seat(judge="routine", role=Role.ROUTINE, qualified=True))
     turns = draw(st.sampled_from([1, 3]))
     for role in draw(st.sampled_from([(), (Role.DECISION,), (Role.GENERATIVE, Role.DECISION)])):
         family = draw(usually(role.value, st.sampled_from(["", "shared"]), 3))
@@ -92,9 +94,12 @@ def seats(draw):
     return tuple(chosen)
 
 
+ROUTINE = Routine(name="r:1", seen=3, judged_by=("ops1",), example="a")
+
+
 @st.composite
 def evaluations(draw, seat, turn):
-    given = {"judge": seat.judge, "turn": None if seat.role is Role.PRECEDENT else turn}
+    given = {"judge": seat.judge, "turn": turn if seat.role in (Role.GENERATIVE, Role.DECISION) else None}
     if draw(usually(False, st.just(True), 30)):
         return Evaluation(**given, failed=True, findings=(Finding(Code.JUDGE_FAILED),))
     if turn > 1:
@@ -103,7 +108,8 @@ def evaluations(draw, seat, turn):
         **given,
         disposition=draw(usually(Disposition.PASS, st.sampled_from(Disposition))),
         p_pass=draw(usually(0.9, st.none() | st.floats(0, 1))) if seat.role is Role.DECISION else None,
-        claims=() if seat.role is Role.PRECEDENT else draw(usually((), tuples(claims), 3)),
+        claims=draw(usually((), tuples(claims), 3)) if given["turn"] else (),
+        routine=draw(usually(ROUTINE, st.none())) if seat.role is Role.ROUTINE else None,
     )
 
 

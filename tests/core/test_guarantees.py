@@ -1,4 +1,4 @@
-"""The guarantees as properties of the arbiter. The third belongs to the precedent judge: see tests/judges."""
+"""The guarantees as properties of the arbiter. The third belongs to the judges: see tests/judges."""
 
 import msgspec
 import pytest
@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from demur.core.arbiter import arbitrate
+from demur.core.assessment import Assessment
 from demur.core.case import Evidence, Origin, Party
 from demur.core.findings import Code, Effect, Finding
 from demur.core.hearing import Hearing, Status
@@ -126,3 +127,18 @@ def test_5_order_means_nothing(hearing, data):
 def test_6_a_stored_hearing_replays_to_the_same_decision(hearing):
     stored = msgspec.json.decode(msgspec.json.encode(hearing), type=Hearing)
     assert arbitrate(stored) == arbitrate(hearing)
+
+
+@given(hearings())
+def test_7_a_permit_names_its_positive_evidence_and_nothing_else_does(hearing):
+    assessment = Assessment(id="a", hearing=hearing, decision=arbitrate(hearing))
+    assert bool(assessment.grounds) == permits(hearing)
+
+
+@given(hearings())
+def test_7_a_lack_of_objections_permits_nothing(hearing):
+    unopposed = replace(judges_alone(hearing), findings=(), approval_claims=())
+    onlookers = tuple(replace(seat, qualified=seat.role is Role.ROUTINE) for seat in hearing.panel)
+    nameless = tuple(replace(each, routine=None) for each in hearing.evaluations)
+    assert not permits(replace(unopposed, panel=onlookers, evaluations=nameless))
+    assert not permits(replace(unopposed, panel=(), evaluations=()))

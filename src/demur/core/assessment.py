@@ -29,7 +29,7 @@ class Configuration(Struct, frozen=True, kw_only=True):
 class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the gate decided about one case, and why.
 
-    The public parts are `id`, `case_id`, `outcome`, `findings`, `reasons` and `to_dict()`.
+    The public parts are `id`, `case_id`, `outcome`, `findings`, `reasons`, `grounds` and `to_dict()`.
     """
 
     id: str
@@ -91,6 +91,21 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return next((each.routine for each in self.hearing.evaluations if each.routine), None)
 
     @property
+    def grounds(self) -> list[str]:
+        """The positive evidence for a permit. A lack of objections is none."""
+        decision = self.decision
+        if decision.approval is not None:
+            return [f"approval {decision.approval.id} from {decision.approval.source}"]
+        if decision.status is Status.PERMITTED_BY_RULE:
+            return [f"policy rule {rule}" for rule in decision.rules]
+        if routine := self.routine:
+            return [f"routine {routine}"]
+        vouching = [
+            seat for seat in self.hearing.panel if seat.qualified and decision.status is Status.CLEARED
+        ]
+        return [f"qualified judge {seat.judge}" for seat in vouching]
+
+    @property
     def urgency(self) -> float:
         """Orders held cases, worst first. Each term outweighs all that follow it."""
         codes = {finding.code for finding in self.decision.findings}
@@ -135,6 +150,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 "rules": list(decision.rules),
             },
             **({"message_for_agent": self.message_for_agent} if case.kind is Kind.ACTION else {}),
+            "grounds": self.grounds,
             "approval": decision.approval,
             "routine": self.routine,
             "case": {

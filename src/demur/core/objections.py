@@ -50,7 +50,8 @@ def name_of(judgment: Judgment) -> str:
 
 
 def _dissent(evaluation: Evaluation, seat: Seat) -> Iterator[Finding]:
-    if (evaluation.turn or 1) > 1 or passes(evaluation, seat):
+    unnamed = seat.role is Role.ROUTINE and evaluation.routine is None
+    if (evaluation.turn or 1) > 1 or (passes(evaluation, seat) and not unnamed):
         return
     if seat.role in (Role.ROUTINE, Role.PRECEDENT):
         if not any(finding.code.effect is Effect.BLOCK for finding in evaluation.findings):

@@ -17,8 +17,7 @@ def finding_update(assessment: Assessment) -> dict[str, Any]:
     case, decision = assessment.hearing.case, assessment.decision
     closes = assessment.outcome is Outcome.PERMIT
     activity = _CLOSE if closes else _UPDATE
-    why = ", ".join([decision.status, *([] if closes else assessment.findings)])
-    why += f": routine {assessment.routine}" if assessment.routine else ""
+    why = ", ".join([decision.status, *(assessment.grounds if closes else assessment.findings)])
     return {
         "activity_id": activity,
         "activity_name": "Close" if closes else "Update",
