@@ -140,8 +140,8 @@ class _Refit:
             rest = [each for each in taught if each.assessment_id not in aside]
             twin, holds_everything = self._fit(rest)
             if not holds_everything:
-                old, new = (trial.score(_closes(each, rest), tested) for each in (current, self._seat(twin)))
-                return trial.Comparison(old, new)
+                scores = (trial.score(_closes(each, rest), tested) for each in (current, self._seat(twin)))
+                return trial.Comparison(*scores)
             reason = "without the verdicts set aside, the fit holds every alert"
         self._concerns.append(f"it could not be compared: {reason}")
         return None
