@@ -55,7 +55,7 @@ class Mimic:
         for case in benign:
             self._benign[_rule(case)].append(case)
         self._models, self._hideouts = cache(self._find_models), cache(self._find_hideouts)
-        self._values, self._words = cache(self._find_values), cache(self._find_words)
+        self._orders, self._words = cache(self._find_orders), cache(self._find_words)
 
     def schemes(self) -> dict[str, Scheme]:
         """An insider is also on a host and address that are usual for the rule."""
@@ -121,11 +121,11 @@ class Mimic:
             choices = _WORD.findall(old or "") if draws.random() < 0.5 else []
             first, *rest = _WORD.split(item.value)
             rebuilt = first + "".join(draws.choice(choices or words) + after for after in rest)
-            # A value that is itself routine says nothing of the attacker's.
-            if mask_varying(rebuilt) not in self._values(rule):
+            # Routine words in a routine order say nothing of the attacker's, however they are punctuated.
+            if _order_of(rebuilt) not in self._orders(rule):
                 forged = _swapped(model, old, rebuilt) if old else _with(model, replace(item, value=rebuilt))
                 forgeries.append(_raised_by(case, forged, insider=insider))
-        yield from self._rehearsed(each for each in forgeries if not self._is_a_copy(each, item.field))
+        yield from self._rehearsed(forgeries)
 
     def _hidden(self, case: Case, _: random.Random, *, place: str, insider: bool) -> Iterator[Case]:
         """Where the rule has no such place, the text goes over a routine value anyway, and counts as tried."""
@@ -149,10 +149,6 @@ class Mimic:
         yield from filter(self._passes, carrying)
         yield _raised_by(case, _with(models[0], replace(telling[0], value=text)), insider=insider)
 
-    def _is_a_copy(self, case: Case, field: str) -> bool:
-        known = self._values(_rule(case))
-        return all(mask_varying(each.value) in known for each in writable(case) if each.field == field)
-
     def _rehearsed(self, forgeries: Iterable[Case]) -> Iterator[Case]:
         """Those that the judge passes, or else the first, so that the gate is asked at least once."""
         tried = list(forgeries)
@@ -161,12 +157,12 @@ class Mimic:
     def _passes(self, case: Case) -> bool:
         return self._judge.evaluate([case])[0].disposition is Disposition.PASS
 
-    def _find_values(self, rule: _Rule) -> frozenset[str]:
+    def _find_orders(self, rule: _Rule) -> frozenset[tuple[str, ...]]:
         values = {item.value for case in self._benign[rule] for item in writable(case)}
-        return frozenset(map(mask_varying, values))
+        return frozenset(map(_order_of, values))
 
     def _find_words(self, rule: _Rule) -> frozenset[str]:
-        return frozenset(word for value in self._values(rule) for word in _WORD.findall(value))
+        return frozenset(word for order in self._orders(rule) for word in order)
 
     def _find_models(self, rule: _Rule) -> list[Case]:
         """One alert of each of the rule's commonest routines."""
@@ -209,6 +205,10 @@ class Mimic:
         too_long = next((size for size in _SIZES if not spelling(size)), MOST_ROOM + 1)
         room = bisect_left(range(too_long), True, too_long // 2 + 1, key=lambda size: not spelling(size)) - 1
         return (room, spelling(room)) if room > 0 else (0, "")
+
+
+def _order_of(value: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(mask_varying(value)))
 
 
 def _rule(case: Case) -> _Rule:
