@@ -113,7 +113,7 @@ def test_a_team_with_no_history_gets_its_first_judge(start_api, demur, tmp_path)
 
     first = demur("judge", "refit", "--max-miss", 0.01)
     assert "it holds every alert" in first.out
-    assert "needs 99 malicious examples" in first.out
+    assert "needs 99 distinct attacks" in first.out
     assert "only by force" in demur("judge", "promote", 1).err
 
     second = demur("judge", "refit", "--max-miss", 0.05)
