@@ -113,6 +113,16 @@ def test_temporary_names_vary_but_keep_their_shape(fitted):
     assert closes(gate, *tried) == [True, False, False, False]
 
 
+def test_a_temporary_folder_is_learned_from_every_file_in_it(fitted):
+    rng = random.Random(0)
+
+    def built(minute, name):
+        return sysmon(minute, rf"ngen.exe C:\Temp\{rng.getrandbits(11) | 1 << 11:x}0-0\{name}.dll", rng)
+
+    gate = fitted([built(n, name) for n, name in enumerate(["Core", "Data", "Xml", "Web", "Forms"])])
+    assert closes(gate, built(LATER, "Xml"), built(LATER + 1, "Loader")) == [True, False]
+
+
 def test_names_that_come_and_go_are_open_and_those_that_return_are_not(fitted):
     rng = random.Random(0)
     staff = [word(rng) for _ in range(30)]
@@ -153,6 +163,16 @@ def test_a_number_keeps_its_range_whatever_one_verdict_says(fitted):
 def test_a_pattern_with_a_malicious_verdict_never_closes(fitted):
     gate = fitted([alert(60 * n) for n in range(100)], [alert(1)])
     assert gate.assess(alert(LATER)).findings == ["KNOWN_ATTACK"]
+
+
+def test_a_name_from_an_attack_fits_no_open_slot_on_any_host(fitted):
+    rng = random.Random(0)
+    past = [alert(30 * n, host=f"web-0{n % 2}", site=f"{word(rng)}.com") for n in range(80)]
+    gate = fitted(past, [alert(1, host="web-00", site="attacker.com")])
+    tried = [
+        alert(LATER + n, host="web-01", site=site) for n, site in enumerate(["attacker.com", "harmless.com"])
+    ]
+    assert closes(gate, *tried) == [False, True]
 
 
 def test_words_in_a_counter_are_not_overlooked(fitted):

@@ -5,6 +5,7 @@ A value is judged whole, so routine words in a new order are not routine. Only i
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from hashlib import blake2b
 from typing import NamedTuple
 
 from demur.judges.routine.slots import (
@@ -35,12 +36,19 @@ class Form(NamedTuple):
     """What stood in its open slot for names, if it has one."""
 
 
+class _Place(NamedTuple):
+    lead: bytes
+    """A digest of the words and separators before the token, with only the kind of every other token."""
+    kind: Kind
+    length: int = 0
+    ending: str = ""
+
+
 class Field:
     def __init__(self, values: Mapping[str, Sightings], *, party: bool) -> None:
         """A `party` is a host or an account, which takes as many values to vary freely as any other name."""
         self._party = party
-        self._slots: dict[str, dict[int, Slot]] = {}
-        """By frame, then place."""
+        self._slots: dict[_Place, Slot] = {}
         self._name_slots: dict[str, Slot] = {}
         """By the rest of the value."""
         self._name_places: dict[str, set[int]] = {}
@@ -52,9 +60,7 @@ class Field:
     @property
     def slots(self) -> Iterator[tuple[Kind, Slot]]:
         yield from ((Kind.WORD, slot) for slot in self._name_slots.values())
-        for frame, slots in self._slots.items():
-            kinds = frame.split("\0")
-            yield from ((Kind(kinds[place].split("|")[1]), slot) for place, slot in slots.items())
+        yield from ((place.kind, slot) for place, slot in self._slots.items())
 
     def form(self, value: str) -> Form:
         if not (self._slots or self._name_slots):
@@ -69,27 +75,24 @@ class Field:
 
     def _blanked(self, pieces: _Pieces) -> tuple[_Pieces, _Pieces]:
         loose, close = pieces.copy(), pieces.copy()
-        for place, slot in self._slots.get(_frame(pieces), {}).items():
-            if slot.admits(pieces[place]):
-                kind = kind_of(pieces[place])
-                loose[place] = f"{{any {_type(pieces[place])}}}"
-                if kind in _ALWAYS_VARY:
-                    close[place] = loose[place]
+        for index, place in _places(pieces):
+            if (slot := self._slots.get(place)) and slot.admits(pieces[index]):
+                loose[index] = f"{{any {place.kind}{place.ending}}}"
+                if place.kind in _ALWAYS_VARY:
+                    close[index] = loose[index]
         return loose, close
 
     def _open_typed_slots(self, values: Mapping[str, Sightings]) -> None:
-        found = defaultdict[tuple[str, int], _Values](dict)
+        found = defaultdict[_Place, _Values](dict)
         for value, seen in values.items():
             pieces = TOKEN.split(value)
-            frame = _frame(pieces)
-            for place in range(1, len(pieces), 2):
-                kind = kind_of(token := pieces[place])
-                if kind is not Kind.WORD and not (self._party and kind not in (Kind.INSIDE, Kind.OUTSIDE)):
-                    own = found[frame, place]
-                    own[token] = seen.plus(own.get(token))
-        for (frame, place), tokens in found.items():
-            if slot := open_slot(kind_of(next(iter(tokens))), tokens):
-                self._slots.setdefault(frame, {})[place] = slot
+            for index, place in _places(pieces):
+                if not self._party or place.kind in (Kind.INSIDE, Kind.OUTSIDE):
+                    own = found[place]
+                    own[pieces[index]] = seen.plus(own.get(pieces[index]))
+        self._slots = {
+            place: slot for place, tokens in found.items() if (slot := open_slot(place.kind, tokens))
+        }
 
     def _open_name_slots(self, values: Mapping[str, Sightings]) -> None:
         """One name in a value may vary, if all the rest of the value stays the same."""
@@ -123,20 +126,22 @@ class Field:
         )
 
 
-def _frame(pieces: _Pieces) -> str:
-    """The value's words and separators, with only the type of every other token."""
-    framed = [piece.replace("\0", "{0}") for piece in pieces]
-    for place in range(1, len(pieces), 2):
-        if (kind := kind_of(pieces[place])) is not Kind.WORD:
-            framed[place] = f"|{kind}|{_type(pieces[place])}"
-    return "\0".join(framed)
-
-
-def _type(token: str) -> str:
-    if (kind := kind_of(token)) is not Kind.CODE:
-        return kind
-    ending = extension(token)
-    return f"{kind} of {len(token)}" + (f" .{ending}" if ending[:1].isalpha() and len(ending) < 8 else "")
+def _places(pieces: _Pieces) -> Iterator[tuple[int, _Place]]:
+    """Each token that is no plain word. Values that begin alike share places, so rare ones borrow from the rest."""
+    lead = blake2b(digest_size=12)
+    for index in range(1, len(pieces), 2):
+        kind = kind_of(token := pieces[index])
+        lead.update(
+            f"{pieces[index - 1]}{token if kind is Kind.WORD else '{' + kind}".encode(errors="replace")
+        )
+        if kind is Kind.CODE:
+            ending = extension(token)
+            yield (
+                index,
+                _Place(lead.digest(), kind, len(token), f" .{ending}" if ending[:1].isalpha() else ""),
+            )
+        elif kind is not Kind.WORD:
+            yield index, _Place(lead.digest(), kind)
 
 
 def _separators(pieces: _Pieces) -> str:

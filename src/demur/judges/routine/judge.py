@@ -89,7 +89,7 @@ class RoutineJudge:
         shape, novelties = rule.shape(parts), rule.novelties(parts)
         never = f"never seen in {rule.benign:,} benign alert{'s' * (rule.benign > 1)} of this rule"
         findings = [Finding(Code.NOT_ROUTINE, f"{each.what}: {never}") for each in novelties[:_SHOWN]]
-        if attack := rule.attack(shape):
+        if attack := rule.attack(shape, parts):
             by = f", by {', '.join(attack.judged_by)}" if attack.judged_by else ""
             findings.append(Finding(Code.KNOWN_ATTACK, f"alert {attack.example}{by}"))
         if bare and not findings and not rule.is_frequent(shape):

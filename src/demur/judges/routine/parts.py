@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from demur.core.case import Case, Evidence, Origin
 from demur.core.memo import Memo
-from demur.core.pattern import mask_varying, masked_evidence
+from demur.core.pattern import GUID, mask_varying, masked_evidence
 
 MAX_CHARACTERS = 200_000
 ACTOR, TARGET = "(actor)", "(target)"
@@ -18,7 +18,7 @@ _MARK = re.compile(f"[{chr(_FIRST_MARK)}-{chr(_FIRST_MARK + _MOST_COPIES)}]")
 # A field and the message that repeats it are often escaped differently.
 _ESCAPES = {'\\"': '"', "&quot;": '"', "&apos;": "'", "&lt;": "<", "&gt;": ">", "&amp;": "&"}
 _ESCAPE = re.compile(r'\\*"|\\{2,}|&(?:quot|apos|lt|gt|amp);|[ \t]{2,}|\t')
-_COUNTER = re.compile(r"\{time\}|[0-9A-Fa-fxTZ{}:.+_/-]{0,64}")
+_COUNTER = re.compile(rf"\{{time\}}|\{{*{GUID}\}}?|0x[0-9A-Fa-f]{{1,16}}|[\dTZe:.+_/-]{{0,40}}", re.ASCII)
 
 
 class Part(NamedTuple):

@@ -18,7 +18,7 @@ from demur.judges.routine.history import MOST_JUDGES_NAMED, PastPattern, RuleHis
 from demur.judges.routine.parts import ACTOR, TARGET, Part
 from demur.judges.routine.slots import TOKEN, Kind, Sightings, Slot, kind_of
 
-_TIED_CLOSELY_FROM = 5
+_TIED_CLOSELY_FROM = 3
 """A value seen this often with the very same hash, address or name is expected with no other."""
 _FREQUENT_TIMES, _FREQUENT_HOURS = 50, 24
 _NEAREST_AMONG = 200
@@ -67,6 +67,13 @@ class Rule:
 
         self.routines: dict[Shape, _Known] = {}
         self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
+        self._hostile_values = {
+            part: each
+            for parts, each in history
+            if each.malicious
+            for part in parts
+            if self._is_stranger(part)
+        }
         self._seen = Counter[Part]()
         self._companions: dict[Part, frozenset[Part]] = {}
         """What every alert with this part also had, loosely or exactly."""
@@ -74,10 +81,12 @@ class Rule:
         self._usual_fields = frozenset.intersection(*map(_field_names, self.routines or [()]))
 
     def shape(self, parts: Iterable[Part]) -> Shape:
-        return frozenset([Part(part.field, self._form_of(part).loose, part.trusted) for part in parts])
+        return frozenset([_as(part, self._form_of(part).loose) for part in parts])
 
-    def attack(self, shape: Shape) -> PastPattern | None:
-        return self._attacks.get(shape)
+    def attack(self, shape: Shape, parts: Iterable[Part] = ()) -> PastPattern | None:
+        """One of the same routine, or one that had the same name, address or hash in an open slot."""
+        shared = sorted(self._hostile_values.keys() & parts)
+        return self._attacks.get(shape) or (self._hostile_values[shared[0]] if shared else None)
 
     def is_frequent(self, shape: Shape) -> bool:
         """An alert with no text looks the same when an attacker raises it, so only its frequency can vouch."""
@@ -90,7 +99,7 @@ class Rule:
 
     def novelties(self, parts: frozenset[Part]) -> list[Novelty]:
         forms = {part: self._form_of(part) for part in parts}
-        loose = {part: part._replace(value=form.loose) for part, form in forms.items()}
+        loose = {part: _as(part, form.loose) for part, form in forms.items()}
         if new := [part for part in parts if loose[part] not in self._seen]:
             # A party repeats a field, and a message several, so the plain fields come first.
             new.sort(key=lambda part: (part.field in (ACTOR, TARGET), len(part.value), part))
@@ -142,18 +151,25 @@ class Rule:
                     self._companions[part] = earlier & together
 
     def _close_parts(self, forms: dict[Part, Form]) -> Iterator[Part]:
-        return (part._replace(value=form.close) for part, form in forms.items() if form.close != form.loose)
+        return (_as(part, form.close) for part, form in forms.items() if form.close != form.loose)
 
     def _new_pairs(self, forms: dict[Part, Form], loose: dict[Part, Part]) -> Iterator[Novelty]:
         """Known values may meet for the first time, unless one of them has only ever had another partner."""
-        present = {*loose.values(), *(part._replace(value=form.close) for part, form in forms.items())}
-        by_field = {(part.field, part.trusted): part for part in sorted(forms)}
-        for part in sorted(forms, key=lambda part: (part.field[:1] == "(", len(part.value), part)):
+        present = {*loose.values(), *self._close_parts(forms)}
+        parted = [part for part in forms if not self._companions[loose[part]] <= present]
+        by_field = {(part.field, part.trusted): part for part in sorted(forms)} if parted else {}
+        for part in sorted(parted, key=lambda part: (part.field[:1] == "(", len(part.value), part)):
             for partner in sorted(self._companions[loose[part]] - present):
                 other = by_field.get((partner.field, partner.trusted))
                 if other and (partner in self._seen or self._seen[loose[part]] >= _TIED_CLOSELY_FROM):
                     yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
                     return
+
+    def _is_stranger(self, part: Part) -> bool:
+        if part in self._forms:
+            return False
+        form = self._form(part)
+        return bool(form.name) or form.close != form.loose
 
     def _is_firm(self, part: Part) -> bool:
         """A fragment of routine text is held too, but added text could complete it."""
@@ -195,6 +211,10 @@ class Rule:
     def _form(self, part: Part) -> Form:
         known = self._fields.get((part.field, part.trusted))
         return known.form(part.value) if known else Form(part.value, part.value)
+
+
+def _as(part: Part, value: str) -> Part:
+    return part if value == part.value else Part(part.field, value, part.trusted)
 
 
 def _shared(one: Shape, other: Shape) -> int:

@@ -47,11 +47,11 @@ _KINDS = re.compile(
     re.ASCII,
 )
 _PASSING_VALUES_NEEDED = {
-    Kind.GUID: 3,
+    Kind.GUID: 2,
     Kind.HEX: 4,
     Kind.INTEGER: 4,
     Kind.DECIMAL: 4,
-    Kind.CODE: 4,
+    Kind.CODE: 3,
     Kind.OUTSIDE: 10,
     Kind.INSIDE: 20,
     Kind.WORD: 20,
