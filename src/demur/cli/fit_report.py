@@ -40,7 +40,9 @@ def show_fit(
     if test is not None:
         _show_test(console, test)
     if report and report.overall:
-        _show_precedents(console, report, report.overall, alone=fitted.routines is None)
+        _show_precedents(
+            console, report, report.overall, alone=fitted.routines is None, asked=fitted.ceiling is None
+        )
     elif report is None:
         console.print(
             "\nThe precedent judge is not used: the history's attacks are not enough to calibrate it."
@@ -72,12 +74,16 @@ def _show_test(console: Console, test: Holdout | NotEstimable) -> None:
     show_rules(console, test.results)
 
 
-def _show_precedents(console: Console, report: FitReport, overall: Tally, *, alone: bool) -> None:
+def _show_precedents(
+    console: Console, report: FitReport, overall: Tally, *, alone: bool, asked: bool
+) -> None:
     role = "The precedent judge" if alone else "The precedent judge, a second objector,"
-    budgets = (
-        (f"{point.max_miss:g}{' (chosen)' if point.max_miss == report.max_miss else ''}", point.tally)
+    budgets = [
+        (f"{point.max_miss:g}{' (chosen)' * (asked and point.max_miss == report.max_miss)}", point.tally)
         for point in report.trade_off
-    )
+    ]
+    if report.at_ceiling and not asked:
+        budgets.append(("none (chosen)", report.at_ceiling))
     console.print(f"\n{role} on cases like those in the history", _table("--max-miss", budgets), sep="\n")
     groups = overall.missed_groups
     console.print(

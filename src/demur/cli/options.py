@@ -66,7 +66,10 @@ Verdicts = Annotated[
 ]
 MaxMiss = Annotated[
     float | None,
-    typer.Option(metavar="RATE", help="The share of attacks that may be closed. [default: 0.01]"),
+    typer.Option(
+        metavar="RATE",
+        help="Also hold whatever is needed to miss at most this share of attacks like the history's.",
+    ),
 ]
 NewRules = Annotated[
     NewRulesChoice | None,

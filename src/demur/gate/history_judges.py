@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from demur.core.case import Case, Kind
 from demur.core.findings import Code, Finding
 from demur.core.opinion import Disposition, Evaluation, Role, Seat
@@ -58,6 +60,8 @@ def judges_of(
         return HistoryJudges(routine, fitted=fitted)
     from demur.judges.precedent import PrecedentJudge
 
+    if fitted.ceiling is not None and not vouches:
+        precedents = replace(precedents, threshold=fitted.ceiling)
     precedent = PrecedentJudge(precedents, embedder(), vouches=vouches, judge_new_rules=judge_new_rules)
     return HistoryJudges(routine, precedent, fitted)
 

@@ -49,6 +49,8 @@ class Fitted(Struct, frozen=True, kw_only=True, dict=True):
     """The miss rate that the precedent judge was fitted for."""
     asked_miss: float | None
     """The same, if the user asked for it, so that a refit must keep to it."""
+    ceiling: float | None = None
+    """If nobody asked for a miss rate, the score from which that judge objects to routine alerts."""
     warnings: tuple[str, ...]
     format: int = FORMAT
 
@@ -149,6 +151,7 @@ def fit(
         precedents=msgspec.msgpack.encode(precedents) if precedents else b"",
         max_miss=precedents.max_miss if precedents else None,
         asked_miss=max_miss,
+        ceiling=report.ceiling if report and alerts and max_miss is None else None,
         warnings=precedents.warnings if precedents else (),
     )
     return fitted, report

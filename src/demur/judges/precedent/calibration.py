@@ -15,6 +15,7 @@ from demur.judges.precedent.examples import Example
 
 _SLACK = 1e-9
 _STEP = 1e-6
+_BENIGN_PASSED = 0.95
 
 
 def attacks_needed(max_miss: float) -> int:
@@ -40,3 +41,8 @@ def choose_threshold(
     closed = scores[~malicious & (scores < ceiling)]
     # Anything higher would spend the budget and close nothing more.
     return round(float(closed.max()) + _STEP, 6) if len(closed) else None
+
+
+def benign_ceiling(scores: NDArray[np.float64], malicious: NDArray[np.bool_]) -> float:
+    """With no miss budget to keep, a second objector speaks only of what scores above nearly all benign cases."""
+    return round(float(np.quantile(scores[~malicious], _BENIGN_PASSED, method="higher")) + _STEP, 6)

@@ -9,7 +9,12 @@ from msgspec.structs import replace
 from demur.core.case import Precedent
 from demur.core.errors import ConfigurationError
 from demur.judges.precedent.audit import audit
-from demur.judges.precedent.calibration import attacks_needed, choose_threshold, distinct_attacks
+from demur.judges.precedent.calibration import (
+    attacks_needed,
+    benign_ceiling,
+    choose_threshold,
+    distinct_attacks,
+)
 from demur.judges.precedent.examples import Example, examples_from, labels, weights
 from demur.judges.precedent.neighbours import past_cases
 from demur.judges.precedent.precedents import Precedents
@@ -51,7 +56,7 @@ def fit(
             warnings.append(
                 f"No benign case can be closed at a miss rate of {max_miss:g}, so every case is held."
             )
-        results = judged(examples, scores, threshold)
+        results, ceiling = judged(examples, scores, threshold), benign_ceiling(scores, malicious)
         report = replace(
             report,
             overall=tally(results),
@@ -59,6 +64,8 @@ def fit(
                 Point(budget, tally(judged(examples, scores, at))) for budget, at in thresholds.items()
             ),
             rules=by_rule(results),
+            ceiling=ceiling,
+            at_ceiling=tally(judged(examples, scores, ceiling)),
         )
 
     fitted = Precedents(

@@ -38,6 +38,9 @@ class FitReport(Struct, frozen=True, kw_only=True):
     """None if the history is too small to calibrate on."""
     trade_off: tuple[Point, ...] = ()
     rules: tuple[RuleTally, ...] = ()
+    ceiling: float | None = None
+    """The threshold of a second objector that was given no miss rate."""
+    at_ceiling: Tally | None = None
 
 
 Judged = tuple[Example, bool]

@@ -81,14 +81,16 @@ class RoutineJudge:
     def _evaluate(self, question: tuple[_RuleKey, Pattern, bool]) -> Evaluation:
         key, pattern, bare = question
         rule = self._rule(key)
-        if rule is None or not rule.benign:
-            return _held([Finding(Code.NEW_RULE, key[1] or key[0])], firm=True)
+        new_rule = Finding(Code.NEW_RULE, key[1] or key[0])
+        if rule is None:
+            return _held([new_rule], firm=True)
         if size_of(pattern) > MAX_CHARACTERS:
             return _held([Finding(Code.EVIDENCE_TOO_LONG, f"over {MAX_CHARACTERS:,} characters")], firm=True)
         parts = parts_of(pattern)
         shape, novelties = rule.shape(parts), rule.novelties(parts)
         never = f"never seen in {rule.benign:,} benign alert{'s' * (rule.benign > 1)} of this rule"
         findings = [Finding(Code.NOT_ROUTINE, f"{each.what}: {never}") for each in novelties[:_SHOWN]]
+        findings = findings if rule.benign else [new_rule]
         if attack := rule.attack(shape, parts):
             by = f", by {', '.join(attack.judged_by)}" if attack.judged_by else ""
             findings.append(Finding(Code.KNOWN_ATTACK, f"alert {attack.example}{by}"))
