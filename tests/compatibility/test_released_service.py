@@ -40,7 +40,7 @@ def test_the_promoted_judge_and_the_suspension_are_still_in_force(tokens):
     with resident_gate() as (_, address):
         alerts = Path("alerts.jsonl").read_text().splitlines()
         decided = [submit(address, tokens["submit"], each).json() for each in alerts]
-    assert "cleared" in {each["status"] for each in decided}
+    assert all("REFIT_NEEDED" in each["findings"] for each in decided)  # It knows no routines.
     for each in decided:
         assert ("AUTO_CLOSE_SUSPENDED" in each["findings"]) == (each["case"]["rule"] == suspension["rule"])
 

@@ -5,6 +5,7 @@ import random
 import string
 import uuid
 from datetime import UTC, datetime, timedelta
+from hashlib import sha1
 
 import pytest
 from hypothesis import given, settings
@@ -108,9 +109,9 @@ def test_temporary_names_vary_but_keep_their_shape(fitted):
     gate = fitted(
         [sysmon(n, rf"csc.exe C:\Temp\tmp{rng.getrandbits(20) | 1 << 19:X}0.cs", rng) for n in range(8)]
     )
-    names = ["tmpAB12C0.cs", "tmpAB12C0.js", "evil12345.cs", r"..\tmpAB12C0.cs"]
+    names = ["tmpAB12C0.cs", "tmpABCDEF.cs", "tmpAB12C0.js", "evil12345.cs", r"..\tmpAB12C0.cs"]
     tried = [sysmon(LATER + n, rf"csc.exe C:\Temp\{name}", rng) for n, name in enumerate(names)]
-    assert closes(gate, *tried) == [True, False, False, False]
+    assert closes(gate, *tried) == [True, True, False, False, False]
 
 
 def test_a_temporary_folder_is_learned_from_every_file_in_it(fitted):
@@ -173,6 +174,45 @@ def test_a_name_from_an_attack_fits_no_open_slot_on_any_host(fitted):
         alert(LATER + n, host="web-01", site=site) for n, site in enumerate(["attacker.com", "harmless.com"])
     ]
     assert closes(gate, *tried) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "past", "new"),
+    [
+        (r"ran C:\Windows\{}.exe", ["rundll32", "regsvr32", "odbcad32"], "psexec64"),
+        ("session for {}", ["jdoe01", "asmi02", "bkim03"], "admin1"),
+        ("added S-1-5-21-1234-{}", ["1001", "1002", "1003"], "1999"),
+        ("to port {}", ["80", "443", "8080", "8443", "5985"], "4444"),
+        ("access {}", ["0x1000", "0x1400", "0x400", "0x2000"], "0x1010"),
+        ("ran /usr/bin/{}", [f"{letter}ool" for letter in string.ascii_lowercase], "bash"),
+    ],
+)
+def test_a_rare_rules_programs_accounts_ports_and_masks_do_not_vary(fitted, text, past, new):
+    gate = fitted([alert(60 * n, text.format(each)) for n, each in enumerate(past)])
+    assert closes(gate, alert(LATER, text.format(past[0])), alert(LATER + 1, text.format(new))) == [
+        True,
+        False,
+    ]
+
+
+def test_one_programs_changing_hash_frees_no_other_programs(fitted):
+    def hashed(minute, image, number):
+        return alert(minute, image=image, sha1=sha1(str(number).encode()).hexdigest())
+
+    gate = fitted(
+        [
+            *(hashed(n, "updater", n) for n in range(10, 16)),
+            *(hashed(60 * n, "svchost", n % 2) for n in range(40)),
+        ]
+    )
+    assert closes(gate, hashed(LATER, "updater", 99), hashed(LATER + 1, "svchost", 99)) == [True, False]
+
+
+def test_a_missing_signature_and_swapped_arguments_are_new(fitted):
+    usual = {"signature": "Microsoft", "argv": ["copy", "/etc/passwd", "/tmp/b"]}
+    gate = fitted([alert(60 * n, **usual) for n in range(5)])
+    tried = [usual, {"argv": usual["argv"]}, usual | {"argv": ["copy", "/tmp/b", "/etc/passwd"]}]
+    assert closes(gate, *(alert(LATER + n, **each) for n, each in enumerate(tried))) == [True, False, False]
 
 
 def test_words_in_a_counter_are_not_overlooked(fitted):

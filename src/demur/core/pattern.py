@@ -39,9 +39,10 @@ _VARYING = re.compile(
     re.ASCII,
 )
 GUID = r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
-# A whole value after its label, as Windows messages give them, or a GUID anywhere.
+# A whole value after its label, as Windows messages give them.
 _ID = re.compile(
-    rf"{GUID}|(?:(?<=[:\t][ \t])|(?<=:\t))(?:0x[0-9A-Fa-f]{{1,16}}|\d{{1,20}})(?=\s|\"?$)", re.ASCII
+    rf"(?<=[:\t][ \t]\{{\{{){GUID}|(?:(?<=[:\t][ \t])|(?<=:\t))(?:{GUID}|0x[0-9A-Fa-f]{{1,16}}|\d{{1,20}})(?=\s|\"?$)",
+    re.ASCII,
 )
 _LONGEST_CACHED = 100
 
@@ -57,7 +58,10 @@ def masked_evidence(case: Case) -> list[tuple[str, str, Origin]]:
 
     def copied(match: re.Match[str]) -> str:
         if not ids:
-            ids.update(item.value.strip("{}").lower() for item in case.evidence if item.volatile)
+            named = (
+                item for item in case.evidence if item.volatile and item.id.lower().endswith(("id", "port"))
+            )
+            ids.update(item.value.strip("{}").lower() for item in named)
         return "{id}" if match[0].lower() in ids else match[0]
 
     ids: set[str] = set()

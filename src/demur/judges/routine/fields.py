@@ -15,6 +15,7 @@ from demur.judges.routine.slots import (
     Sightings,
     Slot,
     extension,
+    has_fixed_start,
     kind_of,
     open_slot,
 )
@@ -24,14 +25,15 @@ _Pieces = list[str]
 _Values = dict[str, Sightings]
 _NAMES = (Kind.WORD, Kind.CODE)
 _ALWAYS_VARY = (Kind.TIME, Kind.INTEGER, Kind.DECIMAL)
+_PROGRAM_ENDINGS = frozenset({"exe", "dll", "sys", "scr", "msi", "bat", "cmd", "vbs", "hta"})
 _ANY_NAME = "{any name}"
 
 
 class Form(NamedTuple):
     loose: str
     """The value with its open slots blanked. No value can spell a blank, since its own braces are doubled."""
-    close: str
-    """With only times, numbers and names blanked."""
+    ids: tuple[str, ...] = ()
+    """The hashes, codes and addresses that stood in those slots."""
     name: str = ""
     """What stood in its open slot for names, if it has one."""
 
@@ -64,30 +66,32 @@ class Field:
 
     def form(self, value: str) -> Form:
         if not (self._slots or self._name_slots):
-            return Form(value, value)
+            return Form(value)
         pieces = TOKEN.split(value)
-        loose, close = self._blanked(pieces)
+        loose, ids = self._blanked(pieces)
         for place in sorted(self._name_places.get(_separators(pieces), ())):
             rest, name = _without_name(loose, place), pieces[place]
-            if (slot := self._name_slots.get(rest)) and kind_of(name) in _NAMES and slot.admits(name):
-                return Form(rest, _without_name(close, place), name)
-        return Form("".join(loose), "".join(close))
+            if (slot := self._name_slots.get(rest)) and _is_name(pieces, place) and slot.admits(name):
+                return Form(rest, tuple(each for each in ids if each != name), name)
+        return Form("".join(loose), ids)
 
-    def _blanked(self, pieces: _Pieces) -> tuple[_Pieces, _Pieces]:
-        loose, close = pieces.copy(), pieces.copy()
+    def _blanked(self, pieces: _Pieces) -> tuple[_Pieces, tuple[str, ...]]:
+        loose, ids = pieces.copy(), []
         for index, place in _places(pieces):
-            if (slot := self._slots.get(place)) and slot.admits(pieces[index]):
+            slot, token = self._slots.get(place), pieces[index]
+            if slot and slot.admits(token) and (kind_of(token) is place.kind or has_fixed_start(slot)):
                 loose[index] = f"{{any {place.kind}{place.ending}}}"
-                if place.kind in _ALWAYS_VARY:
-                    close[index] = loose[index]
-        return loose, close
+                if place.kind not in _ALWAYS_VARY:
+                    ids.append(token)
+        return loose, tuple(ids)
 
     def _open_typed_slots(self, values: Mapping[str, Sightings]) -> None:
         found = defaultdict[_Place, _Values](dict)
         for value, seen in values.items():
             pieces = TOKEN.split(value)
             for index, place in _places(pieces):
-                if not self._party or place.kind in (Kind.INSIDE, Kind.OUTSIDE):
+                typed = kind_of(pieces[index]) is place.kind
+                if typed and (not self._party or place.kind in (Kind.INSIDE, Kind.OUTSIDE)):
                     own = found[place]
                     own[pieces[index]] = seen.plus(own.get(pieces[index]))
         self._slots = {
@@ -103,45 +107,59 @@ class Field:
             if len(members) < NAMES_NEEDED:
                 continue
             # Hashes find the candidates first, since writing out every value's rest would take its square.
-            crowds = Counter(rest for value in members for rest, _ in self._rests(TOKEN.split(value)))
+            named = {each for value in members for each in _rests(*self._split(value))}
+            crowds = Counter(rest for rest, _, _ in named)
             found = defaultdict[tuple[str, int], _Values](dict)
             for value in members:
-                pieces = TOKEN.split(value)
-                for rest, place in self._rests(pieces):
+                pieces, loose = self._split(value)
+                for rest, place, name in _rests(pieces, loose):
                     if crowds[rest] >= NAMES_NEEDED:
-                        own = found[_without_name(self._blanked(pieces)[0], place), place]
-                        own[pieces[place]] = values[value].plus(own.get(pieces[place]))
+                        own = found[_without_name(loose, place), place]
+                        own[name] = values[value].plus(own.get(name))
             for (text, place), names in found.items():
                 if slot := open_slot(Kind.WORD, names):
                     self._name_slots[text] = slot
                     self._name_places.setdefault(separators, set()).add(place)
 
-    def _rests(self, pieces: _Pieces) -> Iterator[tuple[int, int]]:
-        """For each name, a hash of the value without it, and its place."""
-        loose, _ = self._blanked(pieces)
-        hashes = {place: hash((place, loose[place])) for place in range(1, len(pieces), 2)}
-        whole = sum(hashes.values())
-        return (
-            (whole - own + place, place) for place, own in hashes.items() if kind_of(pieces[place]) in _NAMES
-        )
+    def _split(self, value: str) -> tuple[_Pieces, _Pieces]:
+        pieces = TOKEN.split(value)
+        return pieces, self._blanked(pieces)[0]
+
+
+def _rests(pieces: _Pieces, loose: _Pieces) -> Iterator[tuple[int, int, str]]:
+    """For each name: a hash of the value without it, its place, and itself."""
+    hashes = {place: hash((place, loose[place])) for place in range(1, len(pieces), 2)}
+    whole = sum(hashes.values())
+    return (
+        (whole - own + place, place, pieces[place])
+        for place, own in hashes.items()
+        if _is_name(pieces, place)
+    )
+
+
+def _is_name(pieces: _Pieces, place: int) -> bool:
+    """A program is not one. However many a rule has seen, the next may be a shell."""
+    token, folder = pieces[place], pieces[place - 2] if place > 1 else ""
+    is_program = extension(token).lower() in _PROGRAM_ENDINGS or folder in ("bin", "sbin")
+    return kind_of(token) in _NAMES and not is_program
 
 
 def _places(pieces: _Pieces) -> Iterator[tuple[int, _Place]]:
-    """Each token that is no plain word. Values that begin alike share places, so rare ones borrow from the rest."""
+    """The place of each token. Values that begin alike share places, so rare ones borrow from the rest."""
     lead = blake2b(digest_size=12)
     for index in range(1, len(pieces), 2):
         kind = kind_of(token := pieces[index])
-        lead.update(
-            f"{pieces[index - 1]}{token if kind is Kind.WORD else '{' + kind}".encode(errors="replace")
-        )
-        if kind is Kind.CODE:
+        lead.update(pieces[index - 1].encode(errors="replace"))
+        before = lead.digest()
+        lead.update((token if kind is Kind.WORD else "{" + kind).encode(errors="replace"))
+        if kind in _NAMES:
             ending = extension(token)
             yield (
                 index,
-                _Place(lead.digest(), kind, len(token), f" .{ending}" if ending[:1].isalpha() else ""),
+                _Place(before, Kind.CODE, len(token), f" .{ending}" if ending[:1].isalpha() else ""),
             )
-        elif kind is not Kind.WORD:
-            yield index, _Place(lead.digest(), kind)
+        else:
+            yield index, _Place(before, kind)
 
 
 def _separators(pieces: _Pieces) -> str:

@@ -60,7 +60,7 @@ class RoutineJudge:
         if rule is None or not rule.history.peaks:
             return
         for party, counts in firings.items():
-            peaks = rule.history.peaks.get(party) or rule.usual_peak(party)
+            peaks = rule.peak(party)
             for window, count, peak in zip(rates.WINDOWS, counts, peaks, strict=True):
                 if count > window.limit(peak):
                     where = party.removesuffix("on ")

@@ -69,7 +69,9 @@ def _read(entry: tuple[str, str, Origin]) -> list[Part]:
     path, value, origin = entry
     field = intern(Evidence(path, "").field)
     if origin is Origin.UNTRUSTED:
-        return [Part(field, _ESCAPE.sub(_unescaped, value).strip(), trusted=False)]
+        # The order of a list of words, such as a command's arguments, is part of its meaning.
+        place = path[path.rfind("[") :] if path.endswith("]") and path[-2:-1].isdigit() else ""
+        return [Part(intern(field + place), _ESCAPE.sub(_unescaped, value).strip(), trusted=False)]
     # Spreadsheets join a list with commas, and respell `true`.
     return [Part(field, each.strip(), trusted=True) for each in value.lower().replace("{", "{{").split(",")]
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from heapq import nlargest
+from itertools import islice, starmap
 from typing import NamedTuple
 
 import msgspec
@@ -18,17 +19,21 @@ from demur.judges.routine.history import MOST_JUDGES_NAMED, PastPattern, RuleHis
 from demur.judges.routine.parts import ACTOR, TARGET, Part
 from demur.judges.routine.slots import TOKEN, Kind, Sightings, Slot, kind_of
 
-_TIED_CLOSELY_FROM = 3
-"""A value seen this often with the very same hash, address or name is expected with no other."""
+_ATTESTED = 3
+"""Seen this often, a value's usual fields are expected again, and its few hashes or addresses are a closed list."""
+_LONGEST_LIST = 8
 _FREQUENT_TIMES, _FREQUENT_HOURS = 50, 24
 _NEAREST_AMONG = 200
 _SHOWN = 3
 _LONGEST_QUOTE = 200
 # Added text can turn these into part of a time or a counter, which is then masked.
-_MASKABLE = re.compile(r"(?i)[a-z]{3}|[ap]m|[a-f]+|pid")
+_MASKABLE = re.compile(r"(?i)[a-z]{3}|[ap]m|[a-f]+")
 
 Shape = frozenset[Part]
 """An alert's parts with their open slots blanked. The alerts of one routine share it."""
+
+
+_Fillings = dict[tuple[str, ...], Sightings]
 
 
 class Novelty(NamedTuple):
@@ -67,16 +72,20 @@ class Rule:
 
         self.routines: dict[Shape, _Known] = {}
         self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
-        self._hostile_values = {
-            part: each
+        usual = {token for form in self._forms.values() for token in _filling(form)}
+        self._hostile_tokens = {
+            token: each
             for parts, each in history
             if each.malicious
             for part in parts
-            if self._is_stranger(part)
+            for token in _filling(self._form_of(part))
+            if token not in usual
         }
         self._seen = Counter[Part]()
         self._companions: dict[Part, frozenset[Part]] = {}
-        """What every alert with this part also had, loosely or exactly."""
+        """What every alert with this part also had."""
+        self._lists = defaultdict[Part, dict[Part, _Fillings]](dict)
+        """What stood in the open slots of the parts beside it, until that is too much for a list."""
         self._learn(benign)
         self._usual_fields = frozenset.intersection(*map(_field_names, self.routines or [()]))
 
@@ -85,17 +94,20 @@ class Rule:
 
     def attack(self, shape: Shape, parts: Iterable[Part] = ()) -> PastPattern | None:
         """One of the same routine, or one that had the same name, address or hash in an open slot."""
-        shared = sorted(self._hostile_values.keys() & parts)
-        return self._attacks.get(shape) or (self._hostile_values[shared[0]] if shared else None)
+        tokens = (token for part in parts for token in _filling(self._form_of(part)))
+        shared = sorted(self._hostile_tokens.keys() & tokens) if self._hostile_tokens else []
+        return self._attacks.get(shape) or (self._hostile_tokens[shared[0]] if shared else None)
 
     def is_frequent(self, shape: Shape) -> bool:
         """An alert with no text looks the same when an attacker raises it, so only its frequency can vouch."""
         known = self.routines.get(shape)
         return known is not None and (known.seen >= _FREQUENT_TIMES or known.hours >= _FREQUENT_HOURS)
 
-    def usual_peak(self, party: str) -> rates.Counts:
-        """For a host or actor with no past of its own, that of the busiest on its side."""
-        return self._busiest.get(party[:2]) or (0,) * len(rates.WINDOWS)
+    def peak(self, party: str) -> rates.Counts:
+        """A stranger gets that of the busiest on its side. So does an outside address: one visit sets no rate."""
+        side, _, name = party.partition(" ")
+        own = None if kind_of(name) is Kind.OUTSIDE else self.history.peaks.get(party)
+        return own or self._busiest.get(side) or (0,) * len(rates.WINDOWS)
 
     def novelties(self, parts: frozenset[Part]) -> list[Novelty]:
         forms = {part: self._form_of(part) for part in parts}
@@ -113,7 +125,7 @@ class Rule:
         names = {form.name for part, form in forms.items() if form.name and part not in self._forms}
         if len(names) > 1:
             return [Novelty(f"several new names at once ({', '.join(sorted(names)[:_SHOWN])})")]
-        return list(self._new_pairs(forms, loose))[:1]
+        return list(islice(self._new_pairs(forms, loose), 1))
 
     def routine(self, shape: Shape, *, showing: Collection[str] = ()) -> Routine | None:
         """The alert's own routine, or else the one that shares most with it."""
@@ -134,42 +146,41 @@ class Rule:
         )
 
     def _learn(self, benign: list[tuple[frozenset[Part], PastPattern]]) -> None:
-        variants: dict[Shape, set[frozenset[Part]]] = defaultdict(set)
+        fillings = defaultdict[Shape, dict[Part, _Fillings]](dict)
         for parts, each in benign:
             shape = self.shape(parts)
             known = self.routines.setdefault(shape, _Known(parts, each.example))
             known.seen += each.seen.times
             known.hours = max(known.hours, each.hours)
             known.judged_by.update(dict.fromkeys(each.judged_by))
-            variants[shape].add(frozenset(self._close_parts({part: self._forms[part] for part in parts})))
+            for part in parts:
+                if (form := self._forms[part]).ids:
+                    _extend(fillings[shape], _as(part, form.loose), {form.ids: each.seen})
         for shape, known in self.routines.items():
-            together = shape | frozenset.intersection(*variants[shape])
             for part in shape:
                 self._seen[part] += known.seen
-                earlier = self._companions.setdefault(part, together)
-                if not earlier <= together:
-                    self._companions[part] = earlier & together
-
-    def _close_parts(self, forms: dict[Part, Form]) -> Iterator[Part]:
-        return (_as(part, form.close) for part, form in forms.items() if form.close != form.loose)
+                earlier = self._companions.setdefault(part, shape)
+                if not earlier <= shape:
+                    self._companions[part] = earlier & shape
+                for other, ids in fillings.get(shape, {}).items():
+                    _extend(self._lists[part], other, ids)
 
     def _new_pairs(self, forms: dict[Part, Form], loose: dict[Part, Part]) -> Iterator[Novelty]:
         """Known values may meet for the first time, unless one of them has only ever had another partner."""
-        present = {*loose.values(), *self._close_parts(forms)}
-        parted = [part for part in forms if not self._companions[loose[part]] <= present]
-        by_field = {(part.field, part.trusted): part for part in sorted(forms)} if parted else {}
-        for part in sorted(parted, key=lambda part: (part.field[:1] == "(", len(part.value), part)):
+        present = set(loose.values())
+        filled = sorted(part for part, form in forms.items() if form.ids)
+        by_field = {(part.field, part.trusted): part for part in sorted(forms)}
+        for part in sorted(forms, key=lambda part: (part.field[:1] == "(", len(part.value), part)):
+            seen, lists = self._seen[loose[part]], self._lists.get(loose[part], {})
             for partner in sorted(self._companions[loose[part]] - present):
-                other = by_field.get((partner.field, partner.trusted))
-                if other and (partner in self._seen or self._seen[loose[part]] >= _TIED_CLOSELY_FROM):
+                if other := by_field.get((partner.field, partner.trusted)):
                     yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
-                    return
-
-    def _is_stranger(self, part: Part) -> bool:
-        if part in self._forms:
-            return False
-        form = self._form(part)
-        return bool(form.name) or form.close != form.loose
+                elif seen >= _ATTESTED and not partner.trusted and _has_sibling(partner, present):
+                    yield Novelty(f"{_quoted(part)} without {partner.field}", partner.field)
+            for other in filled:
+                usual = lists.get(loose[other], {})
+                if forms[other].ids not in usual and _is_closed_list(usual):
+                    yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
 
     def _is_firm(self, part: Part) -> bool:
         """A fragment of routine text is held too, but added text could complete it."""
@@ -184,7 +195,7 @@ class Rule:
             return any(own is kind and slot.admits(token) for own, slot in self._slots)
         if kind is not Kind.WORD or _MASKABLE.fullmatch(token):
             return True
-        return any(own is Kind.WORD and slot.admits(token) for own, slot in self._slots)
+        return any(own in (Kind.WORD, Kind.CODE) and slot.admits(token) for own, slot in self._slots)
 
     @cached_property
     def _busiest(self) -> dict[str, rates.Counts]:
@@ -210,7 +221,32 @@ class Rule:
 
     def _form(self, part: Part) -> Form:
         known = self._fields.get((part.field, part.trusted))
-        return known.form(part.value) if known else Form(part.value, part.value)
+        return known.form(part.value) if known else Form(part.value)
+
+
+def _filling(form: Form) -> tuple[str, ...]:
+    return (*form.ids, form.name) if form.name else form.ids
+
+
+def _extend(lists: dict[Part, _Fillings], part: Part, more: _Fillings) -> None:
+    if len(own := lists.setdefault(part, {})) <= _LONGEST_LIST:
+        own.update({ids: seen.plus(own.get(ids)) for ids, seen in more.items()})
+
+
+def _is_closed_list(usual: _Fillings) -> bool:
+    """Most must have come back. One visit to an address makes many alerts, so those must span an hour."""
+
+    def returned(ids: tuple[str, ...], seen: Sightings) -> bool:
+        one_visit = kind_of(ids[0]) in (Kind.INSIDE, Kind.OUTSIDE) and seen.last - seen.first < 3600
+        return seen.times >= _ATTESTED and not (seen.first and one_visit)
+
+    return len(usual) <= _LONGEST_LIST and 3 * sum(starmap(returned, usual.items())) > 2 * len(usual)
+
+
+def _has_sibling(missing: Part, present: set[Part]) -> bool:
+    """A whole group of fields may be an export's own addition. One gone from its group was not in the event."""
+    group = missing.field.rpartition(".")[0]
+    return bool(group) and any(part.field.rpartition(".")[0] == group for part in present)
 
 
 def _as(part: Part, value: str) -> Part:

@@ -8,11 +8,12 @@ from enum import StrEnum
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from os.path import commonprefix
+from statistics import median
 from typing import NamedTuple, Protocol
 
 from demur.core.pattern import GUID
 
-_DATE = r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[/.]\d\d?[/.]20\d\d|\d\d?:\d\d:\d\d(?:\.\d{1,9})?(?: [AP]M)?"
+_DATE = r"20\d\d[-/][01]\d[-/][0-3]\d|[0-3]?\d[/.][0-3]?\d[/.]20\d\d|[0-2]?\d:[0-5]\d:[0-6]\d(?:\.\d{1,9})?(?: [AP]M)?"
 _IPV6 = r"(?=[0-9a-fA-F:]{0,34}::|(?:[0-9a-fA-F]{1,4}:){7})[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}"
 TOKEN = re.compile(rf"((?:{GUID}|{_IPV6}|{_DATE})(?![\w:])|\w+(?:[.-]\w+)*)")
 
@@ -31,7 +32,7 @@ _MINUTES_FOR_NAMES = 10
 class Kind(StrEnum):
     WORD = "name"
     CODE = "code"
-    """Letters and digits, as in a temporary file's name."""
+    """Mingled letters and digits, or a long run of digits, as in a temporary file's name."""
     TIME = "time"
     GUID = "GUID"
     HEX = "hex"
@@ -43,7 +44,9 @@ class Kind(StrEnum):
 
 _KINDS = re.compile(
     rf"(?P<INTEGER>\d{{1,19}})|(?P<DECIMAL>\d{{1,19}}\.\d{{1,20}})|(?P<TIME>{_DATE})|(?P<GUID>{GUID})"
-    r"|(?P<HEX>0x[0-9a-fA-F]{1,16})|(?P<INSIDE>[\d.]{7,15}|.*:.*)|(?P<CODE>\D*\d.*)",
+    r"|(?P<HEX>0x[0-9a-fA-F]{1,16})|(?P<INSIDE>[\d.]{7,15}|.*:.*)"
+    # `rundll32` and `ops1` are names, and so is a Windows account's SID.
+    r"|(?!S-1-)(?P<CODE>.*?(?:\d[A-Za-z]|\d{4}).*|[\d.-]+|(?=.*\d)[\da-fA-F-]{5,})",
     re.ASCII,
 )
 _PASSING_VALUES_NEEDED = {
@@ -56,6 +59,7 @@ _PASSING_VALUES_NEEDED = {
     Kind.INSIDE: 20,
     Kind.WORD: 20,
 }
+_MEANINGFUL_NUMBERS_NEEDED = 12
 NAMES_NEEDED = _PASSING_VALUES_NEEDED[Kind.WORD]
 
 
@@ -113,6 +117,8 @@ def open_slot(kind: Kind, values: Mapping[str, Sightings]) -> Slot | None:
     )
     if len(passing) < max(_PASSING_VALUES_NEEDED[kind], len(values) / 3):
         return None
+    if len(passing) < _MEANINGFUL_NUMBERS_NEEDED and _may_have_meaning(kind, passing):
+        return None
     match kind:
         case Kind.GUID | Kind.OUTSIDE:
             return _Any()
@@ -128,6 +134,18 @@ def open_slot(kind: Kind, values: Mapping[str, Sightings]) -> Slot | None:
     if kind is Kind.WORD and minutes != {0} and len(minutes) < _MINUTES_FOR_NAMES:
         return None
     return _shape(passing)
+
+
+def _may_have_meaning(kind: Kind, values: list[str]) -> bool:
+    """Small or round numbers may be ports, modes or access masks, of which a rare rule shows each only once."""
+    if kind is Kind.HEX:
+        return median(len(set(value[2:]) - {"0"}) for value in values) < 3
+    return kind is Kind.INTEGER and median(map(int, values)) < 10_000
+
+
+def has_fixed_start(slot: Slot) -> bool:
+    """Such a slot can tell its own, even one that happens to have no digit."""
+    return isinstance(slot, _Shape) and len(slot.prefix) >= 3
 
 
 class _Any:
