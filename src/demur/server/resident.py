@@ -95,7 +95,7 @@ class ResidentGate:
         self, body: bytes, profile: str, token: Token, project: str, protected: Sequence[str]
     ) -> Case:
         case = self.profiles[profile].case(body, project=project, protected=protected, agent=token.agent)
-        return _allowed(case, token)
+        return case if profile in (token.allowed_formats or ()) else _allowed(case, token)
 
     def _follow_promotions(self, stack: ExitStack, remarks: Remarks) -> None:
         with suppress(ConfigurationError):  # The chore logs it. The service must start, to be rolled back.
@@ -118,22 +118,26 @@ class ResidentGate:
         if token.agent and kind is not Kind.ACTION:
             raise NotAllowedError("this token belongs to an agent, so it may submit only kind=action")
         reader = self._readers[kind]
-        if kind is Kind.ALERT and token.formats:
-            return self._alert_reader(tuple(reader.formats), token.formats)
+        if kind is Kind.ALERT and (formats := token.allowed_formats):
+            return self._alert_reader(tuple(reader.formats), formats)
         return reader
 
     def _make_alert_reader(self, known: Sequence[str], formats: Sequence[str]) -> CaseReader:
         """A token narrows the gate's formats, and never adds to them."""
         allowed = [name for name in (*known, UNKNOWN_FORMAT) if name in formats]
         if not allowed:
-            raise NotAllowedError("this token has none of the alert formats that this gate allows")
+            raise NotAllowedError(
+                "this token has none of the alert formats that this gate allows; "
+                "make one with `demur tokens new NAME --format FORMAT`"
+            )
         return make_reader(self.settings_by_kind[Kind.ALERT].model_copy(update={"formats": allowed}))
 
 
 def _allowed(case: Case, token: Token) -> Case:
     """An alert in another format has already been read as wholly untrusted."""
-    if token.formats and case.kind is not Kind.ALERT and case.format not in token.formats:
-        raise NotAllowedError(f"this token may not submit the format {case.format}")
+    formats = token.allowed_formats
+    if formats and case.kind is not Kind.ALERT and case.format not in formats:
+        raise NotAllowedError(f"this token may not submit the format {case.format}; see `demur tokens limit`")
     return case
 
 

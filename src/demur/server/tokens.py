@@ -12,12 +12,21 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from demur.core import change_fields
+from demur.core.case import UNKNOWN_FORMAT
 from demur.core.errors import ConfigurationError, InputError
 from demur.files.home import FIRST_TOKEN
 from demur.files.records import FORMAT, files_in, read_record, write_atomically
 from demur.files.writing import write_secret
 
+ANY = "*"
+HOOK_EVENTS = "claude-code"
+"""As a format, it lets a token post that hook's events, which can assert no request, principal or history."""
+UNTRUSTED = (UNKNOWN_FORMAT, *change_fields.FORMATS)
+"""The formats in which a sender asserts no system field."""
+
 _NAME = re.compile(r"[\w.@-]{1,64}")
+_FIRST = "first"
 
 
 class Role(StrEnum):
@@ -38,7 +47,7 @@ class Token(Struct, frozen=True, kw_only=True):
     role: Role
     created: datetime
     formats: tuple[str, ...] = ()
-    """The only formats that its records may be read as. Empty: all that the gate allows."""
+    """As they were stated. `allowed_formats` is what follows from them."""
     agent: str = ""
     """If set, it submits only actions, and only as this agent."""
     revoked: bool = False
@@ -47,6 +56,18 @@ class Token(Struct, frozen=True, kw_only=True):
     def identity(self) -> str:
         """Its name alone will not do, since a revoked token's name can be given to another."""
         return f"{self.name} {self.created.isoformat()}"
+
+    @property
+    def lacks_a_job(self) -> bool:
+        """Earlier releases made submitters without asking what they were for."""
+        return self.role is Role.SUBMIT and not (self.formats or self.agent)
+
+    @property
+    def allowed_formats(self) -> tuple[str, ...] | None:
+        """The only formats that its records may be read as, or None for all that the gate allows."""
+        if self.lacks_a_job:
+            return (*UNTRUSTED, HOOK_EVENTS) if self.name == _FIRST else UNTRUSTED
+        return self.formats if self.formats and ANY not in self.formats else None
 
 
 class Tokens:
@@ -57,26 +78,31 @@ class Tokens:
     def create(
         self, name: str, role: Role = Role.SUBMIT, formats: Sequence[str] = (), agent: str = ""
     ) -> str:
-        """Returns the secret, which cannot be had again."""
+        """Returns the secret, which cannot be had again. A submitter given no limit is made for any format."""
         if not _NAME.fullmatch(name):
             raise InputError("a token's name is up to 64 letters, digits and . @ _ -")
-        if role is not Role.SUBMIT and (formats or agent):
-            raise InputError("only a token that submits can be limited to formats or to an agent")
-        if self._active(name):
+        token = _with_job(Token(name=name, role=role, created=datetime.now(UTC)), formats, agent)
+        # Reviewers whose names differ only in case would be one approver, with one key.
+        if any(each.name.casefold() == name.casefold() and not each.revoked for each in self.all()):
             raise InputError(f"there is already a token named {name}; revoke it, or choose another name")
         secret = _new_secret()
-        token = Token(name=name, role=role, created=datetime.now(UTC), formats=tuple(formats), agent=agent)
         _write(self._path(secret), token)
         return secret
 
+    def limit(self, name: str, formats: Sequence[str], agent: str) -> None:
+        """Give a submitter another job. Its secret stays, so its holder need change nothing."""
+        for path, token in self._active(name).items():
+            _write(path, _with_job(token, formats, agent))
+
     def create_first(self) -> Path | None:
-        """If there has never been a token, make one and return the file that holds its secret."""
+        """If there has never been a token, make one for the hook, and return the file that holds its secret."""
         if self.all():
             return None
         secret, path = _new_secret(), self._home / FIRST_TOKEN
         path.unlink(missing_ok=True)
         write_secret(path, f"{secret}\n".encode())
-        _write(self._path(secret), Token(name="first", role=Role.SUBMIT, created=datetime.now(UTC)))
+        token = Token(name=_FIRST, role=Role.SUBMIT, created=datetime.now(UTC), formats=(HOOK_EVENTS,))
+        _write(self._path(secret), token)
         return path
 
     def authenticate(self, secret: str) -> Token | None:
@@ -94,19 +120,30 @@ class Tokens:
         return sorted(self._stored().values(), key=lambda token: token.created)
 
     def revoke(self, name: str) -> None:
-        if not (found := self._active(name)):
-            raise InputError(f"no active token is named {name}; see `demur tokens list`")
-        for path, token in found.items():
+        for path, token in self._active(name).items():
             _write(path, msgspec.structs.replace(token, revoked=True))
 
     def _active(self, name: str) -> dict[Path, Token]:
-        return {path: each for path, each in self._stored().items() if each.name == name and not each.revoked}
+        found = {
+            path: each for path, each in self._stored().items() if each.name == name and not each.revoked
+        }
+        if not found:
+            raise InputError(f"no active token is named {name}; see `demur tokens list`")
+        return found
 
     def _stored(self) -> dict[Path, Token]:
         return {path: read_record(path, Token) for path in files_in(self._folder, ".json")}
 
     def _path(self, secret: str) -> Path:
         return _path(self._folder, _digest(secret))
+
+
+def _with_job(token: Token, formats: Sequence[str], agent: str) -> Token:
+    if token.role is Role.SUBMIT:
+        return msgspec.structs.replace(token, formats=tuple(formats or (() if agent else [ANY])), agent=agent)
+    if formats or agent:
+        raise InputError("only a token that submits can be limited to formats or to an agent")
+    return token
 
 
 def _digest(secret: str) -> str:
