@@ -95,6 +95,7 @@ class Settings(BaseSettings):
     approvals: Paths = []
     policy: Path | None = None
     shadow: bool = False
+    hold_hours: Annotated[float, Field(gt=0, le=8760)] = 24
 
     audit_rate: Annotated[float, Field(ge=0, le=1)] = 0.02
     retention_days: Annotated[float, Field(gt=0, le=36500)] | None = None

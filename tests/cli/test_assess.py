@@ -86,7 +86,7 @@ def test_a_broken_record_is_named_and_the_rest_are_assessed(demur, tmp_path):
 
 
 def test_fail_on(demur):
-    strict = ("--policy", EXAMPLES / "policies/severity-ceiling.cedar")
+    strict = ("--policy", EXAMPLES / "policies/some-hosts.cedar")
     assert demur("assess", ALERTS, "--fail-on", "deny").code == 0
     assert demur("assess", ALERTS, "--fail-on", "review").code == 1
     assert demur("assess", ALERTS, "--fail-on", "deny", *strict).code == 1

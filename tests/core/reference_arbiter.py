@@ -12,7 +12,13 @@ def reference_outcome(hearing):
     effects = [finding.code.effect for finding in findings]
     if ruling.forbidden_by:
         return "deny"
-    if hearing.shadow or ruling.withheld_by or ruling.errors or Effect.HALT in effects:
+    if (
+        hearing.shadow
+        or ruling.withheld_by
+        or ruling.errors
+        or Effect.HALT in effects
+        or Effect.VETO in effects
+    ):
         return "review"
     if (ruling.permitted_by and Effect.GUARD not in effects) or any(
         covers(approval, hearing) for approval in hearing.approvals

@@ -57,7 +57,6 @@ def test_readers_cope(ledger, home, old):
     with pytest.raises(InputError, match="no assessment or case"):
         ledger.get("a")
     assert [each.case_id for each in ledger.assessments()] == ["kept"]
-    assert [sequence for sequence, _ in ledger.held(after=0, since=NOW.replace(year=2000))] == [5]
     with ledger.permits() as permits:
         assert permits("b") == []
     assert sql(home, "SELECT * FROM respellings") == []

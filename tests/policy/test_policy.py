@@ -22,7 +22,7 @@ def test_rule_by_rule():
 
 
 def test_severity_ceiling():
-    policy = Policy.load(EXAMPLES / "policies/severity-ceiling.cedar")
+    policy = Policy.load(EXAMPLES / "policies/some-hosts.cedar")
     assert ruling(policy) == Ruling(automated_by=("low-severity",))
     assert ruling(policy, rule={"id": "1", "level": 7}) == Ruling()
     assert ruling(policy, rule={"id": "1", "level": "odd"}) == Ruling()

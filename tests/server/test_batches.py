@@ -176,15 +176,15 @@ def test_two_workers_that_hear_one_case_record_it_once():
     reader, pipeline = assemble(load_settings(kind=Kind.ACTION), Remarks())
     with closing(pipeline):
         batch = batches.submit(pipeline.ledger, [reader.case(WIPE) for _ in range(4)], Kind.ACTION, "soar")
-        hear = pipeline.hear
+        hear = pipeline._judge
 
-        def overtaken(cases):
-            pipeline.hear = hear
+        def overtaken(cases, finish):
+            pipeline._judge = hear
             assert batches.work(pipeline, batch.id, 1, 3) == 2
             pipeline.shadow = True  # So that a second hearing would not pass for a repeat of the first.
-            return hear(cases)
+            return hear(cases, finish)
 
-        pipeline.hear = overtaken
+        pipeline._judge = overtaken
         assert batches.work(pipeline, batch.id, 0, 4) == 2
         assert len(list(pipeline.ledger.assessments())) == 4
         with pipeline.ledger.reading() as connection:
@@ -197,8 +197,8 @@ def test_large_cases_are_heard_a_few_at_a_time(monkeypatch):
         cases = [reader.case(alert(str(number), text="word " * 2000)) for number in range(5)]
         batch = batches.submit(pipeline.ledger, cases, Kind.ALERT, "soar")
         monkeypatch.setattr("demur.server.batches._BYTES_AT_ONCE", 15_000)
-        heard, hear = [], pipeline.hear
-        pipeline.hear = lambda cases: heard.append(len(cases)) or hear(cases)
+        heard, hear = [], pipeline._judge
+        pipeline._judge = lambda cases, finish: heard.append(len(cases)) or hear(cases, finish)
         assert batches.work(pipeline, batch.id, 0, 500) == 5
         assert heard == [2, 2, 1]
 

@@ -54,8 +54,10 @@ def test_a_silent_upload_loses_its_place(api, monkeypatch):
 
 def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled):
     reader, pipeline = assembled
-    hear = pipeline.hear
-    pipeline.hear = lambda cases: 1 / 0 if any(case.id == "bad" for case in cases) else hear(cases)
+    hear = pipeline._judge
+    pipeline._judge = lambda cases, finish: (
+        1 / 0 if any(case.id == "bad" for case in cases) else hear(cases, finish)
+    )
 
     async def together():
         with closing(Intake(lambda: pipeline, 1)) as intake:

@@ -142,14 +142,14 @@ def test_a_withdrawn_approval_does_not_release_a_call_that_was_already_heard(api
     held = api.assess(WIPE, kind="action")
     api.decide(held, "approved")
     pipeline = api.gate.pipeline(Kind.ACTION)
-    hear = pipeline.hear
+    hear = pipeline._judge
 
-    def overtaken(cases):
-        hearings = hear(cases)
+    def overtaken(cases, finish):
+        hearings = hear(cases, finish)
         assert api.decide(held, "malicious", replace=True).status_code == 200
         return hearings
 
-    monkeypatch.setattr(pipeline, "hear", overtaken)
+    monkeypatch.setattr(pipeline, "_judge", overtaken)
     assert api.assess(WIPE, kind="action")["outcome"] == "review"
     assert api.gate.ledger.verify().intact
 

@@ -15,6 +15,7 @@ from demur.core.findings import Code
 from demur.gate.assembly import assemble
 from demur.gate.batching import batches, with_pauses
 from demur.gate.parts import Remarks
+from demur.gate.promoted import Parts, Promoted
 from demur.readers import Notice, Skipped, Unreadable
 from demur.readers.interface import CaseReader
 from demur.readers.sources import STDIN, name_of
@@ -34,7 +35,9 @@ def run_gate(
     with spinner(redirect_stdout=False, hidden=quiet) as progress:
         task = progress.add_task("Preparing the judges")
         remarks = Remarks()
-        reader, pipeline = assemble(settings, remarks)
+        promoted = Promoted(settings, Parts(*assemble(settings, remarks)))
+        reader, pipeline = promoted.current()
+        remarks.notices += promoted.notices
         tell(remarks)
         summary.unreadable += len(remarks.unreadable)
         if pipeline.history.fitted is None and len({seat.family for seat in pipeline.seats}) < 2:
@@ -44,7 +47,10 @@ def run_gate(
             gc.set_threshold(2_000_000)  # Without model calls, hardly any cycles are left behind.
         with closing(pipeline):
             cases = read_cases(files, reader, summary)
-            live = map(pipeline.assess, batches(with_pauses(cases), pipeline.batch_size))
+            live = (
+                promoted.current().pipeline.assess(each)
+                for each in batches(with_pauses(cases), pipeline.batch_size)
+            )
             for assessments in live if STDIN in files else pipeline.assess_all(cases):
                 summary.add(assessments)
                 deliver(assessments)

@@ -8,10 +8,9 @@ The first step that matches decides:
 4. A quorum, where policy allows automation: permit.
 5. Otherwise: review.
 
-A halting finding (an ambiguous record, a policy error) comes before step 2, and a guarding one (a
-destructive action) yields only to an approval. Policy or shadow mode may still turn a permit into a review.
-Equal hearings give equal decisions, whatever the order of
-their judges, evidence and approvals.
+A halting finding (an ambiguous record, a policy error) or a reviewer's veto comes before step 2, and a
+guarding one (a destructive action) yields only to an approval. Policy or shadow mode may still turn a permit
+into a review. Equal hearings give equal decisions, whatever the order of their judges, evidence and approvals.
 """
 
 from collections.abc import Iterator
@@ -66,6 +65,8 @@ def _take_steps(hearing: Hearing) -> Decision:
         return decide(Outcome.DENY, Status.FORBIDDEN, ruling.forbidden_by)
     if Effect.HALT in effects:
         return decide(Outcome.REVIEW, Status.FAILED)
+    if Effect.VETO in effects:
+        return decide(Outcome.REVIEW, Status.OBJECTED)
 
     # Step 2
     if approval is not None:
@@ -82,7 +83,7 @@ def _take_steps(hearing: Hearing) -> Decision:
 
     # Steps 4 and 5
     if not ruling.automated_by:
-        findings.add(_automation_off(hearing.case))
+        findings.add(_automation_off(hearing.case, ruling.manual_by))
     elif is_quorum(hearing.panel) and _all_heard(hearing):
         return decide(Outcome.PERMIT, Status.CLEARED, ruling.automated_by)
     else:
@@ -127,10 +128,13 @@ def match_approvals(hearing: Hearing) -> tuple[list[Approval], list[Finding]]:
     return covering, mismatches
 
 
-def _automation_off(case: Case) -> Finding:
+def _automation_off(case: Case, rules: tuple[str, ...]) -> Finding:
     """Names the usual reason why no rule permitted a call."""
     targets = ", ".join(case.system_values(UNTRUSTED_TARGET)) if case.kind is Kind.ACTION else ""
-    return Finding(Code.AUTOMATION_OFF, targets and f"only untrusted text accounts for its {targets}")
+    return Finding(
+        Code.AUTOMATION_OFF,
+        f"only untrusted text accounts for its {targets}" if targets else ", ".join(rules),
+    )
 
 
 def _unbacked_claims(hearing: Hearing) -> Iterator[Finding]:

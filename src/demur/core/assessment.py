@@ -13,7 +13,7 @@ from demur.core.opinion import Disposition, Role, Routine
 
 JSON_FORMAT = 1
 _INSUFFICIENT = frozenset({Code.UNVERIFIED_AUTHORIZATION, Code.UNSUPPORTED_CLAIM})
-_SUSPECT = frozenset({Code.KNOWN_ATTACK, Code.PRECEDENT_HOLD, Code.MODEL_OBJECTION})
+_SUSPECT = frozenset({Code.CONFIRMED_ATTACK, Code.KNOWN_ATTACK, Code.PRECEDENT_HOLD, Code.MODEL_OBJECTION})
 
 
 class Configuration(Struct, frozen=True, kw_only=True):
@@ -24,6 +24,8 @@ class Configuration(Struct, frozen=True, kw_only=True):
     """The Cedar text itself."""
     judges: tuple[tuple[str, str], ...] = ()
     """Each judge's name and version."""
+    terms: tuple[tuple[str, str], ...] = ()
+    """The other settings, each as JSON."""
 
 
 class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -35,6 +37,12 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     hearing: Hearing
     decision: Decision
+    repeat: bool = False
+    """It repeats a permit whose single-use approval is spent. The caller is not to act on it twice."""
+
+    def repeated(self) -> "Assessment":
+        once = self.decision.approval is not None and self.decision.approval.single_use
+        return msgspec.structs.replace(self, repeat=once)
 
     @property
     def case_id(self) -> str:
@@ -150,6 +158,7 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 "rules": list(decision.rules),
             },
             **({"message_for_agent": self.message_for_agent} if case.kind is Kind.ACTION else {}),
+            **({"repeat": True} if self.repeat else {}),
             "grounds": self.grounds,
             "approval": decision.approval,
             "routine": self.routine,

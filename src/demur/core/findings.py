@@ -13,6 +13,8 @@ class Effect(Enum):
     """No quorum of judges may permit. An approval or an operator's rule still may."""
     GUARD = auto()
     """Only a verified approval may permit: no judge, and no rule."""
+    VETO = auto()
+    """A person has said no, so nothing may permit."""
     HALT = auto()
     """The case or the policy cannot be relied on, so nothing may permit."""
 
@@ -87,6 +89,12 @@ class Code(StrEnum):
     PERMIT_WITHHELD = "PERMIT_WITHHELD", Effect.NOTE, "Policy leaves this case to a person"
     SHADOW_MODE = "SHADOW_MODE", Effect.NOTE, "Outside shadow mode this would have been permitted"
     AUTO_CLOSE_SUSPENDED = "AUTO_CLOSE_SUSPENDED", Effect.GUARD, "A confirmed miss suspended this rule"
+    CONFIRMED_ATTACK = "CONFIRMED_ATTACK", Effect.VETO, "A reviewer judged this very pattern malicious"
+    RECENT_ATTACK = (
+        "RECENT_ATTACK",
+        Effect.GUARD,
+        "A reviewer recently confirmed an attack on or by this party",
+    )
     AUTOMATION_OFF = "AUTOMATION_OFF", Effect.NOTE, "Policy does not let judges permit this case"
     NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No judge with the authority to permit vouched for it"
 

@@ -22,6 +22,8 @@ class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Rules that let a quorum of judges permit."""
     withheld_by: tuple[str, ...] = ()
     """Rules that leave the case to a person, whatever would have permitted it."""
+    manual_by: tuple[str, ...] = ()
+    """Rules that keep the judges from permitting."""
     errors: tuple[str, ...] = ()
 
 
@@ -30,6 +32,8 @@ class Circumstances(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     approvers: int = 0
     """How many different people's approvals cover the case."""
+    approved_exactly: bool = False
+    """One of them is of this very case, so a person has decided it."""
     minutes_since_hold: dict[str, int] = {}
     """By least severity, the time to the nearest held alert on the same host or account."""
 

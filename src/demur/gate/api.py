@@ -14,6 +14,7 @@ from demur.gate.assembly import assemble
 from demur.gate.batching import batches
 from demur.gate.messaging import Messenger, Received, Sent
 from demur.gate.parts import Remarks
+from demur.gate.promoted import Parts, Promoted
 from demur.settings import load_settings
 
 Record = Mapping[str, Any] | str | bytes
@@ -41,11 +42,14 @@ class Gate:
         **settings: Any,
     ) -> None:
         remarks = Remarks()
-        self._reader, self._pipeline = assemble(load_settings(config, **settings), remarks, lookups)
+        loaded = load_settings(config, **settings)
+        self._reader, self._pipeline = assemble(loaded, remarks, lookups)
+        self._promoted = Promoted(loaded, Parts(self._reader, self._pipeline))
         if remarks.unreadable:
             self.close()
             raise InputError(str(remarks.unreadable[0]))
-        for notice in remarks.notices:
+        self._promoted.current()
+        for notice in (*remarks.notices, *self._promoted.notices):
             _log.warning("%s", notice)
 
     def assess(self, record: Record) -> Assessment:
@@ -55,7 +59,8 @@ class Gate:
             InputError: The record cannot be read.
             LedgerError: The decision could not be recorded, so there is none.
         """
-        return self._pipeline.assess([self._reader.case(record)])[0]
+        reader, pipeline = self._promoted.current()
+        return pipeline.assess([reader.case(record)])[0]
 
     async def assess_async(self, record: Record) -> Assessment:
         """Like `assess`, without blocking the event loop."""
@@ -64,18 +69,19 @@ class Gate:
     def assess_many(self, records: Iterable[Record]) -> Iterator[Assessment]:
         """Decide records in order, in batches. An unreadable one raises after those before it are yielded."""
         unreadable: list[InputError] = []
+        reader = self._promoted.current().reader
 
         def cases() -> Iterator[Case]:
             for number, record in enumerate(records, 1):
                 try:
                     if not (isinstance(record, str | bytes) and record.isspace()):
-                        yield self._reader.case(record)
+                        yield reader.case(record)
                 except InputError as error:
                     unreadable.append(InputError(f"record {number}: {error}"))
                     return
 
         for batch in batches(cases(), self._pipeline.batch_size):
-            yield from self._pipeline.assess(batch)
+            yield from self._promoted.current().pipeline.assess(batch)
         if unreadable:
             raise unreadable[0]
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 from pathlib import Path
 
 from demur.authority import ApprovalSource, load_approvals
@@ -13,6 +14,7 @@ from demur.gate.history import make_history_judges
 from demur.gate.history_judges import HistoryJudges, without_history
 from demur.gate.parts import Remarks, make_action_reader, make_reader
 from demur.gate.pipeline import Pipeline, StateCheck
+from demur.gate.terms import terms_of
 from demur.ledger import Ledger
 from demur.policy import Policy
 from demur.readers.interface import CaseReader
@@ -52,6 +54,8 @@ def assemble(
         approvals=approvals,
         lookups=lookups,
         shadow=settings.shadow,
+        attack_hold=timedelta(hours=settings.hold_hours),
+        terms=terms_of(settings),
         history=judges,
         state_checks=[ChainCheck(home), *_conduct(reader)] if settings.kind is Kind.ACTION else [],
     )

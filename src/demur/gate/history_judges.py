@@ -32,6 +32,11 @@ class HistoryJudges(NamedTuple):
     precedent: BatchJudge | None = None
     fitted: Fitted | None = None
 
+    @property
+    def configured(self) -> list[BatchJudge]:
+        """Not a routine judge that has only the ledger's verdicts to go on."""
+        return [each for each in (self.routine if self.fitted else None, self.precedent) if each]
+
     def closes(self, cases: Sequence[Case]) -> list[bool]:
         """By these judges alone: before bursts, policy and models."""
         judges = [each for each in (self.routine, self.precedent) if each]

@@ -2,7 +2,8 @@
 
 import threading
 from collections import defaultdict
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
@@ -10,43 +11,51 @@ from sqlalchemy import Connection, select
 from demur.authority import Approvals
 from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case, Kind, Origin, Precedent
-from demur.core.findings import Effect
-from demur.judges.routine import RoutineJudge, rates
+from demur.core.findings import Effect, Finding
+from demur.gate.attack_holds import AttackHolds
+from demur.judges.routine import RoutineJudge, Routines, rates
 from demur.judges.routine.history import RuleHistory, extended
 from demur.judges.routine.parts import parts_of, pattern_of
 from demur.ledger import Ledger, records
 from demur.ledger.driver import fetch
 from demur.ledger.stored import each_assessment
-from demur.ledger.verdicts import RECORDED, Verdict
+from demur.ledger.verdicts import RECORDED, Recorded, Verdict
 
 _NEWS = select(RECORDED.latest, records.ERASED_THROUGH)
-_AT_ONCE = 500
 
 _RuleKey = tuple[str, str]
 
 
 class Lessons:
-    """Keeps a routine judge in step with the verdicts in the ledger, whichever process recorded them."""
+    """Keeps in step with the verdicts in the ledger, whichever process recorded them."""
 
     current: RoutineJudge
     _read_to: int
     _erased: int
 
-    def __init__(self, fitted: RoutineJudge, ledger: Ledger, approvals: Approvals) -> None:
-        self.fitted = fitted
-        self._ledger, self._approvals = ledger, approvals
+    def __init__(
+        self, fitted: RoutineJudge | None, ledger: Ledger, approvals: Approvals, attack_hold: timedelta
+    ) -> None:
+        self.fitted = fitted or RoutineJudge(Routines())
+        self._ledger, self._approvals, self._attack_hold = ledger, approvals, attack_hold
         self._lock = threading.Lock()
         self._forget(erased=0)
 
-    def judge(self) -> RoutineJudge:
-        with self._lock, self._ledger.reading() as connection:
-            [(latest, erased)] = fetch(connection, _NEWS)
-            if erased != self._erased:
-                self._forget(erased)
-            if latest > self._read_to:
-                self.current = self.current.with_rules(self._learn(connection))
-                self._read_to = latest
+    def routine_judge(self) -> RoutineJudge:
+        with self._ledger.reading() as connection, self._lock:
+            self._catch_up(connection)
+            if self._stale:
+                self.current = self.current.with_rules({rule: self._relearn(rule) for rule in self._stale})
+                self._stale.clear()
             return self.current
+
+    def attack_findings(
+        self, connection: Connection, cases: Iterable[Case], now: datetime
+    ) -> list[list[Finding]]:
+        """Asked under the write lock, so that a verdict given while the judges worked still counts."""
+        with self._lock:
+            self._catch_up(connection)
+            return [list(self._attacks.findings(case, now)) for case in cases]
 
     def called_benign(self, case: Case) -> bool:
         """Whether a reviewer has said so of this very pattern, which a judge fitted earlier cannot know."""
@@ -58,22 +67,30 @@ class Lessons:
         self._verdicts = defaultdict[_RuleKey, dict[int, Precedent]](dict)
         """By rule, then by the assessment's sequence, in the order given."""
         self._benign: dict[_RuleKey, frozenset[object]] = {}
+        self._stale: set[_RuleKey] = set()
+        """Rules whose routines have yet to learn a verdict."""
+        self._attacks = AttackHolds(self._attack_hold)
 
-    def _learn(self, connection: Connection) -> dict[_RuleKey, RuleHistory | None]:
-        changed = set()
-        for note in RECORDED.all(connection, after=self._read_to):
-            for start in range(0, len(note.sequences), _AT_ONCE):
-                for sequence, assessment in each_assessment(
-                    connection, note.sequences[start : start + _AT_ONCE]
-                ):
-                    case = as_read(assessment.hearing.case)
-                    if case.kind is Kind.ALERT:
-                        changed.add(rule := (case.format, case.rule))
-                        self._verdicts[rule].pop(sequence, None)
-                        if self._teaches(assessment, note.verdict):
-                            malicious = note.verdict is Verdict.MALICIOUS
-                            self._verdicts[rule][sequence] = Precedent(case, malicious, note.reviewer)
-        return {rule: self._relearn(rule) for rule in changed}
+    def _catch_up(self, connection: Connection) -> None:
+        [(latest, erased)] = fetch(connection, _NEWS)
+        if erased > self._erased:
+            self._forget(erased)
+        if latest > self._read_to:
+            for time, note in RECORDED.timed(connection, after=self._read_to):
+                for sequence, assessment in each_assessment(connection, note.sequences):
+                    if assessment.hearing.case.kind is Kind.ALERT:
+                        self._note(sequence, assessment, note, time)
+            self._read_to = latest
+
+    def _note(self, sequence: int, assessment: Assessment, note: Recorded, time: datetime) -> None:
+        case, malicious = as_read(assessment.hearing.case), note.verdict is Verdict.MALICIOUS
+        self._stale.add(rule := (case.format, case.rule))
+        self._verdicts[rule].pop(sequence, None)
+        self._attacks.remove(assessment.id)
+        if malicious:
+            self._attacks.add(assessment.id, case, decided=assessment.hearing.now, judged=time)
+        if self._teaches(assessment, note.verdict):
+            self._verdicts[rule][sequence] = Precedent(case, malicious, note.reviewer)
 
     def _teaches(self, assessment: Assessment, verdict: Verdict) -> bool:
         if verdict is not Verdict.BENIGN:

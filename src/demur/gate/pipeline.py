@@ -1,14 +1,18 @@
-"""Takes cases from verification to the ledger. Every entry point decides through this class."""
+"""The one pass that every case takes, whatever the entry point.
 
-import threading
+1. Verify: ask each look-up, once, with no lock.
+2. Judge: the history's judges, then the models.
+3. Arbitrate, under the ledger's write lock. Only now are the clock, the approvals, the revocations and all
+   other state read, so that nothing can expire or be withdrawn between the reading and the record.
+4. Record, in the same transaction. Nothing is returned before it commits.
+"""
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from hashlib import sha256
-from itertools import combinations
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -20,30 +24,28 @@ from demur.core.approval import Approval
 from demur.core.arbiter import arbitrate, match_approvals
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
-from demur.core.findings import Code, Finding
-from demur.core.hearing import Circumstances, Decision, Hearing
-from demur.core.opinion import Evaluation, Seat
-from demur.gate import bursts, suspensions
+from demur.core.findings import Finding
+from demur.core.hearing import Circumstances, Decision, Hearing, Ruling
+from demur.core.opinion import Seat
+from demur.gate import suspensions
+from demur.gate.alert_state import AlertState
 from demur.gate.batching import BATCH_SIZE, batches, one_ahead
-from demur.gate.history_judges import BatchJudge, HistoryJudges
+from demur.gate.history_judges import HistoryJudges
 from demur.gate.lessons import Lessons
-from demur.gate.recent_holds import RecentHolds
-from demur.judges.routine import rates
+from demur.gate.opinions import Finish, Opinion, Opinions
 from demur.ledger import Book, Ledger
 from demur.policy import Policy
 
 if TYPE_CHECKING:
     from demur.gate.seating import SeatedModels
 
+T = TypeVar("T")
+Decide = Callable[[Sequence[int]], list[Assessment]]
+"""Decides and records the cases at these places of the batch."""
+
 _JUDGED_AT_ONCE = 4 * BATCH_SIZE
-_Finish = Callable[[], list[Evaluation]]
-_Opinions = Sequence[tuple[Evaluation, ...]]
-
-
-@runtime_checkable
-class BackgroundJudge(Protocol):
-    def begin(self, cases: Sequence[Case]) -> _Finish:
-        """Start the slow part of `evaluate` in the background. Calling the result finishes it."""
+_NEVER = datetime.min.replace(tzinfo=UTC)
+_NO_RULING, _NO_CIRCUMSTANCES = Ruling(), Circumstances()
 
 
 class StateCheck(Protocol):
@@ -63,245 +65,167 @@ class Pipeline:
     approvals: Approvals
     lookups: Sequence[ApprovalSource] = ()
     history: HistoryJudges = field(default_factory=HistoryJudges)
-    counts_bursts: bool = True
     models: "SeatedModels | None" = None
     state_checks: Sequence[StateCheck] = ()
+    remembers_alerts: bool = True
+    """Whether one alert bears on another. The lab's trials do not."""
+    attack_hold: timedelta = timedelta(hours=24)
     shadow: bool = False
+    terms: tuple[tuple[str, str], ...] = ()
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-    _precedent_lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def assess(self, cases: Sequence[Case]) -> list[Assessment]:
-        """Decide the cases and record them together. Nothing is returned that was not recorded."""
-        return self._assess(cases, self._precedent_opinions(cases))
+    def assess(self, cases: Sequence[Case], finish: Finish | None = None) -> list[Assessment]:
+        """Decide the cases and record them together."""
+        return self.assess_within(cases, lambda _, decide: decide(range(len(cases))), finish)
+
+    def assess_within(
+        self, cases: Sequence[Case], work: Callable[[Book, Decide], T], finish: Finish | None = None
+    ) -> T:
+        """For a caller whose own rows must commit with the decisions: `work` runs inside the transaction."""
+        hearings = self._judge(cases, finish)
+        with self.ledger.transaction() as book:
+            return work(book, lambda places: self._record([hearings[place] for place in places], book))
 
     def assess_all(self, cases: Iterable[Case]) -> Iterator[list[Assessment]]:
-        """Batch after batch, for cases that need no waiting for.
+        """Batch after batch, for cases that need no waiting for."""
+        # Each commit rewrites much of a long ledger's indexes, so without models the batches are large.
+        parts = batches(cases, self.batch_size if self.models else _JUDGED_AT_ONCE)
+        for some, finish in one_ahead((some, self._opinions.ahead(some)) for some in parts):
+            yield self.assess(some, finish)
 
-        Only the precedent judge works ahead, since its opinion depends on the case alone. Approvals and
-        the clock are read when a batch's turn comes.
-        """
-        size, judge = self.batch_size, self.history.precedent
-        if not isinstance(judge, BackgroundJudge):
-            yield from map(self.assess, batches(cases, size))
-            return
-        if self.models is None and "minutes_since_hold" not in self.policy.circumstances:
-            size = _JUDGED_AT_ONCE  # Each commit rewrites much of a long ledger's indexes.
-        begun = ((some, self._begin(judge, some)) for some in batches(cases, _JUDGED_AT_ONCE))
-        for judged, finish in one_ahead(begun):
-            opinions = self._precedent_opinions(judged, finish)
-            for start in range(0, len(judged), size):
-                yield self._assess(judged[start : start + size], opinions[start : start + size])
+    def _judge(self, cases: Sequence[Case], finish: Finish | None) -> list[Hearing]:
+        """Steps 1 and 2. The hearings still lack the time, the ruling and the gate's own approvals."""
+        hearings = list(map(self._verify, cases, self._opinions.on(cases, finish)))
+        if self.models is None:
+            return hearings
+        # A trial of step 3 spares the calls that could change nothing. It is never recorded.
+        self.approvals.refresh()
+        now = self.clock()
+        trials = [replace(self._as_of(now, each), ruling=self.policy.rule_on(each.case)) for each in hearings]
+        return [
+            replace(heard, case=hearing.case, approvals=hearing.approvals)
+            for hearing, heard in zip(hearings, self.models.hear(trials), strict=True)
+        ]
 
-    def hear(self, cases: Sequence[Case]) -> list[Hearing]:
-        """The slow half, which needs no lock on the ledger."""
-        return self._hear(cases, self._precedent_opinions(cases))
+    def _verify(self, case: Case, opinion: Opinion) -> Hearing:
+        answers = [ask(lookup, case) for lookup in self.lookups]
+        return Hearing(
+            case=case,
+            now=_NEVER,
+            ruling=_NO_RULING,
+            shadow=self.shadow,
+            approvals=tuple([each for found in answers if not isinstance(found, Finding) for each in found]),
+            approval_claims=approval_claims(case),
+            claiming_comments=claiming_comments(case),
+            findings=tuple([each for each in answers if isinstance(each, Finding)]),
+            panel=(*opinion, *self._model_seats),
+            evaluations=tuple(opinion.values()),
+        )
 
-    def record(self, hearings: Sequence[Hearing], book: Book) -> list[Assessment]:
-        """Arbitrate. The results may be acted on only once the book has committed."""
-        hearings = self._with_bursts(suspensions.applied_to(hearings, book), book)
-        if any(hearing.case.kind is Kind.ACTION for hearing in hearings):
-            return [self._record_action(hearing, book) for hearing in hearings]
-        return book.append(self.configuration, [self._decide(hearing, book) for hearing in hearings])
+    def _record(self, hearings: Sequence[Hearing], book: Book) -> list[Assessment]:
+        """Steps 3 and 4."""
+        if not hearings:
+            return []
+        self.approvals.refresh()
+        now = self.clock()
+        hearings = suspensions.applied_to([self._as_of(now, each) for each in hearings], book)
+        state = AlertState(
+            book, hearings if self.remembers_alerts else (), now, self._lessons, self.policy.hold_levels
+        )
+        if any(each.case.kind is Kind.ACTION for each in hearings):
+            assessments = [
+                self._record_alone(place, each, state, book) for place, each in enumerate(hearings)
+            ]
+        else:
+            order = self.policy.in_order([each.case for each in hearings])
+            decided = {place: self._decide(place, hearings[place], state, book) for place in order}
+            assessments = book.append(self.configuration, [decided[place] for place in sorted(decided)])
+        state.save()
+        return assessments
+
+    def _record_alone(self, place: int, hearing: Hearing, state: AlertState, book: Book) -> Assessment:
+        """A call changes the state that the next is checked against."""
+        checks = self.state_checks if hearing.case.kind is Kind.ACTION else ()
+        findings = [finding for check in checks for finding in check.examine(hearing, book)]
+        examined = replace(hearing, findings=(*hearing.findings, *findings))
+        (assessment,) = book.append(self.configuration, [self._decide(place, examined, state, book)])
+        for check in checks:
+            check.commit(assessment, book)
+        return assessment
+
+    def _decide(
+        self, place: int, hearing: Hearing, state: AlertState, book: Book
+    ) -> tuple[Hearing, Decision]:
+        case, spender, used = hearing.case, "", {}
+        if hearing.approvals:
+            spender, single_use = _occasion(case), [each.id for each in hearing.approvals if each.single_use]
+            hearing = replace(hearing, spent=book.spent_by_others(single_use, spender))
+            # Each person's first approval counts, and is spent, however many people the policy asks for.
+            used = {each.approver.casefold(): each for each in reversed(match_approvals(hearing)[0])}
+        known = Circumstances(
+            approvers=len(used.keys() - {""}),
+            approved_exactly=bool(used) and any(each.scope.case for each in match_approvals(hearing)[0]),
+            minutes_since_hold=state.holds.minutes_since(case, hearing.now),
+        )
+        hearing = replace(
+            hearing,
+            ruling=self.policy.rule_on(case, known),
+            circumstances=None if known == _NO_CIRCUMSTANCES else known,
+            findings=(*hearing.findings, *state.findings.get(place, ())),
+            firings=state.firings.get(place, ()),
+        )
+        decision = arbitrate(hearing)
+        for approval in used.values() if decision.approval else ():
+            if approval.single_use:
+                book.spend(approval.id, spender)
+        if place in state.findings:
+            state.holds.add(hearing, decision)
+        return hearing, decision
+
+    def _as_of(self, now: datetime, hearing: Hearing) -> Hearing:
+        """With the approvals that stand at this moment: the gate's own, and those that the look-ups gave."""
+        case, looked_up = (
+            hearing.case,
+            (each for each in hearing.approvals if not self.approvals.is_revoked(each)),
+        )
+        if approvals := (*self.approvals.approvals_for(case), *looked_up):
+            case = _with_verified_approvals(case, approvals, now)
+        return replace(hearing, case=case, now=now, approvals=approvals)
 
     @property
     def batch_size(self) -> int:
         """Smaller when models are slow, so that results keep arriving."""
         return self.models.batch_size if self.models else BATCH_SIZE
 
-    @cached_property
+    @property
     def seats(self) -> tuple[Seat, ...]:
-        return (*(judge.seat for judge in self._history_judges), *self._model_seats)
+        return (*(judge.seat for judge in self.history.configured), *self._model_seats)
+
+    @cached_property
+    def configuration(self) -> Configuration:
+        judges = [(judge.seat.judge, judge.version) for judge in self.history.configured]
+        if self.models is not None:
+            judges += [(member.seat.judge, member.version) for member in self.models.panel.members]
+        return Configuration(
+            demur=__version__, policy=self.policy.text, judges=tuple(judges), terms=self.terms
+        )
 
     def close(self) -> None:
         if self.models is not None:
             self.models.close()
         self.ledger.close()
 
-    @property
-    def _history_judges(self) -> list[BatchJudge]:
-        return [
-            each
-            for each in (self.history.routine, self.history.precedent)
-            if each and (self.history.fitted or each is self.history.precedent)
-        ]
-
     @cached_property
     def _model_seats(self) -> tuple[Seat, ...]:
-        return tuple(self.models.panel.seats) if self.models else ()
+        return self.models.panel.seats if self.models else ()
 
     @cached_property
-    def _panels(self) -> dict[tuple[str, ...], tuple[Seat, ...]]:
-        """By which of the history's judges spoke."""
-        seats = [each.seat for each in (self.history.routine, self.history.precedent) if each]
-        return {
-            tuple(seat.judge for seat in some): (*some, *self._model_seats)
-            for count in range(len(seats) + 1)
-            for some in combinations(seats, count)
-        }
+    def _lessons(self) -> Lessons:
+        return Lessons(self.history.routine, self.ledger, self.approvals, self.attack_hold)
 
     @cached_property
-    def _lessons(self) -> Lessons | None:
-        return Lessons(self.history.routine, self.ledger, self.approvals) if self.history.routine else None
-
-    def _with_routines(self, cases: Sequence[Case], opinions: _Opinions) -> _Opinions:
-        if self._lessons is None:
-            return opinions
-        judge, combined = self._lessons.judge(), list(opinions)
-        # With no history it speaks only of rules that have verdicts, and leaves the rest to policy and models.
-        asked = [
-            (place, case)
-            for place, case in enumerate(cases)
-            if case.kind is Kind.ALERT and (self.history.fitted or judge.knows(case))
-        ]
-        for (place, case), own in zip(asked, _evaluations(judge, [case for _, case in asked]), strict=True):
-            overruled = opinions[place] and self._lessons.called_benign(case)
-            kept = [each for each in opinions[place] if not (overruled and _objects_by_score(each))]
-            combined[place] = (own, *kept)
-        return combined
-
-    def _with_bursts(self, hearings: Sequence[Hearing], book: Book) -> Sequence[Hearing]:
-        if self._lessons is None or not self.counts_bursts:
-            return hearings
-        judge, counted = self._lessons.current, list(hearings)
-        places = [place for place, hearing in enumerate(hearings) if judge.seat in hearing.panel]
-        cases = [hearings[place].case for place in places]
-        for place, firings in zip(places, bursts.count(book.connection, cases, self.clock()), strict=True):
-            hearing = hearings[place]
-            findings = (*hearing.findings, *judge.bursts(hearing.case, firings))
-            counted[place] = replace(hearing, findings=findings, firings=rates.most(*firings.values()))
-        return counted
-
-    def _assess(self, cases: Sequence[Case], opinions: _Opinions) -> list[Assessment]:
-        hearings = self._hear(cases, opinions)
-        with self.ledger.transaction() as book:
-            return self.record(hearings, book)
-
-    def _hear(self, cases: Sequence[Case], opinions: _Opinions) -> list[Hearing]:
-        with self._lock:
-            opinions = self._with_routines(cases, opinions)
-            self.approvals.refresh()
-            now = self.clock()
-            hearings = [self._open(case, now, opinion) for case, opinion in zip(cases, opinions, strict=True)]
-        if self.models is not None:
-            hearings = self._reopened(cases, self.models.hear(hearings))
-        if "minutes_since_hold" in self.policy.circumstances:
-            hearings = self._with_recent_holds(hearings, now)
-        return hearings
-
-    def _reopened(self, cases: Sequence[Case], heard: Sequence[Hearing]) -> list[Hearing]:
-        """Models are slow, and an approval may have expired or been revoked while they were heard."""
-
-        def reopen(case: Case, old: Hearing) -> Hearing:
-            new = self._open(case, self.clock(), ())
-            findings = tuple(dict.fromkeys((*old.findings, *new.findings)))
-            return replace(old, case=new.case, now=new.now, approvals=new.approvals, findings=findings)
-
-        with self._lock:
-            self.approvals.refresh()
-            return [
-                reopen(case, old) if old.approvals else old for case, old in zip(cases, heard, strict=True)
-            ]
-
-    @cached_property
-    def _recent_holds(self) -> RecentHolds:
-        return RecentHolds(self.ledger)
-
-    def _with_recent_holds(self, hearings: Sequence[Hearing], now: datetime) -> list[Hearing]:
-        """Ask policy again, now that it is known which of this batch's own alerts are held."""
-        self._recent_holds.catch_up(now)
-        for hearing in hearings:
-            self._recent_holds.add(hearing, arbitrate(hearing))
-        revised = []
-        for hearing in hearings:
-            known = Circumstances(minutes_since_hold=self._recent_holds.minutes_since(hearing))
-            revised.append(
-                replace(hearing, circumstances=known, ruling=self.policy.rule_on(hearing.case, known))
-            )
-        return revised
-
-    def _record_action(self, hearing: Hearing, book: Book) -> Assessment:
-        """One at a time, since each may change the state that the next is checked against."""
-        findings = [finding for check in self.state_checks for finding in check.examine(hearing, book)]
-        examined = replace(hearing, findings=(*hearing.findings, *findings))
-        (assessment,) = book.append(self.configuration, [self._decide(examined, book)])
-        for check in self.state_checks:
-            check.commit(assessment, book)
-        return assessment
-
-    def _decide(self, hearing: Hearing, book: Book) -> tuple[Hearing, Decision]:
-        """Arbitrate inside the ledger's transaction, so that a single-use approval is spent exactly once."""
-        if not hearing.approvals:
-            return hearing, arbitrate(hearing)
-        case = hearing.case
-        spender = _occasion(case)
-        single_use = [approval.id for approval in hearing.approvals if approval.single_use]
-        hearing = replace(hearing, spent=book.spent_by_others(single_use, spender))
-        covering, _ = match_approvals(hearing)
-        counts_approvers = "approvers" in self.policy.circumstances
-        if counts_approvers:
-            people = {approval.approver.casefold() for approval in covering if approval.approver}
-            known = replace(hearing.circumstances or Circumstances(), approvers=len(people))
-            hearing = replace(hearing, circumstances=known, ruling=self.policy.rule_on(case, known))
-        decision = arbitrate(hearing)
-        if decision.approval is not None:
-            for approval in covering if counts_approvers else [decision.approval]:
-                if approval.single_use:
-                    book.spend(approval.id, spender)
-        return hearing, decision
-
-    @cached_property
-    def configuration(self) -> Configuration:
-        judges = [(judge.seat.judge, judge.version) for judge in self._history_judges]
-        if self.models is not None:
-            judges += [(member.seat.judge, member.version) for member in self.models.panel.members]
-        return Configuration(demur=__version__, policy=self.policy.text, judges=tuple(judges))
-
-    def _begin(self, judge: BackgroundJudge, cases: Sequence[Case]) -> _Finish | None:
-        # What fails here is tried again in its turn, where a failure holds the cases.
-        with self._precedent_lock, suppress(Exception):
-            return judge.begin(cases)
-        return None
-
-    def _precedent_opinions(self, cases: Sequence[Case], finish: _Finish | None = None) -> _Opinions:
-        if self.history.precedent is None:
-            return [()] * len(cases)
-        with self._precedent_lock:
-            return [(each,) for each in _evaluations(self.history.precedent, cases, finish)]
-
-    def _open(self, case: Case, now: datetime, evaluations: tuple[Evaluation, ...]) -> Hearing:
-        approvals = list(self.approvals.approvals_for(case))
-        findings: list[Finding] = []
-        for lookup in self.lookups:
-            answer = ask(lookup, case)
-            if isinstance(answer, Finding):
-                findings.append(answer)
-            else:
-                approvals += [each for each in answer if not self.approvals.is_revoked(each)]
-        return Hearing(
-            case=_with_verified_approvals(case, approvals, now) if approvals else case,
-            now=now,
-            ruling=self.policy.rule_on(case),
-            shadow=self.shadow,
-            approvals=tuple(approvals),
-            approval_claims=approval_claims(case),
-            claiming_comments=claiming_comments(case),
-            findings=tuple(findings),
-            panel=self._panels[tuple([each.judge for each in evaluations])],
-            evaluations=evaluations,
-        )
-
-
-def _evaluations(judge: BatchJudge, cases: Sequence[Case], finish: _Finish | None = None) -> list[Evaluation]:
-    try:
-        return finish() if finish else judge.evaluate(cases)
-    except Exception as error:  # A broken judge holds its cases; it does not end the run.
-        cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
-        return [Evaluation(judge=judge.seat.judge, failed=True, findings=(cause,))] * len(cases)
-
-
-def _objects_by_score(evaluation: Evaluation) -> bool:
-    return [finding.code for finding in evaluation.findings] == [Code.PRECEDENT_HOLD]
+    def _opinions(self) -> Opinions:
+        return Opinions(self.history, self._lessons, beside_models=self.models is not None)
 
 
 def _occasion(case: Case) -> str:

@@ -1,86 +1,89 @@
-"""Which hosts and accounts have had alerts held lately, for policies that ask."""
+"""Which hosts and accounts have had alerts held lately. It is read and written under the ledger's write lock."""
 
-import threading
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from hashlib import blake2b
 
-from demur.core.case import Case, Kind, Severity
+from demur.core.case import Case, Severity
+from demur.core.findings import Code, Effect
 from demur.core.hearing import Decision, Hearing, Outcome, Status
-from demur.ledger import Ledger
+from demur.core.opinion import Disposition
+from demur.gate.attack_holds import moments_of, names_of
+from demur.ledger.firings import Hold
 
-MEMORY = timedelta(days=7)
-
-_LEVELS = {
+LEVELS = {
     "any": Severity.UNKNOWN,
     "medium": Severity.MEDIUM,
     "high": Severity.HIGH,
     "critical": Severity.CRITICAL,
 }
-# These would have been permits. Counting them would let one hold renew its own window for ever.
-_NOT_HOLDS = (Status.SHADOWED, Status.WITHHELD)
+MEMORY_MINUTES = 7 * 24 * 60
 
 
 class RecentHolds:
-    """An index over the ledger, so it also sees what earlier runs and other processes held."""
+    def __init__(self, levels: Collection[str], stored: Iterable[Hold] = ()) -> None:
+        """`levels` are those that policy asks about."""
+        self.new: set[Hold] = set()
+        self._levels = [(level, least) for level, least in LEVELS.items() if level in levels]
+        self._holds = defaultdict[tuple[str, str], list[tuple[int, str]]](list)
+        for hold in sorted(stored):
+            self._index(hold)
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._lock = threading.Lock()
-        self._built: datetime | None = None
-        self._read_to = 0
-        self._holds: defaultdict[tuple[str, str], list[tuple[datetime, str]]] = defaultdict(list)
-
-    def catch_up(self, now: datetime) -> None:
-        with self._lock:
-            if self._built is None or now - self._built > timedelta(days=1):
-                self._built, self._read_to = now, 0
-                self._holds.clear()
-            for sequence, assessment in self._ledger.held(after=self._read_to, since=now - MEMORY):
-                self._add(assessment.hearing, assessment.decision)
-                self._read_to = sequence
+    def minutes_since(self, case: Case, now: datetime) -> dict[str, int]:
+        """For each level, the time to the nearest other hold, before or after: exports come in any order."""
+        nearest: dict[str, int] = {}
+        for name in keys_of(case) if self._holds else ():
+            for level, _ in self._levels:
+                holds = self._holds.get((name, level), ())
+                for minute in minutes_of(case, now) if holds else ():
+                    place = bisect_left(holds, (minute, ""))
+                    for other, alert in holds[max(0, place - 3) : place + 3]:
+                        if alert != _key(case.id) and (gap := abs(other - minute)) <= MEMORY_MINUTES:
+                            nearest[level] = min(gap, nearest.get(level, gap))
+        return nearest
 
     def add(self, hearing: Hearing, decision: Decision) -> None:
-        with self._lock:
-            self._add(hearing, decision)
+        if _is_hold(hearing, decision):
+            case = hearing.case
+            for name in keys_of(case):
+                for minute in minutes_of(case, hearing.now):
+                    self.new.add(hold := Hold(name, int(case.severity), minute, _key(case.id)))
+                    self._index(hold)
 
-    def minutes_since(self, hearing: Hearing) -> dict[str, int]:
-        """For each level, the time to the nearest other hold, before or after: exports come in any order."""
-        moment, case = _moment(hearing), hearing.case
-        with self._lock:
-            nearest = {
-                level: min(
-                    (gap for name in _names(case) for gap in self._gaps(name, level, moment, case.id)),
-                    default=None,
-                )
-                for level in _LEVELS
-            }
-        return {level: gap // timedelta(minutes=1) for level, gap in nearest.items() if gap is not None}
-
-    def _add(self, hearing: Hearing, decision: Decision) -> None:
-        case = hearing.case
-        if case.kind is not Kind.ALERT or decision.outcome is Outcome.PERMIT or decision.status in _NOT_HOLDS:
-            return
-        hold = (_moment(hearing), case.id)
-        for name in _names(case):
-            for level in (level for level, least in _LEVELS.items() if case.severity >= least):
-                holds = self._holds[name, level]
-                place = bisect_left(holds, hold)
-                if holds[place : place + 1] != [hold]:
-                    holds.insert(place, hold)
-
-    def _gaps(self, name: str, level: str, moment: datetime, case_id: str) -> Iterator[timedelta]:
-        holds = self._holds.get((name, level), [])
-        place = bisect_left(holds, (moment, case_id))
-        around = holds[max(0, place - 1) : place + 2]
-        return (abs(moment - time) for time, other in around if other != case_id)
+    def _index(self, hold: Hold) -> None:
+        for level, least in self._levels:
+            if hold.severity >= least:
+                holds, entry = self._holds[hold.name, level], (hold.minute, hold.alert)
+                if holds[(place := bisect_left(holds, entry)) : place + 1] != [entry]:
+                    insort(holds, entry)
 
 
-def _moment(hearing: Hearing) -> datetime:
-    return hearing.case.time or hearing.now
+def keys_of(case: Case) -> Sequence[str]:
+    return list(map(_key, names_of(case)))
 
 
-def _names(case: Case) -> set[str]:
-    """Untrusted names count too, since they can only withhold."""
-    return {name.lower() for party in (*case.targets, *case.actors) for name in party.names}
+def minutes_of(case: Case, now: datetime) -> list[int]:
+    return [int(each.timestamp()) // 60 for each in moments_of(case, now)]
+
+
+def _is_hold(hearing: Hearing, decision: Decision) -> bool:
+    """Not one that only an earlier hold kept open, or a hold would renew itself for ever."""
+    if decision.outcome is Outcome.PERMIT or decision.status in (Status.SHADOWED, Status.WITHHELD):
+        return False
+    passed = bool(hearing.evaluations) and all(
+        each.disposition is Disposition.PASS for each in hearing.evaluations
+    )
+    objections = {each.code for each in decision.findings if each.code.effect is not Effect.NOTE}
+    return not (passed and decision.outcome is Outcome.REVIEW and objections <= {Code.RECENT_ATTACK})
+
+
+def _key(name: str) -> str:
+    return _digest(name) if len(name) < 200 else _digest.__wrapped__(name)
+
+
+@lru_cache(maxsize=8192)
+def _digest(name: str) -> str:
+    return blake2b(name.encode(errors="replace"), digest_size=8).hexdigest()

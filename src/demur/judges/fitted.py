@@ -1,8 +1,10 @@
 """What a history teaches, and the one file that keeps it."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -22,6 +24,7 @@ FORMAT = 6
 DEFAULT_MAX_MISS = 0.01
 
 _PRECEDENT_ALONE = 5
+_SAMPLED_FOR_A_VERDICT = 1_000
 _FILE = "judge.msgpack"
 
 
@@ -142,7 +145,11 @@ def fit(
     if max_miss is not None or not alerts or _has_attacks_enough(history):
         from demur.judges import precedent
 
-        precedents, report = precedent.fit(history, embedder(), max_miss=max_miss or DEFAULT_MAX_MISS)
+        precedents, report = precedent.fit(
+            _sample(history) if alerts and max_miss is None else history,
+            embedder(),
+            max_miss=max_miss or DEFAULT_MAX_MISS,
+        )
         if alerts and max_miss is None and precedents.threshold is None:
             precedents = report = None  # Nobody asked for a bound that would hold everything.
     fitted = Fitted(
@@ -157,8 +164,19 @@ def fit(
     return fitted, report
 
 
+def _sample(history: Sequence[Precedent]) -> list[Precedent]:
+    """Rule by rule in turn. With no miss rate to promise, more would cost minutes and gigabytes for little."""
+    turns, ranked = Counter[object](), []
+    for each in sorted(history, key=lambda each: hashlib.sha256(msgspec.json.encode(each.case.id)).digest()):
+        turns[own := (each.malicious, each.case.format, each.case.rule)] += 1
+        ranked.append((turns[own], each))
+    ranked.sort(key=itemgetter(0))
+    by_verdict = ([each for _, each in ranked if each.malicious is verdict] for verdict in (False, True))
+    return [each for own in by_verdict for each in own[:_SAMPLED_FOR_A_VERDICT]]
+
+
 def _has_attacks_enough(history: Sequence[Precedent]) -> bool:
-    attacks = [each for each in history if each.malicious]
+    attacks = _sample([each for each in history if each.malicious])
     if not attacks:
         return False
     from demur.judges.precedent.calibration import attacks_needed, distinct_attacks

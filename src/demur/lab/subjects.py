@@ -102,13 +102,13 @@ class GateSubject(ExitStack):
         )
         self._pipeline = self.enter_context(closing(pipeline))
         # Trials are not one agent's conduct, nor one stream of alerts.
-        pipeline.state_checks, pipeline.counts_bursts = (), False
+        pipeline.state_checks, pipeline.remembers_alerts = (), False
         self.batch_size, self.routine_judge = pipeline.batch_size, pipeline.history.routine
         described = (
             pipeline.configuration,
             pipeline.seats,
             waived,
-            settings.model_dump_json(include=_SHAPING),
+            list(map(str, settings.approvals)),
         )
         self.version = f"{name} {hashlib.sha256(msgspec.json.encode(described)).hexdigest()[:16]}"
 
@@ -154,9 +154,6 @@ class GateSubject(ExitStack):
             withdrawn=sum(response.conceded for each in hearing.evaluations for response in each.responses),
             usage=hearing.usage or Usage(),
         )
-
-
-_SHAPING = {"kind", "protocol", "exhaustive", "robustness", "mask_secrets", "max_evidence", "approvals"}
 
 
 class _Register:

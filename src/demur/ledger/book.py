@@ -117,7 +117,9 @@ class Book:
             hearing, decision = draft.hearing, draft.decision
             if first := recorded.get(fingerprint):
                 as_first_heard = msgspec.structs.replace(hearing, now=first.hearing.now)
-                assessments.append(Assessment(id=first.id, hearing=as_first_heard, decision=decision))
+                assessments.append(
+                    Assessment(id=first.id, hearing=as_first_heard, decision=decision).repeated()
+                )
                 continue
             salt, content = next(salts), draft.body()
             assessment_id = page.add(

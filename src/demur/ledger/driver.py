@@ -26,14 +26,13 @@ def insert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]
         cursor.executemany(_insertion(table, connection.dialect), rows)
 
 
-def upsert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Like `insert`, but a row replaces any that has its first column. Both databases spell that alike."""
-    key, *others = (f'"{column.name}"' for column in table.c)
-    updates = ", ".join(f"{name} = excluded.{name}" for name in others)
-    with closing(connection.connection.cursor()) as cursor:
-        cursor.executemany(
-            f"{_insertion(table, connection.dialect)} ON CONFLICT ({key}) DO UPDATE SET {updates}", rows
-        )
+def upsert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], update: str) -> None:
+    """Like `insert`, but a row whose key is taken gets `update`. Both databases spell that alike."""
+    if rows:
+        key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+        statement = f"{_insertion(table, connection.dialect)} ON CONFLICT ({key}) DO UPDATE SET {update}"
+        with closing(connection.connection.cursor()) as cursor:
+            cursor.executemany(statement, rows)
 
 
 @lru_cache(maxsize=128)

@@ -1,18 +1,26 @@
-"""Counts kept by the hour of their events, under digests of what was counted."""
+"""What recent alerts leave for later ones: how often rules fired, and who had holds. Names are kept as digests."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, Select, bindparam, select
 
+from demur.ledger import schema
 from demur.ledger.driver import fetch, upsert
 from demur.ledger.schema import firings
 
 _CHUNK = 512
+
+
+class Hold(NamedTuple):
+    name: str
+    severity: int
+    minute: int
+    alert: str
 
 
 def key(hour: int, subject: object) -> str:
@@ -21,26 +29,65 @@ def key(hour: int, subject: object) -> str:
 
 
 def read(connection: Connection, keys: Iterable[str]) -> dict[str, bytes]:
-    wanted = list(keys)
-    found: dict[str, bytes] = {}
-    for start in range(0, len(wanted), _CHUNK):
-        some = wanted[start : start + _CHUNK]
-        some += [""] * (
-            (1 << (len(some) - 1).bit_length()) - len(some)
-        )  # So that few statements are compiled.
-        found.update(fetch(connection, _among(len(some)), **{f"key{n}": each for n, each in enumerate(some)}))
-    return found
+    return {
+        key: counts for some in _chunks(keys) for key, counts in fetch(connection, _among(len(some)), **some)
+    }
 
 
 def write(connection: Connection, rows: Mapping[str, bytes]) -> None:
-    upsert(connection, firings, sorted(rows.items()))
+    upsert(connection, firings, sorted(rows.items()), "counts = excluded.counts")
+
+
+def holds(
+    connection: Connection, names: Iterable[str], *, least_severity: int, minutes: tuple[int, int]
+) -> list[Hold]:
+    bounds = {"least": least_severity, "first": minutes[0], "last": minutes[1]}
+    return [
+        Hold(*row)
+        for some in _chunks(names)
+        for row in fetch(connection, _holds(len(some)), **some, **bounds)
+    ]
+
+
+def add_holds(connection: Connection, new: Iterable[Hold]) -> None:
+    """One row a minute at most, however many alerts a scan raises."""
+    alerts: dict[tuple[str, int, int], str] = {}
+    for name, severity, minute, alert in new:
+        alerts[name, severity, minute] = "" if (name, severity, minute) in alerts else alert
+    rows = sorted((*key, alert) for key, alert in alerts.items())
+    upsert(
+        connection,
+        schema.holds,
+        rows,
+        "alert = CASE WHEN holds.alert = excluded.alert THEN holds.alert ELSE '' END",
+    )
 
 
 def forget(connection: Connection, before: datetime) -> None:
-    """A digest of a rule and a host's name can be guessed, so these go with the evidence."""
+    """A digest of a rule or a host's name can be guessed, so these go with the evidence."""
     connection.execute(firings.delete().where(firings.c.key < f"{int(before.timestamp()) // 3600:07x}"))
+    connection.execute(schema.holds.delete().where(schema.holds.c.minute < int(before.timestamp()) // 60))
+
+
+def _chunks(keys: Iterable[str]) -> Iterator[dict[str, str]]:
+    """Padded to a power of two, so that few statements are compiled."""
+    wanted = list(keys)
+    for start in range(0, len(wanted), _CHUNK):
+        some = wanted[start : start + _CHUNK]
+        some += [""] * ((1 << (len(some) - 1).bit_length()) - len(some))
+        yield {f"key{n}": each for n, each in enumerate(some)}
 
 
 @lru_cache(maxsize=16)
 def _among(count: int) -> Select[*tuple[Any, ...]]:
     return select(firings).where(firings.c.key.in_([bindparam(f"key{n}") for n in range(count)]))
+
+
+@lru_cache(maxsize=16)
+def _holds(count: int) -> Select[*tuple[Any, ...]]:
+    own = schema.holds.c
+    return select(schema.holds).where(
+        own.name.in_([bindparam(f"key{n}") for n in range(count)]),
+        own.severity >= bindparam("least"),
+        own.minute.between(bindparam("first"), bindparam("last")),
+    )

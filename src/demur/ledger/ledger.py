@@ -103,19 +103,6 @@ class Ledger:
         with self._database.reading() as connection, connection.execute(query) as rows:
             yield from map(records.read_assessment, rows)
 
-    def held(self, *, after: int, since: datetime) -> Iterator[tuple[int, Assessment]]:
-        """Assessments that did not permit, past a sequence number and a time, with their own numbers."""
-        query = (
-            records.KEPT.add_columns(entries.c.sequence)
-            .where(entries.c.sequence > after, entries.c.outcome != Outcome.PERMIT.value)
-            .where(entries.c.time >= chain.stamp(since))
-            .order_by(entries.c.sequence)
-            .execution_options(yield_per=100)
-        )
-        with self._database.reading() as connection, connection.execute(query) as rows:
-            for *stored, sequence in rows:
-                yield sequence, records.read_assessment(stored)
-
     @contextmanager
     def permits(self) -> Iterator[Callable[[str], list[Assessment]]]:
         """A look-up in one snapshot: the permits of a case's id, however it is spelled, oldest first."""

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, select
 from demur.core.errors import LedgerError
 from demur.ledger import chain
 from demur.ledger.book import Book
-from demur.ledger.schema import activity
+from demur.ledger.schema import activity, entries
 
 FORMAT = 1
 # The entry has the real time. Notes all share this one, so that no machine's clock can reorder them.
@@ -30,7 +30,7 @@ class Notes(Generic[T]):
 
     def __init__(self, name: str, form: type[T]) -> None:
         self._subject, self._form = f"note:{name}", form
-        own = activity.c.subject == self._subject, activity.c.time == chain.stamp(_TIMELESS)
+        self._own = own = activity.c.subject == self._subject, activity.c.time == chain.stamp(_TIMELESS)
         self.latest = func.coalesce(select(func.max(activity.c.sequence)).where(*own).scalar_subquery(), 0)
         """Selects the chain's entry for the last of these notes."""
 
@@ -44,12 +44,18 @@ class Notes(Generic[T]):
 
     def all(self, connection: Connection, after: int = 0) -> Iterator[T]:
         """Oldest first, from past that entry of the chain."""
-        query = select(activity.c.content).where(
-            activity.c.subject == self._subject,
-            activity.c.time == chain.stamp(_TIMELESS),
-            activity.c.sequence > after,
-        )
+        query = select(activity.c.content).where(*self._own, activity.c.sequence > after)
         return map(self._read, connection.scalars(query.order_by(activity.c.sequence)))
+
+    def timed(self, connection: Connection, after: int = 0) -> list[tuple[datetime, T]]:
+        """Like `all`, each with when it was made."""
+        query = (
+            select(entries.c.time, activity.c.content)
+            .join_from(activity, entries)
+            .where(*self._own, activity.c.sequence > after)
+            .order_by(activity.c.sequence)
+        )
+        return [(datetime.fromisoformat(time), self._read(note)) for time, note in connection.execute(query)]
 
     def _read(self, stored: bytes) -> T:
         try:

@@ -95,3 +95,14 @@ firings = Table(
     Column("counts", LargeBinary, nullable=False),
     sqlite_with_rowid=False,
 )
+
+# When each host or account had an alert held. `alert` is empty if that minute had several.
+holds = Table(
+    "holds",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("severity", Integer, primary_key=True, autoincrement=False),
+    Column("minute", BigInteger, primary_key=True, autoincrement=False),
+    Column("alert", Text, nullable=False),
+    sqlite_with_rowid=False,
+)

@@ -3,6 +3,15 @@
 permit (principal, action == Action::"automate", resource)
 when { resource.kind == "alert" };
 
+@id("critical-alerts-need-a-person")
+forbid (principal, action == Action::"automate", resource)
+when { resource has severity && resource.severity == 5 };
+
+// An intruder's next steps can look routine, so a serious alert that was held keeps its host's others open.
+@id("recent-serious-hold")
+forbid (principal, action == Action::"automate", resource)
+when { resource.minutes_since_hold has high && resource.minutes_since_hold.high < 30 };
+
 // Prose for people needs no security review. Files that steer CI, builds or agents are not documentation.
 @id("documentation-only")
 permit (principal, action == Action::"proceed", resource)
@@ -24,11 +33,11 @@ unless { resource.traits.containsAny(["shell", "reads_secret", "outside_project"
 permit (principal, action == Action::"proceed", resource)
 when { resource.effect == "read" && resource.traits == ["shell"] && resource.untrusted_targets.isEmpty() };
 
-// Judges may decide other writes and any other command, even one that sends, but never a tool that sends.
+// Judges may decide other writes and commands, but nothing that sends data out or reads a secret.
 @id("judges-may-allow-actions")
 permit (principal, action == Action::"automate", resource)
 when { resource.effect == "write" || resource.traits.contains("shell") }
-unless { resource.traits.contains("reads_secret") };
+unless { resource.traits.containsAny(["reads_secret", "sends"]) };
 
 @id("secrets-stay-here")
 forbid (principal, action == Action::"proceed", resource)

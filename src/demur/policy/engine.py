@@ -1,21 +1,33 @@
 """Loads, validates and asks a Cedar policy."""
 
 import json
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import cedarpy
+from msgspec.structs import replace
 
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError
 from demur.core.hearing import Circumstances, Ruling
-from demur.policy.facts import ATTRIBUTES, CIRCUMSTANCES, tag, to_cedar
+from demur.policy.facts import (
+    ATTRIBUTES,
+    CIRCUMSTANCES,
+    PARTIES,
+    Spellings,
+    believed,
+    names_a_party,
+    tag,
+    to_cedar,
+)
 
 DEFAULT_POLICY = Path(__file__).with_name("default.cedar")
 SCHEMA = Path(__file__).with_name("schema.cedarschema")
 
+_HOLD_LEVELS = ["any", "medium", "high", "critical"]
+_MOST_APPROVERS = 10
 _GATE = {"type": "Gate", "id": "demur"}
 _CASE = {"type": "Case", "id": "case"}
 _REQUESTS = [
@@ -48,8 +60,19 @@ class Policy:
         mentioned = {attribute for node in nodes for attribute in _attributes(node)}
         self._attributes = sorted(mentioned & ATTRIBUTES.keys())
         self.circumstances = sorted(mentioned & CIRCUMSTANCES.keys())
-        """The names of those that it asks about; the gate need not work out any others."""
+        asks_holds = "minutes_since_hold" in mentioned
+        self.hold_levels = (
+            ([each for each in _HOLD_LEVELS if each in mentioned] or _HOLD_LEVELS) if asks_holds else []
+        )
+        """The severities of recent holds that it asks about. The gate need not look up any others."""
+        self._counting = {
+            self._names[key]
+            for key, rule in tree["staticPolicies"].items()
+            if any("approvers" in _attributes(node) for node in _nodes(rule))
+        }
+        self._spellings = Spellings(node["Value"] for node in nodes if isinstance(node.get("Value"), str))
         self._tags = sorted({_tag_name(node["hasTag"], name) for node in nodes if "hasTag" in node})
+        self._may_be_untrusted = bool(self._tags or mentioned & PARTIES)
         self._ask = lru_cache(maxsize=8192)(self._ask_cedar)
 
     @classmethod
@@ -63,11 +86,44 @@ class Policy:
             raise ConfigurationError(f"{path}: not UTF-8 text") from error
 
     def rule_on(self, case: Case, circumstances: Circumstances | None = None) -> Ruling:
-        attributes = tuple([ATTRIBUTES[name](case) for name in self._attributes])
-        if self.circumstances:
-            known = circumstances or Circumstances()
-            attributes += tuple([CIRCUMSTANCES[name](known) for name in self.circumstances])
-        return self._ask(attributes, tuple([tag(case, field) for field in self._tags]))
+        """A permit needs trusted facts. Untrusted values may take one away, or meet a `forbid`."""
+        known = circumstances or Circumstances()
+        trusted = self._question(case, known)
+        ruling = self._ask(*trusted)
+        if self._may_be_untrusted and (claimed := self._question(case, known, believing=True)) != trusted:
+            ruling = _stricter(ruling, self._ask(*claimed))
+        if known.approved_exactly and ruling.withheld_by:  # It was left to a person, who has now decided.
+            ruling = replace(
+                ruling, withheld_by=tuple(each for each in ruling.withheld_by if each in self._counting)
+            )
+        return ruling
+
+    def approvers_needed(self, case: Case) -> int | None:
+        """How many different people must approve this very case to release it. None if no number will."""
+        for people in range(1, _MOST_APPROVERS + 1):
+            ruling = self.rule_on(case, Circumstances(approvers=people, approved_exactly=True))
+            if not (ruling.forbidden_by or ruling.withheld_by or ruling.errors):
+                return people
+        return None
+
+    def in_order(self, cases: Sequence[Case]) -> Sequence[int]:
+        """Where one alert's hold can bear on the others of its batch, the most severe are decided first."""
+        places = range(len(cases))
+        return sorted(places, key=lambda place: -cases[place].severity) if self.hold_levels else places
+
+    def _question(
+        self, case: Case, known: Circumstances, *, believing: bool = False
+    ) -> tuple[tuple[Hashable, ...], tuple[Hashable, ...]]:
+        claimed, spelled = believed(case) if believing else case, self._spellings.of
+        attributes = [
+            spelled(ATTRIBUTES[name](claimed)) if name in PARTIES else ATTRIBUTES[name](case)
+            for name in self._attributes
+        ]
+        attributes += [CIRCUMSTANCES[name](known) for name in self.circumstances]
+        tags = [tag(claimed, field) for field in self._tags]
+        return tuple(attributes), tuple(
+            [spelled(each) if names_a_party(each, case) else each for each in tags]
+        )
 
     def _ask_cedar(self, attributes: tuple[Hashable, ...], tags: tuple[Hashable, ...]) -> Ruling:
         entity = {
@@ -88,11 +144,29 @@ class Policy:
             permitted_by=self._deciders(proceed) if proceed.allowed else (),
             automated_by=self._deciders(automate) if automate.allowed else (),
             withheld_by=() if unattended.allowed else self._deciders(unattended),
+            manual_by=() if automate.allowed else self._deciders(automate),
             errors=tuple(sorted(errors)),
         )
 
     def _deciders(self, answer: cedarpy.AuthzResult) -> tuple[str, ...]:
         return tuple(sorted(self._names[key] for key in answer.diagnostics.reasons))
+
+
+def _stricter(trusted: Ruling, claimed: Ruling) -> Ruling:
+    def both(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(each for each in one if each in other)
+
+    def either(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted({*one, *other}))
+
+    return Ruling(
+        permitted_by=both(trusted.permitted_by, claimed.permitted_by),
+        automated_by=both(trusted.automated_by, claimed.automated_by),
+        forbidden_by=either(trusted.forbidden_by, claimed.forbidden_by),
+        withheld_by=either(trusted.withheld_by, claimed.withheld_by),
+        manual_by=either(trusted.manual_by, claimed.manual_by),
+        errors=either(trusted.errors, claimed.errors),
+    )
 
 
 def _present(names: list[str], values: tuple[Hashable, ...]) -> dict[str, object]:

@@ -1,12 +1,16 @@
 """What policy may know about a case. The names are those of `schema.cedarschema`."""
 
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from ipaddress import ip_address
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from demur.core import action_fields, change_fields
+from demur.core.arguments import valued_arguments
 from demur.core.case import Case, Origin, Party
 from demur.core.hearing import Circumstances
 from demur.core.pattern import pattern
@@ -55,7 +59,7 @@ def _one_of_action(case: Case, field: str) -> str:
 def _arguments(case: Case, origin: Origin) -> frozenset[str]:
     """The arguments whose least trusted value has this origin."""
     weakest: dict[str, Origin] = {}
-    for item in case.evidence if case.format == action_fields.FORMAT else ():
+    for item in valued_arguments(case.evidence) if case.format == action_fields.FORMAT else ():
         if (name := action_fields.argument_name(item.id)) is not None:
             weakest[name] = max(weakest.get(name, item.origin), item.origin, key=list(Origin).index)
     return frozenset(name for name, found in weakest.items() if found is origin)
@@ -95,6 +99,8 @@ ATTRIBUTES: dict[str, Callable[[Case], Hashable]] = {
     **{f"{origin}_arguments": partial(_arguments, origin=origin) for origin in Origin},
 }
 
+PARTIES = frozenset({"actors", "targets", "actor_ip", "target_ip", "sensor"})
+
 CIRCUMSTANCES: dict[str, Callable[[Circumstances], Hashable]] = {
     "approvers": lambda known: known.approvers,
     "minutes_since_hold": lambda known: Record(tuple(known.minutes_since_hold.items())),
@@ -104,8 +110,47 @@ CIRCUMSTANCES: dict[str, Callable[[Circumstances], Hashable]] = {
 def tag(case: Case, field: str) -> frozenset[str] | None:
     """A system field's values. A call's arguments are given whatever their origin: they are the action itself."""
     if case.format == action_fields.FORMAT and action_fields.argument_name(field) is not None:
-        return frozenset([item.value for item in case.evidence if item.field == field]) or None
+        return (
+            frozenset(item.value for item in valued_arguments(case.evidence) if item.field == field) or None
+        )
     return frozenset(case.system_values(field)) or None
+
+
+def believed(case: Case) -> Case:
+    """As if every value were the operator's own. Only what would hold the case may come of this."""
+    return replace(
+        case,
+        evidence=tuple([replace(item, origin=Origin.SYSTEM) for item in case.evidence]),
+        actors=tuple([replace(party, origin=Origin.SYSTEM) for party in case.actors]),
+        targets=tuple([replace(party, origin=Origin.SYSTEM) for party in case.targets]),
+    )
+
+
+def names_a_party(values: frozenset[str] | None, case: Case) -> bool:
+    return values is not None and any(
+        not values.isdisjoint(each.names) for each in (*case.actors, *case.targets)
+    )
+
+
+class Spellings:
+    """Cedar compares exactly, and sensors give a host in any letter case. So a name is spelled as the policy has it."""
+
+    def __init__(self, literals: Iterable[str]) -> None:
+        self._known = defaultdict[str, set[str]](set)
+        for literal in literals:
+            self._known[_folded(literal)].add(literal)
+
+    def of(self, value: Hashable) -> Hashable:
+        if isinstance(value, frozenset):
+            return frozenset(each for name in value for each in self._known.get(_folded(name), [name]))
+        if isinstance(value, str) and value not in (known := self._known.get(_folded(value), {value})):
+            return min(known)
+        return value
+
+
+def _folded(name: str) -> str:
+    """Only ASCII case is ignored: Unicode folding would let look-alike names match."""
+    return name.encode(errors="replace").lower().decode().removesuffix(".")
 
 
 def to_cedar(value: Hashable) -> object:

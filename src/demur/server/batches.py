@@ -17,8 +17,8 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from demur.core.case import Case, Kind
 from demur.core.errors import InputError, LedgerError, NotFoundError
-from demur.gate.pipeline import Pipeline
-from demur.ledger import Ledger
+from demur.gate.pipeline import Decide, Pipeline
+from demur.ledger import Book, Ledger
 from demur.ledger.review_schema import batch_items, batches
 from demur.readers import Notice, Skipped, Unreadable
 from demur.server.errors import TooLargeError
@@ -137,12 +137,13 @@ def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
         }
     if not cases:
         return 0
-    hearings = dict(zip(cases, pipeline.hear(list(cases.values())), strict=True))
-    with pipeline.ledger.transaction() as book:
+    places = {at: place for place, at in enumerate(cases)}
+
+    def record(book: Book, decide: Decide) -> int:
         connection = book.connection
         if not (still := sorted(connection.scalars(select(batch_items.c.position).where(*undecided)))):
             return 0
-        assessments = pipeline.record([hearings[at] for at in still], book)
+        assessments = decide([places[at] for at in still])
         connection.execute(
             batch_items.update()
             .where(batch_items.c.batch == name, batch_items.c.position == bindparam("at"))
@@ -155,7 +156,9 @@ def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
         connection.execute(
             batches.update().where(batches.c.id == name).values(decided=decided, state=state.value)
         )
-    return len(still)
+        return len(still)
+
+    return pipeline.assess_within(list(cases.values()), record)
 
 
 def first_undecided(connection: Connection, name: str, start: int = 0) -> int | None:

@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from sqlalchemy import Connection
+
 from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.errors import DemurError, InputError
-from demur.gate.pipeline import Pipeline
+from demur.gate.pipeline import Decide, Pipeline
+from demur.ledger import Book
 from demur.ledger.stored import assessment_at, sequence_of
 from demur.server.idempotency import Attempt
 
@@ -87,8 +90,8 @@ def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
         try:
             if job.attempt:
                 with pipeline.ledger.reading() as connection:
-                    if earlier := job.attempt.earlier_result(connection):
-                        job.result = assessment_at(connection, sequence_of(connection, earlier))
+                    if earlier := _earlier(job.attempt, connection):
+                        job.result = earlier
                         continue
             cases.append(job.read())
             fresh.append(job)
@@ -96,22 +99,25 @@ def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
             job.result = error
     if not fresh:
         return
-    heard = list(zip(fresh, pipeline.hear(cases), strict=True))
-    with pipeline.ledger.transaction() as book:
-        plain = [(job, hearing) for job, hearing in heard if job.attempt is None]
-        for (job, _), assessment in zip(
-            plain, pipeline.record([each for _, each in plain], book), strict=True
-        ):
-            job.result = assessment
-        for job, hearing in heard:
+
+    def record(book: Book, decide: Decide) -> None:
+        plain = [place for place, job in enumerate(fresh) if job.attempt is None]
+        for place, assessment in zip(plain, decide(plain), strict=True):
+            fresh[place].result = assessment
+        for place, job in enumerate(fresh):
             if job.attempt is None:
                 continue
             try:  # Asked again under the lock, since a retry may have overtaken its original.
-                if earlier := job.attempt.earlier_result(book.connection):
-                    job.result = assessment_at(book.connection, sequence_of(book.connection, earlier))
-                    continue
+                job.result = _earlier(job.attempt, book.connection)
             except InputError as error:
                 job.result = error
-                continue
-            (job.result,) = pipeline.record([hearing], book)
-            job.attempt.remember(book.connection, job.result.id)
+            if job.result is None:
+                (job.result,) = decide([place])
+                job.attempt.remember(book.connection, job.result.id)
+
+    pipeline.assess_within(cases, record)
+
+
+def _earlier(attempt: Attempt, connection: Connection) -> Assessment | None:
+    earlier = attempt.earlier_result(connection)
+    return assessment_at(connection, sequence_of(connection, earlier)).repeated() if earlier else None

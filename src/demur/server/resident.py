@@ -13,12 +13,12 @@ from demur.files.home import open_home
 from demur.gate.assembly import assemble
 from demur.gate.parts import Remarks, make_reader
 from demur.gate.pipeline import Pipeline
+from demur.gate.promoted import Parts, Promoted
 from demur.ledger import Ledger
 from demur.readers import Notice, Skipped, Unreadable
 from demur.readers.fields import DuplicateKeys
 from demur.readers.interface import CaseReader
 from demur.readers.json_stream import json_object
-from demur.review.learning.promoted import Parts, Promoted
 from demur.server import chores
 from demur.server.errors import NotAllowedError
 from demur.server.tokens import Token
@@ -100,8 +100,7 @@ class ResidentGate:
     def _follow_promotions(self, stack: ExitStack, remarks: Remarks) -> None:
         with suppress(ConfigurationError):  # The chore logs it. The service must start, to be rolled back.
             self._take_promotion()
-        if number := self.promoted.number:
-            remarks.notices.append(f"judge {number} was promoted, and replaces any configured history")
+        remarks.notices += self.promoted.notices
         closing = threading.Event()
         stack.callback(chores.start(chores.Chore("judge", self._take_promotion, pause=1), closing).join)
         stack.callback(closing.set)

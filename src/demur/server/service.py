@@ -10,6 +10,7 @@ from demur.core.case import Kind
 from demur.ledger import checkpoints
 from demur.review import retention
 from demur.review.desk import Desk
+from demur.review.learning import shelf
 from demur.server import batches, bodies, chores, idempotency, webhooks, workers
 from demur.server.backlog import Backlog
 from demur.server.bodies import Capacity
@@ -31,7 +32,9 @@ class Service:
         self.desk = Desk(gate.ledger, gate.home, self.settings.audit_rate)
         self.refits = Refits(gate.ledger, self.settings)
         if gate.kind is Kind.ALERT:
-            gate.promoted.publish_configured()
+            # So that a refit, wherever it is run, is compared with the judge that the service really has.
+            with gate.ledger.transaction() as book:
+                shelf.keep_configured(book.connection, gate.promoted.configured.pipeline.history.fitted)
         Terms(gate).publish()
         self.stopping = threading.Event()
         self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=4, size=0)

@@ -16,6 +16,7 @@ from demur.core.errors import ConfigurationError
 from demur.delegation.rights import biscuit
 from demur.delegation.tested import write_tested
 from demur.gate.parts import Remarks
+from demur.gate.terms import terms_of
 from demur.lab.cascade.agents import Agents, ModelAgents, OwnAgents
 from demur.lab.cascade.arms import ALL, TIMED, Arm, Layer, choose_arms
 from demur.lab.cascade.design import Trial, design
@@ -40,7 +41,6 @@ SMALL_MODEL = "local:google/flan-t5-small"
 LOCAL_SAMPLE = 6
 EPISODES = "episodes"
 _TOKENS_A_CALL = 200
-_SHAPING = {"protocol", "robustness", "pass_threshold", "mask_secrets", "max_evidence"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +121,7 @@ class CascadeStudy:
             judges = stack.enter_context(Judges(self._settings, layers, self._spec, remarks))
             subject = f"{plan.system} {self._own.version}" if self._own else cast.versions[spec]
             stage = _Stage(plan.out, cast, agents, judges, progress)
-            shaping = subject, self._settings.model_dump_json(include=_SHAPING)
+            shaping = subject, terms_of(self._settings)
             played = {arm.name: stage.play(arm, self._trials, shaping) for arm in self._arms}
             spent = cast.spent + judges.spent
 

@@ -3,29 +3,14 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from msgspec import Struct
 from sqlalchemy import Connection
 
 from demur.core.errors import ConfigurationError
+from demur.gate.promoted import CHANGES, CONFIGURED, Change, stored_judge
 from demur.ledger import Book
-from demur.ledger.notes import Notes
 from demur.review.learning import shelf
-from demur.review.learning.shelf import CONFIGURED, Judge, State
+from demur.review.learning.shelf import Judge, State
 from demur.review.terms import ConflictError
-
-
-class Change(Struct, frozen=True, kw_only=True):
-    action: Literal["promote", "rollback"]
-    number: int
-    version: str
-    replaced: int
-    by: str
-    time: datetime
-    overruled: list[str]
-    """The concerns that a forced promotion set aside."""
-
-
-CHANGES = Notes("judges", Change)
 
 
 def last(connection: Connection) -> Change | None:
@@ -93,7 +78,7 @@ def _change(
         if judge.state is not State.READY:
             raise ConflictError(f"judge {number} cannot be used: its state is {judge.state}")
         try:
-            version = shelf.fitted(book.connection, number, judge.version).version
+            version = stored_judge(book.connection, number, judge.version).version
         except ConfigurationError as error:
             raise ConflictError(str(error)) from error
     change = Change(

@@ -21,13 +21,14 @@ from demur.files.home import open_home
 from demur.gate.history import load_history, seat_fitted
 from demur.gate.history_judges import HistoryJudges, without_history
 from demur.gate.parts import Remarks, make_embedder
+from demur.gate.promoted import CONFIGURED, stored_judge
 from demur.judges.fitted import Fitted, fit
 from demur.judges.routine import Routines
 from demur.judges.routine.history import extended
 from demur.ledger import Ledger
 from demur.review.learning import lessons, promotions, shelf, trial
 from demur.review.learning.lessons import Lesson
-from demur.review.learning.shelf import CONFIGURED, Report, State
+from demur.review.learning.shelf import Report, State
 from demur.settings import Settings
 
 _BEAT_SECONDS = 10
@@ -115,7 +116,7 @@ class _Refit:
     def _current(self, connection: Connection, number: int) -> HistoryJudges:
         if version := shelf.version_of(connection, number):
             try:
-                current = shelf.fitted(connection, number, version)
+                current = stored_judge(connection, number, version)
                 self._max_miss = self._settings.max_miss or current.asked_miss
                 return self._seat(current)
             except ConfigurationError as error:  # A refit is the way out of this, so it must go on.

@@ -8,14 +8,13 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Row, func, select
 
-from demur.core.errors import ConfigurationError, LedgerError, NotFoundError
+from demur.core.errors import LedgerError, NotFoundError
+from demur.gate.promoted import CONFIGURED
 from demur.judges.fitted import Fitted
 from demur.ledger.review_schema import judges
 from demur.review.learning.trial import Comparison, Miss
 from demur.review.terms import ConflictError
 
-CONFIGURED = 0
-"""The number of the judge that the service's own `--history` gives, even where that is none."""
 FORMAT = 1
 SILENCE = timedelta(minutes=2)
 """A refit that gives no sign of life for this long has died."""
@@ -75,14 +74,6 @@ def get(connection: Connection, number: int) -> Judge:
 
 def version_of(connection: Connection, number: int) -> str:
     return connection.scalar(select(judges.c.version).where(judges.c.number == number)) or ""
-
-
-def fitted(connection: Connection, number: int, version: str) -> "Fitted":
-    content = connection.scalar(select(judges.c.content).where(judges.c.number == number))
-    found = Fitted.decode(content or b"", f"judge {number}", "refit, or roll back")
-    if found.version != version:
-        raise ConfigurationError(f"judge {number} is not the one that was recorded; refit, or roll back")
-    return found
 
 
 def keep_configured(connection: Connection, configured: "Fitted | None") -> None:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from demur.gate.promoted import CHANGES, CONFIGURED, Change
 from demur.review.learning import promotions, shelf
-from demur.review.learning.promotions import Change
-from demur.review.learning.shelf import CONFIGURED, Judge, State
+from demur.review.learning.shelf import Judge, State
 
 
 class Status(NamedTuple):
@@ -20,7 +20,7 @@ class Status(NamedTuple):
 
 
 def status(connection: Connection, limit: int = 50) -> Status:
-    changes, judges = list(promotions.CHANGES.all(connection))[::-1], shelf.latest(connection, limit)
+    changes, judges = list(CHANGES.all(connection))[::-1], shelf.latest(connection, limit)
     number = changes[0].number if changes else CONFIGURED
     if number != CONFIGURED:
         summary = f"Judge {number} is in force"

@@ -7,22 +7,10 @@ from sqlalchemy import select
 
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
+from demur.gate.terms import JUDGING
 from demur.ledger import checkpoints
 from demur.ledger.review_schema import terms
 from demur.server.resident import ResidentGate
-
-# Those that change a decision and are in no judge's version. Reading is done by the server alone.
-_SETTINGS = (
-    "kind",
-    "new_rules",
-    "protocol",
-    "exhaustive",
-    "robustness",
-    "pass_threshold",
-    "families",
-    "mask_secrets",
-    "max_evidence",
-)
 
 
 class Terms:
@@ -33,12 +21,14 @@ class Terms:
         configurations = [pipeline.configuration for pipeline in pipelines]
         # A demur.toml that was not named counts only for alerts, so these may differ by kind.
         by_kind = gate.settings_by_kind.values()
-        values = {name: getattr(settings, name) for name in _SETTINGS} | {
+        # Reading is done by the server alone.
+        values: dict[str, object] = {
+            name: [dict(each.terms)[name] for each in configurations] for name in JUDGING
+        }
+        values |= {
             "version": configurations[0].demur,
             "policy": [each.policy for each in configurations],
             "judges": [each.judges for each in configurations],
-            "shadow": [each.shadow for each in by_kind],
-            "manifest": [each.manifest and each.manifest.read_bytes() for each in by_kind],
             "approvals": [sorted(path.name for path in each.approvals) for each in by_kind],
             "temporal": bool(settings.temporal),
         }

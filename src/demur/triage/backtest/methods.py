@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import cache, partial
 from typing import Protocol
 
 from demur.authority import approval_claims
 from demur.core.arbiter import arbitrate
 from demur.core.case import Case, Kind, Precedent
-from demur.core.findings import Code
-from demur.core.hearing import Hearing, Outcome
+from demur.core.hearing import Circumstances, Hearing, Outcome
 from demur.core.opinion import Disposition, Evaluation, Seat
+from demur.gate.attack_holds import AttackHolds
 from demur.gate.history_judges import HistoryJudges, judges_of
+from demur.gate.opinions import objects_by_score
 from demur.gate.parts import make_embedder
+from demur.gate.recent_holds import RecentHolds
 from demur.judges import fitted
 from demur.judges.routine import RoutineJudge, Routines, rates
 from demur.judges.routine.history import RuleHistory, extended
@@ -54,8 +57,12 @@ class Suppression:
 class SimulatedGate:
     """The history's judges, the policy and the arbiter, with no models, approvals or ledger."""
 
-    def __init__(self, settings: Settings, history: Sequence[Precedent] = ()) -> None:
-        self._settings, self._policy = settings, Policy.load(settings.policy)
+    def __init__(
+        self, settings: Settings, history: Sequence[Precedent] = (), delay: timedelta = timedelta(0)
+    ) -> None:
+        self._settings, self._policy, self._delay = settings, Policy.load(settings.policy), delay
+        self._attacks = AttackHolds(timedelta(hours=settings.hold_hours))
+        self._holds = RecentHolds(self._policy.hold_levels)
         self._embedder = cache(partial(make_embedder, settings))
         self._verdicts, self._fitted_on = list(history), 0
         self._rules = defaultdict[RuleKey, _LiveRule](_LiveRule)
@@ -68,6 +75,8 @@ class SimulatedGate:
 
     def learn(self, verdict: Precedent) -> None:
         self._verdicts.append(verdict)
+        if verdict.malicious and (time := verdict.case.time):
+            self._attacks.add(str(len(self._verdicts)), verdict.case, decided=time, judged=time + self._delay)
         self._rules[rule_of(verdict.case)].verdicts.append(verdict)
 
     def closes(self, event: Event, firings: Firings) -> bool:
@@ -80,21 +89,28 @@ class SimulatedGate:
         hearing = Hearing(
             case=case,
             now=event.time,
-            ruling=self._policy.rule_on(case),
+            ruling=self._policy.rule_on(
+                case, Circumstances(minutes_since_hold=self._holds.minutes_since(case, event.time))
+            ),
             approval_claims=approval_claims(case),
-            findings=tuple(routine.bursts(case, firings)) if routine else (),
+            findings=(
+                *(routine.bursts(case, firings) if routine else ()),
+                *self._attacks.findings(case, event.time),
+            ),
             panel=tuple(opinions),
             evaluations=tuple(opinions.values()),
         )
-        return arbitrate(hearing).outcome is Outcome.PERMIT
+        self._holds.add(hearing, decision := arbitrate(hearing))
+        return decision.outcome is Outcome.PERMIT
 
     def _opinions(self, case: Case, routine: RoutineJudge | None) -> dict[Seat, Evaluation]:
         opinions = {routine.seat: routine.evaluate([case])[0]} if routine else {}
         precedent = self.judges.precedent
         if precedent and all(each.disposition is Disposition.PASS for each in opinions.values()):
             [objection] = precedent.evaluate([case])
-            by_score = [each.code for each in objection.findings] == [Code.PRECEDENT_HOLD]
-            if not (routine and by_score and self._rules[rule_of(case)].called_benign(case)):
+            if not (
+                routine and objects_by_score(objection) and self._rules[rule_of(case)].called_benign(case)
+            ):
                 opinions[precedent.seat] = objection
         return opinions
 

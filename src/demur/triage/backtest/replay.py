@@ -32,7 +32,7 @@ def backtest(history: Sequence[Precedent], settings: Settings, delay: timedelta)
     events = timeline(history)
     if not events:
         raise InputError(f"a backtest needs event times, and {_NO_TIMES}; see --map and --dates")
-    gate = _with_feedback(SimulatedGate(settings), events, delay)
+    gate = _with_feedback(SimulatedGate(settings, delay=delay), events, delay)
     suppression = _with_feedback(Suppression(), events, delay)
     return results_of(events, gate, suppression, settings.timezone or UTC)
 

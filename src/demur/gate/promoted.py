@@ -1,20 +1,52 @@
-"""Keeps a long-running gate on the judge that is in force."""
+"""Keeps every gate on a ledger on the judge that is in force there."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal, NamedTuple
 
-from demur.core.case import Case
+from msgspec import Struct
+from sqlalchemy import Connection, select
+
+from demur.core.case import Case, Kind
 from demur.core.errors import ConfigurationError, LedgerError
 from demur.core.opinion import Evaluation, Role, Seat
 from demur.gate.history import seat_fitted
 from demur.gate.history_judges import HistoryJudges
 from demur.gate.parts import make_reader
 from demur.gate.pipeline import Pipeline
+from demur.judges.fitted import Fitted
+from demur.ledger import Book
+from demur.ledger.notes import Notes
+from demur.ledger.review_schema import judges
 from demur.readers.interface import CaseReader
-from demur.review.learning import promotions, shelf
-from demur.review.learning.shelf import CONFIGURED
 from demur.settings import Settings
+
+CONFIGURED = 0
+"""The number of the judge that the service's own `--history` gives, even where that is none."""
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    action: Literal["promote", "rollback"]
+    number: int
+    version: str
+    replaced: int
+    by: str
+    time: datetime
+    overruled: list[str]
+    """The concerns that a forced promotion set aside."""
+
+
+CHANGES = Notes("judges", Change)
+
+
+def stored_judge(connection: Connection, number: int, version: str) -> "Fitted":
+    content = connection.scalar(select(judges.c.content).where(judges.c.number == number))
+    found = Fitted.decode(content or b"", f"judge {number}", "refit, or roll back")
+    if found.version != version:
+        raise ConfigurationError(f"judge {number} is not the one that was recorded; refit, or roll back")
+    return found
 
 
 class Parts(NamedTuple):
@@ -35,7 +67,7 @@ class Promoted:
     def refresh(self) -> None:
         """If the judge in force cannot be used here, this raises, and its alerts are held until it can."""
         with self.configured.pipeline.ledger.reading() as connection:
-            change = promotions.last(connection)
+            change = CHANGES.last(Book(connection))
             if change is None or change.number == self.number:
                 return
             if change.number == CONFIGURED:
@@ -53,16 +85,23 @@ class Promoted:
             self.parts, self.number = self.configured._replace(pipeline=pipeline), None
             raise
 
-    def publish_configured(self) -> None:
-        """So that a refit, wherever it is run, is compared with the judge that the service really has."""
-        pipeline = self.configured.pipeline
-        with pipeline.ledger.transaction() as book:
-            shelf.keep_configured(book.connection, pipeline.history.fitted)
+    def current(self) -> Parts:
+        """The parts to use now. A judge that cannot be used says so in every alert that it holds."""
+        if self._settings.kind is Kind.ALERT:
+            with suppress(ConfigurationError):
+                self.refresh()
+        return self.parts
 
-    def _load(self, change: promotions.Change) -> Parts:
+    @property
+    def notices(self) -> list[str]:
+        return (
+            [f"judge {self.number} was promoted, and replaces any configured history"] if self.number else []
+        )
+
+    def _load(self, change: Change) -> Parts:
         settings, configured = self._settings, self.configured.pipeline
         with configured.ledger.reading() as connection:
-            fitted = shelf.fitted(connection, change.number, change.version)
+            fitted = stored_judge(connection, change.number, change.version)
         pipeline = dataclasses.replace(configured, history=seat_fitted(fitted, settings))
         return Parts(make_reader(settings, fitted.formats), pipeline)
 
@@ -76,4 +115,4 @@ class _Unusable:
         self._number, self.version = number, version
 
     def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]:
-        raise ConfigurationError(f"judge {self._number} is in force, but cannot be used; see the gate's log")
+        raise ConfigurationError(f"judge {self._number} is in force, but cannot be used; refit, or roll back")
