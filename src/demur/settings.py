@@ -102,6 +102,8 @@ class Settings(BaseSettings):
     webhooks: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], Webhook] = {}
     decision_log: Path | None = None
     temporal: str | None = None
+    quota_requests: PositiveInt = 60_000
+    quota_mib: PositiveInt = 1024
 
     @property
     def files(self) -> list[Path]:
