@@ -14,8 +14,10 @@ from demur.actions.provenance import Directory, Provenance
 from demur.actions.shell import Analysis, UnparseableError, Workspace, analyse_command, path_traits
 from demur.actions.shell.terms import OUTSIDE_PROJECT
 from demur.actions.targets import is_within, untrusted_targets
+from demur.actions.values import spell_out
 from demur.core import action_fields as fields
 from demur.core.action_fields import ToolEffect
+from demur.core.arguments import valued_arguments
 from demur.core.case import Case, Evidence, Kind, Origin, Party
 from demur.core.errors import InputError
 from demur.core.findings import Code, Finding
@@ -60,7 +62,8 @@ class ActionReader:
     def from_call(self, call: Call) -> Case:
         tool = self.manifest.tool(call.tool)
         provenance = Provenance(call, self.manifest)
-        arguments = self._arguments(call, tool, provenance)
+        recorded = self._arguments(call, tool, provenance)
+        arguments = valued_arguments(recorded)
         name, agent = encodable(call.tool), encodable(call.agent)
         findings = []
         if not self.manifest.grants(call.agent, call.tool):
@@ -94,15 +97,13 @@ class ActionReader:
             rule=name if tool else "",
             title=f"{name} {shown}".strip(),
             actors=(Party((agent,), Origin.SYSTEM),) if agent else (),
-            evidence=(*described, *arguments, *_context(call, provenance)),
+            evidence=(*described, *recorded, *_context(call, provenance)),
             binding=binding,
             findings=tuple(findings),
         )
 
     def _arguments(self, call: Call, tool: Tool | None, provenance: Provenance) -> list[Evidence]:
-        values, repeated = flatten({fields.ARGUMENTS: call.arguments})
-        if repeated:
-            raise InputError(f"not a tool call: the key {repeated[0]} is repeated")
+        values, types = spell_out(call.arguments)
         evidence: list[Evidence] = []
         for path, value in values.items():
             name = fields.argument_name(path) or ""
@@ -110,7 +111,7 @@ class ActionReader:
             if tool is not None and name != tool.command and len(evidence) < _MOST_TRACED:
                 origin = provenance.of(value, self._directory(tool, path))
             evidence.append(Evidence(path, value, origin))
-        return evidence
+        return [*evidence, types] if evidence else []
 
     def _directory(self, tool: Tool, path: str) -> Directory | None:
         names = (name for argument, name in tool.directories.items() if is_within(path, argument))

@@ -19,6 +19,7 @@ def explain(
     import msgspec
 
     from demur.cli.explanation import show_explanation
+    from demur.core.arguments import argument_types
     from demur.files.home import open_home
     from demur.ledger import Ledger
 
@@ -32,6 +33,7 @@ def explain(
     details = {
         "digest": case.digest,
         "evidence": [msgspec.structs.asdict(item) for item in case.evidence],
+        "argument_types": argument_types(case.evidence),
         "configuration": msgspec.to_builtins(configuration),
     }
     print(json.dumps(assessment.to_dict() | details))

@@ -1,7 +1,7 @@
 """One recorded decision, laid out for a person."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -9,6 +9,8 @@ from rich.text import Text
 
 from demur.cli.output import clip, printable
 from demur.cli.summary import COLOURS, describe, describe_routine, describe_usage
+from demur.core.action_fields import TYPES
+from demur.core.arguments import argument_types
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import Evidence, Origin
 from demur.core.hearing import Decision, Status
@@ -67,14 +69,17 @@ def show_explanation(assessment: Assessment, configuration: Configuration) -> No
     )
 
 
-def evidence_table(evidence: Iterable[Evidence]) -> Table:
+def evidence_table(evidence: Sequence[Evidence]) -> Table:
+    types = argument_types(evidence)
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold", max_width=40)
     table.add_column(overflow="fold")
     for item in sorted(evidence, key=lambda item: list(Origin).index(item.origin)):
+        if types and item.id == TYPES:
+            continue
         table.add_row(
-            Text(item.origin, style=_ORIGIN_STYLES[item.origin]),
+            Text(f"{item.origin} {types.get(item.id, '')}".strip(), style=_ORIGIN_STYLES[item.origin]),
             Text(clip(item.id, 200)),
             Text(clip(item.value, 2000)),
             style="dim" if item.volatile else None,

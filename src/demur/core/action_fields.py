@@ -10,6 +10,8 @@ HISTORY = "history"
 
 AGENT, PRINCIPAL, EPISODE = "action.agent", "action.principal", "action.episode"
 FOLDER = "action.cwd"
+TYPES = "action.types"
+"""The JSON types of the arguments that are not strings. Read it with `argument_types`."""
 EFFECT = "action.effect"
 TRAIT, PROGRAM = "action.trait", "action.program"
 UNTRUSTED_TARGET = "action.untrusted_target"

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from demur.actions.manifest import DELEGATE
 from demur.core import action_fields
+from demur.core.arguments import valued_arguments
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Kind, Origin
 from demur.core.errors import InputError
@@ -87,7 +88,7 @@ def trace(ledger: Ledger, name: str) -> Trace:
     places = [(place, _words(text)) for place, text in _places(sends, action)]
     untrusted = [
         item
-        for item in case.evidence
+        for item in valued_arguments(case.evidence)
         if item.origin is Origin.UNTRUSTED
         and (argument := action_fields.argument_name(item.id)) is not None
         and (argument == "body" or not _is_message(case))
@@ -162,7 +163,7 @@ def _hop(send: Assessment, receipt: Assessment | None) -> Hop:
         sender=_fact(case, action_fields.AGENT),
         recipient=_value(case, "arguments.recipient"),
         body=_value(case, "arguments.body"),
-        tools=[item.value for item in case.evidence if item.field == "arguments.tools"],
+        tools=[item.value for item in valued_arguments(case.evidence) if item.field == "arguments.tools"],
         sent=_decision(send),
         received=_decision(receipt) if receipt else None,
     )
