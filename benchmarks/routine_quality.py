@@ -1,9 +1,10 @@
 """What the gate closes and misses with default settings, in time order, beside plain rule suppression.
 
-    python -m benchmarks.routine_quality [PART...] [--first ROWS]
+    python -m benchmarks.routine_quality [PART...] [--first ROWS] [--feedback]
 
 Each part fits a real gate on the earlier alerts, and has it decide and record the later ones, with no further
-verdicts. Alerts with an unknown label are decided, and left out of the counts. Intervals are 95%, resampled by rule
+verdicts. With --feedback, each attack is judged malicious an hour after it, which holds its host and actor.
+Alerts with an unknown label are decided, and left out of the counts. Intervals are 95%, resampled by rule
 for benign alerts and by step for attacks. Exits 1 if a target is missed.
 """
 
@@ -14,7 +15,8 @@ import json
 import random
 import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from itertools import groupby
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -22,6 +24,9 @@ from typing import NamedTuple
 from benchmarks.harness import DATA, MET, MISSED, STREAM
 from benchmarks.precedent_quality import table
 from demur import Gate
+from demur.ledger import Ledger
+from demur.ledger.stored import sequence_of
+from demur.ledger.verdicts import RECORDED, Recorded, Verdict
 from demur.measure.intervals import resampled_interval
 from demur.readers import Reader
 
@@ -49,6 +54,7 @@ class Alert(NamedTuple):
     rule: tuple[str, str]
     label: str
     step: str
+    minute: int
 
 
 def stream():
@@ -59,7 +65,13 @@ def stream():
     ):
         for record, row in zip(records, csv.DictReader(labels), strict=True):
             case = reader.case(record)
-            yield Alert(record.strip(), (case.format, case.rule), row["label"], row["step"])
+            yield Alert(
+                record.strip(),
+                (case.format, case.rule),
+                row["label"],
+                row["step"],
+                int(case.time.timestamp()) // 60,
+            )
 
 
 def site(name):
@@ -72,7 +84,9 @@ def site(name):
         quiet = BENIGN if row["time_label"] == "false_positive" else UNKNOWN
         label = quiet if row["event_label"] == "-" else MALICIOUS
         is_early = int(row["time"]) < int(rows[0]["time"]) + 2 * 86_400
-        (earlier if is_early else later).append(Alert(record, (name, row["name"]), label, row["event_label"]))
+        (earlier if is_early else later).append(
+            Alert(record, (name, row["name"]), label, row["event_label"], int(row["time"]) // 60)
+        )
     return earlier, later
 
 
@@ -80,7 +94,7 @@ def labelled(alerts, *labels):
     return [alert for alert in alerts if alert.label in labels]
 
 
-def closed_by_gate(history, later, trust_map=None):
+def closed_by_gate(history, later, trust_map=None, *, feedback=False):
     with tempfile.TemporaryDirectory() as folder:
         home, settings = Path(folder), {}
         if trust_map:
@@ -89,7 +103,27 @@ def closed_by_gate(history, later, trust_map=None):
         with (home / "history.jsonl").open("w", encoding="utf-8") as file:
             file.writelines(f'{{"label": "{each.label}", "record": {each.record}}}\n' for each in history)
         with Gate(home=home, history=home / "history.jsonl", **settings) as gate:
+            if feedback:
+                return list(_with_feedback(gate, home, later, textless=bool(trust_map)))
             return [each.outcome == "permit" for each in gate.assess_many(alert.record for alert in later)]
+
+
+def _with_feedback(gate, home, later, *, textless):
+    """Alerts with no text that share a rule, host and minute get one verdict, since more would hold no more."""
+    due = deque()
+    with Ledger(home) as ledger:
+        for minute, alerts in groupby(later, lambda alert: alert.minute):
+            while due and due[0][0] <= minute:
+                with ledger.transaction() as book:
+                    sequences = [sequence_of(book.connection, name) for name in due.popleft()[1]]
+                    RECORDED.add(book, Recorded(Verdict.MALICIOUS, "analyst", sequences, None))
+            alerts, attacks = list(alerts), {}
+            for alert, each in zip(alerts, gate.assess_many(alert.record for alert in alerts), strict=True):
+                if alert.label == MALICIOUS:
+                    attacks[(alert.rule, each.hearing.case.targets) if textless else each.id] = each.id
+                yield each.outcome == "permit"
+            if attacks:
+                due.append((minute + 60, list(attacks.values())))
 
 
 def closed_by_suppression(history, later):
@@ -120,10 +154,10 @@ def _cell(outcomes):
     return f"{sum(closed):,}/{len(closed):,} = {mean(closed):.2%}{interval}"
 
 
-def compare(title, history, later, trust_map=None, *, benign, attacks, steps=None):
+def compare(title, history, later, trust_map=None, *, feedback, benign, attacks, steps=None):
     """The targets: the least share of benign alerts closed, and the most attack alerts and steps missed."""
     print(f"\n## {title}: {len(history):,} alerts as history, {len(later):,} decided", flush=True)
-    own = Score(later, closed_by_gate(history, later, trust_map))
+    own = Score(later, closed_by_gate(history, later, trust_map, feedback=feedback))
     plain = Score(later, closed_by_suppression(history, later))
     table(
         ["Method", "Benign closed", "Attacks closed", "Steps wholly missed"],
@@ -132,6 +166,8 @@ def compare(title, history, later, trust_map=None, *, benign, attacks, steps=Non
     print()
     for step, count in own.closed.most_common():
         print(f"Closed {count:,} of {own.steps[step]:,} alerts of {step}")
+    if feedback:  # The targets are for the judge alone. This measures what the holds cost.
+        return True
     closed = sum(each for each, _ in own.benign)
     targets = {
         f"At least {benign:.0%} of benign closed": closed >= benign * len(own.benign),
@@ -144,31 +180,37 @@ def compare(title, history, later, trust_map=None, *, benign, attacks, steps=Non
     return all(targets.values())
 
 
-def benign_history(first):
+def benign_history(first, feedback):
     alerts = list(stream())
     history, later = labelled(alerts[:FIRST_TWO_DAYS], BENIGN), alerts[FIRST_TWO_DAYS:][:first]
-    return compare("ait-ads, two benign days", history, later, benign=0.97, attacks=5, steps=0)
+    return compare(
+        "ait-ads, two benign days", history, later, feedback=feedback, benign=0.97, attacks=5, steps=0
+    )
 
 
-def after_scans(first):
+def after_scans(first, feedback):
     alerts = list(stream())
     split = 1 + max(n for n, each in enumerate(alerts) if each.label == MALICIOUS and each.step in SCANS)
     history, later = labelled(alerts[:split], BENIGN, MALICIOUS), alerts[split:][:first]
-    return compare("ait-ads, up to the last scan alert", history, later, benign=0.9, attacks=3)
+    return compare(
+        "ait-ads, up to the last scan alert", history, later, feedback=feedback, benign=0.9, attacks=3
+    )
 
 
-def sites(first):
+def sites(first, feedback):
     met = []
     for name in SITES:
         earlier, later = site(name)
         history, later = labelled(earlier, BENIGN), later[:first]
         allowed = len(labelled(later, MALICIOUS)) // 1000
         title = f"{name}, two benign days"
-        met.append(compare(title, history, later, SITE_MAP, benign=0.93, attacks=allowed, steps=2))
+        met.append(
+            compare(title, history, later, SITE_MAP, feedback=feedback, benign=0.93, attacks=allowed, steps=2)
+        )
     return all(met)
 
 
-def mistake(first):
+def mistake(first, feedback):
     """A verdict teaches only its own rule, so each trial fits and decides that rule's alerts alone."""
     alerts = list(stream())
     history, later = labelled(alerts[:FIRST_TWO_DAYS], BENIGN), alerts[FIRST_TWO_DAYS:][:first]
@@ -221,12 +263,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--first", type=int, metavar="ROWS", help="decide only this many, as a quick trial")
+    parser.add_argument("--feedback", action="store_true", help="judge each attack malicious an hour late")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"no part is named {min(unknown)}")
     if not STREAM.is_file():
         parser.error(f"{STREAM} is missing")
-    met = [PARTS[part](arguments.first) for part in arguments.parts or PARTS]
+    met = [PARTS[part](arguments.first, arguments.feedback) for part in arguments.parts or PARTS]
     sys.exit(0 if all(met) else 1)
 
 

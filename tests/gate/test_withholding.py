@@ -2,16 +2,20 @@ import pytest
 
 from demur import Gate
 from tests.gate.test_pipeline import Tickets
-from tests.records import EXAMPLES, wazuh
+from tests.records import wazuh
 
 ROUTINE = 'permit (principal, action == Action::"proceed", resource) when { resource.rule == "31101" };'
+FOUR_HOURS = """
+forbid (principal, action == Action::"unattended", resource)
+when { resource.minutes_since_hold has high && resource.minutes_since_hold.high < 240 };
+"""
 SERIOUS = {"id": "40111", "level": 13}
 
 
 @pytest.fixture
 def policy(tmp_path):
     path = tmp_path / "policy.cedar"
-    path.write_text(ROUTINE + (EXAMPLES / "policies/recent-holds.cedar").read_text())
+    path.write_text(ROUTINE + FOUR_HOURS)
     return path
 
 

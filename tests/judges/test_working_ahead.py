@@ -16,7 +16,6 @@ CASES = [request(f"/{word}", minute=minute) for minute, word in enumerate(WORDS)
 
 @pytest.fixture
 def pipeline(tmp_path, fitted, embedder, monkeypatch):
-    monkeypatch.setattr("demur.gate.pipeline.BATCH_SIZE", 2)
     monkeypatch.setattr("demur.gate.pipeline._JUDGED_AT_ONCE", 3)
     with Ledger(tmp_path) as ledger:
         yield Pipeline(

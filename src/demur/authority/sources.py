@@ -27,7 +27,7 @@ class Approvals:
         self.notices: list[str] = []
         self._paths = tuple(paths)
         self._keyring, self._store = Keyring(home), ApprovalStore(home)
-        self._index = ApprovalIndex(())
+        self.index = ApprovalIndex(())
         self._revoked: Container[str] = ()
         self._lock = Lock()
         self._loaded: object = None
@@ -36,7 +36,7 @@ class Approvals:
 
     def approvals_for(self, case: Case) -> list[Approval]:
         """Those that cover the case, are quoted in its evidence, or are bound to its digest."""
-        return self._index.bearing_on(case)
+        return self.index.bearing_on(case)
 
     def is_revoked(self, approval: Approval) -> bool:
         return approval.id.casefold() in self._revoked
@@ -47,7 +47,7 @@ class Approvals:
             try:
                 self._refresh()
             except BaseException:
-                self._index, self._loaded = ApprovalIndex(()), None
+                self.index, self._loaded = ApprovalIndex(()), None
                 raise
 
     def _refresh(self) -> None:
@@ -70,7 +70,7 @@ class Approvals:
                     notices.append(f"approval {approval.id} was revoked")
                 else:
                     standing.append(approval)
-        self._index, self.notices, self._loaded = ApprovalIndex(standing), notices, state
+        self.index, self.notices, self._loaded = ApprovalIndex(standing), notices, state
 
     def _list_files(self) -> tuple[list[Path], list[Path]]:
         files, passed_over = self._store.token_files(), list[Path]()

@@ -1,6 +1,6 @@
 """What a malicious verdict holds: its pattern until the verdict is corrected, and its host and actor for a time."""
 
-from bisect import insort
+from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -66,11 +66,13 @@ class AttackHolds:
             yield Finding(Code.CONFIRMED_ATTACK, f"see {next(iter(attacks))}")
         own = [_minute(each) for each in moments_of(case, now)]
         for name in sorted(names_of(case)):
-            if any(
-                abs(minute - each) < self._minutes for minute in self._times.get(name, ()) for each in own
-            ):
+            if any(self._is_near(self._times.get(name, []), minute) for minute in own):
                 yield Finding(Code.RECENT_ATTACK, name)
                 return
+
+    def _is_near(self, attacks: list[int], minute: int) -> bool:
+        place = bisect_right(attacks, minute - self._minutes)
+        return place < len(attacks) and attacks[place] < minute + self._minutes
 
 
 def _minute(time: datetime) -> int:

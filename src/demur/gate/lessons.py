@@ -44,6 +44,8 @@ class Lessons:
     def routine_judge(self) -> RoutineJudge:
         with self._ledger.reading() as connection, self._lock:
             self._catch_up(connection)
+            if self._verdicts:
+                self._follow_approvals()
             if self._stale:
                 self.current = self.current.with_rules({rule: self._relearn(rule) for rule in self._stale})
                 self._stale.clear()
@@ -69,6 +71,9 @@ class Lessons:
         self._benign: dict[_RuleKey, frozenset[object]] = {}
         self._stale: set[_RuleKey] = set()
         """Rules whose routines have yet to learn a verdict."""
+        self._sanctioned: set[tuple[_RuleKey, int]] = set()
+        """Benign verdicts on alerts that an approval's window now covers."""
+        self._approvals_seen: object = None
         self._attacks = AttackHolds(self._attack_hold)
 
     def _catch_up(self, connection: Connection) -> None:
@@ -82,10 +87,26 @@ class Lessons:
                         self._note(sequence, assessment, note, time)
             self._read_to = latest
 
+    def _follow_approvals(self) -> None:
+        """A test's ticket may be entered after its alerts were called benign, or be revoked."""
+        self._approvals.refresh()
+        if self._approvals_seen is not self._approvals.index:
+            self._approvals_seen, before = self._approvals.index, self._sanctioned
+            self._sanctioned = {
+                (rule, sequence)
+                for rule, verdicts in self._verdicts.items()
+                for sequence, each in verdicts.items()
+                if not each.malicious and _in_a_window(each.case, self._approvals)
+            }
+            self._stale.update(rule for rule, _ in before ^ self._sanctioned)
+
     def _note(self, sequence: int, assessment: Assessment, note: Recorded, time: datetime) -> None:
         case, malicious = as_read(assessment.hearing.case), note.verdict is Verdict.MALICIOUS
         self._stale.add(rule := (case.format, case.rule))
         self._verdicts[rule].pop(sequence, None)
+        self._sanctioned.discard((rule, sequence))
+        if not malicious and _in_a_window(case, self._approvals):
+            self._sanctioned.add((rule, sequence))
         self._attacks.remove(assessment.id)
         if malicious:
             self._attacks.add(assessment.id, case, decided=assessment.hearing.now, judged=time)
@@ -98,13 +119,16 @@ class Lessons:
         # All unmapped records are one rule to the judge, so a stray verdict would speak for any JSON.
         case = assessment.hearing.case
         stray = case.format == UNKNOWN_FORMAT and not self.fitted.knows(case)
-        return not stray and why_unfit(assessment, self._approvals) is None
+        return not stray and why_unfit(assessment) is None
 
     def _relearn(self, rule: _RuleKey) -> RuleHistory | None:
         # An alert may be sent twice. The later verdict counts, but to dismiss one copy takes nothing back.
-        latest = {
-            (rates.identity(each.case), each.case.digest): each for each in self._verdicts[rule].values()
-        }
+        taught = (
+            each
+            for sequence, each in self._verdicts[rule].items()
+            if (rule, sequence) not in self._sanctioned
+        )
+        latest = {(rates.identity(each.case), each.case.digest): each for each in taught}
         verdicts = list(latest.values())
         self._benign[rule] = frozenset(
             parts_of(pattern_of(each.case)) for each in verdicts if not each.malicious
@@ -118,12 +142,19 @@ def as_read(case: Case) -> Case:
     return replace(case, evidence=tuple(each for each in case.evidence if each.origin is not Origin.VERIFIED))
 
 
-def why_unfit(assessment: Assessment, approvals: Approvals) -> str | None:
+def _in_a_window(case: Case, approvals: Approvals) -> bool:
+    now = datetime.now(UTC)
+    return any(
+        not each.scope.case and each.mismatch(case, now) is None for each in approvals.approvals_for(case)
+    )
+
+
+def why_unfit(assessment: Assessment, later: Approvals | None = None) -> str | None:
+    """`later` has any approvals that were entered after the alert was decided."""
     hearing, case = assessment.hearing, assessment.hearing.case
-    # An approval may also have been entered after the alert was decided.
-    for known, now in (hearing.approvals, hearing.now), (approvals.approvals_for(case), datetime.now(UTC)):
-        if any(each.mismatch(case, now) is None for each in known):
-            return "on alerts that an approval covers"
+    approved = any(each.mismatch(case, hearing.now) is None for each in hearing.approvals)
+    if approved or (later and _in_a_window(case, later)):
+        return "on alerts that an approval covers"
     if any(finding.code.effect is Effect.HALT for finding in case.findings):
         return "on records that could not be read for certain"
     return None
