@@ -77,7 +77,7 @@ class Field:
 
     def _blanked(self, pieces: _Pieces) -> tuple[_Pieces, tuple[str, ...]]:
         loose, ids = pieces.copy(), []
-        for index, place in _places(pieces):
+        for index, place in _places(pieces) if self._slots else ():
             slot, token = self._slots.get(place), pieces[index]
             if slot and slot.admits(token) and (kind_of(token) is place.kind or has_fixed_start(slot)):
                 loose[index] = f"{{any {place.kind}{place.ending}}}"

@@ -11,7 +11,9 @@ from itertools import islice, starmap
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from demur.core.memo import Memo
 from demur.core.opinion import Routine
 from demur.judges.routine import rates
 from demur.judges.routine.fields import Field, Form
@@ -70,6 +72,8 @@ class Rule:
             if part.value in values.get((part.field, part.trusted), ())
         }
 
+        self._new_forms = Memo(self._form, lambda part: len(part.value) + 200, budget=200_000)
+        self._named: dict[Shape, Routine] = {}
         self.routines: dict[Shape, _Known] = {}
         self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
         usual = {token for form in self._forms.values() for token in _filling(form)}
@@ -113,8 +117,7 @@ class Rule:
         forms = {part: self._form_of(part) for part in parts}
         loose = {part: _as(part, form.loose) for part, form in forms.items()}
         if new := [part for part in parts if loose[part] not in self._seen]:
-            # A party repeats a field, and a message several, so the plain fields come first.
-            new.sort(key=lambda part: (part.field in (ACTOR, TARGET), len(part.value), part))
+            new.sort(key=_plainest_first)
             distinct = {part.value: part for part in reversed(new)}.values()
             return [
                 Novelty(_quoted(part) + _by(part, parts), part.field, self._is_firm(part))
@@ -133,17 +136,21 @@ class Rule:
             shape = max(self._commonest, key=partial(_shared, shape))
         if (known := self.routines.get(shape)) is None:
             return None
-        differing = sorted(
-            (part for part in known.parts if part.field in showing), key=lambda part: (len(part.value), part)
-        )
-        digest = hashlib.sha256(msgspec.json.encode((self.history.format, self.history.rule, sorted(shape))))
-        return Routine(
-            name=f"{self.history.rule or self.history.format}:{digest.hexdigest()[:10]}",
-            seen=known.seen,
-            judged_by=tuple(known.judged_by)[:MOST_JUDGES_NAMED],
-            example=known.example,
-            instead=tuple((part.field.strip("()"), _clip(part.value)) for part in differing[:_SHOWN]),
-        )
+        if shape not in self._named:
+            digest = hashlib.sha256(
+                msgspec.json.encode((self.history.format, self.history.rule, sorted(shape)))
+            )
+            self._named[shape] = Routine(
+                name=f"{self.history.rule or self.history.format}:{digest.hexdigest()[:10]}",
+                seen=known.seen,
+                judged_by=tuple(known.judged_by)[:MOST_JUDGES_NAMED],
+                example=known.example,
+            )
+        if not showing:
+            return self._named[shape]
+        differing = sorted((part for part in known.parts if part.field in showing), key=_plainest_first)
+        instead = tuple((part.field.strip("()"), _clip(part.value)) for part in differing[:_SHOWN])
+        return replace(self._named[shape], instead=instead)
 
     def _learn(self, benign: list[tuple[frozenset[Part], PastPattern]]) -> None:
         fillings = defaultdict[Shape, dict[Part, _Fillings]](dict)
@@ -169,8 +176,9 @@ class Rule:
         """Known values may meet for the first time, unless one of them has only ever had another partner."""
         present = set(loose.values())
         filled = sorted(part for part, form in forms.items() if form.ids)
-        by_field = {(part.field, part.trusted): part for part in sorted(forms)}
-        for part in sorted(forms, key=lambda part: (part.field[:1] == "(", len(part.value), part)):
+        doubtful = [part for part in forms if filled or not self._companions[loose[part]] <= present]
+        by_field = {(part.field, part.trusted): part for part in sorted(forms)} if doubtful else {}
+        for part in sorted(doubtful, key=_plainest_first):
             seen, lists = self._seen[loose[part]], self._lists.get(loose[part], {})
             for partner in sorted(self._companions[loose[part]] - present):
                 if other := by_field.get((partner.field, partner.trusted)):
@@ -179,7 +187,7 @@ class Rule:
                     yield Novelty(f"{_quoted(part)} without {partner.field}", partner.field)
             for other in filled:
                 usual = lists.get(loose[other], {})
-                if forms[other].ids not in usual and _is_closed_list(usual):
+                if len(usual) <= _LONGEST_LIST and forms[other].ids not in usual and _is_closed_list(usual):
                     yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
 
     def _is_firm(self, part: Part) -> bool:
@@ -217,11 +225,16 @@ class Rule:
         return nlargest(_NEAREST_AMONG, self.routines, key=lambda shape: self.routines[shape].seen)
 
     def _form_of(self, part: Part) -> Form:
-        return self._forms.get(part) or self._form(part)
+        return self._forms.get(part) or self._new_forms[part]
 
     def _form(self, part: Part) -> Form:
         known = self._fields.get((part.field, part.trusted))
         return known.form(part.value) if known else Form(part.value)
+
+
+def _plainest_first(part: Part) -> tuple[bool, int, Part]:
+    """A party repeats a field, and a message several, so the short plain fields say most."""
+    return part.field[:1] == "(", len(part.value), part
 
 
 def _filling(form: Form) -> tuple[str, ...]:
@@ -240,7 +253,7 @@ def _is_closed_list(usual: _Fillings) -> bool:
         one_visit = kind_of(ids[0]) in (Kind.INSIDE, Kind.OUTSIDE) and seen.last - seen.first < 3600
         return seen.times >= _ATTESTED and not (seen.first and one_visit)
 
-    return len(usual) <= _LONGEST_LIST and 3 * sum(starmap(returned, usual.items())) > 2 * len(usual)
+    return 3 * sum(starmap(returned, usual.items())) > 2 * len(usual)
 
 
 def _has_sibling(missing: Part, present: set[Part]) -> bool:
