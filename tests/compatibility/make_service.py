@@ -21,7 +21,7 @@ def save_service(demur, examples, out):
     Path("demur.toml").write_text(SETTINGS)
     past = [json.loads(line) for line in (examples / "history.jsonl").read_text().splitlines()]
     alerts = (examples / "alerts.jsonl").read_text().splitlines()
-    tokens = {role: demur(f"tokens new {role} --role {role}") for role in ("submit", "review")}
+    tokens = {"submit": demur("tokens new submit --any"), "review": demur("tokens new review --role review")}
 
     with _serving(tokens) as (submit, review):
         submit("/v1/assessments", content=alerts[0])

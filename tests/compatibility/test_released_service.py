@@ -35,7 +35,8 @@ def test_batches_reviews_suspensions_and_judges_read_as_they_did(tokens):
             assert holds(httpx2.get(address + path, headers=headers, trust_env=False).json(), answer), path
 
 
-def test_the_promoted_judge_and_the_suspension_are_still_in_force(tokens):
+def test_the_promoted_judge_and_the_suspension_are_still_in_force(tokens, demur):
+    assert demur("tokens", "limit", "submit", "--format", "wazuh").code == 0
     [suspension] = json.loads(Path("answers.json").read_text())["/v1/suspensions"]
     with resident_gate() as (_, address):
         alerts = Path("alerts.jsonl").read_text().splitlines()

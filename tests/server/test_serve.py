@@ -191,7 +191,7 @@ def test_the_command_makes_a_first_token_and_finishes_its_requests_when_stopped(
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             log = server.stderr.readline() + server.stderr.readline()
-            token = (home / "keys/first.token").read_text().strip()
+            first, token = (home / "keys/first.token").read_text().strip(), Tokens(home).create("siem")
             body = json.dumps(ALERT).encode()
             with connect(log.split()[-1]) as connection, connection.makefile("rb") as reply:
                 connection.sendall(head(token, f"Content-Length: {len(body)}", "Expect: 100-continue"))
@@ -207,5 +207,6 @@ def test_the_command_makes_a_first_token_and_finishes_its_requests_when_stopped(
             server.kill()
     assert "first.token" in log
     assert "http://127.0.0.1:" in log
+    assert first not in log
     assert token not in log
     assert len(recorded(home)) == 1

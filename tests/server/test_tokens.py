@@ -18,10 +18,10 @@ def test_a_token_is_stored_only_as_a_hash(demur, home):
 
 
 def test_revoking_ends_a_token_and_frees_its_name(demur, home):
-    old = demur("tokens", "new", "soar").out.strip()
-    assert demur("tokens", "new", "soar").code == 2
+    old = demur("tokens", "new", "soar", "--any").out.strip()
+    assert demur("tokens", "new", "soar", "--any").code == 2
     assert demur("tokens", "revoke", "soar").code == 0
-    new = demur("tokens", "new", "soar").out.strip()
+    new = demur("tokens", "new", "soar", "--any").out.strip()
 
     assert Tokens(home).authenticate(old) is None
     assert Tokens(home).authenticate(new).name == "soar"
@@ -30,7 +30,7 @@ def test_revoking_ends_a_token_and_frees_its_name(demur, home):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["new", "../up"], "a token's name"),
+        (["new", "../up", "--any"], "a token's name"),
         (["new", "soar", "--format", "wazoo"], "no format is named wazoo"),
         (["new", "bot", "--agent", ""], "--agent is empty"),
         (["revoke", "nobody"], "no active token"),

@@ -2,6 +2,7 @@
 
 from base64 import urlsafe_b64decode
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 
 import msgspec
@@ -125,6 +126,25 @@ class Keyring:
 
     def revoke(self, key: TrustedKey) -> None:
         self._save(replace(key, revoked=key.revoked or datetime.now(UTC)))
+
+    def reviewer_path(self, reviewer: str) -> Path:
+        """Apart from the operator's own keys, among which `demur approve` expects to find just one."""
+        return self._folder / "reviewers" / f"{sha256(reviewer.casefold().encode()).hexdigest()[:20]}.jwk"
+
+    def revoke_reviewer(self, reviewer: str) -> TrustedKey | None:
+        """Returns the key as it was. Even one who never signed is left a revoked key, or a request of
+        theirs that is still in hand would make a good one.
+        """
+        path = self.reviewer_path(reviewer)
+        if key := self.lookup(signing.read_key(path)) if path.exists() else self.create(reviewer, path):
+            self.revoke(key)
+        return key
+
+    def forget_reviewer(self, reviewer: str) -> None:
+        """Whoever has this name next gets a new key, and none of the old one's approvals."""
+        if (path := self.reviewer_path(reviewer)).exists():
+            self.revoke_reviewer(reviewer)
+            path.unlink(missing_ok=True)
 
     def _save(self, key: TrustedKey) -> TrustedKey:
         write_atomically(self._trusted / f"{key.id}.json", msgspec.json.encode(key))

@@ -61,8 +61,14 @@ def serve(
     ):
         for remark in dict.fromkeys(remarks.notices):
             notice(remark)
-        if secret_file := Tokens(gate.home).create_first():
-            notice(f"made a first token; its secret is in {secret_file}")
+        tokens = Tokens(gate.home)
+        if secret_file := tokens.create_first():
+            notice(f"made a token for the Claude Code hook alone; its secret is in {secret_file}")
+        if names := [each.name for each in tokens.all() if each.lacks_a_job and not each.revoked]:
+            notice(
+                f"these tokens have no stated job, so their alerts are untrusted and their tool calls refused: "
+                f"{', '.join(names)}; give each one with `demur tokens limit NAME --format FORMAT`"
+            )
         address, port = listener.getsockname()[:2]
         if not ip_address(address).is_loopback:
             notice("tokens and decisions travel unencrypted; put a TLS proxy in front of this address")
@@ -70,6 +76,7 @@ def serve(
 
         def announce() -> None:
             notice(f"listening on http://{shown}:{port}")
+            notice("to send alerts, make a token with `demur tokens new NAME --format FORMAT`")
             notice("to review, open that address and sign in with `demur tokens new NAME --role review`")
 
         run(gate, listener, announce)

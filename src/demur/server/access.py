@@ -1,15 +1,17 @@
-"""Who is calling the API, and whether their role allows it."""
+"""Who is calling the API, and whether their quota and their role allow it."""
 
+from contextlib import ExitStack
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from demur.core.errors import DemurError
 from demur.server.answers import explain
 from demur.server.errors import NotAllowedError
+from demur.server.quotas import Quotas
 from demur.server.service import Service
 from demur.server.tokens import REVIEWING, Role, Token, Tokens
 
@@ -17,17 +19,26 @@ from demur.server.tokens import REVIEWING, Role, Token, Tokens
 class Authentication:
     """Runs before routing, so that no route can forget it and no stranger's body is parsed."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
-        self._app, self._tokens = app, tokens
+    def __init__(self, app: ASGIApp, tokens: Tokens, quotas: Quotas) -> None:
+        self._app, self._tokens, self._quotas = app, tokens, quotas
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"].startswith(("/v1/", "/metrics")):
-            request = Request(scope)
+        if scope["type"] != "http" or not scope["path"].startswith(("/v1/", "/metrics")):
+            return await self._app(scope, receive, send)
+        request = Request(scope)
+        with ExitStack() as stack:
             try:
-                scope["demur.token"] = self._holder(request.headers.get("authorization", ""))
+                token = scope["demur.token"] = self._holder(request.headers.get("authorization", ""))
+                count_bytes = stack.enter_context(self._quotas.admitted(token.identity))
             except (HTTPException, DemurError) as error:
                 return await (await explain(request, error))(scope, receive, send)
-        return await self._app(scope, receive, send)
+
+            async def counting() -> Message:
+                message = await receive()
+                count_bytes(len(message.get("body", b"")))
+                return message
+
+            return await self._app(scope, counting, send)
 
     def _holder(self, header: str) -> Token:
         scheme, _, secret = header.partition(" ")

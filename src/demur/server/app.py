@@ -47,7 +47,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service, app.state.meters = service, Meters(service)
     for kind in HTTPException, RequestValidationError, DemurError, Exception:
         app.add_exception_handler(kind, explain)
-    app.add_middleware(Authentication, tokens=service.tokens)
+    app.add_middleware(Authentication, tokens=service.tokens, quotas=service.quotas)
     app.add_middleware(Timing, meters=app.state.meters)
     for routes in operations, assessments, batches, reviews, learning:
         app.include_router(routes.router)

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from demur.core.case import Kind
 from demur.gate.pipeline import Pipeline
@@ -11,6 +12,7 @@ from demur.server import batches
 from demur.server.errors import safe_message
 
 RETRY_SECONDS = 10
+PARTS_IN_A_TURN = 4
 
 _log = logging.getLogger("demur")
 
@@ -21,18 +23,17 @@ class Backlog:
         self._ledger = pipeline(Kind.ALERT).ledger
         self._positions: dict[str, int] = {}
         self._resting_until: dict[str, float] = {}
+        self._last_worked: dict[str, float] = {}
 
     def step(self) -> bool:
-        """A part of each in turn, so that no batch waits for a larger one, or for one that keeps failing."""
+        """Tokens take turns, and so do each one's batches: none waits for a larger one, or one that fails."""
         with self._ledger.reading() as connection:
             waiting = batches.running(connection)
-            self._positions = {
-                each.id: batches.first_undecided(connection, each.id, self._positions.get(each.id, 0)) or 0
-                for each in waiting
-            }
-        now = time.monotonic()
-        self._resting_until = {name: until for name, until in self._resting_until.items() if until > now}
-        ready = [each for each in waiting if each.id not in self._resting_until]
+            self._positions = {each.id: self._positions.get(each.id, 0) for each in waiting}
+            ready = self._next_among(waiting)
+            for each in ready:
+                start = self._positions[each.id]
+                self._positions[each.id] = batches.first_undecided(connection, each.id, start) or 0
         for batch in ready:
             if self._stopping.is_set():
                 break
@@ -43,3 +44,14 @@ class Backlog:
                 _log.warning("batch %s: %s; will keep trying", batch.id, safe_message(error))
                 self._resting_until[batch.id] = time.monotonic() + RETRY_SECONDS
         return bool(ready)
+
+    def _next_among(self, waiting: Sequence[batches.Batch]) -> list[batches.Batch]:
+        now = time.monotonic()
+        self._resting_until = {name: until for name, until in self._resting_until.items() if until > now}
+        self._last_worked = {each.id: self._last_worked.get(each.id, 0) for each in waiting}
+        turns = defaultdict[str, list[batches.Batch]](list)
+        for batch in sorted(waiting, key=lambda each: self._last_worked[each.id]):
+            if batch.id not in self._resting_until and len(turns[batch.owner]) < PARTS_IN_A_TURN:
+                turns[batch.owner].append(batch)
+                self._last_worked[batch.id] = now
+        return [batch for turn in turns.values() for batch in turn]

@@ -5,6 +5,7 @@ import gzip
 import shutil
 import time
 import zlib
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,29 +28,37 @@ _LEFT_OVER_SECONDS = 3600
 
 
 class Capacity:
-    """How much work may be in hand at once. Used from the event loop alone."""
+    """How much work may be in hand at once. Used from the event loop alone.
+
+    A holder gets more only while it has less than is free, so about half is always left for the others.
+    """
 
     def __init__(self, requests: int, size: int) -> None:
         self._requests, self._size = requests, size
+        self._requests_of, self._size_of = Counter[str](), Counter[str]()
 
     @contextmanager
-    def taken(self) -> Iterator[Callable[[int], None]]:
+    def taken(self, holder: str) -> Iterator[Callable[[int], None]]:
         """Gives a function that takes room for so many more bytes."""
         held = 0
 
         def take(size: int) -> None:
             nonlocal held
-            if size > self._size:
+            if self._size_of[holder] + size > self._size:
                 raise _overloaded()
             self._size, held = self._size - size, held + size
+            self._size_of[holder] += size
 
-        if not self._requests:
+        if self._requests_of[holder] >= self._requests:
             raise _overloaded()
         self._requests -= 1
+        self._requests_of[holder] += 1
         try:
             yield take
         finally:
             self._requests, self._size = self._requests + 1, self._size + held
+            self._requests_of[holder] -= 1
+            self._size_of[holder] -= held
 
 
 def check_headers(request: Request, limit: int) -> None:

@@ -1,4 +1,4 @@
-"""Prometheus metrics and span attributes. Both carry only codes, counts and our own ids: never evidence."""
+"""Prometheus metrics and span attributes. Both carry only codes, counts and our own names: never evidence."""
 
 import time
 from collections import Counter
@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from opentelemetry import trace
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import Counter as RunningCount
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,14 +17,19 @@ from demur.core.errors import LedgerError
 from demur.core.hearing import Outcome
 from demur.review import outbox, tallies
 from demur.server import batches
+from demur.server.lag import queue_lag
+from demur.server.readiness import PARTS
 from demur.server.service import Service
 
 
 class Meters(Collector):
     def __init__(self, service: Service) -> None:
         self._service, self._registry = service, CollectorRegistry()
-        self.requests = Histogram(
+        self._requests = Histogram(
             "demur_request_seconds", "Time to answer.", ["route", "status"], registry=self._registry
+        )
+        self._throttled = RunningCount(
+            "demur_throttled_requests", "Requests refused with 429.", ["token"], registry=self._registry
         )
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
@@ -31,12 +37,31 @@ class Meters(Collector):
     def exposition(self) -> bytes:
         return generate_latest(self._registry)
 
+    def note_answer(self, scope: Scope, status: int, seconds: float) -> None:
+        # By the route's pattern: a path is the caller's text, and each would be a new series.
+        route = f"{scope['method']} {scope['route'].path}" if status != 405 and "route" in scope else "none"
+        self._requests.labels(route, status).observe(seconds)
+        if status == 429:
+            self._throttled.labels(scope["demur.token"].name).inc()
+        elif status == 503:
+            self._service.readiness.doubt()
+
     def collect(self) -> Iterator[Metric]:
         """Read from the database, so that they include what workers and the command line decided."""
+        unusable = self._service.readiness.standing().unusable
+        yield GaugeMetricFamily("demur_ready", "Whether the gate can decide.", not unusable)
+        parts = GaugeMetricFamily("demur_unusable", "What keeps the gate from deciding.", labels=["part"])
+        for part in PARTS:
+            parts.add_metric([part], part in unusable)
+        yield parts
         found: list[Metric] = []
         with suppress(LedgerError):
             found = list(self._from_database())
-        yield GaugeMetricFamily("demur_ledger_up", "Whether the ledger answered.", bool(found))
+        yield GaugeMetricFamily(
+            "demur_ledger_up",
+            "Whether the ledger can be read and written.",
+            bool(found) and "ledger" not in unusable,
+        )
         yield from found
 
     def _from_database(self) -> Iterator[Metric]:
@@ -64,13 +89,16 @@ class Meters(Collector):
                 "demur_reviews_waiting", "Cases in the queue.", tallies.waiting(connection)
             )
             yield GaugeMetricFamily(
+                "demur_queue_lag", "Entries that the queue has yet to read.", queue_lag(connection)
+            )
+            yield GaugeMetricFamily(
                 "demur_batch_backlog", "Undecided batch cases.", batches.backlog(connection)
             )
 
 
 class Timing:
     def __init__(self, app: ASGIApp, meters: Meters) -> None:
-        self._app, self._requests = app, meters.requests
+        self._app, self._meters = app, meters
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith("/v1/"):
@@ -85,11 +113,7 @@ class Timing:
         try:
             return await self._app(scope, receive, noting_status)
         finally:
-            # By the route's pattern: a path is the caller's text, and each would be a new series.
-            route = (
-                f"{scope['method']} {scope['route'].path}" if status != 405 and "route" in scope else "none"
-            )
-            self._requests.labels(route, status).observe(time.perf_counter() - started)
+            self._meters.note_answer(scope, status, time.perf_counter() - started)
 
 
 def describe_span(assessment: Assessment) -> None:

@@ -9,13 +9,15 @@ from functools import partial
 from demur.core.case import Kind
 from demur.ledger import checkpoints
 from demur.review import retention
-from demur.review.desk import Desk
 from demur.review.learning import shelf
 from demur.server import batches, bodies, chores, idempotency, webhooks, workers
 from demur.server.backlog import Backlog
 from demur.server.bodies import Capacity
 from demur.server.chores import Chore
 from demur.server.intake import Intake
+from demur.server.lag import AttendedDesk
+from demur.server.quotas import Quotas, Turns
+from demur.server.readiness import Readiness
 from demur.server.refits import Refits
 from demur.server.resident import ResidentGate
 from demur.server.tokens import Tokens
@@ -24,12 +26,15 @@ from demur.server.workers.terms import Terms
 
 BATCHES_KEPT = timedelta(days=7)
 
+_IN_LINE = 128
+"""Of one token's cases, where no model is heard: enough to fill one commit while another is made."""
+
 
 class Service:
     def __init__(self, gate: ResidentGate) -> None:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
         self.tokens, self.ledger_key = Tokens(gate.home), checkpoints.own_key(gate.ledger, gate.home)
-        self.desk = Desk(gate.ledger, gate.home, self.settings.audit_rate)
+        self.desk = AttendedDesk(gate.ledger, gate.home, self.settings.audit_rate)
         self.refits = Refits(gate.ledger, self.settings)
         if gate.kind is Kind.ALERT:
             # So that a refit, wherever it is run, is compared with the judge that the service really has.
@@ -45,6 +50,11 @@ class Service:
         }
         for name, profile in gate.profiles.items():
             self.intakes[name] = Intake(partial(getattr, profile, "pipeline"), threads)
+        self.turns = {name: Turns(_IN_LINE) for name in self.intakes}
+        if self.settings.generative or self.settings.decision:
+            self.turns[gate.kind] = Turns(threads)
+        self.quotas = Quotas(self.settings.quota_requests, self.settings.quota_mib)
+        self.readiness = Readiness(gate, self.tokens)
         self.couriers = webhooks.couriers(self.settings, gate.ledger, gate.home, self.ledger_key)
         self.chores = [
             Chore("queue", self.desk.follow, pause=0.5),
@@ -61,6 +71,7 @@ class Service:
         finally:
             self.stopping.set()
             self.refits.close()
+            self.readiness.close()
             for thread in threads:
                 thread.join()
             for intake in self.intakes.values():

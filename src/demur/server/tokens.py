@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from demur.authority.keys import Keyring, TrustedKey
 from demur.core import change_fields
 from demur.core.case import UNKNOWN_FORMAT
 from demur.core.errors import ConfigurationError, InputError
@@ -85,6 +86,8 @@ class Tokens:
         # Reviewers whose names differ only in case would be one approver, with one key.
         if any(each.name.casefold() == name.casefold() and not each.revoked for each in self.all()):
             raise InputError(f"there is already a token named {name}; revoke it, or choose another name")
+        if role in REVIEWING:
+            Keyring(self._home).forget_reviewer(name)
         secret = _new_secret()
         _write(self._path(secret), token)
         return secret
@@ -119,9 +122,15 @@ class Tokens:
     def all(self) -> list[Token]:
         return sorted(self._stored().values(), key=lambda token: token.created)
 
-    def revoke(self, name: str) -> None:
-        for path, token in self._active(name).items():
-            _write(path, msgspec.structs.replace(token, revoked=True))
+    def revoke(self, name: str) -> TrustedKey | None:
+        """A reviewer's key goes too, which voids all that it signed. It is returned as it was."""
+        found = self._active(name)
+        reviews = any(token.role in REVIEWING for token in found.values())
+        try:  # The key first, so that a command that was cut short can be run again.
+            return Keyring(self._home).revoke_reviewer(name) if reviews else None
+        finally:
+            for path, token in found.items():
+                _write(path, msgspec.structs.replace(token, revoked=True))
 
     def _active(self, name: str) -> dict[Path, Token]:
         found = {

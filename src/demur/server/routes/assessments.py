@@ -69,7 +69,7 @@ async def assess(request: Request) -> Response:
     kind = _kind_of(asked, service.gate)
     limit = MAX_CHANGE if kind is Kind.CHANGE else MAX_RECORD
     bodies.check_headers(request, limit)
-    with service.inline.taken() as take_room:
+    with service.inline.taken(token.identity) as take_room:
         body = await bodies.receive(request, limit, take_room)
         attempt = None
         if idempotency_key:
@@ -77,7 +77,9 @@ async def assess(request: Request) -> Response:
                 token.identity, idempotency_key, asked.model_dump_json(), sha256(body).digest()
             )
         read = partial(_case, service.gate, body, kind, asked, token, limit)
-        assessment = await service.intakes[asked.profile or kind].assess(read, attempt)
+        line = asked.profile or kind
+        async with service.turns[line].of(token.identity):
+            assessment = await service.intakes[line].assess(read, attempt)
     describe_span(assessment)
     return Response(assessment.encoded(), media_type="application/json")
 

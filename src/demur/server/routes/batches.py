@@ -46,8 +46,8 @@ async def submit(
     """Store a file that `demur assess` would read. Once this is answered, each of its cases will be decided."""
     idempotency_key = idempotency_key_of(request)
     bodies.check_headers(request, bodies.MAX_FILE)
-    with service.uploads.taken(), TemporaryFile() as body:
-        await run_in_threadpool(_require_room, service)
+    with service.uploads.taken(token.identity), TemporaryFile() as body:
+        await run_in_threadpool(_require_room, service, token)
         await bodies.receive_into(body, request, bodies.MAX_FILE)
         batch = await run_in_threadpool(_store, service, body, asked, token, idempotency_key)
     response.headers["Location"] = f"/v1/batches/{batch.id}"
@@ -80,10 +80,13 @@ def results(
     )
 
 
-def _require_room(service: Service) -> None:
+def _require_room(service: Service, token: Token) -> None:
+    """As with `Capacity`, a token gets more only while it has less than is free."""
     with service.ledger.reading() as connection:
-        if batches.backlog(connection) >= MAX_BACKLOG:
-            raise OverloadedError("too many cases are waiting, so this batch was not stored; try again")
+        own = [each for each in batches.running(connection) if each.owner == token.identity]
+        free = MAX_BACKLOG - batches.backlog(connection)
+    if sum(each.size - each.unreadable - each.decided for each in own) >= free:
+        raise OverloadedError("too many cases are waiting, so this batch was not stored; try again")
 
 
 def _store(

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from demur.core.errors import NotFoundError
-from demur.review import follower, outbox
+from demur.review import outbox
 from demur.server import schemas
 from demur.server.access import Administrator, Anyone, TheService, Watcher
 
@@ -21,13 +21,15 @@ async def health() -> dict[str, str]:
 
 
 @router.get("/readyz")
-def readiness(service: TheService) -> dict[str, str]:
-    """The ledger answers, and the service is not stopping."""
+def readiness(service: TheService) -> dict[str, str | int]:
+    """The gate can decide, and is not stopping. `queue_lag` is how far the queue is behind the ledger."""
     if service.stopping.is_set():
         raise HTTPException(503, "the gate is stopping", {"Retry-After": "5"})
-    with service.ledger.reading() as connection:
-        follower.reached(connection)
-    return {"status": "ready"}
+    unusable, queue_lag = service.readiness.standing()
+    if unusable:
+        problem = f"the gate cannot use its {' or its '.join(unusable)}; see its log"
+        raise HTTPException(503, problem, {"Retry-After": "5"})
+    return {"status": "ready", "queue_lag": queue_lag}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -1,0 +1,57 @@
+"""The queue follows the ledger, and may be far behind it, as on the first start over a long one."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, select
+from starlette.exceptions import HTTPException
+
+from demur.ledger import chain
+from demur.ledger.schema import entries
+from demur.ledger.stored import sequence_of
+from demur.review import follower
+from demur.review.desk import Desk
+
+PATIENCE_SECONDS = 2.0
+
+_NEAR_STRIDES = 4
+_LAST_DECISION = (
+    select(entries.c.sequence)
+    .where(entries.c.kind.not_in(chain.BOOKKEEPING))
+    .order_by(entries.c.sequence.desc())
+    .limit(1)
+)
+
+
+def queue_lag(connection: Connection) -> int:
+    """How many entries lie between the queue's place and the last decision."""
+    return max(0, (connection.scalar(_LAST_DECISION) or 0) - follower.reached(connection))
+
+
+class AttendedDesk(Desk):
+    """A desk whose queue a chore keeps up. A request helps it over a short way, and never a long one."""
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.ledger.reading() as connection:
+            near = _is_near(queue_lag(connection))
+        with super().reading() if near else self.ledger.reading() as connection:
+            yield connection
+
+    def _followed(self, assessment_id: str) -> int:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not _is_near(way := self._way_to(assessment_id)):
+            if time.monotonic() >= deadline:
+                problem = f"the queue is catching up, and is {way:,} entries short of that case; try again"
+                raise HTTPException(503, problem, {"Retry-After": "5"})
+            time.sleep(0.1)
+        return super()._followed(assessment_id)
+
+    def _way_to(self, assessment_id: str) -> int:
+        with self.ledger.reading() as connection:
+            return sequence_of(connection, assessment_id) - follower.reached(connection)
+
+
+def _is_near(way: int) -> bool:
+    return way <= _NEAR_STRIDES * follower.STRIDE

@@ -1,0 +1,107 @@
+"""Whether the gate could decide a case now, found by trying what a decision needs."""
+
+import logging
+import secrets
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from demur.core.case import Kind
+from demur.core.errors import ConfigurationError
+from demur.ledger.review_schema import batches
+from demur.server.batches import State
+from demur.server.errors import safe_message
+from demur.server.lag import queue_lag
+from demur.server.resident import ResidentGate
+from demur.server.tokens import Tokens
+
+PARTS = ("ledger", "approvals", "judge", "tokens")
+PATIENCE_SECONDS = 5.0
+
+_WRITE_EVERY_SECONDS = 5.0
+_ROOM_FOR_A_DECISION = 512 << 10
+
+_log = logging.getLogger("demur")
+
+
+class Standing(NamedTuple):
+    unusable: tuple[str, ...]
+    """Those of `PARTS` that failed."""
+    queue_lag: int = 0
+
+
+class Readiness:
+    """Anyone may ask, so callers share one trial, and a good write is not repeated for a while."""
+
+    def __init__(self, gate: ResidentGate, tokens: Tokens) -> None:
+        self._gate, self._tokens = gate, tokens
+        self._pool, self._lock = ThreadPoolExecutor(1, "demur-readiness"), threading.Lock()
+        self._trial: Future[Standing] | None = None
+        self._trying, self._troubles = PARTS[0], dict[str, str]()
+        self._lag, self._next_write, self._in_doubt = 0, 0.0, True
+
+    def standing(self) -> Standing:
+        with self._lock:
+            if self._trial is None or self._trial.done():
+                self._trial = self._pool.submit(self._try_all)
+            trial = self._trial
+        try:
+            return trial.result(PATIENCE_SECONDS)
+        except TimeoutError:
+            return Standing((self._trying,))
+
+    def doubt(self) -> None:
+        """A request has failed. A full disk may still take a few bytes, so the next trial writes more."""
+        self._in_doubt = True
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def _try_all(self) -> Standing:
+        trials = self._try_ledger, self._try_approvals, self._try_judge, self._try_tokens
+        troubles = {}
+        for part, trial in zip(PARTS, trials, strict=True):
+            self._trying = part
+            try:
+                trial()
+            except Exception as error:
+                troubles[part] = safe_message(error)
+        if troubles != self._troubles:
+            _log.warning("%s", f"not ready: {'; '.join(troubles.values())}" if troubles else "ready again")
+        self._troubles = troubles
+        return Standing(tuple(troubles), self._lag)
+
+    def _try_ledger(self) -> None:
+        in_doubt, self._in_doubt = self._in_doubt, False
+        try:
+            with self._gate.ledger.reading() as connection:
+                self._lag = queue_lag(connection)
+            if in_doubt or time.monotonic() >= self._next_write:
+                self._write(_ROOM_FOR_A_DECISION if in_doubt else 1)
+                self._next_write = time.monotonic() + _WRITE_EVERY_SECONDS
+        except Exception:
+            self.doubt()
+            raise
+
+    def _write(self, size: int) -> None:
+        """Only a commit reaches the disk. This one leaves nothing behind, and adds nothing to the chain."""
+        name, now = secrets.token_hex(12), datetime.now(UTC).isoformat()
+        row = {"id": name, "owner": "", "kind": "", "state": State.RECEIVING.value, "time": now}
+        filling = {"size": 0, "unreadable": 0, "decided": 0, "notices": secrets.token_bytes(size)}
+        with self._gate.ledger.transaction() as book:
+            book.connection.execute(batches.insert(), row | filling)
+            book.connection.execute(batches.delete().where(batches.c.id == name))
+
+    def _try_approvals(self) -> None:
+        for kind in Kind:
+            self._gate.pipeline(kind).approvals.refresh()
+
+    def _try_judge(self) -> None:
+        if self._gate.promoted.number is None:
+            raise ConfigurationError("the judge in force cannot be used")
+
+    def _try_tokens(self) -> None:
+        """Looking for one that does not exist fails only if none can be read."""
+        self._tokens.authenticate("")
