@@ -1,7 +1,6 @@
 """Signs approvals for reviewers, each with a key of their own, so that policy can count people."""
 
 from datetime import UTC, datetime, timedelta
-from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
@@ -77,8 +76,7 @@ class Signatory:
 
 def _issue(grant: Grant, reviewer: str, home: Path) -> None:
     keyring = Keyring(home)
-    # Apart from the operator's own keys, among which `demur approve` expects to find just one.
-    path = home / "keys" / "reviewers" / f"{sha256(reviewer.casefold().encode()).hexdigest()[:20]}.jwk"
+    path = keyring.reviewer_path(reviewer)
     if not path.exists():
         keyring.create(reviewer, path)
     try:
