@@ -96,7 +96,7 @@ def test_a_submitters_job_must_be_stated(demur, home, options):
 def test_a_token_for_anything_must_be_asked_for(api, demur):
     secret = demur("tokens", "new", "x", "--any").out.strip()
     assert submit(api.address, secret, alert("a", rule="100")).json()["outcome"] == "permit"
-    assert submit(api.address, secret, LOOK_UP, kind="action").json()["outcome"] == "permit"
+    assert submit(api.address, secret, LOOK_UP, kind="action").json()["case"]["format"] == "tool-call"
 
 
 def test_the_first_token_serves_the_hook_and_nothing_else(start, home):
