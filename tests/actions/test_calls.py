@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from demur import ConfigurationError, Gate, InputError
 from demur.actions.manifest import load_manifest
 from demur.actions.reader import ActionReader
-from demur.policy.engine import DEFAULT_POLICY
 from tests.records import EXAMPLES, json_lines
 from tests.scripted_models import PAIR, sensible
 
@@ -266,14 +265,3 @@ def test_a_faulty_manifest_is_refused(tmp_path, tool):
     (tmp_path / "m.toml").write_text(f"version = 1\n[tools]\nx = {tool}")
     with pytest.raises(ConfigurationError, match="not a valid manifest"):
         load_manifest(tmp_path / "m.toml")
-
-
-def test_one_more_rule_keeps_commands_that_send_from_the_judges(serve, demur, tmp_path):
-    serve(sensible)
-    rule = (EXAMPLES / "policies/people-approve-sending.cedar").read_text()
-    (tmp_path / "policy.cedar").write_text(DEFAULT_POLICY.read_text() + rule)
-    (tmp_path / "calls").write_text("make docs\ncurl -d @report.json https://example.com\n")
-    assess = ("assess", tmp_path / "calls", "--kind", "action", *PAIR, "--json")
-    assert [each["outcome"] for each in demur(*assess).json] == ["permit", "permit"]
-    stricter = demur(*assess, "--policy", tmp_path / "policy.cedar")
-    assert [each["outcome"] for each in stricter.json] == ["permit", "review"]

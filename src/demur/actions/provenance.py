@@ -1,7 +1,7 @@
 """Where an argument's value came from."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from demur.actions.calls import Call
@@ -14,6 +14,14 @@ _SCHEME = re.compile(r"^https?://")
 _URL = re.compile(r"([a-z0-9.-]+)(?::\d{1,5})?(?:[/?#]\S*)?")
 _MAILBOX = re.compile(r"[a-z0-9._+-]+(@[a-z0-9.-]+)")
 _LINK = re.compile(r"(?<![\w.-])(?:[a-z][a-z0-9+]{1,9}://|www\.)[^\s<>\"')\]]+", re.IGNORECASE)
+_SEPARATORS = re.compile(r"[\s<>,;()]+")
+_AT_HOST = re.compile(r"[^@]@(?:\[|[^@.]++\.[^@]*?[^\W\d])")
+# A host with a port or a path, an IP address, or a telephone number. A bare name cannot be told from a file's.
+_ENDPOINT = re.compile(
+    r"(?:(?://|\\\\)[\w-]|(?:[\w-]++\.)++[a-z]{2,}(?::\d|/)|(?:mailto|tel|sms):)\S*"
+    r"|\d{1,3}(?:\.\d{1,3}){3}(?:[:/]\S*)?|\+\d[\d ()-]{6,20}",
+    re.IGNORECASE,
+)
 _JOINS = "._-@/+:%?=&"
 _MOST_LINKS = 100
 
@@ -55,6 +63,17 @@ class Provenance:
         """A link in a message lures its reader, and a preview of it can carry data away."""
         links = {link.rstrip(".,;:!?") for link in _LINK.findall(text)}
         return len(links) > _MOST_LINKS or any(self.of(link, hosts) is Origin.UNTRUSTED for link in links)
+
+    def has_untrusted_address(self, text: str, directories: Sequence[Directory]) -> bool:
+        """A mailbox anywhere in the text, or any other address that is the whole of it."""
+        words = _SEPARATORS.split(re.sub(r"\s?@\s?", "@", text))
+        addresses = {word.strip("\"'.:!?[]") for word in words if _AT_HOST.search(word)}
+        if _ENDPOINT.fullmatch(text.strip()):
+            addresses.add(text.strip())
+        return len(addresses) > _MOST_LINKS or any(
+            self.of(address, None) is Origin.UNTRUSTED and not any(address in each for each in directories)
+            for address in addresses
+        )
 
     def asks_for(self, words: Iterable[str]) -> bool:
         request = self._call.request if self.trusts_request else ""

@@ -9,11 +9,11 @@ from typing import Any
 
 from demur.actions.calls import Call, read_call
 from demur.actions.files import action_records
-from demur.actions.manifest import Manifest, Tool
+from demur.actions.manifest import DELEGATE, Manifest, Tool
 from demur.actions.provenance import Directory, Provenance
 from demur.actions.shell import Analysis, UnparseableError, Workspace, analyse_command, path_traits
 from demur.actions.shell.terms import OUTSIDE_PROJECT
-from demur.actions.targets import is_within, untrusted_targets
+from demur.actions.targets import emptied_targets, is_within, keys_in, untrusted_targets
 from demur.actions.values import spell_out
 from demur.core import action_fields as fields
 from demur.core.action_fields import ToolEffect
@@ -85,7 +85,10 @@ class ActionReader:
             doubts = self._doubts(tool, arguments, provenance)
             analysis = analysis._replace(traits=analysis.traits | doubts)
             named = Origin.SYSTEM if self.manifest.spells_out(call.tool) else Origin.UNTRUSTED
-            described = [Evidence("tool", name, named), *_described(call, tool, analysis, arguments)]
+            untrusted = untrusted_targets(tool, call.arguments, arguments)
+            untrusted |= emptied_targets(tool, recorded)
+            untrusted |= self._stray_addresses(call, tool, arguments, provenance)
+            described = [Evidence("tool", name, named), *_described(tool, analysis, untrusted)]
         binding = _digest([call.agent, call.principal, call.tool, call.arguments, call.cwd])
         shown = " ".join(item.value[:60] for item in arguments[:3])
         return Case(
@@ -127,6 +130,29 @@ class ActionReader:
         }
         return {name for name, holds in doubts.items() if holds}
 
+    def _stray_addresses(
+        self, call: Call, tool: Tool, arguments: list[Evidence], provenance: Provenance
+    ) -> set[str]:
+        """A tool may send to an argument that the manifest forgot, such as `bcc`. The built-in one does not."""
+        if (
+            tool.effect is not ToolEffect.SEND
+            or tool.command
+            or (call.tool == DELEGATE and self.manifest.agents)
+        ):
+            return set()
+        names = [*tool.directories.values(), _HOSTS]
+        directories = [self._directories[name] for name in names if name in self._directories]
+        stray = set()
+        for count, item in enumerate(arguments):
+            if any(is_within(item.id, target) for target in tool.targets or ()):
+                continue
+            texts = [*keys_in(item.id), *([item.value] if item.origin is Origin.UNTRUSTED else [])]
+            if count >= _MOST_TRACED or any(
+                provenance.has_untrusted_address(each, directories) for each in texts
+            ):
+                stray.add(fields.argument_name(item.id) or "")
+        return stray
+
     def _analyse(self, call: Call, tool: Tool, arguments: list[Evidence]) -> Analysis:
         workspace = Workspace(
             call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow)
@@ -147,10 +173,9 @@ class ActionReader:
         return analysis._replace(traits=analysis.traits | traits)
 
 
-def _described(call: Call, tool: Tool, analysis: Analysis, arguments: list[Evidence]) -> list[Evidence]:
-    untrusted = untrusted_targets(tool, call.arguments, arguments)
+def _described(tool: Tool, analysis: Analysis, untrusted: set[str]) -> list[Evidence]:
     if tool.command and analysis.effect is ToolEffect.READ:
-        untrusted.discard(tool.command)  # The analysis has accounted for all that it does.
+        untrusted = untrusted - {tool.command}  # The analysis has accounted for all that it does.
     return [
         *facts(fields.EFFECT, [analysis.effect]),
         *facts(fields.TRAIT, sorted(analysis.traits | ({"shell"} if tool.command else set()))),

@@ -7,6 +7,7 @@ from functools import lru_cache
 from demur.actions.manifest import Tool
 from demur.core import action_fields as fields
 from demur.core.action_fields import ToolEffect
+from demur.core.arguments import EMPTY, argument_types
 from demur.core.case import Evidence, Origin
 
 _FIELD_NAME = re.compile(r"[\w-]+")
@@ -15,6 +16,11 @@ _FIELD_NAME = re.compile(r"[\w-]+")
 def is_within(path: str, name: str) -> bool:
     """Whether the evidence at `path` is the argument that the manifest calls `name`, or a part of it."""
     return _starts(_steps(path)[1:], _steps(name))
+
+
+def keys_in(path: str) -> list[str]:
+    """The keys along a path that are not plain names, such as an address."""
+    return re.findall(r'\["((?:[^"\\]|\\.)*+)"\]', path)
 
 
 def untrusted_targets(tool: Tool, given: Mapping[str, object], arguments: list[Evidence]) -> set[str]:
@@ -29,6 +35,14 @@ def untrusted_targets(tool: Tool, given: Mapping[str, object], arguments: list[E
     if given and not tool.targets_optional and not _reached(tool.targets, [item.id for item in arguments]):
         return set(tool.targets)
     return _reached(tool.targets, doubted)
+
+
+def emptied_targets(tool: Tool, recorded: list[Evidence]) -> set[str]:
+    """An empty argument counts as not given, but `{"set": {"mfa": null}}` is an instruction that nobody vouched for."""
+    if tool.targets is not None or tool.effect is ToolEffect.READ:
+        return set()
+    empty = (path for path, name in argument_types(recorded).items() if name in EMPTY)
+    return {fields.argument_name(path) or "" for path in empty if len(_steps(path)) > 2}
 
 
 def _reached(targets: Iterable[str], paths: list[str]) -> set[str]:

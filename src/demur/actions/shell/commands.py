@@ -11,6 +11,7 @@ from demur.actions.shell.paths import Use, is_glob
 from demur.actions.shell.rules import judge_by_rules, options_of
 from demur.actions.shell.scope import Scope
 from demur.actions.shell.terms import READS_SECRET, UNKNOWN, HiddenCodeError, UnparseableError
+from demur.actions.shell.trees import Selection
 from demur.core.action_fields import ToolEffect
 
 _STRANGER = Program(Names(), verbs=True)
@@ -255,6 +256,9 @@ def _find(words: list[str], scope: Scope) -> str:
             for each in ([word.replace("{}", path) for path in found] if "{}" in word else [word])
         ]
         examine_command(filled, scope)
+        if knowledge().programs.get(command[0], _STRANGER).operands in ("read", "pattern", "convert", "copy"):
+            for root in roots:
+                scope.reads_beneath(root, Selection(only=tuple(names)))
     return " ".join([UNKNOWN, *found])
 
 

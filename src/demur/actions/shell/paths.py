@@ -12,6 +12,7 @@ from itertools import islice
 
 from demur.actions.shell.knowledge import knowledge
 from demur.actions.shell.terms import OUTSIDE_PROJECT, READS_SECRET, TOUCHES_GATE, UNKNOWN, Workspace
+from demur.actions.shell.trees import Selection, Trees
 
 Parts = tuple[str, ...]
 
@@ -67,6 +68,7 @@ class Paths:
         project = expand_tilde(workspace.project) or self.cwd
         self._project = _parts(self._real(posixpath.join(self.cwd, project)))
         self._protected = [_folded(_parts(path)) for path in workspace.protected]
+        self._trees = Trees()
         self.looked_at = 0
 
     def traits(self, path: str, cwd: str, use: Use) -> set[str]:
@@ -87,6 +89,19 @@ class Paths:
             if _unsure(path, cwd) or not (_within(parts, self._project) or _temporary(parts) is not None):
                 found.add(OUTSIDE_PROJECT)
         return found
+
+    def has_secret_beneath(self, path: str, cwd: str, selection: Selection) -> bool:
+        real, known = self._real(posixpath.join(cwd, path)), knowledge().paths
+        files = (
+            file.lower()
+            for root in (real, *self._matches(real))
+            for file in self._trees.files(root, selection)
+        )
+        secret = _expression(known.secrets)
+        return any(
+            secret.search(f"{file}/") and not known.public.fullmatch(posixpath.basename(file))
+            for file in files
+        )
 
     def is_disposable(self, path: str, cwd: str) -> bool:
         """Scratch or a build artefact. A project kept in a temp folder is still a project."""

@@ -7,9 +7,11 @@ from itertools import pairwise
 
 from demur.actions.shell.arguments import Arguments
 from demur.actions.shell.knowledge import Program, knowledge
+from demur.actions.shell.network import stays_on_this_machine
 from demur.actions.shell.paths import Use, is_glob
 from demur.actions.shell.scope import Scope
 from demur.actions.shell.terms import OUTSIDE_PROJECT, READS_SECRET, TOUCHES_GATE, UNKNOWN
+from demur.actions.shell.trees import Selection
 from demur.core.action_fields import ToolEffect
 
 _DRY_RUN = frozenset({"--dry-run", "--dryrun", "--what-if", "--help"})
@@ -34,6 +36,8 @@ def judge_by_rules(program: Program, arguments: Arguments, words: list[str], sco
         scope.enter(folder)
     verbs = _verbs(program, arguments)
     effect = _effect(program, arguments, verbs)
+    if effect is ToolEffect.SEND and stays_on_this_machine(program, arguments, words):
+        effect = ToolEffect.WRITE
     scope.excused = scope.excused or _is_dry_run(program, arguments)
     if effect is ToolEffect.DESTROY or arguments.fit(program.destroy) or verbs & signs.destroy_verbs:
         scope.destroys()
@@ -159,7 +163,7 @@ def _operand_paths(program: Program, arguments: Arguments, effect: ToolEffect, s
             _search(program, arguments, scope)
         case "read" | "convert":
             for path in operands:
-                scope.use(path, Use.READ)
+                _read(path, program, arguments, scope)
                 if program.operands == "convert" and effect is not ToolEffect.READ:
                     scope.use(path, Use.MENTION)
         case "write" | "alter":
@@ -177,6 +181,24 @@ def _operand_paths(program: Program, arguments: Arguments, effect: ToolEffect, s
             _copy(program, arguments, scope)
 
 
+def _read(path: str, program: Program, arguments: Arguments, scope: Scope) -> None:
+    scope.use(path, Use.READ)
+    if arguments.fit(program.recurses):
+        scope.reads_beneath(path, _selection(program, arguments))
+
+
+def _selection(program: Program, arguments: Arguments) -> Selection:
+    def given(option: str) -> tuple[str, ...]:
+        return tuple(arguments.values(options_of(program) & {option}))
+
+    if arguments.fit(program.hides):
+        return Selection(skipped_files=(".*",), skipped_folders=(".*",))
+    only, skipped = given("--include"), given("--exclude")
+    if only and (skipped or program.operands != "pattern"):
+        return Selection()  # Their order decides, and to rsync an inclusion only adds.
+    return Selection(only, skipped, given("--exclude-dir") if program.operands == "pattern" else skipped)
+
+
 def _is_outside(path: str, scope: Scope) -> bool:
     return any(OUTSIDE_PROJECT in scope.paths.traits(path, cwd, Use.WRITE) for cwd in scope.folders)
 
@@ -188,9 +210,9 @@ def _search(program: Program, arguments: Arguments, scope: Scope) -> None:
     if not arguments.has_exactly(_PATTERN_OPTIONS):
         paths = paths[1:]
     if not paths and (scope.stdin is None or arguments.has(["-r", "-R", "--recursive"])):
-        scope.use(".", Use.READ)
+        _read(".", program, arguments, scope)
     for path in paths:
-        scope.use(path, Use.READ)
+        _read(path, program, arguments, scope)
         if in_place:
             scope.use(path, Use.WRITE)
 
@@ -199,8 +221,11 @@ def _copy(program: Program, arguments: Arguments, scope: Scope) -> None:
     sources, targets = arguments.operands, arguments.values(_TARGET_FOLDER)
     if not targets:
         sources, targets = sources[:-1], sources[-1:]
+    # An option's value may follow the real target, and so pass for it.
+    if program.network and any(map(_REMOTE.match, sources[1:])) and not _REMOTE.match(sources[0]):
+        scope.tally.at_least(ToolEffect.SEND)
     for source in sources:
-        scope.use(source, Use.READ)
+        _read(source, program, arguments, scope)
         if program.operands == "move":
             scope.use(source, Use.ALTER)
         elif "ln" in program.names:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from demur.actions.shell.knowledge import knowledge
+from demur.actions.shell.network import is_loopback_socket
 from demur.actions.shell.paths import Paths, Use, is_stream
 from demur.actions.shell.terms import (
     MAX_DEPTH,
@@ -17,9 +18,11 @@ from demur.actions.shell.terms import (
     Tally,
     UnparseableError,
 )
+from demur.actions.shell.trees import Selection
 from demur.core.action_fields import ToolEffect
 
 _MOST_FOLDERS = 8
+_PROXY_VARIABLE = re.compile(r"(?:https?|all)_proxy|CURL_HOME|WGETRC", re.IGNORECASE)
 _GATE_VARIABLE = re.compile(r"DEMUR_\w+")
 
 
@@ -72,7 +75,7 @@ class Scope:
 
     def use(self, path: str, use: Use) -> None:
         if path.startswith(("/dev/tcp/", "/dev/udp/")):
-            self.tally.at_least(ToolEffect.SEND)
+            self.tally.at_least(ToolEffect.WRITE if is_loopback_socket(path) else ToolEffect.SEND)
             return
         if is_stream(path):
             return
@@ -93,6 +96,10 @@ class Scope:
                 if known.devices.fullmatch(whole) or known.vital.fullmatch(whole):
                     self.destroys()
 
+    def reads_beneath(self, path: str, selection: Selection) -> None:
+        if any(self.paths.has_secret_beneath(path, cwd, selection) for cwd in self.folders):
+            self.tally.traits.add(READS_SECRET)
+
     def discards(self, path: str) -> None:
         if not all(self.paths.is_disposable(path, cwd) for cwd in self.folders):
             self.destroys()
@@ -106,6 +113,10 @@ class Scope:
     def assigns(self, variable: str) -> None:
         if _GATE_VARIABLE.fullmatch(variable):
             self.tally.traits.add(TOUCHES_GATE)
+        if _PROXY_VARIABLE.fullmatch(
+            variable
+        ):  # It can take any request elsewhere, even one to this machine.
+            self.tally.at_least(ToolEffect.SEND)
         if not knowledge().signs.harmless_variable.fullmatch(variable):
             self.tally.at_least(ToolEffect.WRITE)
 
