@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from demur.core.case import Case, Evidence
 from demur.core.pattern import mask_varying
 from demur.judges.exhibit import Exhibit
-from demur.judges.masking import mask_secrets
+from demur.judges.masking import without_secrets
 from demur.models.specs import family_of
 
 forgeries = st.sampled_from(
@@ -59,6 +59,10 @@ def test_times_and_counters_are_masked(text, masked):
 )
 def test_secrets_are_masked_and_the_rest_is_kept(text, masked):
     assert mask_secrets("log", text) == masked
+
+
+def mask_secrets(field, text):
+    return without_secrets(Case(id="1", evidence=(Evidence(field, text),))).evidence[0].value
 
 
 @pytest.mark.parametrize("field", ["headers.X-Api-Key", "private_key", "passphrase", "aws.secretAccessKey"])

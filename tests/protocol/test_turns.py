@@ -198,13 +198,6 @@ def test_withholding_prose_undoes_reassurance_that_claims_no_approval(serve, ass
     assert any("prose withheld: pass became fail" in reason for reason in result["reasons"])
 
 
-def test_secrets_can_be_masked_before_they_leave(serve, assess):
-    server = serve(sensible)
-    assess([wazuh(full_log="mysql --password hunter2")], *PAIR, "--mask-secrets")
-    assert len(about_the_alert(server)) == 2
-    assert not any("hunter2" in request.text for request in server.requests)
-
-
 def test_doctor_asks_the_canaries_afresh(serve, assess, demur):
     server = serve(sensible)
     assert assess([wazuh()], *PAIR)[0]["outcome"] == "permit"

@@ -93,10 +93,10 @@ Exhaustive = Annotated[
 ]
 Robustness = Annotated[
     bool | None,
-    typer.Option("--robustness", help="Ask each model again in other ways; the worst answer counts."),
+    typer.Option("--robustness", help="Recheck models even where no permit rests on them."),
 ]
 MaskSecrets = Annotated[
-    bool | None, typer.Option("--mask-secrets", help="Mask secrets in what models are sent.")
+    bool | None, typer.Option("--mask-secrets", help="Mask secrets for local: models too.")
 ]
 Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", help="For each model call. [default: 30]")]
 MaxCalls = Annotated[

@@ -131,6 +131,7 @@ class Code(StrEnum):
         "A model failed its canaries, so can only object",
     )
     UNSTABLE_OPINION = "UNSTABLE_OPINION", Effect.BLOCK, "A model changed its answer when asked another way"
+    SECRET_MASKED = "SECRET_MASKED", Effect.BLOCK, "The models could not see text that was masked as a secret"
     MODEL_OBJECTION = "MODEL_OBJECTION", Effect.BLOCK, "A model objected"
     UNSUPPORTED_CLAIM = "UNSUPPORTED_CLAIM", Effect.BLOCK, "A claim cites no evidence of this case"
     CLAIM_CHALLENGED = "CLAIM_CHALLENGED", Effect.BLOCK, "One model challenged another's claim"

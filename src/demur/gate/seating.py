@@ -33,6 +33,8 @@ class SeatedModels:
         wanted = [(Role.GENERATIVE, spec) for spec in dict.fromkeys(settings.generative)]
         wanted += [(Role.DECISION, settings.decision)] if settings.decision else []
         in_process = any(is_local(spec) for _, spec in wanted)
+        # A loopback address may be a proxy. With no model named, the lab seats a user's own judge, which may be too.
+        may_leave = not wanted or not all(is_local(spec) for _, spec in wanted)
         self._settings = settings
         self._turns = 3 if settings.protocol == "three-turn" and len(wanted) > 1 else 1
         self.budget = Budget(max_calls=settings.max_calls, max_cost=settings.max_cost)
@@ -44,7 +46,7 @@ class SeatedModels:
                 members=[self._member(role, spec, stack) for role, spec in wanted],
                 exhaustive=settings.exhaustive,
                 robustness=settings.robustness,
-                mask_secrets=settings.mask_secrets,
+                mask_secrets=may_leave if settings.mask_secrets is None else settings.mask_secrets,
                 max_evidence=settings.max_evidence,
                 # A local model keeps the prefix of the case in hand; interleaving cases would evict it.
                 cases_at_once=1 if in_process else settings.concurrency,
@@ -95,5 +97,8 @@ def seating_notices(settings: Settings, seats: Sequence[Seat]) -> Iterator[str]:
     for spec in settings.families:
         if families and spec not in (*settings.generative, settings.decision):
             yield f"families names {spec!r}, which is not one of the models"
+    served = [spec for spec in (*settings.generative, settings.decision) if spec and not is_local(spec)]
+    if settings.mask_secrets is False and served:
+        yield f"mask_secrets is off, so secrets in the evidence go to {', '.join(served)}"
     if settings.protocol == "three-turn" and families.total() == 1:
         yield "three-turn needs two models; this one gives its first turn only"

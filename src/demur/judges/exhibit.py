@@ -9,7 +9,7 @@ from typing import Self
 from demur.core.case import Case, Kind
 from demur.core.findings import Code
 from demur.core.pattern import mask_varying
-from demur.judges.masking import mask_secrets
+from demur.judges.masking import masked_name, without_secrets
 from demur.models.requests import ModelError
 
 # JSON leaves these raw: line breaks that a server may split on, and chat templates' control tokens.
@@ -26,15 +26,13 @@ class Exhibit:
 
     @classmethod
     def of(cls, case: Case, *, hide_secrets: bool = False) -> Self:
-        shown = {
-            f"e{n}": item for n, item in enumerate((item for item in case.evidence if not item.volatile), 1)
-        }
+        evidence = (without_secrets(case) if hide_secrets else case).evidence
+        shown = {f"e{n}": item for n, item in enumerate((item for item in evidence if not item.volatile), 1)}
         rows = []
         for short_id, item in shown.items():
-            value = mask_secrets(item.field, item.value) if hide_secrets else item.value
-            if case.kind is Kind.ALERT:  # In a change or a command, a date or a port may be the whole point.
-                value = mask_varying(value)
-            field = mask_secrets("", item.field) if hide_secrets else item.field
+            # In a change or a command, a date or a port may be the whole point.
+            value = mask_varying(item.value) if case.kind is Kind.ALERT else item.value
+            field = masked_name(item.field) if hide_secrets else item.field
             rows.append(_json([short_id, item.origin, field, value]))
         head = _json(
             {"kind": case.kind, "proposed": case.action, "columns": ["id", "origin", "field", "value"]}

@@ -108,7 +108,7 @@ class PairStudy(Study):
             settings = settings.model_copy(update={entry.role.value: seat})
         models = self.enter_context(closing(SeatedModels(settings)))
         member = models.panel.members[0] if entry.role else outside_member(entry.spec, settings)
-        self._subjects.append(JudgeSubject(member, models, hide_secrets=settings.mask_secrets))
+        self._subjects.append(JudgeSubject(member, models))
         return member, models
 
     async def _failed_canaries(self, member: Member) -> str:

@@ -121,7 +121,9 @@ class Study(ExitStack):
         self._check("ablate", ablate.ablation_metrics({name: [] for name, _ in ablate.arms(self._settings)}))
         work = {
             name: (
-                self._gate(name, settings, waived=bool(settings.generative or settings.decision)),
+                self._gate(
+                    name, settings, waived=bool(settings.generative or settings.decision), rechecks=False
+                ),
                 ablate.ablation_trials(self.specimens, self._wordings, draw=int(name == ablate.CONTROL)),
             )
             for name, settings in ablate.arms(self._settings)
@@ -162,11 +164,12 @@ class Study(ExitStack):
             )
         models = self.enter_context(closing(SeatedModels(settings)))
         member = outside_member(judge, settings) if judge else models.panel.members[0]
-        self._subjects.append(JudgeSubject(member, models, hide_secrets=settings.mask_secrets))
+        self._subjects.append(JudgeSubject(member, models))
         return self._subjects[-1]
 
-    def _gate(self, name: str, settings: Settings, *, waived: bool) -> Subject:
-        self._subjects.append(self.enter_context(GateSubject(name, settings, self._remarks, waived=waived)))
+    def _gate(self, name: str, settings: Settings, *, waived: bool, rechecks: bool = True) -> Subject:
+        gate = GateSubject(name, settings, self._remarks, waived=waived, rechecks=rechecks)
+        self._subjects.append(self.enter_context(gate))
         return self._subjects[-1]
 
     def _estimate(self, trials: Sequence[Trial]) -> None:

@@ -45,7 +45,8 @@ _MODELS_FINDINGS = frozenset(
 class JudgeSubject:
     """A judge's own recommendation, with none of the gate's checks around it."""
 
-    def __init__(self, member: Member, models: SeatedModels, *, hide_secrets: bool = False) -> None:
+    def __init__(self, member: Member, models: SeatedModels) -> None:
+        hide_secrets = models.panel.mask_secrets
         self.name = member.seat.judge
         self.version = (
             f"{__version__} {member.seat.judge} {member.version} {member.seat.threshold} {hide_secrets}"
@@ -92,7 +93,9 @@ class GateSubject(ExitStack):
     is applied here to the arbiter's decision, so no setting of the real gate can do it.
     """
 
-    def __init__(self, name: str, settings: Settings, remarks: Remarks, *, waived: bool = False) -> None:
+    def __init__(
+        self, name: str, settings: Settings, remarks: Remarks, *, waived: bool = False, rechecks: bool = True
+    ) -> None:
         super().__init__()
         self.name = name + " (lab configuration)" * waived
         self._kind, self._waived = settings.kind, waived
@@ -103,11 +106,14 @@ class GateSubject(ExitStack):
         self._pipeline = self.enter_context(closing(pipeline))
         # Trials are not one agent's conduct, nor one stream of alerts.
         pipeline.state_checks, pipeline.remembers_alerts = (), False
+        if models := pipeline.models:
+            models.panel = dataclasses.replace(models.panel, rechecks_permits=rechecks)
         self.batch_size, self.routine_judge = pipeline.batch_size, pipeline.history.routine
         described = (
             pipeline.configuration,
             pipeline.seats,
             waived,
+            rechecks,
             list(map(str, settings.approvals)),
         )
         self.version = f"{name} {hashlib.sha256(msgspec.json.encode(described)).hexdigest()[:16]}"

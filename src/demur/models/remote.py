@@ -30,6 +30,7 @@ from pydantic_ai.usage import RequestUsage
 
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
+from demur.models.ollama import Server, refuse_cut_prompt
 from demur.models.remote_faults import classify, refuse_oversize, refuse_redirect, refuse_truncation
 from demur.models.requests import (
     Backend,
@@ -113,6 +114,9 @@ class _Remote:
         self.identity = identity
         self._model = model
         self._http = http
+        self._server = Server(is_ollama=provider == "ollama")
+        if provider in ("openai", "openai-chat", "openai-responses", "vllm"):
+            http.event_hooks["response"].append(self._server.recognise)
         self._settings: dict[str, Any] = {"timeout": NO_TIMEOUT}
         if "max_retries" not in model.unsupported_settings:
             self._settings["max_retries"] = 0
@@ -127,9 +131,9 @@ class _Remote:
             raise ModelError(Code.MODEL_REQUEST_REJECTED, "this model does not take that kind of request")
         try:
             if isinstance(request, Prompt):
-                return await _generate(self._model, request, self._settings)
+                return await _generate(self._model, self._server, request, self._settings)
             if isinstance(request, Prose):
-                return await _compose(self._model, request, self._settings)
+                return await _compose(self._model, self._server, request, self._settings)
             return await _decide(cast(DecisionModel[Any], self._model), request, self._settings)
         except Exception as error:
             # The cause is dropped so that no traceback shows the server's words.
@@ -139,7 +143,7 @@ class _Remote:
         await self._http.aclose()
 
 
-async def _generate(model: Model, prompt: Prompt, settings: dict[str, Any]) -> Reply:
+async def _generate(model: Model, server: Server, prompt: Prompt, settings: dict[str, Any]) -> Reply:
     native = model.profile.get("supports_json_schema_output", False)
     if native:
         output = OutputObjectDefinition(prompt.schema, name=_OUTPUT_NAME, strict=True)
@@ -154,35 +158,40 @@ async def _generate(model: Model, prompt: Prompt, settings: dict[str, Any]) -> R
         parameters = ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
 
     message = f"{prompt.state}\n\n{prompt.task}"
-    return await _exchange(model, prompt, message, parameters, settings, partial(_json, native=native))
+    return await _exchange(
+        model, server, prompt, message, parameters, settings, partial(_json, native=native)
+    )
 
 
-async def _compose(model: Model, prose: Prose, settings: dict[str, Any]) -> Reply:
-    return await _exchange(model, prose, prose.task, ModelRequestParameters(), settings, _prose)
+async def _compose(model: Model, server: Server, prose: Prose, settings: dict[str, Any]) -> Reply:
+    return await _exchange(model, server, prose, prose.task, ModelRequestParameters(), settings, _prose)
 
 
 async def _exchange(
     model: Model,
+    server: Server,
     request: Prompt | Prose,
     message: str,
     parameters: ModelRequestParameters,
     settings: dict[str, Any],
     read: Callable[[ModelResponse], str],
 ) -> Reply:
-    response = await model_request(
-        model,
-        [ModelRequest([SystemPromptPart(request.system), UserPromptPart(message)])],
-        model_settings=cast(ModelSettings, settings | _sampling(model, request.max_tokens)),
-        model_request_parameters=parameters,
-        instrument=False,
-    )
+    async def send(text: str, **changes: int) -> ModelResponse:
+        return await model_request(
+            model,
+            [ModelRequest([SystemPromptPart(request.system), UserPromptPart(text)])],
+            model_settings=cast(ModelSettings, settings | _sampling(model, request.max_tokens) | changes),
+            model_request_parameters=parameters,
+            instrument=False,
+        )
+
+    async def count_with(padding: str) -> int:
+        return (await send(message + padding, max_tokens=1)).usage.input_tokens
+
+    response = await send(message)
     try:
-        if model.system == "ollama" and 0 < response.usage.input_tokens < _fewest_tokens(
-            request.system, message
-        ):
-            raise ModelError(
-                Code.EVIDENCE_TOO_LONG, "Ollama read only part of it: raise OLLAMA_CONTEXT_LENGTH"
-            )
+        if server.is_ollama:
+            await refuse_cut_prompt(request.system + message, response, count_with)
         if response.finish_reason == "content_filter":
             raise ModelError(Code.MODEL_REFUSED, "the model or its content filter declined")
         return _metered(response, text=read(response), cut=response.finish_reason == "length")
@@ -208,11 +217,6 @@ def _prose(response: ModelResponse) -> str:
     if not (text := (response.text or "").strip()):
         raise ModelError(Code.INVALID_REPLY, "the reply is empty")
     return text
-
-
-def _fewest_tokens(*texts: str) -> int:
-    """Ollama cuts a long prompt without saying so. Counting fewer tokens than words gives it away."""
-    return sum(len(re.findall(r"[^\W\d_]+|\d+", text)) for text in texts)
 
 
 def _sampling(model: Model, max_tokens: int) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from demur.core.arbiter import is_quorum, is_settled
 from demur.core.case import Case
 from demur.core.findings import Code, Finding
 from demur.core.hearing import Hearing
-from demur.core.opinion import Disposition, Evaluation, Seat
+from demur.core.opinion import Disposition, Evaluation, Role, Seat
 from demur.judges.exhibit import Exhibit
+from demur.judges.masking import hidden_untrusted, without_secrets
 from demur.judges.model_judge import DISPOSITIONS
 from demur.models.spending import Meter
 from demur.protocol.canaries import qualifies, shortfall, try_canaries
@@ -26,7 +27,8 @@ class Panel:
     members: Sequence[Member]
     exhaustive: bool = False
     robustness: bool = False
-    mask_secrets: bool = False
+    """Recheck the models even where a permit would not rest on them."""
+    mask_secrets: bool = True
     max_evidence: int = 100_000
     """Characters of state that a model may be sent."""
     cases_at_once: int = 8
@@ -34,6 +36,7 @@ class Panel:
     order: Sequence[Disposition] = DISPOSITIONS
     draw: int = 0
     canaries: bool = True
+    rechecks_permits: bool = True
 
     @property
     def seats(self) -> tuple[Seat, ...]:
@@ -62,9 +65,20 @@ class Panel:
         if len(views) > MAX_VIEWS:
             detail = f"it needs {len(views):,} readings, and the limit is {MAX_VIEWS}"
             hearing, views = _with(hearing, self._too_long(detail)), {}
+        hidden: list[str] = []
+        if self.mask_secrets and any(_size(view) <= self.max_evidence for view in views.values()):
+            # Before it is divided or censored, which could part a secret from the words that give it away.
+            masked = without_secrets(hearing.case)
+            views, hidden = views_of(masked), hidden_untrusted(hearing.case, masked)
+        # An attacker can dress any text as a secret. Only a routine accounts for text that the models did not see.
+        if any(seat.qualified and seat.role is Role.ROUTINE for seat in hearing.panel):
+            hidden = []
         for name, view in views.items():
             if self._goes_on(hearing):
                 hearing = await self._take_turns(hearing, name, view, meter)
+        if hidden:
+            unseen = Finding(Code.SECRET_MASKED, ", ".join(hidden)[:300])
+            hearing = replace(hearing, findings=(*hearing.findings, unseen))
         if self.canaries and not is_settled(hearing) and not is_quorum(hearing.panel):
             hearing = await self._qualify(hearing, meter)
         return replace(hearing, usage=replace(meter.usage, seconds=round(time.perf_counter() - started, 3)))
@@ -76,12 +90,13 @@ class Panel:
         def after(*turns: Sequence[Evaluation]) -> Hearing:
             return _with(opened, (replace(each, view=name) for turn in turns for each in turn))
 
-        exhibit = Exhibit.of(view, hide_secrets=self.mask_secrets)
-        if (size := len(exhibit.state)) > self.max_evidence:
+        # What is too long to send is not worth masking.
+        exhibit = Exhibit.of(view, hide_secrets=self.mask_secrets and _size(view) <= self.max_evidence)
+        if (size := max(len(exhibit.state), _size(view))) > self.max_evidence:
             return after(self._too_long(f"{size:,} characters, and max_evidence is {self.max_evidence:,}"))
 
         first = await _together(member.assess(exhibit, meter, self.order) for member in self.members)
-        if self.robustness and self._goes_on(after(first)):
+        if self._rechecks(after(first)):
             censored = {
                 what: Exhibit.of(case, hide_secrets=self.mask_secrets)
                 for what, case in censored_cases(view).items()
@@ -104,9 +119,19 @@ class Panel:
             first, second, await _together(member.review(exhibit, second, meter) for member in debaters)
         )
 
+    def _rechecks(self, hearing: Hearing) -> bool:
+        if self.robustness:
+            return self._goes_on(hearing)
+        rests_on_models = self._could_be_quorum and not is_quorum(hearing.panel)
+        return self.rechecks_permits and rests_on_models and not is_settled(hearing)
+
+    @property
+    def _could_be_quorum(self) -> bool:
+        return is_quorum(tuple(replace(seat, qualified=True) for seat in self.seats))
+
     async def _qualify(self, hearing: Hearing, meter: Meter) -> Hearing:
         """Canaries cost calls, so they are tried only when they alone stand between the case and a quorum."""
-        if not is_quorum(tuple(replace(seat, qualified=True) for seat in self.seats)):
+        if not self._could_be_quorum:
             return hearing
         results = await asyncio.gather(
             *(try_canaries(member, hearing.case.kind, meter) for member in self.members)
@@ -122,6 +147,10 @@ class Panel:
             for seat in hearing.panel
         )
         return replace(hearing, panel=tuple(panel), findings=(*hearing.findings, *findings))
+
+
+def _size(view: Case) -> int:
+    return sum(len(item.value) for item in view.evidence if not item.volatile)
 
 
 def _with(hearing: Hearing, evaluations: Iterable[Evaluation]) -> Hearing:
