@@ -107,7 +107,7 @@ def main():
     for path in paths:
         if not path.is_file():
             parser.error(f"{path} is missing")
-    embedder = Embedder(open_home() / "cache")
+    embedder = Embedder(open_home(None) / "cache")
     met = [measure(path, embedder) for path in paths]
     sys.exit(0 if all(met) else 1)
 

@@ -57,7 +57,7 @@ def inline(home):
                 for at in range(0, share * ROUNDS, share)
             ]
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
-        for file in home.glob("ledger.db*"):  # Or the next run's alerts would be answered as repeats.
+        for file in home.glob("ledger*"):  # Or the next run's alerts would be answered as repeats.
             file.unlink()
         bare, deciding = map(sum, zip(*spent, strict=True))
         report(f"inline decisions, {judge}", share * ROUNDS / deciding, "requests/s")

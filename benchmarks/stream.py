@@ -77,6 +77,6 @@ def _assess(path, home):
     cost = demur("assess", path, "--history", HISTORY, "--max-miss", 0.05, "--json", home=home)
     with closing(sqlite3.connect(home / "ledger.db")) as ledger:
         [(recorded,)] = ledger.execute("SELECT count(*) FROM bodies")
-    for file in home.glob("ledger.db*"):
+    for file in home.glob("ledger*"):
         file.unlink()
     return cost, recorded

@@ -149,7 +149,7 @@ PARSERS = {
     codeowners: ["* @a\n/docs/**/*.py @o/t # c\ndocs/a\\ b/ a@b.org\n"],
     register: [
         "ticket,source,targets,start,end,status\nC1,10.0.0.0/8,web-01,2026-03-01 09:00Z,2026-03-01 17:00Z,approved\n",
-        '{"ticket": "C1", "rules": [1], "targets": ["::1"], "start": 1772355600, "end": "2026-03-02 09:00Z"}',
+        '{"ticket": "C", "state": true, "rule": [1], "host": ["::1"], "start": 1772355600, "end": "2026-03-02 09:00Z"}',
     ],
     token: [GRANT, json.dumps({"alg": "Ed25519", "typ": PURPOSE, "kid": KEY.thumbprint(), "crit": ["b64"]})],
     envelope: [ENVELOPE],

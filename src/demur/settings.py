@@ -1,8 +1,11 @@
 """Settings. Arguments beat `DEMUR_*` variables, which beat `demur.toml`."""
 
 import os
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -16,6 +19,8 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
+    field_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
@@ -24,6 +29,12 @@ from demur.core.errors import ConfigurationError
 from demur.files.toml import read_toml
 
 CONFIG_NAME = "demur.toml"
+# Read by the hook and the lab, and the usual name of the Action's secret.
+_OTHER_VARIABLES = ("DEMUR_SERVER", "DEMUR_TOKEN", "DEMUR_JUDGE_TOKEN", "DEMUR_SIGNING_KEY")
+# Kubernetes gives every pod these, for each service whose name starts with demur.
+_SERVICE_LINK = re.compile(
+    r"\w*_(?:SERVICE_(?:HOST|PORT\w*)=|PORT_\d+_(?:TCP|UDP|SCTP)\w*=|PORT=(?:tcp|udp|sctp)://)"
+)
 
 
 def _as_list(value: object) -> object:
@@ -33,7 +44,9 @@ def _as_list(value: object) -> object:
 
 
 def _as_paths(value: object) -> object:
-    return value.split(os.pathsep) if isinstance(value, str) else _as_list(value)
+    # An empty part, as `$UNSET:tickets.csv` leaves, would mean the working folder.
+    paths = value.split(os.pathsep) if isinstance(value, str) else _as_list(value)
+    return [path for path in paths if path != ""] if isinstance(paths, list | tuple) else paths
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_as_list)]
@@ -83,7 +96,7 @@ class Settings(BaseSettings):
     robustness: bool = False
     pass_threshold: Annotated[float, Field(ge=0, le=1)] = 0.8
     families: dict[str, str] = {}
-    mask_secrets: bool = False
+    mask_secrets: bool | None = None
     max_evidence: PositiveInt = 100_000
     timeout: PositiveFloat = 30
     retries: Annotated[int, Field(ge=0, le=10)] = 2
@@ -104,6 +117,16 @@ class Settings(BaseSettings):
     temporal: str | None = None
     quota_requests: PositiveInt = 60_000
     quota_mib: PositiveInt = 1024
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _only_a_switch_is_true_or_false(cls, value: object, info: ValidationInfo) -> object:
+        """Or `retention_days = true` would keep evidence for one day."""
+        if isinstance(value, bool):
+            wanted = cls.model_fields[info.field_name or ""].annotation
+            if bool not in (wanted, *get_args(wanted)):
+                raise ValueError("it is not a switch, so it takes no true or false")
+        return value
 
     @property
     def files(self) -> list[Path]:
@@ -136,32 +159,67 @@ _PATH_SETTINGS = frozenset(
 def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:
     """An argument that is None counts as not given."""
     given = {name: value for name, value in {"config": config, **arguments}.items() if value is not None}
+    _refuse_unknown_variables()
+    _refuse_unknown(given, Settings.model_fields, "setting ")
     try:
         given = EnvSettingsSource(Settings)() | given
         # Whoever wrote a change, or whatever an agent did, may have written the working folder's file too.
-        if (
-            "config" not in given
-            and given.get("kind", Kind.ALERT) == Kind.ALERT
-            and Path(CONFIG_NAME).is_file()
-        ):
-            given["config"] = CONFIG_NAME
-        return Settings(**(_read(Path(given["config"])) if "config" in given else {}) | given)
+        if "config" in given:
+            given = _read(Path(given["config"])) | given
+        elif given.get("kind", Kind.ALERT) == Kind.ALERT and Path(CONFIG_NAME).is_file():
+            given = _read_unnamed() | given
+        return Settings(**given)
     except SettingsError as error:
         raise ConfigurationError(f"a DEMUR_ variable is not valid JSON: {error}") from error
     except ValidationError as error:
         first = error.errors()[0]
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
+        problem = problem.removeprefix("value error, ")
         raise ConfigurationError(f"setting {_place(first['loc'])}: {problem}") from error
+
+
+def _refuse_unknown_variables() -> None:
+    """A slip in DEMUR_SHADOW would otherwise leave permits live."""
+    names = [
+        name.upper()
+        for name, value in os.environ.items()
+        if name.upper().startswith("DEMUR_") and value and not _SERVICE_LINK.match(f"{name}={value}")
+    ]
+    known = [*(f"DEMUR_{name.upper()}" for name in Settings.model_fields), *_OTHER_VARIABLES]
+    _refuse_unknown(names, known, "the variable ")
+
+
+def _refuse_unknown(names: Collection[str], known: Collection[str], place: str) -> None:
+    for name in names:
+        if name not in known:
+            alike = get_close_matches(name[:80], known, n=1, cutoff=0.8)
+            advice = f"; did you mean {alike[0]}?" if alike else ""
+            raise ConfigurationError(f"{place}{name[:80]}: there is no such setting{advice}")
 
 
 def _place(location: tuple[int | str, ...]) -> str:
     return ".".join(map(str, location[: 3 if location[0] == "webhooks" else 1]))
 
 
+def _read_unnamed() -> dict[str, Any]:
+    values = _read(Path(CONFIG_NAME))
+    if values.get("kind", Kind.ALERT) != Kind.ALERT:
+        raise ConfigurationError(
+            f"./{CONFIG_NAME} sets kind, but counts only for alerts, since a change or an agent may have "
+            "written it; give --kind instead, or name the file with --config if you trust it"
+        )
+    return values | {"config": CONFIG_NAME}
+
+
 def _read(path: Path) -> dict[str, Any]:
     values = read_toml(path, dict[str, Any], "valid TOML")
+    _refuse_unknown(values, Settings.model_fields, f"{path}: setting ")
+    if "config" in values:
+        raise ConfigurationError(f"{path}: one settings file cannot name another")
+    for name in _PATH_SETTINGS.intersection(values):
+        if values[name] == "" or (isinstance(values[name], list) and "" in values[name]):
+            raise ConfigurationError(f"{path}: setting {name}: the path is empty")
     if "database" in values:
-        # `demur ledger verify` and its like read no settings file, and would open another ledger.
         raise ConfigurationError(f"{path}: the database is a secret; set DEMUR_DATABASE instead")
     return {name: _beside(path, value) if name in _PATH_SETTINGS else value for name, value in values.items()}
 

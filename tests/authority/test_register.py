@@ -88,7 +88,7 @@ def test_other_spellings_give_the_same_approval(load, text):
 
 
 def test_numbers_as_a_data_frame_writes_them(load):
-    assert permits(load(json.dumps(TICKET | {"rules": 31101.0, "source": float("nan")})), alert())
+    assert permits(load(json.dumps(TICKET | {"rules": 31101.0, "approver": float("nan")})), alert())
 
 
 def test_one_date_proves_the_order_of_the_others(load):
@@ -123,7 +123,7 @@ def test_a_json_line_without_the_status_that_others_have_is_skipped(load):
 
 
 def test_an_empty_limit_is_pointed_out_and_any_is_not(load):
-    assert "empty source" in load(table(source="", rules="31101")).notices[0]
+    assert "empty rules" in load(table(rules="")).notices[0]
     approvals = load(table(source="any", rules="31101"))
     assert approvals.notices == []
     assert permits(approvals, alert(source="192.0.2.1"))

@@ -86,7 +86,7 @@ def test_both_sides_of_a_rename_need_an_owner(ask, github, propose):
     github.review("bob")
     assert_held(ask(), "main.tf needs @alice")
     github.review("alice")
-    assert ask()["approval"]["approver"] == "alice, bob"
+    assert ask()["approval"]["reason"].endswith(": alice, bob.")
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_a_bad_backup_restores_nothing(demur, ledger, home, backup, spoil, cause
     result = demur("ledger", "restore", backup)
     assert (result.code, cause in result.err) == (2, True)
     assert ledger.verify().entries == 0
-    assert all(path.name.startswith("ledger.db") for path in home.iterdir())
+    assert all(path.name.startswith(("ledger.db", "ledger-id")) for path in home.iterdir())
 
 
 @on_postgres

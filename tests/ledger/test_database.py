@@ -48,7 +48,7 @@ def test_a_newer_schema_is_refused(ledger, home):
 def test_only_the_owner_can_read_it(ledger, home):
     record(ledger, decided("a"))
     modes = {path.name: path.stat().st_mode & 0o777 for path in home.iterdir()}
-    assert modes == dict.fromkeys(["ledger.db", "ledger.db-wal", "ledger.db-shm"], 0o600)
+    assert modes == dict.fromkeys(["ledger.db", "ledger.db-wal", "ledger.db-shm", "ledger-id.json"], 0o600)
 
 
 def test_a_home_may_have_any_name(tmp_path):

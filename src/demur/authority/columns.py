@@ -38,7 +38,7 @@ _PREFERENCE = list(_ROLES)
 _LIMITING = [key for key, role in _ROLES.items() if role in {"source", "targets", "rules", "status"}]
 _LIMITING_WORD = re.compile(
     r"(?<!re)source|src|scanner|target|host|rule|signature|status|approval|exclu|except|cancel|revoked"
-    r"|\b(?:ips?|cidr|subnets?|actors?|state|scope|active|enabled)\b"
+    r"|restrict|\b(?:ips?|cidr|subnets?|ports?|actors?|state|scope|active|enabled|only|allowed|limits?)\b"
 )
 
 APPROVED = frozenset(
@@ -48,12 +48,13 @@ APPROVED = frozenset(
 UNTELLING = frozenset(_keys("closed, done, resolved, review, open"))
 """Both approved and refused changes pass through these, so they count only beside an approved state."""
 PENDING = frozenset(
-    _keys("draft, new, assess, authorize, pending, requested, submitted, proposed, planned, on hold, no,"
-          " false, pending approval, awaiting approval, not yet requested, not requested, expired")
+    _keys("draft, new, assess, authorize, pending, requested, submitted, proposed, planned, no, false,"
+          " pending approval, awaiting approval, not yet requested, not requested")
 )  # fmt: skip
 WITHDRAWN = frozenset(
-    _keys("rejected, denied, declined, cancelled, canceled, withdrawn, revoked, not approved")
-)
+    _keys("rejected, denied, declined, refused, cancelled, canceled, withdrawn, revoked, not approved, aborted,"
+          " on hold, deferred, postponed, suspended, expired")
+)  # fmt: skip
 
 
 def role_of(column: str) -> str | None:
@@ -64,6 +65,26 @@ def state_key(status: str) -> str:
     return column_key(unicodedata.normalize("NFKC", status).rstrip("."))
 
 
+def withdraws(status: str) -> bool:
+    """A status that is unknown may be a refusal in other words."""
+    key = state_key(status)
+    return bool(key) and not any(key in states for states in (APPROVED, UNTELLING, PENDING))
+
+
+def words_of(name: str) -> str:
+    """`cab decision` for `CAB_Decision?` and `cabDecision`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
+
+
+def is_remark(column: str) -> bool:
+    return column_key(column).startswith(("note", "comment"))
+
+
+def is_waived(column: str) -> bool:
+    """Whether its writer put "note" before its name, to have it ignored whatever it holds."""
+    return words_of(column).startswith("note ")
+
+
 def assign_roles(columns: Iterable[str]) -> tuple[dict[str, list[str]], list[str]]:
     """The columns for each role, the preferred first, and the columns that play none."""
     roles: dict[str, list[str]] = {}
@@ -71,7 +92,7 @@ def assign_roles(columns: Iterable[str]) -> tuple[dict[str, list[str]], list[str
     for column in columns:
         if role := role_of(column):
             roles.setdefault(role, []).append(column)
-        elif not column_key(column).startswith(("note", "comment")):
+        elif not is_remark(column):
             _refuse_if_limiting(column)
             ignored.append(column)
     for names in roles.values():
@@ -85,9 +106,8 @@ def _key(column: str) -> str:
 
 def _refuse_if_limiting(column: str) -> None:
     """Ignoring a column that its writer meant as a limit would widen every approval."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", column).casefold()
     alike = get_close_matches(_key(column)[:40], _LIMITING, n=1, cutoff=0.75)
-    if alike or _LIMITING_WORD.search(words):
+    if alike or _LIMITING_WORD.search(words_of(column)):
         fix = _ROLES[alike[0]] if alike else "source, targets, rules or status"
         raise InputError(
             f"the column {column[:80]!r} is unknown but may limit approvals;"

@@ -1,4 +1,4 @@
-"""Code owners' reviews of a pull request, as an approval of exactly that change."""
+"""Code owners' reviews of a pull request, as approvals of exactly that change."""
 
 import re
 from collections.abc import Sequence
@@ -100,15 +100,18 @@ class OwnerReviews:
             owners, gaps = self._approving_owners(paths, self._code_owners(tip), approvers)
         if gaps or not owners:
             raise ShortfallError("; ".join([*_some(gaps or ["it changes no file"]), *_some(remarks)]))
-        approval = Approval(
-            id=f"{self._name}@{pull.head.sha[:12]}",
-            source="github",
-            scope=Scope(kind=Kind.CHANGE, case=case.digest),
-            not_after=_NEVER,
-            approver=", ".join(sorted(owners)),
-            reason="A code owner of every changed path approved this commit.",
-        )
-        return [approval]
+        # One for each person, for a policy to count. They share an id, since they stand or fall together.
+        return [
+            Approval(
+                id=f"{self._name}@{pull.head.sha[:12]}",
+                source="github",
+                scope=Scope(kind=Kind.CHANGE, case=case.digest),
+                not_after=_NEVER,
+                approver=owner,
+                reason=f"A code owner of every changed path approved this commit: {', '.join(sorted(owners))}.",
+            )
+            for owner in sorted(owners)
+        ]
 
     def _require_same_change(self, case: Case, pull: _Pull, tip: str) -> None:
         """Reviewers saw the diff from the merge base to the head, and no other."""
@@ -152,19 +155,25 @@ class OwnerReviews:
         is_member = cache(self._is_member)
 
         @cache
-        def approver_among(owners: tuple[str, ...]) -> str | None:
+        def approvers_among(owners: tuple[str, ...]) -> set[str]:
             named = {owner.lower() for owner in owners}
-            # Users come first: a workflow's own token cannot read teams.
-            if direct := [login for login in approvers if f"@{login.lower()}" in named]:
-                return direct[0]
-            teams = [owner for owner in owners if owner.startswith("@") and "/" in owner]
-            return next((login for team in teams for login in approvers if is_member(team, login)), None)
+            owning = {login for login in approvers if f"@{login.lower()}" in named}
+            for team in (owner for owner in owners if owner.startswith("@") and "/" in owner):
+                try:
+                    owning.update(
+                        [each for each in approvers if each not in owning and is_member(team, each)]
+                    )
+                except GitHubError:
+                    # A workflow's own token cannot read teams, which matters only if no other owner approved.
+                    if not owning:
+                        raise
+            return owning
 
-        found, gaps = set(), []
+        found, gaps = set[str](), []
         for path in paths:
             owners = rules.of(path)
-            if approver := approver_among(owners):
-                found.add(approver)
+            if owning := approvers_among(owners):
+                found |= owning
             elif any(owner.startswith("@") for owner in owners):
                 gaps.append(f"{path} needs {' or '.join(owners)}")
             else:

@@ -4,12 +4,13 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from demur.authority import columns
-from demur.authority.parties import EVERYTHING, read_parties
+from demur.authority import columns, refusals
+from demur.authority.parties import EVERYTHING, mean_anyone, read_parties
 from demur.core.approval import Approval, Scope
 from demur.core.errors import ConfigurationError, InputError
 from demur.files.tables import BadRow, read_table
@@ -17,6 +18,9 @@ from demur.files.times import day_comes_first, parse_time, parse_zone
 
 _Cells = dict[str, str | list[str]]
 _TEST = re.compile(r"test|scan|red ?team|exercise", re.IGNORECASE)
+# How spreadsheets show the number 31101: 31,101 or 31.101 or 31'101 or 3.11E+04.
+_GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,.'\u2019\s]\d{3})+(?:[.,]0+)?|\d[.,]\d+E\+\d+", re.IGNORECASE)
+_LIKELY_A_LIST = re.compile(r"[1-9]\d\d(?:,[1-9]\d\d)+")
 
 
 def read_register(text: str, name: str) -> tuple[list[Approval], list[str]]:
@@ -32,6 +36,7 @@ def read_register(text: str, name: str) -> tuple[list[Approval], list[str]]:
             approvals.append(register.approval(cells))
         except InputError as error:
             raise ConfigurationError(f"{name}, line {line}: {error}") from error
+    register.refuse_doubts({approval.id.casefold() for approval in approvals})
     return approvals, [f"{name}: {remark}: {_some(which)}" for remark, which in register.remarks.items()]
 
 
@@ -45,7 +50,9 @@ def _table_rows(text: str, name: str) -> Iterator[tuple[int, _Cells]]:
                 raise ConfigurationError(f"{name}, line {row.line}: {row.problem}")
             yield row.line, dict(row.cells)
     except InputError as error:
-        raise ConfigurationError(f"{error} (a register has ticket, source, targets, start, end)") from error
+        raise ConfigurationError(
+            f"{error} (a register has ticket, status, source, targets, start, end)"
+        ) from error
 
 
 def _json_rows(text: str, name: str) -> Iterator[tuple[int, _Cells]]:
@@ -101,6 +108,11 @@ class _Register:
             self._roles, ignored = columns.assign_roles({key: None for _, cells in rows for key in cells})
         except InputError as error:
             raise ConfigurationError(f"{name}: {error}") from error
+        if "status" not in self._roles:
+            others = f", or rename the one that does among {_some(ignored)}" if ignored else ""
+            raise ConfigurationError(
+                f"{name}: no status column says which tickets were approved; add one that holds 'approved'{others}"
+            )
         if ignored:
             self.remarks["columns that limit nothing and were ignored"] = ignored
         self._day_first = day_comes_first(
@@ -112,7 +124,7 @@ class _Register:
         withdrawn = {
             self._text(cells, "id").casefold()
             for _, cells in self._rows
-            if any(columns.state_key(state) in columns.WITHDRAWN for state in self._texts(cells, "status"))
+            if any(map(columns.withdraws, self._texts(cells, "status")))
         }
         for line, cells in self._rows:
             ticket = self._text(cells, "id")
@@ -124,9 +136,28 @@ class _Register:
             else:
                 self.remarks[f"skipped because {why_not}"].append(ticket or f"line {line}")
 
+    def refuse_doubts(self, approved: Container[str]) -> None:
+        """A ticket may keep its status while its refusal is written in another column, or on another row."""
+        prose = {column for role in ("reason", "approver", "type") for column in self._roles.get(role, ())}
+        known = {column for names in self._roles.values() for column in names}
+        is_waived, casts_doubt = cache(columns.is_waived), cache(refusals.casts_doubt)
+        for line, cells in self._rows:
+            if (ticket := self._text(cells, "id")).casefold() not in approved:
+                continue
+            for column, cell in cells.items():
+                for text in [cell] if isinstance(cell, str) else cell:
+                    if column in known:
+                        doubtful = column in prose and refusals.states_refusal(text)
+                    else:
+                        doubtful = not is_waived(column) and casts_doubt(column, text)
+                    if doubtful:
+                        raise ConfigurationError(
+                            f"{self._name}, line {line}: the status approves {ticket[:80]}, but the column "
+                            f"{column[:80]!r} says {text[:80]!r}; correct the status, rename that column to "
+                            "approval if it holds the decision, or put 'note' before its name to have it ignored"
+                        )
+
     def _why_not_approved(self, cells: _Cells) -> str | None:
-        if "status" not in self._roles:
-            return None
         states = {columns.state_key(state): state[:80] for state in self._texts(cells, "status")}
         for key, state in states.items():
             if key in columns.PENDING or key in columns.WITHDRAWN:
@@ -158,26 +189,50 @@ class _Register:
         targets = read_parties(self._values(cells, "targets"))
         if not targets:
             raise InputError(f"{ticket} names no targets")
-        sources, rules = self._limit(cells, "source", ticket), self._limit(cells, "rules", ticket)
+        sources, rules = self._sources(cells), self._rules(cells, ticket)
         if not sources and any(map(_TEST.search, self._texts(cells, "type"))):
             raise InputError(f"{ticket} is a test window, so it must name its source")
         if not sources and not rules:
             raise InputError(
                 f"{ticket} names no source and no rules, so it would cover any attack on its targets"
             )
+        if "source" in self._roles and not self._values(cells, "source"):
+            raise InputError(f"{ticket} has an empty source; name it, or write 'any' if anyone may act")
         return Scope(actors=read_parties(sources), targets=targets, rules=tuple(rules))
 
-    def _limit(self, cells: _Cells, role: str, ticket: str) -> list[str]:
-        values = self._values(cells, role)
-        if not values and role in self._roles:
-            self.remarks[f"an empty {role} cell sets no limit (write 'any' if that is meant)"].append(ticket)
-        return [] if len(values) == 1 and values[0].lower() in EVERYTHING else values
+    def _sources(self, cells: _Cells) -> list[str]:
+        sources = self._values(cells, "source")
+        return [] if mean_anyone(sources) else sources
+
+    def _rules(self, cells: _Cells, ticket: str) -> list[str]:
+        cell, rules = self._only(cells, "rules"), self._values(cells, "rules")
+        if not rules and "rules" in self._roles:
+            self.remarks["an empty rules cell sets no limit (write 'any' if that is meant)"].append(ticket)
+        if any(rule.lower() in EVERYTHING for rule in rules):
+            if len(rules) > 1:
+                raise InputError(f"{ticket} lists 'any' among its rules; give one or the other")
+            return []
+        if isinstance(cell, list):
+            return rules
+        for part in map(str.strip, re.split(r"[;|\r\n]|, ", cell)):
+            if _LIKELY_A_LIST.fullmatch(part):
+                self.remarks["rules like 550,554 are read as a list, not as one number"].append(ticket)
+            elif _GROUPED_NUMBER.fullmatch(part):
+                raise InputError(
+                    f"the rule {part[:80]!r} looks like a number that a spreadsheet has formatted;"
+                    " write its digits alone, or separate several rules with ';'"
+                )
+        return [re.sub(r"^(\d+)\.0+$", r"\1", rule) for rule in rules]
 
     def _time(self, cells: _Cells, role: str) -> datetime:
         text = "".join(self._only(cells, role))
         if not text:
             raise InputError(f"no {role} time")
         zone = "".join(self._only(cells, "timezone"))
+        if re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):
+            raise InputError(
+                f"the {role} {text[:80]!r} is a spreadsheet's serial number; format that column as a date and time"
+            )
         if role == "end" and not re.search(r":|\d{9}|T\d|[ap]\.?m", text, re.IGNORECASE):
             raise InputError(f"the end {text[:80]!r} needs a date and a time of day, like 2026-03-01 17:00")
         return parse_time(text, assume=parse_zone(zone) if zone else None, day_first=self._day_first)

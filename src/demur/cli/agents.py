@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from demur.cli import homes, options
 from demur.cli.output import notice
 from demur.core.errors import InputError
 
@@ -45,17 +46,16 @@ def document(
 @app.command()
 def revoke(
     message_id: Annotated[str, typer.Argument(metavar="ID", help="A message's id, or its start.")],
+    config: options.Config = None,
 ) -> None:
     """Void a message and every message below it, for good. Running gates see it at their next call."""
     from demur.actions.manifest import DELEGATE
     from demur.authority.signed import ApprovalStore
-    from demur.files.home import open_home
-    from demur.ledger import Ledger
 
-    home = open_home()
-    with Ledger(home) as ledger:
+    settings = homes.find_for_assessment(message_id, config)
+    with homes.ledger(settings, "read") as ledger:
         assessment = ledger.get(message_id)
     if assessment.hearing.case.rule != DELEGATE:
         raise InputError(f"{message_id} is not a message; `demur trace {assessment.id}` lists any behind it")
-    ApprovalStore(home).revoke(assessment.id)
+    ApprovalStore(homes.folder(settings)).revoke(assessment.id)
     notice(f"revoked message {assessment.id} and all below it")

@@ -1,5 +1,6 @@
 """Mounts the commands and turns errors into one line and an exit code."""
 
+import logging
 import os
 import sys
 from typing import Annotated
@@ -77,7 +78,16 @@ def _options(
     pass
 
 
+class _AsNotices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
+
+
 def run() -> None:
+    # Any command may be the one that upgrades the ledger, deep inside the gate.
+    ledger_log, handler = logging.getLogger("demur.ledger"), _AsNotices()
+    ledger_log.addHandler(handler)
+    ledger_log.propagate = False
     try:
         app(prog_name="demur")
     except DemurError as error:
@@ -86,3 +96,6 @@ def run() -> None:
     except OSError as error:
         notice(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
         sys.exit(2)
+    finally:
+        ledger_log.removeHandler(handler)
+        ledger_log.propagate = True

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from demur.cli import homes, options
 from demur.cli.output import notice
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import ConfigurationError, InputError, LedgerError
 
 if TYPE_CHECKING:
     from demur.core.approval import Scope
+    from demur.settings import Settings
 
 
 def approve(
@@ -46,18 +48,22 @@ def approve(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Add the token to this file, not to demur's home.")
     ] = None,
+    config: options.Config = None,
 ) -> None:
     """Sign an approval and print its id. Every part of the scope that you give must match."""
     from demur.authority.keys import Keyring
     from demur.authority.signed import ApprovalStore, Grant
-    from demur.files.home import open_home
 
-    home = open_home()
+    if case is None or case.strip().lower().startswith("sha256:"):
+        settings = homes.find_for_kind(kind, config)
+    else:
+        settings = homes.find_for_assessment(case.strip(), config)
+    home = homes.folder(settings)
     keyring = Keyring(home)
     signer = keyring.signing_key(key)
     if out is None and keyring.lookup(signer) is None:
         raise ConfigurationError(f"{key} is not trusted here; use `demur keys trust` first, or give --out")
-    scope = _scope(home, kind, case, rule or [], source or [], target or [], where or [])
+    scope = _scope(settings, kind, case, rule or [], source or [], target or [], where or [])
     not_before, not_after = _window(start, until, expires)
     if (scope.case or scope.kind != "alert") and not_after <= datetime.now(UTC):
         raise InputError("this approval would run by the gate's clock, and its end has already passed")
@@ -79,42 +85,43 @@ def approve(
 
 def revoke(
     approval_id: Annotated[str, typer.Argument(help="The id of a signed approval or a register's ticket.")],
+    config: options.Config = None,
 ) -> None:
     """Withdraw an approval for good. Running gates see it in their next batch."""
     from demur.authority.signed import ApprovalStore
-    from demur.files.home import open_home
 
     if not (approval_id := approval_id.strip()) or not approval_id.isprintable():
         raise InputError("give the id that `demur approve` printed, or a ticket's id")
-    home = open_home()
-    store = ApprovalStore(home)
-    store.revoke(approval_id)
-    if store.holds(approval_id):
+    folders = homes.in_use(config)
+    stores = [ApprovalStore(home) for home in folders]
+    for store in stores:
+        store.revoke(approval_id)
+    if any(store.holds(approval_id) for store in stores):
         notice(f"revoked {approval_id}")
-    elif (message := _message_named(home, approval_id)) == approval_id.lower():
+    elif (message := _message_named(approval_id, config)) == approval_id.lower():
         notice(f"revoked message {message} and all below it")
     elif message:
         notice(f"any token or ticket {approval_id} is void; for the message: demur agents revoke {message}")
     else:
         notice(
-            f"{approval_id} is not stored here, so check its spelling; any token or ticket with it is void"
+            f"{approval_id} is not stored here, so check its spelling; any token or ticket with it is void "
+            f"for gates whose home is {' or '.join(map(str, folders))}"
         )
 
 
-def _message_named(home: Path, name: str) -> str | None:
+def _message_named(name: str, config: Path | None) -> str | None:
     from demur.actions.manifest import DELEGATE
-    from demur.ledger import Ledger
 
     try:
-        with Ledger(home) as ledger:
+        with homes.ledger(homes.find_for_assessment(name, config), "read") as ledger:
             assessment = ledger.get(name)
-    except InputError:
+    except (InputError, LedgerError):  # A revocation needs no ledger.
         return None
     return assessment.id if assessment.hearing.case.rule == DELEGATE else None
 
 
 def _scope(
-    home: Path,
+    settings: "Settings",
     kind: str,
     case: str | None,
     rules: list[str],
@@ -128,7 +135,7 @@ def _scope(
 
     digest = ""
     if case is not None:
-        digest, kind = _exact_case(home, case.strip(), kind)
+        digest, kind = _exact_case(settings, case.strip(), kind)
     conditions = [condition.partition("=") for condition in where]
     if not all(field and equals for field, equals, _ in conditions):
         raise InputError("--where takes FIELD=VALUE, such as data.url=/health")
@@ -147,15 +154,12 @@ def _scope(
     return scope
 
 
-def _exact_case(home: Path, name: str, kind: str) -> tuple[str, str]:
+def _exact_case(settings: "Settings", name: str, kind: str) -> tuple[str, str]:
     if re.fullmatch(r"sha256:[0-9a-f]{64}", name.lower()):
         return name.lower(), kind
     if not name or name.lower().startswith("sha256:"):
         raise InputError("--case takes an assessment id, or sha256: and 64 hexadecimal digits")
-
-    from demur.ledger import Ledger
-
-    with Ledger(home) as ledger:
+    with homes.ledger(settings, "read") as ledger:
         assessment = ledger.get(name)
     # The ledger also finds cases by their own id, which a later record could reuse.
     if not assessment.id.startswith(name.lower()):

@@ -89,9 +89,10 @@ def assess(
     from demur.cli.delivery import Delivery, write_incidents
     from demur.cli.run import run_gate
     from demur.core.hearing import Outcome
+    from demur.readers.sources import STDIN
 
     settings = options.settings_from(context)
-    with Delivery([*files, *settings.files]) as delivery:
+    with Delivery([*files, *settings.files], live=STDIN in files) as delivery:
         if as_json:
             delivery.to_stdout()
         if sarif:
@@ -109,6 +110,7 @@ def assess(
         delivery.unreadable = summary.unreadable
         if incident_file:
             write_incidents(incident_file, summary.incidents.values())
+        delivery.finish()
     if not as_json:
         summary.show(top)
     if summary.unreadable:

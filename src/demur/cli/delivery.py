@@ -2,15 +2,17 @@
 
 import csv
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 import msgspec
 
+from demur.cli.output import notice
 from demur.core.assessment import Assessment
 from demur.core.errors import ConfigurationError, DemurError, InputError
 from demur.exports import ocsf, sheet
@@ -18,13 +20,20 @@ from demur.exports.incidents import Incident
 from demur.exports.markdown import MarkdownReport
 from demur.exports.sarif import SarifReport
 from demur.files.home import open_home
+from demur.files.outputs import Output
+from demur.files.tables import HEADER_WITHIN, column_key
 from demur.ledger import Ledger
 from demur.settings import Settings
 
+_VERDICT = re.compile("verdict|label|disposition|classification", re.IGNORECASE)
+
 
 class Delivery(ExitStack):
-    def __init__(self, inputs: Iterable[Path]) -> None:
+    def __init__(self, inputs: Iterable[Path], *, live: bool = False) -> None:
+        """A `live` run may never end, so its first results replace the earlier files."""
         super().__init__()
+        self._live, self._delivered = live, False
+        self._outputs: list[Output] = []
         self.unreadable = 0
         self._inputs = [path for path in inputs if path.is_file()]
         self._sinks: list[Callable[[Sequence[Assessment]], None]] = []
@@ -32,6 +41,17 @@ class Delivery(ExitStack):
     def send(self, assessments: Sequence[Assessment]) -> None:
         for sink in self._sinks:
             sink(assessments)
+        self._delivered = True
+        if self._live:
+            self.finish()
+
+    def finish(self) -> None:
+        """Put the results in place of earlier files, unless there are none."""
+        for output in self._outputs:
+            if self._delivered:
+                output.publish()
+            elif output.spares_a_file:
+                notice(f"nothing was assessed, so {output.path} is left as it was")
 
     def to_stdout(self) -> None:
         self._sinks.append(partial(_write_lines, sys.stdout, Assessment.encoded))
@@ -40,6 +60,8 @@ class Delivery(ExitStack):
         self._sinks.append(partial(_write_lines, self.create(path), _as_ocsf))
 
     def to_csv(self, path: Path) -> None:
+        if column := _added_column(path):
+            raise InputError(f"{path} has a column {column[:80]!r} that would be lost; write to another file")
         file = self.create(path, "utf-8-sig")  # Without the mark, Excel assumes a legacy code page.
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(sheet.COLUMNS)
@@ -73,11 +95,12 @@ class Delivery(ExitStack):
         self._sinks.append(write)
 
     def _to_report(self, path: Path, report: SarifReport | MarkdownReport) -> None:
-        """A report is written however the run ends, and says so if that was badly."""
-        file = self.create(path)
+        """A report is written however the run ends, and says so if that was badly. An old one would mislead."""
+        output = self._open(path, "utf-8")
 
         def write(_type: object, error: BaseException | None, _traceback: object) -> None:
-            file.write(report.render(self._failure(error)))
+            output.file.write(report.render(self._failure(error)))
+            output.publish()
 
         self._sinks.append(report.add)
         self.push(write)
@@ -88,11 +111,31 @@ class Delivery(ExitStack):
         return f"{self.unreadable:,} unreadable; the log names each" if self.unreadable else ""
 
     def create(self, path: Path, encoding: str = "utf-8") -> TextIO:
+        self._outputs.append(self._open(path, encoding))
+        return self._outputs[-1].file
+
+    def _open(self, path: Path, encoding: str) -> Output:
         if path.is_file() and any(path.samefile(each) for each in self._inputs):
             raise InputError(f"{path} is already in use in this run; write the results to another file")
-        file = self.enter_context(path.open("w", encoding=encoding, newline=""))
+        output = self.enter_context(closing(Output(path, encoding)))
         self._inputs.append(path)
-        return file
+        return output
+
+
+def _added_column(path: Path) -> str | None:
+    """A column of people's own work in an existing sheet, however a spreadsheet has saved it since."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        text = file.read(1 << 16).decode("ascii", "ignore").replace("\0", "")
+    own = set(map(column_key, sheet.COLUMNS))
+    for number, line in enumerate(text.splitlines()[:HEADER_WITHIN]):
+        names = [name for cell in re.split(r"[,;\t|]", line) if (name := cell.strip('" '))]
+        if len(own.intersection(map(column_key, names))) > len(own) // 2:
+            return next((name for name in names if column_key(name) not in own), None)
+        if number == 0 and (verdicts := [name for name in names if _VERDICT.search(name)]):
+            return verdicts[0]
+    return None
 
 
 def write_incidents(file: TextIO, incidents: Iterable[Incident]) -> None:

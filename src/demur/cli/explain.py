@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import options
+from demur.cli import homes, options
 
 
 def explain(
@@ -12,6 +12,7 @@ def explain(
         str, typer.Argument(metavar="ID", help="An assessment id, its start, or a case id.")
     ],
     as_json: options.Json = False,
+    config: options.Config = None,
 ) -> None:
     """Show why a case was decided as it was."""
     import json
@@ -20,10 +21,8 @@ def explain(
 
     from demur.cli.explanation import show_explanation
     from demur.core.arguments import argument_types
-    from demur.files.home import open_home
-    from demur.ledger import Ledger
 
-    with Ledger(open_home()) as ledger:
+    with homes.ledger(homes.find_for_assessment(assessment_id, config), "read") as ledger:
         assessment = ledger.get(assessment_id)
         configuration = ledger.configuration_of(assessment.id)
     if not as_json:

@@ -33,6 +33,7 @@ def label(
     from demur.cli.progress import spinner
     from demur.cli.run import read_cases
     from demur.cli.summary import Summary
+    from demur.files.writing import replace_file
     from demur.gate.parts import make_reader
     from demur.readers.sources import STDIN
     from demur.triage.draft import draft, refuse_to_replace
@@ -67,7 +68,7 @@ def label(
     drafted = draft(verdicts.lines)
     if draft_policy:
         refuse_to_replace(draft_policy)
-        draft_policy.write_text(drafted.text, encoding="utf-8")
+        replace_file(draft_policy, drafted.text.encode(), mode=0o600)
     conclude(session, verdicts, drafted, draft_policy)
     if summary.unreadable:
         raise typer.Exit(2)

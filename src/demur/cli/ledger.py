@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from demur.cli import ledger_replay, ledger_upkeep
+from demur.cli import homes, ledger_replay, ledger_upkeep, options
 from demur.cli.output import notice, printable
 from demur.core.errors import ConfigurationError, InputError
 
@@ -31,23 +31,24 @@ def verify(
         str | None, typer.Option(metavar="DURATION", help="Also fail if younger evidence was erased: 90d.")
     ] = None,
     as_json: _AsJson = False,
+    config: options.Config = None,
 ) -> None:
     """Check that nothing was edited, reordered or removed. Exits 1 if something was."""
     import msgspec
 
     from demur import signing
-    from demur.files.home import open_home
-    from demur.ledger import Ledger, checkpoints
+    from demur.files.home import home_path
+    from demur.ledger import checkpoints
     from demur.ledger.verification import Tampering
 
-    home, known = open_home(), None
+    settings, known = homes.find(config), None
     kept_since = None if retention is None else ledger_upkeep.ago(retention)
     if checkpoint:
-        signer = signing.read_key(key) if key else checkpoints.existing_key(home)
+        signer = signing.read_key(key) if key else checkpoints.existing_key(home_path(settings.home))
         known = checkpoints.read(_read_token(checkpoint), signer)
     elif key:
         raise InputError("--key checks a checkpoint's signature, so it needs --checkpoint")
-    with Ledger(home) as ledger:
+    with homes.ledger(settings, "verify") as ledger:
         result = ledger.verify(known)
     until = result.erased_until
     if result.intact and kept_since and until and until >= kept_since:
@@ -87,25 +88,24 @@ def verify(
 
 
 @app.command()
-def checkpoint(out: _Out = None) -> None:
+def checkpoint(out: _Out = None, config: options.Config = None) -> None:
     """Verify the ledger and sign where it stands. Keep the checkpoint on another machine."""
-    from demur.files.home import open_home
-    from demur.ledger import Ledger, checkpoints
+    from demur.ledger import checkpoints
 
-    home = open_home()
-    with Ledger(home) as ledger:
-        _deliver(checkpoints.make(ledger, checkpoints.own_key(ledger, home)), out)
+    settings = homes.find(config)
+    with homes.ledger(settings, "read") as ledger:
+        _deliver(checkpoints.make(ledger, checkpoints.own_key(ledger, homes.folder(settings))), out)
 
 
 @app.command("public-key")
-def public_key(out: _Out = None) -> None:
+def public_key(out: _Out = None, config: options.Config = None) -> None:
     """Export the public key that verifies this ledger's checkpoints and receipts."""
-    from demur.files.home import open_home
-    from demur.ledger import Ledger, checkpoints
+    from demur.ledger import checkpoints
 
-    home = open_home()
-    with Ledger(home) as ledger:
-        _deliver(json.dumps(checkpoints.own_key(ledger, home).as_dict(private=False)), out)
+    settings = homes.find(config)
+    with homes.ledger(settings, "write") as ledger:
+        key = checkpoints.own_key(ledger, homes.folder(settings))
+    _deliver(json.dumps(key.as_dict(private=False)), out)
 
 
 @app.command()
@@ -115,16 +115,18 @@ def receipt(
         Path | None, typer.Option(metavar="FILE", help="The signer's public key. [default: this ledger's]")
     ] = None,
     as_json: _AsJson = False,
+    config: options.Config = None,
 ) -> None:
     """Verify signed assessments, with no ledger or network. Exits 1 if any does not verify."""
     import msgspec
 
     from demur import signing
-    from demur.files.home import open_home
+    from demur.files.home import home_path
     from demur.ledger import checkpoints, receipts
 
+    home = None if key else homes.find(config).home
     try:
-        signer = signing.read_key(key) if key else checkpoints.existing_key(open_home())
+        signer = signing.read_key(key) if key else checkpoints.existing_key(home_path(home))
     except ConfigurationError as error:
         cause = error if key else error.__cause__
         raise ConfigurationError(f"{cause}; give the signer's public key with --key") from error

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
+from demur.cli import homes, options
 from demur.cli.output import printable
 
 if TYPE_CHECKING:
@@ -19,13 +20,12 @@ def replay(
         Path | None, typer.Option(metavar="FILE", help="List what this Cedar policy would change.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    config: options.Config = None,
 ) -> None:
     """Decide every recorded case, and draw every audit, again. Exits 1 if any comes out differently."""
     import msgspec
 
     from demur.core.arbiter import arbitrate
-    from demur.files.home import open_home
-    from demur.ledger import Ledger
     from demur.review.replay import discrepancies
 
     other = None
@@ -35,7 +35,7 @@ def replay(
         other = Policy.load(policy)
 
     total = changed = 0
-    with Ledger(open_home()) as ledger:
+    with homes.ledger(homes.find(config), "read") as ledger:
         erased = ledger.count_erased()
         with ledger.reading() as connection:
             reviews_astray = [] if policy else list(discrepancies(connection))

@@ -60,6 +60,7 @@ def run_gate(
 
 def read_cases(files: Iterable[Path], reader: CaseReader, summary: Summary) -> Iterator[Case]:
     """The cases in the files. Whatever else is in them is named or counted aloud."""
+    any_records = False
     for path in files:
         skipped: Counter[str] = Counter()
         unrecognised = records = 0
@@ -77,6 +78,7 @@ def read_cases(files: Iterable[Path], reader: CaseReader, summary: Summary) -> I
                 unrecognised += item.format == UNKNOWN_FORMAT and item.findings[0].code is Code.UNKNOWN_FORMAT
                 yield item
         name = name_of(path)
+        any_records |= bool(records)
         if not records:
             notice(f"{name}: holds no records")
         for format_name, count in skipped.items():
@@ -87,3 +89,5 @@ def read_cases(files: Iterable[Path], reader: CaseReader, summary: Summary) -> I
                 f"({', '.join(reader.formats) or 'none'}), so all their fields are untrusted; "
                 "see --format and --map"
             )
+    if not any_records:
+        summary.unreadable += 1  # An export that failed must not pass for one in which all was well.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.cli import options
+from demur.cli import homes, options
 from demur.cli.output import clip, printable
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ def trace(
         str, typer.Argument(metavar="ID", help="An action's assessment id, or its start.")
     ],
     as_json: options.Json = False,
+    config: options.Config = None,
 ) -> None:
     """Walk an action back to where its content entered, and show what let each step by."""
     import json
@@ -24,10 +25,8 @@ def trace(
     import msgspec
 
     from demur.delegation.trace import trace as walk_back
-    from demur.files.home import open_home
-    from demur.ledger import Ledger
 
-    with Ledger(open_home()) as ledger:
+    with homes.ledger(homes.find_for_assessment(assessment_id, config), "read") as ledger:
         found = walk_back(ledger, assessment_id)
     if as_json:
         print(json.dumps(msgspec.to_builtins(found)))

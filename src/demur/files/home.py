@@ -12,9 +12,14 @@ FIRST_TOKEN = Path("keys", "first.token")
 """Where the resident gate leaves the secret of the token that it makes on its first start."""
 
 
-def open_home(path: str | os.PathLike[str] | None = None) -> Path:
-    """The given folder, else `DEMUR_HOME`, else the user's data folder; made on first use."""
-    home = Path(path or os.environ.get("DEMUR_HOME") or user_data_path("demur", appauthor=False)).expanduser()
+def home_path(path: str | os.PathLike[str] | None) -> Path:
+    """The `home` setting, else `DEMUR_HOME`, else the user's data folder."""
+    return Path(path or os.environ.get("DEMUR_HOME") or user_data_path("demur", appauthor=False)).expanduser()
+
+
+def open_home(path: str | os.PathLike[str] | None) -> Path:
+    """Made on first use. `path` has no default, since a caller that skipped the settings would go astray."""
+    home = home_path(path)
     try:
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError as error:

@@ -83,7 +83,7 @@ def compare(path: Path, settings: Settings, remarks: Remarks) -> Comparison:
 
 def _latest_shadowed(settings: Settings) -> list[Shadowed]:
     latest = {}
-    with Ledger(open_home(settings.home), settings.database) as ledger:
+    with Ledger(open_home(settings.home), settings.database, "read") as ledger:
         for assessment in ledger.assessments():
             if assessment.hearing.shadow:
                 case = replace(assessment.hearing.case, evidence=())

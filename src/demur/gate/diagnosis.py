@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from enum import StrEnum
 from functools import partial
+from shlex import quote
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from demur.core.case import Case, Evidence
 from demur.core.errors import DemurError
 from demur.core.opinion import Seat
 from demur.files.home import open_home
+from demur.files.privacy import exposures
 from demur.gate.history import make_history_judges
 from demur.gate.parts import Remarks, make_reader
 from demur.gate.seating import SeatedModels, seating_notices
@@ -37,12 +39,14 @@ class Check(NamedTuple):
 
 
 _Results = Iterator[tuple[Health, str]]
+_MOST_NAMED = 5
 
 
 def diagnose(settings: Settings) -> Iterator[Check]:
     seats: list[Seat] = []
     alone: dict[str, object] = {"generative": [], "decision": None, "protocol": "pair"}
     parts: dict[str, Callable[[], _Results]] = {
+        "home": partial(_home, settings),
         "ledger": partial(_ledger, settings),
         "formats": partial(_formats, settings),
         "policy": partial(_policy, settings),
@@ -59,6 +63,15 @@ def diagnose(settings: Settings) -> Iterator[Check]:
             yield from (Check(health, subject, detail) for health, detail in part())
         except DemurError as error:
             yield Check(Health.PROBLEM, subject, str(error))
+
+
+def _home(settings: Settings) -> _Results:
+    home = open_home(settings.home)
+    exposed = list(exposures(home))
+    for exposure in exposed[:_MOST_NAMED]:
+        yield Health.PROBLEM, f"{exposure}; run chmod -R go= {quote(str(home))}"
+    if not exposed:
+        yield Health.OK, f"{home} is closed to other users"
 
 
 def _ledger(settings: Settings) -> _Results:

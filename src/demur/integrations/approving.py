@@ -13,6 +13,7 @@ from demur.core.errors import ConfigurationError, InputError
 from demur.core.hearing import Outcome
 from demur.files.home import open_home
 from demur.ledger import Ledger
+from demur.settings import load_settings
 
 
 def approve(
@@ -34,7 +35,7 @@ def approve(
         home: The gate's `home`, if it was given one.
         database: Likewise.
     """
-    folder = open_home(home)
+    folder = open_home(load_settings(home=home, kind=Kind.ACTION).home)
     keyring = Keyring(folder)
     signer = keyring.signing_key(None if key is None else Path(key))
     if keyring.lookup(signer) is None:
@@ -42,7 +43,7 @@ def approve(
     if expires <= timedelta(0):
         raise InputError("an approval must expire in the future")
     name = assessment if isinstance(assessment, str) else assessment.id
-    with Ledger(folder, database) as ledger:
+    with Ledger(folder, database, "read") as ledger:
         held = ledger.get(name)
     case = held.hearing.case
     # The ledger also finds a case by its own id, which a model may have chosen.

@@ -1,49 +1,37 @@
-"""Backing up a SQLite ledger, and restoring one into either database."""
+"""Restoring a SQLite ledger into either database."""
 
-import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection, MetaData, func, select
 
-from demur.core.errors import InputError, LedgerError
-from demur.ledger.database import LOCK_WAIT_SECONDS, Database
-from demur.ledger.sqlite import Sqlite
+from demur.core.errors import LedgerError
+from demur.ledger.database import Database
+from demur.ledger.sqlite import Sqlite, copy_ledger
 from demur.ledger.verification import Verification, verify
 
 
-def back_up(source: Path, copy: Path) -> None:
-    """One snapshot, taken while writers carry on. It has no free pages, so nothing that was erased."""
-    try:
-        copy.touch(mode=0o600, exist_ok=False)
-    except OSError as error:
-        raise InputError(f"{copy}: {error.strerror}") from error
-    try:
-        uri = f"{source.absolute().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SECONDS)) as connection:
-            connection.execute(
-                "SELECT id FROM identity"
-            )  # Any other database would pass for an empty ledger.
-            connection.execute("VACUUM INTO ?", (copy.absolute().as_uri(),))
-    except BaseException as error:
-        copy.unlink()
-        if isinstance(error, sqlite3.Error):
-            raise LedgerError(f"cannot copy {source} as a ledger: {error}") from error
-        raise
-
-
-def restore(backup: Path, target: Database, scratch: Path) -> Verification:
+def restore(
+    backup: Path, target: Database, scratch: Path, before_commit: Callable[[Verification], None]
+) -> Verification:
     """All or nothing. The backup may be of an older schema, so a copy of it is migrated first."""
     with TemporaryDirectory(dir=scratch) as folder:
         migrated = Path(folder, "ledger.db")
-        back_up(backup, migrated)
-        with closing(Sqlite(migrated)) as source, source.reading() as reading:
-            found = verify(reading, None)
-            if found.tampering:
-                raise LedgerError(f"will not restore {backup}, which was tampered with: {found.tampering}")
-            with target.writing() as writing:
-                _copy_tables(reading, writing, target.place)
+        copy_ledger(backup, migrated)
+        with closing(Sqlite(migrated)) as source:
+            source.prepare(keep_copy=False)
+            with source.reading() as reading:
+                found = verify(reading, None)
+                if found.tampering:
+                    raise LedgerError(
+                        f"will not restore {backup}, which was tampered with: {found.tampering}"
+                    )
+                target.prepare()
+                with target.writing() as writing:
+                    _copy_tables(reading, writing, target.place)
+                    before_commit(found)
     return found
 
 

@@ -1,16 +1,19 @@
 """Opening, locking and failing, which are alike on SQLite and PostgreSQL."""
 
+import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, Engine, exc, inspect
+from sqlalchemy import Connection, Engine, exc, inspect, select
 
 from demur.core.errors import LedgerError
-from demur.ledger.schema import REVISION
+from demur.ledger.schema import REVISION, identity
 
 LOCK_WAIT_SECONDS = 30.0
+
+_log = logging.getLogger("demur.ledger")
 
 # Alembic keeps its context in globals, and closing a new file would drop another thread's locks on it.
 _opening = threading.Lock()
@@ -26,13 +29,19 @@ class Database(ABC):
         self._wait = LOCK_WAIT_SECONDS
         # Threads queue here rather than in the database: SQLite waits by polling, and connections are few.
         self._writer = threading.Lock()
-        try:
-            with _opening:
-                self._create()
-                self._migrate()
-        except LedgerError:
-            self.close()
-            raise
+
+    def identity(self) -> str | None:
+        """Which ledger this is, whatever its schema. None if there is none here."""
+        with self.reading() as connection:
+            if not inspect(connection).has_table(identity.name):
+                return None
+            return str(connection.scalar(select(identity).limit(1))).encode(errors="replace").decode()
+
+    def prepare(self, *, keep_copy: bool = True) -> None:
+        """Make the tables, or bring them up to date."""
+        with _opening:
+            self._create()
+            self._migrate(keep_copy)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -60,6 +69,14 @@ class Database(ABC):
     @abstractmethod
     def drop_old_pages(self) -> None:
         """After deleting, remove what copies can be removed without holding up writers."""
+
+    @abstractmethod
+    def drop_copies(self) -> list[str]:
+        """Remove the copies that migrations left, and return their names."""
+
+    @abstractmethod
+    def _copy_before_migrating(self, connection: Connection, revision: str) -> str:
+        """Called under the write lock. Returns the copy's name."""
 
     @abstractmethod
     def compact(self) -> None:
@@ -92,14 +109,26 @@ class Database(ABC):
     def _failure(self, verb: str, cause: object) -> LedgerError:
         return LedgerError(f"cannot {verb} the ledger {self.place}: {cause}")
 
-    def _migrate(self) -> None:
+    def _migrate(self, keep_copy: bool) -> None:
         with self.reading() as connection:
             if _revisions(connection) == [REVISION]:
                 return
-        from demur.ledger.migrations import upgrade
+        from demur.ledger.migrations import refuse_newer, upgrade
 
+        copy = None
         with self.writing() as connection:
+            found = _revisions(connection)  # Another process may have been first.
+            refuse_newer(found)
+            if keep_copy and found and found != [REVISION]:
+                copy = self._copy_before_migrating(connection, found[0])
             upgrade(connection)
+        if copy:
+            _log.warning(
+                "upgraded the ledger %s, which older releases will now refuse; it is kept as it was in %s, "
+                "which holds evidence, until you or the next erasure remove that",
+                self.place,
+                copy,
+            )
 
 
 def _revisions(connection: Connection) -> list[str]:

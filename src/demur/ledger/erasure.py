@@ -1,5 +1,6 @@
 """Erasing old evidence. It goes from the start of the chain onward, so no case can be singled out."""
 
+import logging
 import time
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from demur.ledger.schema import bodies, entries, identity
 STRIDE = 500
 _STRIDE_BYTES = 8 << 20
 _PAUSE_SECONDS = 0.02
+
+_log = logging.getLogger("demur.ledger")
 
 _previous = entries.alias()
 _ASSESSMENTS = (
@@ -42,6 +45,9 @@ def erase(database: Database, before: str) -> int:
             stride = _next_stride(connection, before)
         if not stride.assessments:
             break
+        if not erased:  # First, or an interruption could leave a copy as the only place with this evidence.
+            for copy in database.drop_copies():
+                _log.warning("removed %s, a copy from before an upgrade, with the evidence in it", copy)
         with database.writing() as connection:
             if erased_through(connection) == stride.after:  # Else another process took this stride.
                 Book(connection).erase_through(stride.through)

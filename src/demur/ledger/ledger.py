@@ -1,32 +1,40 @@
 """One ledger: record, look up, verify."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from msgspec.structs import replace
 from sqlalchemy import Column, ColumnElement, Connection, Row, bindparam, func, select
 
 from demur.core.assessment import Assessment, Configuration
-from demur.core.errors import ConfigurationError, InputError, missing_extra
+from demur.core.errors import ConfigurationError, InputError, LedgerError, missing_extra
 from demur.core.hearing import Outcome
 from demur.files import caches
 from demur.files.ids import id_key
+from demur.files.ledger_mark import LedgerMark, read_mark, write_mark
 from demur.ledger import chain, copies, erasure, firings, records
 from demur.ledger.book import Book
 from demur.ledger.database import Database
 from demur.ledger.driver import fetch
 from demur.ledger.schema import bodies, configurations, entries, respellings
-from demur.ledger.sqlite import Sqlite
-from demur.ledger.verification import Checkpoint, Verification, verify
+from demur.ledger.sqlite import Sqlite, copy_ledger
+from demur.ledger.verification import Checkpoint, Tampering, Verification, verify
 
 if TYPE_CHECKING:
     from pydantic import SecretStr
 
+FILE = "ledger.db"
+Purpose = Literal["write", "read", "verify", "back up", "restore"]
+"""Only to write, in a home that never had a ledger, is one made. A backup leaves an old schema alone."""
+
+_log = logging.getLogger("demur.ledger")
 _ID_PREFIX = re.compile(r"[0-9a-f]{4,16}")
 _PERMITS = (
     select(*records.ASSESSMENTS.selected_columns)
@@ -47,13 +55,53 @@ _PERMITS = (
 class Ledger:
     """Made or migrated on opening. Threads share one; processes open their own."""
 
-    def __init__(self, home: Path, database: "SecretStr | str | None" = None) -> None:
+    def __init__(
+        self, home: Path, database: "SecretStr | str | None" = None, purpose: Purpose = "write"
+    ) -> None:
         """`database` is a PostgreSQL URL, by default `DEMUR_DATABASE`. Empty means SQLite, in `home`."""
         if database is None:
             database = os.environ.get("DEMUR_DATABASE", "")
         url = (database if isinstance(database, str) else database.get_secret_value()).strip()
         self._home = home
-        self._database = _postgres(url) if url else Sqlite(home / "ledger.db")
+        self._database = _postgres(url) if url else Sqlite(home / FILE)
+        self._in_postgres = bool(url)
+        try:
+            if purpose != "restore":
+                self._open(purpose)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, purpose: Purpose) -> None:
+        """Starting afresh would forget every spent approval, suspension and verdict."""
+        mark = read_mark(self._home)  # Before the ledger, which a first start makes before its mark.
+        if mark and mark.in_postgres and not self._in_postgres:
+            raise LedgerError(f"the ledger of {self._home} is in PostgreSQL; set DEMUR_DATABASE")
+        found = self._database.identity()
+        if found is None and mark:
+            raise LedgerError(f"the ledger {self.place} is missing or empty, {self._remedy}")
+        if found is None and purpose != "write":
+            raise LedgerError(
+                f"there is no ledger {self.place}; check DEMUR_HOME, DEMUR_DATABASE and --config"
+            )
+        if mark and found != mark.ledger and purpose != "verify":
+            raise LedgerError(f"the ledger {self.place} is another one, {self._remedy}")
+        if purpose != "back up":
+            self._database.prepare()
+        if purpose != "verify" and (mark is None or mark.in_postgres != self._in_postgres):
+            try:
+                self._mark(found or str(self._database.identity()), mark and mark.restored)
+            except OSError as error:  # With PostgreSQL, a home may be read-only.
+                _log.warning("cannot note in %s which ledger is its own: %s", self._home, error.strerror)
+
+    @property
+    def _remedy(self) -> str:
+        return (
+            f"but {self._home} has had a ledger; put that back with `demur ledger restore`, or use a new home"
+        )
+
+    def _mark(self, identity: str, restored: datetime | None) -> None:
+        write_mark(self._home, LedgerMark(ledger=identity, in_postgres=self._in_postgres, restored=restored))
 
     def __enter__(self) -> Self:
         return self
@@ -129,16 +177,57 @@ class Ledger:
     def back_up(self, copy: Path) -> None:
         if not isinstance(self._database, Sqlite):
             raise ConfigurationError("this ledger is in PostgreSQL; back it up with pg_dump --format=custom")
-        copies.back_up(self._database.path, copy)
+        copy_ledger(self._database.path, copy)
 
-    def restore(self, backup: Path) -> Verification:
-        """Fill this ledger, which must be empty, from a SQLite one. It takes that one's identity."""
-        return copies.restore(backup, self._database, self._home)
+    def restore(self, backup: Path | None) -> tuple[Verification, bool]:
+        """Fill this ledger, which must be empty, from a SQLite one. It takes that one's identity.
+
+        With no backup, accept it as other tools have restored it. Also returns whether entries may have
+        been lost, in which case earlier single-use approvals are void.
+        """
+        mark = read_mark(self._home)
+        # Moving the home's own ledger to PostgreSQL loses nothing.
+        moving = backup and self._in_postgres and not (mark and mark.in_postgres)
+        end = _last_hash(self._home / FILE) if moving else None
+
+        def note(found: Verification) -> None:
+            self._mark(found.ledger, mark and mark.restored if found.hash == end else datetime.now(UTC))
+
+        if backup:
+            found = copies.restore(backup, self._database, self._home, note)
+            return found, found.hash != end
+        if self._database.identity() is None:
+            raise LedgerError(f"there is no ledger {self.place}; give a backup to restore")
+        self._database.prepare()
+        with self._database.reading() as connection:
+            found = verify(connection, None)
+        if found.tampering:
+            raise LedgerError(f"will not accept a ledger that was tampered with: {found.tampering}")
+        note(found)
+        return found, True
+
+    def last_time(self) -> datetime | None:
+        """When its last entry was recorded."""
+        with self._database.reading() as connection:
+            time = connection.scalar(select(entries.c.time).order_by(entries.c.sequence.desc()).limit(1))
+        return datetime.fromisoformat(time) if time else None
 
     def verify(self, checkpoint: Checkpoint | None = None) -> Verification:
         """Find the first sign of tampering. Only a checkpoint shows a cut tail or a rewritten chain."""
         with self._database.reading() as connection:
-            return verify(connection, checkpoint)
+            found = verify(connection, checkpoint)
+        if found.intact and (mark := read_mark(self._home)) and mark.ledger != found.ledger:
+            return replace(found, tampering=Tampering("it is not the ledger that this home has had"))
+        return found
+
+
+def _last_hash(path: Path) -> str | None:
+    with suppress(LedgerError), closing(Sqlite(path)) as database:
+        if start := database.identity():
+            with database.reading() as connection:
+                last = select(entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
+                return str(connection.scalar(last) or start)
+    return None
 
 
 def _postgres(url: str) -> Database:

@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from sqlalchemy import Connection, create_engine, inspect
 from sqlalchemy.dialects.postgresql.base import PGTypeCompiler
+from sqlalchemy.schema import CreateSchema, DropSchema
 
 from demur.core.errors import ConfigurationError, LedgerError
 from demur.ledger.database import Database
@@ -36,6 +37,10 @@ SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synch
 SELECT pg_advisory_xact_lock({lock})
 """
 
+_COPIES = (
+    "SELECT nspname::text FROM pg_namespace WHERE starts_with(nspname, current_schema() || '_demur_schema_')"
+)
+
 
 class Postgres(Database):
     place = "in PostgreSQL"
@@ -57,6 +62,25 @@ class Postgres(Database):
 
     def drop_old_pages(self) -> None:
         """Left to autovacuum."""
+
+    def drop_copies(self) -> list[str]:
+        with self.writing() as connection:
+            names: list[str] = list(connection.exec_driver_sql(_COPIES).scalars())
+            for name in names:
+                connection.execute(DropSchema(name, cascade=True))
+        return [f"the schema {name}" for name in names]
+
+    def _copy_before_migrating(self, connection: Connection, revision: str) -> str:
+        """In the migration's own transaction, since pg_dump may not be at hand."""
+        name = f"{connection.exec_driver_sql('SELECT current_schema()').scalar()}_demur_schema_{revision}"
+        quote = connection.dialect.identifier_preparer.quote
+        connection.execute(DropSchema(name, cascade=True, if_exists=True))
+        connection.execute(CreateSchema(name))
+        for table in map(quote, inspect(connection).get_table_names()):
+            copy = f"{quote(name)}.{table}"
+            connection.exec_driver_sql(f"CREATE TABLE {copy} (LIKE {table} INCLUDING ALL)")
+            connection.exec_driver_sql(f"INSERT INTO {copy} TABLE {table}")
+        return f"the schema {name}"
 
     def compact(self) -> None:
         with self._transaction("compact") as connection:

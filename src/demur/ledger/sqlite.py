@@ -1,5 +1,7 @@
 """A ledger in one file."""
 
+import glob
+import os
 import sqlite3
 import time
 from contextlib import closing, suppress
@@ -7,7 +9,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine
 
-from demur.ledger.database import Database
+from demur.core.errors import InputError, LedgerError
+from demur.ledger.database import LOCK_WAIT_SECONDS, Database
 
 
 class Sqlite(Database):
@@ -20,6 +23,33 @@ class Sqlite(Database):
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
         )
         super().__init__()
+
+    def identity(self) -> str | None:
+        # Opening an emptied file would discard its write-ahead log, which may be all that is left.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if self.path.stat().st_size:
+                return super().identity()
+        return None
+
+    def drop_copies(self) -> list[str]:
+        copies = sorted(self.path.parent.glob(f"{glob.escape(self.path.name)}.schema-*"))
+        try:
+            for copy in copies:
+                copy.unlink(missing_ok=True)
+        except OSError as error:
+            raise self._failure("remove an old copy of", error.strerror) from error
+        return list(map(str, copies))
+
+    def _copy_before_migrating(self, connection: Connection, revision: str) -> str:
+        copy = self.path.with_name(f"{self.path.name}.schema-{revision}")
+        draft = copy.with_name(f"{copy.name}.part")
+        try:
+            draft.unlink(missing_ok=True)
+            copy_ledger(self.path, draft)
+            draft.replace(copy)
+        except (OSError, InputError, LedgerError) as error:
+            raise self._failure("upgrade", f"it must be copied first: {error}") from error
+        return str(copy)
 
     def drop_old_pages(self) -> None:
         # Emptying the log holds the write lock while it waits for readers, so each try is brief.
@@ -82,6 +112,27 @@ class Sqlite(Database):
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+
+
+def copy_ledger(source: Path, copy: Path) -> None:
+    """One snapshot, taken while writers carry on. It has no free pages, so nothing that was erased."""
+    try:
+        copy.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise InputError(f"{copy}: {error.strerror}") from error
+    try:
+        uri = f"{source.absolute().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SECONDS)) as connection:
+            # Any other database would pass for an empty ledger.
+            connection.execute("SELECT id FROM identity")
+            connection.execute("VACUUM INTO ?", (copy.absolute().as_uri(),))
+        with copy.open("r+b") as file:
+            os.fsync(file.fileno())
+    except BaseException as error:
+        copy.unlink()
+        if isinstance(error, sqlite3.Error):
+            raise LedgerError(f"cannot copy {source} as a ledger: {error}") from error
+        raise
 
 
 def index_is_sound(connection: Connection) -> bool:

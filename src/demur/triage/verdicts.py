@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from demur.core.case import Case
 from demur.core.errors import InputError
+from demur.files.outputs import open_privately
 from demur.readers import stored_cases
 from demur.triage import sample
 from demur.triage.groups import Group
@@ -86,7 +87,7 @@ class Verdicts:
         return [*group.variants, *(each for each in same_rule if each.key in earlier)]
 
     def _replace_from(self, start: int, content: bytes) -> None:
-        with self.path.open("ab") as file:
+        with open(self.path, "ab", opener=open_privately) as file:
             if file.tell() != self._size:
                 raise InputError(f"{self.path} was changed by something else; run the command again")
             file.truncate(start)
