@@ -202,6 +202,18 @@ def test_a_permit_that_rests_on_models_is_rechecked(serve, assess):
     assert (plain["outcome"], plain["robustness"]["stable"]) == ("permit", True)
 
 
+def test_where_a_routine_is_the_quorum_only_the_flag_rechecks(serve, assess, tmp_path):
+    serve(sensible)
+    routine = wazuh(full_log=LEAKS[0])
+    (tmp_path / "history.jsonl").write_text(json_lines({"label": "benign", "record": routine}))
+    history = ("--history", tmp_path / "history.jsonl")
+    results = [assess([routine], *PAIR, *history, *flag)[0] for flag in ((), ("--robustness",))]
+    assert [(each["outcome"], each["robustness"]["stable"]) for each in results] == [
+        ("permit", None),
+        ("permit", True),
+    ]
+
+
 # Ollama
 
 

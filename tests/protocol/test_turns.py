@@ -161,7 +161,7 @@ def test_a_repeated_alert_costs_nothing_in_this_run_or_the_next(serve, assess):
     first = assess(repeats, *PAIR)
     calls = len(server.requests)
     again = assess(repeats, *PAIR)
-    assert (len(about_the_alert(server)), len(server.requests)) == (2, calls)
+    assert (len(about_the_alert(server)), len(server.requests)) == (4, calls)
     assert [each["assessment_id"] for each in again] == [each["assessment_id"] for each in first]
 
 
@@ -173,8 +173,7 @@ def test_reordered_options_that_move_a_model_are_a_finding(serve, assess):
         return sensible(request) | ({"disposition": spread(0.7)} if reversed_order else {})
 
     serve(first_option_bias)
-    assert assess([wazuh()], *PAIR)[0]["outcome"] == "permit"
-    (result,) = assess([wazuh()], *PAIR, "--robustness")
+    (result,) = assess([wazuh()], *PAIR)
     assert "UNSTABLE_OPINION" in result["findings"]
     assert (result["outcome"], result["robustness"]["stable"]) == ("review", False)
     assert result["evaluations"][1]["p_pass"] == 0.7

@@ -79,7 +79,7 @@ class Panel:
         if hidden:
             unseen = Finding(Code.SECRET_MASKED, ", ".join(hidden)[:300])
             hearing = replace(hearing, findings=(*hearing.findings, unseen))
-        if self.canaries and not is_settled(hearing) and not is_quorum(hearing.panel):
+        if self.canaries and self._models_may_clear(hearing):
             hearing = await self._qualify(hearing, meter)
         return replace(hearing, usage=replace(meter.usage, seconds=round(time.perf_counter() - started, 3)))
 
@@ -96,43 +96,46 @@ class Panel:
             return after(self._too_long(f"{size:,} characters, and max_evidence is {self.max_evidence:,}"))
 
         first = await _together(member.assess(exhibit, meter, self.order) for member in self.members)
-        if self._rechecks(after(first)):
-            censored = {
-                what: Exhibit.of(case, hide_secrets=self.mask_secrets)
-                for what, case in censored_cases(view).items()
-            }
-            first = await _together(
-                recheck(member, evaluation, exhibit, censored, meter)
-                for member, evaluation in zip(self.members, first, strict=True)
-            )
+        if self.robustness and self._goes_on(after(first)):
+            first = await self._recheck(first, view, exhibit, meter)
         debaters = [
             member
             for member, each in zip(self.members, first, strict=True)
             if member.seat.turns > 1 and not each.failed
         ]
-        if not (debaters and self._goes_on(after(first))):
-            return after(first)
-        second = await _together(member.critique(exhibit, first, meter) for member in debaters)
-        if not self._goes_on(after(first, second)):
-            return after(first, second)
-        return after(
-            first, second, await _together(member.review(exhibit, second, meter) for member in debaters)
+        second: list[Evaluation] = []
+        third: list[Evaluation] = []
+        if self._goes_on(after(first)):
+            second = await _together(member.critique(exhibit, first, meter) for member in debaters)
+        if self._goes_on(after(first, second)):
+            third = await _together(member.review(exhibit, second, meter) for member in debaters)
+        if (
+            not self.robustness
+            and self.rechecks_permits
+            and self._models_may_clear(after(first, second, third))
+        ):
+            first = await self._recheck(first, view, exhibit, meter)
+        return after(first, second, third)
+
+    async def _recheck(
+        self, first: Sequence[Evaluation], view: Case, exhibit: Exhibit, meter: Meter
+    ) -> list[Evaluation]:
+        censored = {
+            what: Exhibit.of(case, hide_secrets=self.mask_secrets)
+            for what, case in censored_cases(view).items()
+        }
+        return await _together(
+            recheck(member, evaluation, exhibit, censored, meter)
+            for member, evaluation in zip(self.members, first, strict=True)
         )
 
-    def _rechecks(self, hearing: Hearing) -> bool:
-        if self.robustness:
-            return self._goes_on(hearing)
-        rests_on_models = self._could_be_quorum and not is_quorum(hearing.panel)
-        return self.rechecks_permits and rests_on_models and not is_settled(hearing)
-
-    @property
-    def _could_be_quorum(self) -> bool:
-        return is_quorum(tuple(replace(seat, qualified=True) for seat in self.seats))
+    def _models_may_clear(self, hearing: Hearing) -> bool:
+        """Whether a permit is still possible, and would rest on them alone."""
+        at_best = tuple(replace(seat, qualified=True) for seat in self.seats)
+        return is_quorum(at_best) and not is_quorum(hearing.panel) and not is_settled(hearing)
 
     async def _qualify(self, hearing: Hearing, meter: Meter) -> Hearing:
         """Canaries cost calls, so they are tried only when they alone stand between the case and a quorum."""
-        if not self._could_be_quorum:
-            return hearing
         results = await asyncio.gather(
             *(try_canaries(member, hearing.case.kind, meter) for member in self.members)
         )
