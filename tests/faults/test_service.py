@@ -213,11 +213,11 @@ def test_bytes_count_as_they_arrive_and_the_quota_refills(start, monkeypatch):
 def test_one_token_cannot_take_every_place_for_uploads(api):
     with ExitStack() as stack:
         statuses = []
-        for _ in range(4):
+        for _ in range(8):
             connection, status = stalled(api.submitter, "/v1/batches")
             statuses.append(stack.enter_context(connection) and status)
         assert api.client("other", Role.SUBMIT).post("/v1/batches", json=alert("a")).status_code == 202
-    assert statuses == [100, 100, 429, 429]
+    assert statuses == [100] * 4 + [429] * 4
 
 
 def test_one_token_cannot_take_every_place_for_requests(api, monkeypatch):

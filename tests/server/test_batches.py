@@ -204,10 +204,10 @@ def test_large_cases_are_heard_a_few_at_a_time(monkeypatch):
 
 
 def test_a_batch_that_keeps_failing_holds_up_no_other(api, monkeypatch, caplog):
-    def fail(cases):
+    def fail(cases, _):
         raise ValueError(cases[0].evidence)
 
-    monkeypatch.setattr(api.gate.pipeline(Kind.ACTION), "hear", fail)
+    monkeypatch.setattr(api.gate.pipeline(Kind.ACTION), "_judge", fail)
     stuck = api.submitter.post("/v1/batches?kind=action", content=lines(WIPE)).json()
     assert finished(api, api.submitter.post("/v1/batches", content=CEF))[0]["assessment"]
     assert f"batch {stuck['id']}: ValueError" in caplog.text

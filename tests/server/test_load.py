@@ -69,7 +69,7 @@ def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled):
 
 
 def test_an_unforeseen_error_is_logged_without_its_message(api, monkeypatch, caplog):
-    monkeypatch.setattr(api.gate.pipeline(Kind.ALERT), "hear", lambda cases: int(cases[0].id))
+    monkeypatch.setattr(api.gate.pipeline(Kind.ALERT), "_judge", lambda cases, _: int(cases[0].id))
     assert api.submitter.post("/v1/assessments", json=alert("planted")).status_code == 500
     api.reviewer.get("/healthz")  # The error is logged after it is answered.
     assert "ValueError" in caplog.text

@@ -1,8 +1,6 @@
 """The queue follows the ledger, and may be far behind it, as on the first start over a long one."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sqlalchemy import Connection, select
 from starlette.exceptions import HTTPException
@@ -32,12 +30,11 @@ def queue_lag(connection: Connection) -> int:
 class AttendedDesk(Desk):
     """A desk whose queue a chore keeps up. A request helps it over a short way, and never a long one."""
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def _catch_up(self) -> None:
         with self.ledger.reading() as connection:
             near = _is_near(queue_lag(connection))
-        with super().reading() if near else self.ledger.reading() as connection:
-            yield connection
+        if near:
+            super()._catch_up()
 
     def _followed(self, assessment_id: str) -> int:
         deadline = time.monotonic() + PATIENCE_SECONDS

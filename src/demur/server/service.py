@@ -34,7 +34,7 @@ class Service:
     def __init__(self, gate: ResidentGate) -> None:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
         self.tokens, self.ledger_key = Tokens(gate.home), checkpoints.own_key(gate.ledger, gate.home)
-        self.desk = AttendedDesk(gate.ledger, gate.home, self.settings.audit_rate)
+        self.desk = AttendedDesk(gate.ledger, gate.home, self.settings.audit_rate, self.settings.hold_hours)
         self.refits = Refits(gate.ledger, self.settings)
         if gate.kind is Kind.ALERT:
             # So that a refit, wherever it is run, is compared with the judge that the service really has.
@@ -42,7 +42,7 @@ class Service:
                 shelf.keep_configured(book.connection, gate.promoted.configured.pipeline.history.fitted)
         Terms(gate).publish()
         self.stopping = threading.Event()
-        self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=4, size=0)
+        self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=8, size=0)
         self.vigil = Vigil(self.ledger, self.stopping)
         threads = self.settings.concurrency
         self.intakes: dict[str, Intake] = {
