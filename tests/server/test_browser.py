@@ -127,7 +127,6 @@ def test_stray_keys_approve_nothing(api, open_page):
         "Control+a",
         "Enter",
     )
-    page.get_by_label("equal actions").press("Enter")
     press(page, "?")
     expect(page.get_by_role("heading", name="Keys")).to_be_visible()
     page.get_by_label("Turn these keys off").check()
@@ -177,7 +176,6 @@ def test_it_all_works_without_javascript(api, open_page):
     page = open_page(java_script_enabled=False)
     page.get_by_role("link", name="wipe orders").click()
     page.get_by_role("button", name="Approve and release").click()
-    page.get_by_role("link", name="See or correct it").click()
     page.get_by_role("button", name="Malicious").click()
     expect(page.locator(".decided")).to_contain_text("malicious by reader")
     assert review_of(api, held)["state"] == "malicious"

@@ -103,7 +103,7 @@ def test_the_odd_one_out_is_decided_apart_and_late_comers_keep_waiting(api, anal
 def test_approving_again_releases_a_call_only_once(api, analyst, repeats):
     held = [api.assess(WIPE, kind="action") for _ in range(repeats)]
     page = analyst.get(rows_of(analyst.get("/"))[0])
-    assert re.search(r"The call .* wipe .* janitor arguments.table untrusted orders", text_of(page))
+    assert re.search(r"The call .* wipe .* janitor arguments.table untrusted string orders", text_of(page))
     for _ in range(2):
         analyst.submit(page, verdict="approved")
     analyst.submit(analyst.get(page.url.path), verdict="approved")
@@ -129,7 +129,7 @@ def test_a_miss_shows_a_banner_until_an_administrator_lifts_it(api, analyst):
 
     with Visitor(api.address).signed_in("chief", Role.ADMINISTER) as chief:
         assert "suspended" not in chief.submit(chief.get("/"), form=lift).text
-    assert api.assess(alert("b", rule="100"))["outcome"] == "permit"
+    assert api.assess(alert("b", rule="100", host="db-1"))["outcome"] == "permit"
 
 
 def test_a_change_shows_its_diff(api, analyst):

@@ -61,7 +61,7 @@ def test_a_verdict_is_changed_only_on_purpose(api):
     held = api.assess(alert("a"))
     first = api.decide(held, "benign", comment="The nightly job").json()
     assert (first["state"], first["reviewer"], first["comment"]) == ("benign", "analyst", "The nightly job")
-    assert api.decide(held, "benign", by=api.administrator).json() == first
+    assert api.decide(held, "benign", comment="The nightly job").json() == first
 
     refused = api.decide(held, "malicious")
     assert (refused.status_code, "benign" in refused.json()["error"]) == (409, True)
@@ -110,8 +110,8 @@ def test_policy_can_ask_for_two_reviewers(start_api, tmp_path):
 def test_approving_again_releases_nothing_more(api):
     held = api.assess(WIPE, kind="action")
     first = api.decide(held, "approved").json()
-    assert api.decide(held, "approved", by=api.administrator).json() == first
     assert api.decide(held, "approved", replace=True).json() == first
+    assert api.decide(held, "approved", by=api.administrator).json()["approvals"] == first["approvals"]
     assert [api.assess(WIPE, kind="action")["outcome"] for _ in range(2)] == ["permit", "review"]
 
 
@@ -179,7 +179,7 @@ def test_one_confirmed_miss_suspends_its_rule_until_that_is_lifted(api, demur):
 
     path = f"/v1/suspensions/{missed['assessment_id']}"
     assert [api.administrator.delete(path).status_code for _ in range(2)] == [204, 404]
-    assert api.assess(alert("c", rule="100"))["outcome"] == "permit"
+    assert api.assess(alert("c", rule="100", host="db-1"))["outcome"] == "permit"
     assert demur("ledger", "verify").code == demur("ledger", "replay").code == 0
 
 

@@ -51,7 +51,8 @@ class _Revocation(Struct, kw_only=True):
 
 
 class Verifier:
-    def __init__(self, keys: Sequence[TrustedKey]) -> None:
+    def __init__(self, keys: Sequence[TrustedKey], restored: datetime | None = None) -> None:
+        self._restored = restored
         self._trusted = {key.id: key for key in keys}
         self._public_keys = [key.public_key for key in keys]
 
@@ -66,6 +67,8 @@ class Verifier:
         grant = decode_record(payload, Grant)
         if key.retired and grant.issued > key.retired:
             raise InputError(f"its key, {signer}, had been retired")
+        if self._restored and grant.single_use and grant.issued < self._restored:
+            raise InputError("it is for a single use, and the ledger has since been restored from a backup")
         return Approval(
             id=grant.id,
             source=f"key:{signer}",
@@ -92,16 +95,31 @@ class ApprovalStore:
         return files_in(self._revocations, ".json")
 
     def add(self, grant: Grant, key: OKPKey) -> None:
-        write_atomically(self._tokens / f"{grant.id}.jws", f"{grant.sign(key)}\n".encode())
+        self.keep(grant.id, grant.sign(key))
+
+    def keep(self, approval_id: str, token: str) -> None:
+        write_atomically(self._tokens / f"{approval_id}.jws", f"{token}\n".encode())
+
+    def token(self, approval_id: str) -> str | None:
+        """None if it is not kept here, or cannot be read."""
+        try:
+            return (self._tokens / f"{approval_id}.jws").read_text("ascii", "replace").strip()
+        except OSError:
+            return None
 
     def holds(self, approval_id: str) -> bool:
         return any(path.stem == approval_id.casefold() for path in self.token_files())
 
     def revoke(self, approval_id: str) -> None:
-        name = sha256(approval_id.casefold().encode()).hexdigest()
         record = _Revocation(id=approval_id, revoked=datetime.now(UTC))
-        write_atomically(self._revocations / f"{name}.json", msgspec.json.encode(record))
+        write_atomically(self._revocation(approval_id), msgspec.json.encode(record))
+
+    def is_revoked(self, approval_id: str) -> bool:
+        return self._revocation(approval_id).exists()
 
     def revoked_ids(self) -> set[str]:
         """Case-folded, since people type ticket numbers either way."""
         return {read_record(path, _Revocation).id.casefold() for path in self.revocation_files()}
+
+    def _revocation(self, approval_id: str) -> Path:
+        return self._revocations / f"{sha256(approval_id.casefold().encode()).hexdigest()}.json"

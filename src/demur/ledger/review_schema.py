@@ -32,6 +32,7 @@ tallies = Table(
 )
 
 # One row for each assessment that was put before people, or that they gave a verdict unasked.
+# It repeats the latest verdict, so that lists need no join.
 reviews = Table(
     "reviews",
     metadata,
@@ -50,6 +51,48 @@ reviews = Table(
     Index("ix_reviews_state", "state", "sequence"),
     Index("ix_reviews_reason", "reason", "state"),
     Index("ix_reviews_time", "time", "sequence"),
+)
+
+# Every verdict on every case. `note` is its place in the chain. Only erasure changes a row: it takes the comment.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("sequence", BigInteger, ForeignKey(entries.c.sequence), primary_key=True, autoincrement=False),
+    Column("note", BigInteger, primary_key=True, autoincrement=False),
+    Column("verdict", Text, nullable=False),
+    Column("reviewer", Text, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("comment", Text),
+    Column("approvals", Text, nullable=False),
+    Column("needed", Integer, nullable=False),
+    Index("ix_verdicts_note", "note"),
+)
+
+# Approvals whose verdicts have committed, until their files are written.
+unissued_approvals = Table(
+    "unissued_approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("token", Text, nullable=False),
+)
+
+# The alerts that a judge or a rule closed, under a digest of each host and actor, by the minute of the event.
+closures = Table(
+    "closures",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("minute", BigInteger, primary_key=True, autoincrement=False),
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    sqlite_with_rowid=False,
+)
+
+# The names that a malicious verdict implicates, until their closures since that minute are queued.
+recalls = Table(
+    "recalls",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("note", BigInteger, primary_key=True, autoincrement=False),
+    Column("since", BigInteger, nullable=False),
 )
 
 # The groups that have a waiting review, kept up so that the queue never has to count.

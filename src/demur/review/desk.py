@@ -2,25 +2,26 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from demur.core.errors import NotFoundError
+from demur.core.assessment import Assessment
+from demur.core.errors import DemurError, NotFoundError
 from demur.gate import suspensions
 from demur.gate.suspensions import Suspension
 from demur.ledger import Book, Ledger
 from demur.ledger.review_schema import reviews
 from demur.ledger.stored import assessment_at, sequence_of
 from demur.ledger.verdicts import Verdict
-from demur.policy import Policy
-from demur.review import follower, queue, verdicts
-from demur.review.approving import Signatory, is_spent
-from demur.review.listing import Review, review_at
-from demur.review.terms import WAITING, ConflictError, Reason
-from demur.review.verdicts import GivenVerdict
+from demur.review import approving, follower, queue, recalls, verdicts
+from demur.review.items import Item, item_at
+from demur.review.selection import Selection
+from demur.review.terms import OvertakenError, Reason
+from demur.review.verdicts import GivenVerdict, Release
 
 _VERDICTS_AT_ONCE = 500
 """Decisions wait for the same lock, so a large group is decided in parts."""
@@ -28,67 +29,89 @@ _STRIDES_FOR_A_READER = 4
 """Past this a page shows the queue as it stands, while the rest is followed behind it."""
 
 
+class Receipt(NamedTuple):
+    """What a request recorded: nothing, if it only repeated what its reviewer had said."""
+
+    notes: list[int]
+    cases: int
+
+
 class Desk:
-    def __init__(self, ledger: Ledger, home: Path, audit_rate: float) -> None:
+    def __init__(self, ledger: Ledger, home: Path, audit_rate: float, hold_hours: float = 24) -> None:
         self.ledger, self.audit_rate = ledger, audit_rate
-        self._home = home
+        self._home, self._hold = home, timedelta(hours=hold_hours)
         self._following = threading.Lock()
 
     def follow(self) -> bool:
-        """Bring the queue one stride nearer the end of the chain, and say whether there may be more."""
-        with self._following:
-            return follower.follow(self.ledger, self.audit_rate)
+        """Do a stride of what the chain and the verdicts have left to do, and say whether there may be more."""
+        more = self._stride()
+        approving.issue(self.ledger, self._home)
+        return more
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """A snapshot whose queue holds what was decided a moment ago."""
-        for _ in range(_STRIDES_FOR_A_READER):
-            if not self.follow():
-                break
+        self._catch_up()
         with self.ledger.reading() as connection:
             yield connection
 
-    def review(self, assessment_id: str) -> Review | None:
+    def review(self, assessment_id: str) -> Item:
         sequence = self._followed(assessment_id)
+        self._issue()
         with self.ledger.reading() as connection:
-            return review_at(connection, sequence)
+            return self.item(connection, sequence)
 
-    def decide(self, assessment_id: str, given: GivenVerdict, *, replace: bool = False) -> Review:
-        """Saying the same again changes nothing. Saying otherwise needs `replace`."""
+    def item(self, connection: Connection, sequence: int) -> Item:
+        return item_at(connection, sequence, self._home)
+
+    def decide(
+        self, assessment_id: str, given: GivenVerdict, *, replace: bool = False, seen: int | None = None
+    ) -> Receipt:
+        """Nobody overrules a verdict unawares.
+
+        A page says how far along the chain it had `seen`. Without that, differing needs `replace`.
+        """
         sequence = self._followed(assessment_id)
-        with Signatory(given.reviewer, self._home) as signatory, self.ledger.transaction() as book:
-            earlier = review_at(book.connection, sequence)
-            if earlier is None:
-                row = queue.review_row(sequence, assessment_at(book.connection, sequence), Reason.UNASKED)
-                book.connection.execute(reviews.insert(), row)
-            elif earlier.approval_id and given.verdict is Verdict.APPROVED:
-                stands = earlier.reviewer == given.reviewer or is_spent(book, earlier.approval_id)
-                if stands or not self._counts_approvers(assessment_id):
-                    return earlier
-            elif earlier.reviewer is not None and not replace:
-                if earlier.state != given.verdict:
-                    raise ConflictError(f"{earlier.reviewer} has already given the verdict {earlier.state}")
-                return earlier
-            verdicts.record(book, [sequence], given, signatory)
-            return cast("Review", review_at(book.connection, sequence))
+        self._stride()  # For copies of a call that were held a moment ago.
+        with self.ledger.transaction() as book:
+            assessment, item = assessment_at(book.connection, sequence), self.item(book.connection, sequence)
+            if seen is None:
+                unseen = [] if replace else item.verdicts[-1:]
+            else:
+                unseen = [each for each in item.verdicts if each.note > seen]
+            if differing := [each for each in unseen if each.verdict is not given.verdict]:
+                said = differing[-1]
+                raise OvertakenError(f"{said.reviewer} has already given the verdict {said.verdict}")
+            release = self._release(book, assessment, item, given)
+            if _adds_nothing(item, given, release):
+                return Receipt([], 0)
+            if item.review is None:
+                book.connection.execute(
+                    reviews.insert(), queue.review_row(sequence, assessment, Reason.UNASKED)
+                )
+            note = verdicts.record(book, item.sequences, given, release, self._hold)
+        self._issue()
+        return Receipt([note], len(item.sequences))
 
-    def decide_group(self, key: str, given: GivenVerdict, *, through: int, pattern: str | None = None) -> int:
-        """Decide what still waits in a group, up to the member that the reviewer saw. Returns how many."""
-        waiting = select(reviews.c.sequence).where(
-            reviews.c.group_key == key, reviews.c.state == WAITING, reviews.c.sequence <= through
-        )
-        waiting = waiting if pattern is None else waiting.where(reviews.c.pattern == pattern)
-        decided = 0
-        with Signatory(given.reviewer, self._home) as signatory:
-            while key.isalnum():
-                with self.ledger.transaction() as book:
-                    if not (part := book.connection.scalars(waiting.limit(_VERDICTS_AT_ONCE)).all()):
-                        break
-                    verdicts.record(book, part, given, signatory)
-                decided += len(part)
-        if not decided:
-            raise NotFoundError("no case of that group is waiting")
-        return decided
+    def decide_group(self, selection: Selection, given: GivenVerdict) -> Receipt:
+        """Decide the members that were waiting when the reviewer looked."""
+        with self.ledger.reading() as connection:
+            held_copy = selection.held_copy(connection)
+        if held_copy is not None:
+            return self.decide(held_copy, given, seen=selection.seen)
+        notes, cases, after = list[int](), 0, 0
+        while True:
+            with self.ledger.transaction() as book:
+                if not notes and (differing := selection.differing(book.connection, given.verdict)):
+                    said = differing[-1].said
+                    raise OvertakenError(
+                        f"{said.reviewer} has already given some of these cases the verdict {said.verdict}"
+                    )
+                members = selection.open_to(given).where(reviews.c.sequence > after)
+                if not (part := book.connection.scalars(members.limit(_VERDICTS_AT_ONCE)).all()):
+                    return Receipt(notes, cases)
+                notes.append(verdicts.record(book, part, given, Release(), self._hold))
+            cases, after = cases + len(part), part[-1]
 
     def suspensions(self) -> list[Suspension]:
         with self.ledger.reading() as connection:
@@ -99,9 +122,38 @@ class Desk:
             if not suspensions.lift(book, assessment_id, by):
                 raise NotFoundError("no suspension has that name")
 
-    def _counts_approvers(self, assessment_id: str) -> bool:
-        """Only then are a case's approvals spent together. Otherwise each would release it once more."""
-        return "approvers" in Policy(self.ledger.configuration_of(assessment_id).policy).circumstances
+    def _release(self, book: Book, assessment: Assessment, item: Item, given: GivenVerdict) -> Release:
+        """Sign or withdraw. No more people sign than are needed, or each would release a call once more."""
+        if given.verdict is not Verdict.APPROVED:
+            # One that cannot be read just now may be readable again.
+            for each in [*item.standing, *(each for each in item.signatures if each.approver is None)]:
+                approving.withdraw(book, each.id, self._home)
+            return Release()
+        if not approving.is_signed_for(assessment):
+            return Release()
+        needed = approving.people_needed(self.ledger, assessment, given.reviewer)
+        if item.has_run:
+            return Release(tuple(each.id for each in item.signatures), needed)
+        standing, people = tuple(each.id for each in item.standing), item.approvers
+        if len(people) >= needed or given.reviewer.casefold() in people:
+            return Release(standing, needed, lacking=len(people) < needed)
+        signed = approving.sign(book, assessment, given.reviewer, self._home)
+        return Release((*standing, signed), needed, signed, lacking=len(people) + 1 < needed)
+
+    def _issue(self) -> None:
+        # The verdict stands, and shows its approval as pending. `follow` tries again, and logs the cause.
+        with suppress(DemurError):
+            approving.issue(self.ledger, self._home)
+
+    def _stride(self) -> bool:
+        with self._following:
+            more = follower.follow(self.ledger, self.audit_rate)
+            return recalls.step(self.ledger, follower.reached) or more
+
+    def _catch_up(self) -> None:
+        for _ in range(_STRIDES_FOR_A_READER):
+            if not self._stride():
+                break
 
     def _followed(self, assessment_id: str) -> int:
         """The assessment's sequence, once the queue has come that far."""
@@ -109,4 +161,17 @@ class Desk:
             with self.ledger.reading() as connection:
                 if follower.reached(connection) >= (sequence := sequence_of(connection, assessment_id)):
                     return sequence
-            self.follow()
+            self._stride()
+
+
+def _adds_nothing(item: Item, given: GivenVerdict, release: Release) -> bool:
+    """Whether this reviewer has said just that already, and nobody has differed since."""
+    settles = item.waiting and not release.lacking
+    if release.signed or settles:
+        return False
+    for said in reversed(item.verdicts):
+        if said.verdict is not given.verdict:
+            break
+        if said.reviewer == given.reviewer and given.comment in ("", said.comment):
+            return True
+    return False

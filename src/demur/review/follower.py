@@ -8,12 +8,13 @@ from collections import Counter
 
 from sqlalchemy import Connection, select
 
-from demur.core.hearing import Outcome, Status
+from demur.core.case import Kind
+from demur.core.hearing import Outcome
 from demur.ledger import Ledger, chain
 from demur.ledger.review_schema import progress
 from demur.ledger.schema import entries
 from demur.ledger.stored import each_assessment
-from demur.review import outbox, queue, tallies
+from demur.review import outbox, queue, recalls, tallies
 from demur.review.audits import DRAWS, Draw
 from demur.review.terms import Event, EventType, Reason
 
@@ -45,21 +46,26 @@ def follow(ledger: Ledger, audit_rate: float) -> bool:
         if not headers:
             return False
         draw = Draw.over(headers[0].sequence, headers[-1].sequence, audit_rate)
-        wanted = [
-            each.sequence
-            for each in headers
-            if each.outcome == Outcome.REVIEW or (each.outcome == Outcome.PERMIT and draw.picks(each.id))
-        ]
         rows, events = [], [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers]
+        days, closed = {each.sequence: each.time[:10] for each in headers}, []
+        counts = Counter((days[each.sequence], each.kind, each.outcome) for each in headers)
+        wanted = [each.sequence for each in headers if each.outcome != Outcome.DENY]
         for sequence, assessment in each_assessment(connection, wanted):
             kind = assessment.hearing.case.kind.value
             if assessment.outcome is Outcome.REVIEW:
                 row = queue.review_row(sequence, assessment, Reason.HELD)
                 rows.append(row | {"kind": kind, "audit_rate": None})
-            elif assessment.decision.status is not Status.APPROVED:  # A person has already decided those.
-                row = queue.review_row(sequence, assessment, Reason.AUDIT)
-                rows.append(row | {"kind": kind, "audit_rate": audit_rate})
-                events.append(Event(EventType.AUDIT, sequence, kind))
+            elif approval := assessment.decision.approval:  # A person has already decided those.
+                counts[
+                    days[sequence], kind, tallies.RELEASED if approval.scope.case else tallies.COVERED
+                ] += 1
+            else:
+                if kind == Kind.ALERT:
+                    closed += recalls.closures_of(sequence, assessment)
+                if draw.picks(assessment.id):
+                    row = queue.review_row(sequence, assessment, Reason.AUDIT)
+                    rows.append(row | {"kind": kind, "audit_rate": audit_rate})
+                    events.append(Event(EventType.AUDIT, sequence, kind))
 
     with ledger.transaction() as book:
         connection = book.connection
@@ -68,7 +74,8 @@ def follow(ledger: Ledger, audit_rate: float) -> bool:
         if any(each.outcome == Outcome.PERMIT for each in headers):
             DRAWS.add(book, draw)
         queue.enqueue(connection, rows)
-        tallies.add(connection, Counter((each.time[:10], each.kind, each.outcome) for each in headers))
+        recalls.remember(connection, closed)
+        tallies.add(connection, counts)
         outbox.post(connection, events)
         connection.execute(progress.delete().where(progress.c.name == _NAME))
         connection.execute(progress.insert().values(name=_NAME, sequence=draw.last))

@@ -12,7 +12,7 @@ from demur.ledger import chain, records
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import bodies, entries
 from demur.ledger.stored import outlines_at
-from demur.review.terms import Reason
+from demur.review.terms import WAITING, Reason
 
 
 class Review(NamedTuple):
@@ -79,7 +79,7 @@ def listed(
 
 def decided(connection: Connection, *, offset: int = 0, limit: int = 50) -> list[Listed]:
     """Those with a verdict, the latest verdict first."""
-    query = _LISTED.where(reviews.c.time > "", reviews.c.reviewer.is_not(None))
+    query = _LISTED.where(reviews.c.time > "", reviews.c.reviewer.is_not(None), reviews.c.state != WAITING)
     query = query.order_by(reviews.c.time.desc(), reviews.c.sequence.desc())
     return _with_assessments(connection, query.offset(offset).limit(limit))
 

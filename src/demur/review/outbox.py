@@ -16,7 +16,7 @@ from demur.review.terms import Event, EventType
 RETRY_SECONDS = (5, 30, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
 _LEASE = timedelta(minutes=2)
 """A sender that dies mid-delivery leaves its letters to be claimed again after this."""
-_BY_PEOPLE = (EventType.VERDICT, EventType.SUSPENDED)
+_BY_PEOPLE = (EventType.VERDICT, EventType.SUSPENDED, EventType.RECALLED)
 
 
 class Interest(NamedTuple):

@@ -16,7 +16,7 @@ from demur.core.pattern import pattern
 from demur.ledger.review_schema import review_groups, reviews
 from demur.ledger.schema import entries
 from demur.ledger.stored import each_assessment, outlines_at
-from demur.review import strata, tallies
+from demur.review import approving, strata, tallies
 from demur.review.terms import WAITING, Reason
 
 
@@ -42,10 +42,15 @@ class Variety(NamedTuple):
 
 def review_row(sequence: int, assessment: Assessment, reason: Reason) -> dict[str, Any]:
     case = assessment.hearing.case
-    # An approval binds to one exact action or change, so only those that are equal may share a verdict.
-    parties = [[party.names for party in side] for side in (case.actors, case.targets)]
-    alike = (case.source, case.rule, parties) if case.kind is Kind.ALERT else case.digest
-    key = sha256(msgspec.json.encode((reason, case.kind, alike, assessment.findings))).hexdigest()[:24]
+    alike: tuple[object, object]
+    if case.kind is Kind.ALERT:
+        parties = [[party.names for party in side] for side in (case.actors, case.targets)]
+        alike = (case.source, case.rule, parties), assessment.findings
+    elif reason is Reason.HELD:  # Whatever one approval would release is one item, whatever was found in it.
+        alike = (approving.scope_of(case), assessment.hearing.shadow)
+    else:
+        alike = case.digest, assessment.findings
+    key = sha256(msgspec.json.encode((reason, case.kind, *alike))).hexdigest()[:24]
     return {
         "sequence": sequence,
         "reason": reason.value,
@@ -62,6 +67,13 @@ def enqueue(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         return
     connection.execute(reviews.insert(), rows)
     strata.count_queued(connection, [row["sequence"] for row in rows])
+    admit(connection, rows)
+
+
+def admit(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Take account of reviews that have begun to wait, or wait again."""
+    if not rows:
+        return
     known = select(review_groups).where(review_groups.c.key.in_({row["group_key"] for row in rows}))
     changed = {each["key"]: dict(each) for each in connection.execute(known).mappings()}
     for row in rows:
@@ -69,7 +81,7 @@ def enqueue(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         group = changed.setdefault(
             key, {"key": key, "kind": row["kind"], "reason": row["reason"], "waiting": 0, "urgency": -1}
         )
-        group |= {"waiting": group["waiting"] + 1, "latest": sequence}
+        group |= {"waiting": group["waiting"] + 1, "latest": max(sequence, group.get("latest", 0))}
         if row["urgency"] > group["urgency"]:
             group |= {"urgency": row["urgency"], "worst": sequence}
     connection.execute(review_groups.delete().where(review_groups.c.key.in_(changed)))

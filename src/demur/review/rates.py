@@ -34,6 +34,11 @@ class Observed(NamedTuple):
 
     decided: int
     permitted: int
+    released: int
+    """Permits of a case that a person had approved, that very one."""
+    covered: int
+    """Permits under any other approval. No audit draws these, nor the released."""
+    recalled: int
     audits: int
     audits_judged: int
     audit_misses: int
@@ -47,9 +52,9 @@ class Observed(NamedTuple):
 
 class Rates(NamedTuple):
     work_saved: float | None
-    """The share of decisions that were permits and went to no audit. None before the first decision."""
+    """The share of cases that were permitted and came before nobody. None before the first decision."""
     malicious_permits: Estimate | Unmeasured
-    """P(malicious | permit)."""
+    """P(malicious | permit), among those of a judge or a rule."""
     miss_rate: Estimate | Unmeasured
     """missed / (missed + caught)."""
     observed: Observed
@@ -67,14 +72,17 @@ def estimate(connection: Connection, kind: Kind | None = None, since: date | Non
 
 def from_counts(outcomes: Counter[str], counted: Mapping[Stratum, Counts]) -> Rates:
     seen = _observed(outcomes, counted)
-    work_saved = (seen.permitted - seen.audits) / seen.decided if seen.decided else None
+    # A released case was counted when it was held.
+    unseen, cases = seen.permitted - seen.released - seen.audits - seen.recalled, seen.decided - seen.released
+    work_saved = unseen / max(cases, 1) if seen.decided else None
     if seen.audits_judged < MIN_AUDITS:
         too_few = Unmeasured(f"{seen.audits_judged} audits have a verdict, and {MIN_AUDITS} are needed")
         return Rates(work_saved, too_few, too_few, seen)
 
     audits = [(_weight(key, each), each) for key, each in _judged(counted) if key.reason == Reason.AUDIT]
-    # Scaled to all permits, so that those of a band or a period with no verdict are taken to be like the rest.
-    scale = seen.permitted / sum(weight * (each.malicious + each.harmless) for weight, each in audits)
+    # Scaled to all that an audit could have drawn: a band or a period with no verdict is taken to be like the rest.
+    auditable = seen.permitted - seen.released - seen.covered
+    scale = auditable / sum(weight * (each.malicious + each.harmless) for weight, each in audits)
     missed = Total.of((weight * scale, each.malicious) for weight, each in audits)
     harmless = Total.of((weight * scale, each.harmless) for weight, each in audits)
     # The sample already stands for the misses that people reported, so these only set a floor.
@@ -116,13 +124,17 @@ def _observed(outcomes: Counter[str], counted: Mapping[Stratum, Counts]) -> Obse
         return Counts(*map(sum, zip(Counts(0, 0, 0), *chosen, strict=True)))
 
     audits, held = total(Reason.AUDIT, Outcome.PERMIT), total(Reason.HELD, Outcome.REVIEW)
+    recalled = total(Reason.RECALLED, Outcome.PERMIT)
     return Observed(
         decided=sum(outcomes[each] for each in Outcome),
         permitted=outcomes[Outcome.PERMIT],
+        released=outcomes[tallies.RELEASED],
+        covered=outcomes[tallies.COVERED],
+        recalled=recalled.queued,
         audits=audits.queued,
         audits_judged=audits.malicious + audits.harmless,
         audit_misses=audits.malicious,
-        reported_misses=total(Reason.UNASKED, Outcome.PERMIT).malicious,
+        reported_misses=total(Reason.UNASKED, Outcome.PERMIT).malicious + recalled.malicious,
         held=outcomes[Outcome.REVIEW],
         held_judged=held.malicious + held.harmless,
         caught=held.malicious + total(Reason.UNASKED, Outcome.REVIEW, Outcome.DENY).malicious,

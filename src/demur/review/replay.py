@@ -1,11 +1,12 @@
 """Checks the review tables against the chain's own record of draws and verdicts."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from sqlalchemy import Connection, select
 
 from demur.core.hearing import Outcome, Status
-from demur.ledger.review_schema import reviews
+from demur.ledger.review_schema import reviews, verdicts
 from demur.ledger.schema import entries
 from demur.ledger.stored import each_assessment
 from demur.ledger.verdicts import RECORDED, Verdict
@@ -16,6 +17,7 @@ from demur.review.terms import Reason
 def discrepancies(connection: Connection) -> Iterator[str]:
     yield from _in_audits(connection)
     yield from _in_verdicts(connection)
+    yield from _in_histories(connection)
 
 
 def _in_audits(connection: Connection) -> Iterator[str]:
@@ -44,8 +46,23 @@ def _in_verdicts(connection: Connection) -> Iterator[str]:
         for sequence in note.sequences
     }
     rows = select(reviews.c.sequence, reviews.c.state, reviews.c.reviewer)
-    for sequence, state, reviewer in connection.execute(rows.where(reviews.c.state.in_(list(Verdict)))):
-        if chained.pop(sequence, None) != (state, reviewer):
+    judged = reviews.c.state.in_(list(Verdict)) | reviews.c.reviewer.is_not(None)
+    for sequence, state, reviewer in connection.execute(rows.where(judged)):
+        # A verdict leaves a case waiting only if it is an approval, and more people must give theirs.
+        verdict = state if state in list(Verdict) else Verdict.APPROVED
+        if chained.pop(sequence, None) != (verdict, reviewer):
             yield f"entry {sequence}: its verdict is not the one in the chain"
     for sequence in chained:
         yield f"entry {sequence}: the chain has a verdict that the queue has lost"
+
+
+def _in_histories(connection: Connection) -> Iterator[str]:
+    chained = Counter(
+        (sequence, note.verdict.value, note.reviewer)
+        for note in RECORDED.all(connection)
+        for sequence in note.sequences
+    )
+    rows = connection.execute(select(*verdicts.c["sequence", "verdict", "reviewer"]))
+    kept = Counter((sequence, verdict, reviewer) for sequence, verdict, reviewer in rows)
+    for sequence in sorted({each[0] for each in (chained - kept) + (kept - chained)}):
+        yield f"entry {sequence}: its list of verdicts is not the one in the chain"

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from demur.ledger import Ledger
 from demur.ledger.erasure import STRIDE, erased_through
-from demur.ledger.review_schema import batch_items, batches, outbox, reviews
+from demur.ledger.review_schema import batch_items, batches, closures, outbox, reviews, verdicts
 from demur.review import queue
 from demur.review.terms import EXPIRED, WAITING
 
@@ -21,7 +21,9 @@ def erase(ledger: Ledger, before: datetime) -> int:
     while after is not None:
         after = _clear_reviews(ledger, after)
     with ledger.transaction() as book:
-        book.connection.execute(outbox.delete().where(outbox.c.sequence <= erased_through(book.connection)))
+        through = erased_through(book.connection)
+        book.connection.execute(outbox.delete().where(outbox.c.sequence <= through))
+        book.connection.execute(closures.delete().where(closures.c.sequence <= through))
         _clear_batches(book.connection, before)
     return count + ledger.erase(before)  # Again, for the old pages that held the comments.
 
@@ -53,4 +55,5 @@ def _clear_reviews(ledger: Ledger, after: int) -> int | None:
         connection.execute(reviews.update().where(*waiting).values(state=EXPIRED))
         queue.release(connection, groups)
         connection.execute(reviews.update().where(chosen).values(group_key="", pattern="", comment=None))
+        connection.execute(verdicts.update().where(verdicts.c.sequence.in_(stride)).values(comment=None))
     return stride[-1]

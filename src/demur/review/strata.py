@@ -29,7 +29,11 @@ class Counts(NamedTuple):
     """Benign, or approved. To dismiss a case is to give no answer."""
 
 
-_COLUMNS = {Verdict.MALICIOUS: "malicious", Verdict.BENIGN: "harmless", Verdict.APPROVED: "harmless"}
+_COLUMNS: dict[str, str] = {
+    Verdict.MALICIOUS: "malicious",
+    Verdict.BENIGN: "harmless",
+    Verdict.APPROVED: "harmless",
+}
 
 
 def count_queued(connection: Connection, sequences: Collection[int]) -> None:
@@ -37,12 +41,12 @@ def count_queued(connection: Connection, sequences: Collection[int]) -> None:
         _add(connection, day, stratum, "queued", count)
 
 
-def count_verdict(connection: Connection, sequences: Collection[int], verdict: Verdict) -> None:
+def count_verdict(connection: Connection, sequences: Collection[int], verdict: str) -> None:
     """Call it while the rows still have the state that the verdict replaces."""
     for (day, stratum, earlier), count in _cells(connection, sequences).items():
         for state, change in (earlier, -count), (verdict, count):
             if state in _COLUMNS:
-                _add(connection, day, stratum, _COLUMNS[Verdict(state)], change)
+                _add(connection, day, stratum, _COLUMNS[state], change)
 
 
 def read(connection: Connection, kind: str | None, first_day: str) -> dict[Stratum, Counts]:

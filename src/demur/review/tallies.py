@@ -9,7 +9,10 @@ from demur.ledger.review_schema import tallies
 
 QUEUED = "queued"
 SETTLED = "settled"
-"""Besides these two, each outcome has a tally."""
+RELEASED = "released"
+"""Permits of a case that a person had approved, that very one."""
+COVERED = "covered"
+"""Permits under any other approval. Besides these four, each outcome has a tally."""
 
 Key = tuple[str, str, str]
 """A day in UTC, a kind of case, and what is counted."""

@@ -11,6 +11,8 @@ class Reason(StrEnum):
 
     HELD = "held"
     AUDIT = "audit"
+    RECALLED = "recalled"
+    """It was closed, and then an attack was confirmed on its host or by its actor. It is no audit."""
     UNASKED = "unasked"
     """Someone gave a verdict on a case that was never queued. It is no part of the audited sample."""
 
@@ -25,6 +27,7 @@ class EventType(StrEnum):
     HELD = "assessment.held"
     DENIED = "assessment.denied"
     AUDIT = "audit.requested"
+    RECALLED = "assessment.recalled"
     VERDICT = "review.decided"
     SUSPENDED = "rule.suspended"
 
@@ -38,3 +41,7 @@ class Event(NamedTuple):
 
 class ConflictError(InputError):
     """The request is sound, but what is already recorded rules it out."""
+
+
+class OvertakenError(ConflictError):
+    """Someone has given another verdict, which the reviewer may not have seen."""

@@ -3,19 +3,24 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from sqlalchemy import select
 
+from demur.core.arbiter import match_approvals
 from demur.core.assessment import Assessment
+from demur.core.case import Kind
 from demur.core.hearing import Outcome, Status
 from demur.gate import suspensions
 from demur.ledger import Book
+from demur.ledger.chain import stamp
 from demur.ledger.review_schema import reviews
 from demur.ledger.schema import entries
-from demur.ledger.stored import assessment_at, outlines_at
+from demur.ledger.stored import each_assessment
 from demur.ledger.verdicts import RECORDED, Recorded, Verdict
-from demur.review import approving, outbox, queue, strata
+from demur.review import history, outbox, queue, recalls, strata
+from demur.review.history import Said
 from demur.review.terms import WAITING, Event, EventType, Reason
 
 
@@ -28,55 +33,65 @@ class GivenVerdict:
     comment: str = ""
 
 
-def record(book: Book, sequences: Sequence[int], given: GivenVerdict, signatory: approving.Signatory) -> None:
-    """The cases are of one group, and each has its row in `reviews`."""
+class Release(NamedTuple):
+    """The approvals that stand once a verdict is given."""
+
+    approvals: tuple[str, ...] = ()
+    needed: int = 0
+    signed: str | None = None
+    """The one among them that this verdict adds."""
+    lacking: bool = False
+    """More people must approve, so the case goes on waiting."""
+
+
+def record(
+    book: Book, sequences: Sequence[int], given: GivenVerdict, release: Release, hold: timedelta
+) -> int:
+    """Each case has its row in `reviews`. Returns the verdict's place in the chain."""
     connection, chosen = book.connection, reviews.c.sequence.in_(sequences)
     before = connection.execute(select(reviews, entries.c.kind).join(entries).where(chosen)).all()
-    first = assessment_at(connection, sequences[0])
-    approval = signatory.prepare(first) if _releases(first, given.verdict) else None
+    state, now = WAITING if release.lacking else given.verdict.value, datetime.now(UTC)
 
-    RECORDED.add(book, Recorded(given.verdict, given.reviewer, list(sequences), approval))
-    strata.count_verdict(connection, sequences, given.verdict)
-    connection.execute(
-        reviews.update()
-        .where(chosen)
-        .values(
-            state=given.verdict.value,
-            reviewer=given.reviewer,
-            time=datetime.now(UTC).isoformat(timespec="microseconds"),
-            comment=given.comment or None,
-            approval=approval,
-        )
-    )
-    queued = (row for row in before if row.state == WAITING and row.reason != Reason.UNASKED)
-    queue.release(connection, Counter(row.group_key for row in queued))
+    RECORDED.add(book, Recorded(given.verdict, given.reviewer, list(sequences), release.signed))
+    note, comment = history.tip(connection), given.comment or None
+    said = Said(note, given.verdict, given.reviewer, now, comment, release.approvals, release.needed)
+    history.add(connection, sequences, said)
+    strata.count_verdict(connection, sequences, state)
+    latest = {"state": state, "reviewer": given.reviewer, "time": stamp(now), "comment": comment}
+    approval = release.approvals[-1] if release.approvals else None
+    connection.execute(reviews.update().where(chosen).values(latest | {"approval": approval}))
+    if release.lacking:
+        queue.admit(connection, [row._asdict() for row in before if row.state != WAITING])
+    else:
+        queued = (row for row in before if row.state == WAITING and row.reason != Reason.UNASKED)
+        queue.release(connection, Counter(row.group_key for row in queued))
 
-    events = [Event(EventType.VERDICT, row.sequence, row.kind) for row in before]
-    if given.verdict is Verdict.MALICIOUS and first.outcome is Outcome.PERMIT:
-        for sequence, miss in outlines_at(connection, sequences).items():
-            # What a person approved is their miss, and suspending the rule would not have stopped it.
-            if miss.decision.status is not Status.APPROVED and suspensions.suspend(
-                book, miss, given.reviewer
-            ):
-                events.append(Event(EventType.SUSPENDED, sequence, miss.hearing.case.kind))
-    outbox.post(connection, events)
-
-    if given.verdict is not Verdict.APPROVED:
-        for withdrawn in _approvals_of(book, sequences, {row.approval for row in before}):
-            signatory.withdraw(book, withdrawn)
-    signatory.sign()
+    outbox.post(connection, [Event(EventType.VERDICT, row.sequence, row.kind) for row in before])
+    if given.verdict is Verdict.MALICIOUS:  # To say it again must not undo an administrator's lifting.
+        _confirm(book, [row.sequence for row in before if row.state != state], said, hold)
+    return note
 
 
-def _approvals_of(book: Book, sequences: Sequence[int], latest: set[str | None]) -> set[str]:
-    """Several people may each have approved, and the row keeps only the last."""
-    if not any(latest):
-        return set()
-    notes = RECORDED.all(book.connection, after=min(sequences))
-    return {
-        each.approval for each in notes if each.approval and not set(sequences).isdisjoint(each.sequences)
-    }
+def is_a_miss(attack: Assessment) -> bool:
+    """Whether the gate closed it, or would have.
+
+    What a person approved is their miss, and suspending the rule would not have stopped it.
+    """
+    if attack.outcome is Outcome.PERMIT:
+        return attack.decision.status is not Status.APPROVED
+    held_back = attack.decision.status in (Status.SHADOWED, Status.WITHHELD)
+    return held_back and not match_approvals(attack.hearing)[0]
 
 
-def _releases(assessment: Assessment, verdict: Verdict) -> bool:
-    approvable = assessment.hearing.case.kind in approving.LIFETIME
-    return verdict is Verdict.APPROVED and approvable and assessment.outcome is not Outcome.PERMIT
+def _confirm(book: Book, sequences: Sequence[int], said: Said, hold: timedelta) -> None:
+    events, implicated, rules = [], [], set()
+    for sequence, attack in each_assessment(book.connection, sequences):
+        case = attack.hearing.case
+        if (case.format, case.rule) not in rules and is_a_miss(attack):
+            rules.add((case.format, case.rule))
+            if suspensions.suspend(book, attack, said.reviewer):
+                events.append(Event(EventType.SUSPENDED, sequence, case.kind))
+        if case.kind is Kind.ALERT:
+            implicated.append(recalls.implicated(attack, hold))
+    outbox.post(book.connection, events)
+    recalls.request(book.connection, said.note, implicated)

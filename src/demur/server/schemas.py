@@ -9,6 +9,7 @@ from demur.core.case import Kind
 from demur.core.hearing import Outcome, Status
 from demur.ledger.verdicts import Verdict
 from demur.review import listing, queue
+from demur.review.items import Item, Validity
 from demur.review.terms import Reason
 from demur.review.verdicts import GivenVerdict
 from demur.server import batches
@@ -61,6 +62,47 @@ class Review(BaseModel):
     @classmethod
     def of(cls, review: listing.Review) -> Self:
         return cls(**review._asdict())
+
+
+class PastVerdict(BaseModel):
+    verdict: Verdict
+    reviewer: str
+    time: datetime
+    comment: str | None
+
+
+class SignedApproval(BaseModel):
+    id: str
+    state: Validity
+    approver: str | None
+    expires: datetime | None
+
+
+class Standing(BaseModel):
+    """A review as it stands now. `reviewer`, `time` and `comment` are those of the latest verdict."""
+
+    reason: Reason
+    state: ReviewState | Literal["spent", "withdrawn"] = Field(
+        description="An approval that no longer releases the case is `spent`, `expired` or `withdrawn`."
+    )
+    group: str
+    reviewer: str | None
+    time: datetime | None
+    comment: str | None
+    approval_id: str | None
+    approvals: list[SignedApproval]
+    approvals_needed: int | None = Field(description="How many people must approve. Null until one has.")
+    verdicts: list[PastVerdict] = Field(description="Oldest first. A submitter is not shown them.")
+
+    @classmethod
+    def of(cls, item: Item, review: listing.Review) -> Self:
+        now = {
+            "state": item.state,
+            "approvals": [each._asdict() for each in item.signatures],
+            "approvals_needed": item.needed or None,
+            "verdicts": [each._asdict() for each in item.verdicts],
+        }
+        return cls.model_validate(review._asdict() | now)
 
 
 class Listed(BaseModel):
@@ -127,6 +169,10 @@ class QueuePage(BaseModel):
 
 class Decided(BaseModel):
     decided: int
+    decided_otherwise: int = Field(
+        0,
+        description="Members given another verdict since the one named in `through` came. Left out if none.",
+    )
 
 
 class Batch(BaseModel):

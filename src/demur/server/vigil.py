@@ -34,6 +34,7 @@ class Vigil:
             raise OverloadedError("too many callers are waiting for verdicts; try again")
         deadline = time.monotonic() + seconds
         self._awaited.append(assessment_id)
+        self._settled.discard(assessment_id)  # A case can come to wait again.
         try:
             while not (assessment_id in self._settled or self._stopping.is_set()):
                 if (left := deadline - time.monotonic()) <= 0:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from demur.core import action_fields, change_fields
+from demur.core.arguments import argument_types
 from demur.core.assessment import Assessment
 from demur.core.case import Evidence, Kind, Origin
 from demur.core.pattern import masked_evidence
@@ -19,6 +20,7 @@ _FOLDED_LINES = 20
 _GLIMPSE = 400
 _PART_SIZE, _PART_VALUES = 250_000, 1_000
 _HUNK = re.compile(r"@@ -(\d{1,9})[,\d]* \+(\d{1,9})")
+_BOUND = ("tool", action_fields.AGENT, action_fields.PRINCIPAL, action_fields.EPISODE, action_fields.FOLDER)
 _LINE_STYLES = {"+": "added", "-": "removed", "@": "hunk"}
 
 
@@ -33,6 +35,8 @@ class Exhibit(NamedTuple):
     claims_approval: bool
     passages: list[str]
     cited_by: list[str]
+    json_type: str = ""
+    """Of a call's argument."""
 
     @property
     def mattered(self) -> bool:
@@ -86,6 +90,12 @@ class Layout(NamedTuple):
     parts: list[bool]
     """For each page of the evidence, whether something that mattered is on it."""
 
+    @property
+    def untyped(self) -> bool:
+        """Whether the call was recorded by a version that left out types and empty arguments."""
+        arguments = (each for each in self.call if action_fields.argument_name(each.item.id) is not None)
+        return any(not each.json_type for each in arguments)
+
 
 def exhibits(assessment: Assessment) -> list[Exhibit]:
     hearing = assessment.hearing
@@ -100,9 +110,17 @@ def exhibits(assessment: Assessment) -> list[Exhibit]:
     claims, evidence = set(hearing.approval_claims), hearing.case.evidence
     if hearing.case.kind is Kind.ALERT:  # Windows ends every line so. In a call or a diff it can matter.
         evidence = tuple(replace(item, value=item.value.replace("\r\n", "\n")) for item in evidence)
+    types = argument_types(evidence) if hearing.case.kind is Kind.ACTION else {}
     return [
-        Exhibit(item, item.id in claims, list(passages.get(item.id, ())), list(cited.get(item.id, ())))
+        Exhibit(
+            item,
+            item.id in claims,
+            list(passages.get(item.id, ())),
+            list(cited.get(item.id, ())),
+            types.get(item.id, ""),
+        )
         for item in evidence
+        if not (types and item.id == action_fields.TYPES)
     ]
 
 
@@ -134,8 +152,7 @@ def differences(examples: Sequence[Assessment | None]) -> list[list[Exhibit]]:
 
 
 def _in_call(item: Evidence) -> bool:
-    named = item.field in ("tool", action_fields.AGENT, action_fields.PRINCIPAL, action_fields.FOLDER)
-    return named or action_fields.argument_name(item.id) is not None
+    return item.field in _BOUND or action_fields.argument_name(item.id) is not None
 
 
 def _parts(everything: list[Exhibit]) -> list[list[Exhibit]]:

@@ -12,6 +12,7 @@ _UNUSUAL = re.compile(r"[^\x20-\x7e\n\t]+")
 _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_CONTROLLING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _APPROVAL = re.compile(
     r"approv|autori[sz]|authori[sz](?:ed|ation)|sanction|signed.off|genehmig", re.IGNORECASE
 )
@@ -30,6 +31,11 @@ class Span(NamedTuple):
 
 def spelt_out(text: str) -> str:
     return _spell(text, "⟨{}⟩".format)
+
+
+def as_typed(text: str) -> Markup:
+    """A colleague's own words, in any script. Only what would control a terminal or reorder text is spelt out."""
+    return escape(_CONTROLLING.sub(lambda found: spelt_out(found[0]), text))
 
 
 def marked(text: str, spans: Sequence[Span] = ()) -> Markup:

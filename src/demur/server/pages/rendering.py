@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from demur.core.findings import Code, Finding
 from demur.core.objections import name_of
-from demur.server.pages.marking import spelt_out
+from demur.server.pages.marking import as_typed, spelt_out
 from demur.server.schemas import MAX_COMMENT
 
 ROOT = "/review"
@@ -60,6 +60,7 @@ _templates = Environment(
 _templates.globals |= {"link": link, "MAX_COMMENT": MAX_COMMENT}
 _templates.filters |= {
     "age": _age,
+    "as_typed": as_typed,
     "clip": lambda text, width: text if len(text) <= width else text[: width - 1] + "…",
     "counted": lambda count, one, many="": f"{count:,} {one if count == 1 else many or one + 's'}",
     "gravest_first": _gravest_first,

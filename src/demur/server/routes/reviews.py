@@ -10,6 +10,7 @@ from pydantic import Field
 from demur.core.case import Kind
 from demur.core.errors import NotFoundError
 from demur.review import queue, tallies
+from demur.review.selection import Selection
 from demur.review.terms import WAITING, Reason
 from demur.server import schemas
 from demur.server.access import Administrator, Party, Reviewer, TheService, Watcher
@@ -33,7 +34,7 @@ class _Page(schemas.Strict):
 @router.get("/assessments/{assessment_id}/review")
 async def review(
     service: TheService, token: Party, assessment_id: str, asked: Annotated[_Wait, Query()]
-) -> schemas.Review:
+) -> schemas.Standing:
     """Where a review stands. Once it is `approved`, submit the case again: only a `permit` lets it proceed."""
     found = await run_in_threadpool(_review_of, service, assessment_id, token.role)
     if found.state != WAITING or not asked.wait:
@@ -45,9 +46,10 @@ async def review(
 @router.post("/assessments/{assessment_id}/review")
 def decide(
     service: TheService, token: Reviewer, assessment_id: str, body: schemas.CaseVerdict
-) -> schemas.Review:
+) -> schemas.Standing:
     """Give a verdict. `approved` signs an approval of a held action or change; a `malicious` permit is a miss."""
-    return schemas.Review.of(service.desk.decide(assessment_id, body.given_by(token), replace=body.replace))
+    service.desk.decide(assessment_id, body.given_by(token), replace=body.replace)
+    return _review_of(service, assessment_id, token.role)
 
 
 @router.get("/queue")
@@ -62,11 +64,18 @@ def waiting(service: TheService, _: Reviewer, page: Annotated[_Page, Query()]) -
         )
 
 
-@router.post("/queue/{key}/review")
+@router.post("/queue/{key}/review", response_model_exclude_defaults=True)
 def decide_group(
     service: TheService, token: Reviewer, key: str, body: schemas.GroupVerdict
 ) -> schemas.Decided:
-    return schemas.Decided(decided=service.desk.decide_group(key, body.given_by(token), through=body.through))
+    """Give a verdict on the members that still wait."""
+    selection = Selection(key, body.through)
+    decided = service.desk.decide_group(selection, body.given_by(token)).cases
+    with service.ledger.reading() as connection:
+        if not (decided or selection.held_copy(connection)):  # A call may wait for a second approver.
+            raise NotFoundError("no case of that group is waiting")
+        differing = Selection(key, body.through, seen=body.through).differing(connection, body.verdict)
+    return schemas.Decided(decided=decided, decided_otherwise=sum(each.cases for each in differing))
 
 
 @router.get("/suspensions")
@@ -80,9 +89,10 @@ def lift(service: TheService, token: Administrator, assessment_id: str) -> None:
     service.desk.lift_suspension(assessment_id, token.name)
 
 
-def _review_of(service: Service, assessment_id: str, role: Role) -> schemas.Review:
-    found = service.desk.review(assessment_id)
+def _review_of(service: Service, assessment_id: str, role: Role) -> schemas.Standing:
+    item = service.desk.review(assessment_id)
     # A submitter is not told which of its permits are audited, nor what reviewers wrote.
-    if found is None or (role is Role.SUBMIT and found.reason is not Reason.HELD):
+    if item.review is None or (role is Role.SUBMIT and item.review.reason is not Reason.HELD):
         raise NotFoundError("that assessment was not held for review")
-    return schemas.Review.of(found._replace(comment=None) if role is Role.SUBMIT else found)
+    standing = schemas.Standing.of(item, item.review)
+    return standing.model_copy(update={"comment": None, "verdicts": []}) if role is Role.SUBMIT else standing

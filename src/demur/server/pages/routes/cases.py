@@ -1,32 +1,33 @@
 """One case and its verdict; finding a case; and those lately decided."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from demur.core.assessment import Assessment
-from demur.core.errors import ErasedError, NotFoundError
-from demur.core.hearing import Outcome
+from demur.core.case import Kind
+from demur.core.errors import ErasedError, InputError, NotFoundError
 from demur.ledger.stored import assessment_at, sequence_of
 from demur.ledger.verdicts import Verdict
-from demur.review import approving, listing, queue
+from demur.review import approving, history, listing, queue
+from demur.review.selection import Selection
 from demur.review.terms import WAITING, ConflictError
+from demur.review.verdicts import is_a_miss
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.pages.exhibits import lay_out
 from demur.server.pages.guards import Analyst
 from demur.server.pages.rendering import go_to, page
-from demur.server.pages.routes import PAGE, News, Place, VerdictForm
+from demur.server.pages.routes import PAGE, News, Place, Refusal, VerdictForm, news_of
+from demur.server.service import Service
+from demur.server.tokens import Token
 
 router = APIRouter()
 
 
 class _CaseForm(VerdictForm):
-    seen: schemas.ReviewState = "waiting"
-    """The state that the page showed. Nobody overrules a verdict that they have not seen."""
     through: schemas.Sequence | None = None
-    """Set to decide the equal cases too."""
+    """Set to decide the equal audits too."""
 
 
 @router.get("/cases/{assessment_id}")
@@ -39,47 +40,33 @@ def show_case(
     news: News,
     part: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
-    with service.desk.reading() as connection:
-        sequence = sequence_of(connection, assessment_id)
-        (entry,) = listing.listed(connection, before=sequence + 1, limit=1)
-        try:
-            assessment = assessment_at(connection, sequence)
-        except ErasedError:
-            return page(request, "erased.html", entry=entry, place=place, news=news)
-        is_waiting = entry.review and entry.review.state == WAITING
-        group = queue.group(connection, entry.review.group) if entry.review and is_waiting else None
-    layout, kind = lay_out(assessment, part), assessment.hearing.case.kind
-    lifetime = None if assessment.outcome is Outcome.PERMIT else approving.LIFETIME.get(kind)
-    return page(
-        request,
-        "case.html",
-        entry=entry,
-        assessment=assessment,
-        layout=layout,
-        part=min(part, len(layout.parts)),
-        group=group,
-        approval_lifetime=lifetime,
-        obstacle=_obstacle_to_approval(assessment, token.name) if lifetime else "",
-        place=place,
-        news=news,
-    )
+    return _case_page(request, service, token, assessment_id, part, place=place, news=news)
 
 
 @router.post("/cases/{assessment_id}")
 def decide(
-    service: TheService, token: Analyst, assessment_id: str, place: Place, form: Annotated[_CaseForm, Form()]
+    request: Request,
+    service: TheService,
+    token: Analyst,
+    assessment_id: str,
+    place: Place,
+    form: Annotated[_CaseForm, Form()],
 ) -> Response:
-    given, earlier = form.given_by(token), service.desk.review(assessment_id)
-    if earlier and earlier.state == WAITING and form.through is not None:
-        return go_to(
-            "/next", **place, count=service.desk.decide_group(earlier.group, given, through=form.through)
-        )
-    corrects = earlier is not None and earlier.state == form.seen != WAITING
-    # Replacing an approval with another would release the call a second time.
-    replace = corrects and not form.seen == given.verdict == Verdict.APPROVED
-    service.desk.decide(assessment_id, given, replace=replace)
-    stays = corrects or earlier is None
-    return go_to(f"/cases/{assessment_id}" if stays else "/next", **place, after=assessment_id)
+    item = service.desk.review(assessment_id)
+    try:
+        given = form.given_by(token)
+        if item.review and form.through is not None:
+            receipt = service.desk.decide_group(
+                Selection(item.review.group, form.through, seen=form.seen), given
+            )
+        else:
+            receipt = service.desk.decide(assessment_id, given, seen=form.seen)
+    except InputError as error:
+        return _case_page(request, service, token, assessment_id, 1, Refusal.of(error, form), place=place)
+    # An approval stays in view: what it released is shown, and a second click meets no other call.
+    approves = given.verdict is Verdict.APPROVED and item.kind is not Kind.ALERT
+    leads_on = item.state == WAITING and receipt.notes and not approves
+    return go_to("/next" if leads_on else f"/cases/{assessment_id}", **place, **news_of(receipt))
 
 
 @router.get("/decided")
@@ -108,9 +95,50 @@ def find(
     return page(request, "found.html", status=status, name=name, entries=found[:PAGE], more=len(found) > PAGE)
 
 
-def _obstacle_to_approval(assessment: Assessment, reviewer: str) -> str:
-    try:
-        approving.draft(assessment, reviewer)
-    except ConflictError as error:
-        return str(error)
-    return ""
+def _case_page(
+    request: Request,
+    service: Service,
+    token: Token,
+    assessment_id: str,
+    part: int,
+    refusal: Refusal | None = None,
+    **values: Any,
+) -> Response:
+    with service.desk.reading() as connection:
+        sequence = sequence_of(connection, assessment_id)
+        (entry,) = listing.listed(connection, before=sequence + 1, limit=1)
+        item = service.desk.item(connection, sequence)
+        values |= {
+            "entry": entry,
+            "item": item,
+            "refusal": refusal,
+            "status": refusal.status if refusal else 200,
+        }
+        try:
+            assessment = assessment_at(connection, sequence)
+        except ErasedError:
+            return page(request, "erased.html", **values)
+        is_waiting = entry.review and entry.review.state == WAITING
+        group = queue.group(connection, entry.review.group) if entry.review and is_waiting else None
+        seen = history.tip(connection)
+    layout, needed, obstacle = lay_out(assessment, part), 0, ""
+    if approving.is_signed_for(assessment):
+        try:
+            needed = approving.people_needed(service.ledger, assessment, token.name)
+        except ConflictError as error:
+            obstacle = str(error)
+    return page(
+        request,
+        "case.html",
+        assessment=assessment,
+        layout=layout,
+        part=min(part, len(layout.parts)),
+        group=group,
+        seen=seen,
+        needed=needed,
+        obstacle=obstacle,
+        lifetime=approving.LIFETIME.get(entry.kind),
+        shadow=assessment.hearing.shadow or service.settings.shadow,
+        would_suspend=is_a_miss(assessment),
+        **values,
+    )

@@ -1,19 +1,22 @@
 """The queue, and its groups of repeats."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field
 
 from demur.core.case import Kind
-from demur.review import queue, tallies
+from demur.core.errors import InputError, NotFoundError
+from demur.review import history, queue, tallies
+from demur.review.selection import Selection
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.errors import NotAllowedError
 from demur.server.pages.exhibits import differences
 from demur.server.pages.guards import Analyst
 from demur.server.pages.rendering import go_to, page
-from demur.server.pages.routes import PAGE, News, Place, VerdictForm
+from demur.server.pages.routes import PAGE, News, Place, Refusal, VerdictForm, news_of
+from demur.server.service import Service
 from demur.server.tokens import Role
 
 router = APIRouter()
@@ -51,7 +54,11 @@ def go_on(service: TheService, place: Place, news: News) -> Response:
         found = queue.groups(
             connection, kind=place["kind"], reason=place["reason"], offset=place["at"], limit=1
         )
-    return go_to(_path_of(found[0]), **place, **news) if found else go_to("/", **place | {"at": 0}, **news)
+    return (
+        go_to(_path_of(found[0]), **place, **news.query)
+        if found
+        else go_to("/", **place | {"at": 0}, **news.query)
+    )
 
 
 @router.get("/groups/{key}")
@@ -63,11 +70,47 @@ def show_group(
     news: News,
     start: Annotated[schemas.Position, Query()] = 0,
 ) -> Response:
+    return _group_page(request, service, key, start, place=place, news=news)
+
+
+@router.post("/groups/{key}")
+def decide_group(
+    request: Request,
+    service: TheService,
+    token: Analyst,
+    key: str,
+    place: Place,
+    form: Annotated[_GroupForm, Form()],
+) -> Response:
+    selection = Selection(key, form.through, None if form.variety == "all" else form.variety, form.seen)
+    try:
+        return go_to("/next", **place, **news_of(service.desk.decide_group(selection, form.given_by(token))))
+    except InputError as error:
+        refusal = Refusal.of(error, form)
+    with service.ledger.reading() as connection:
+        differing = selection.differing(connection, form.verdict)
+    shown = {"status": refusal.status, "refusal": refusal, "differing": differing, "place": place}
+    try:
+        return _group_page(request, service, key, 0, chosen=form.variety, **shown)
+    except NotFoundError:
+        return page(request, "overtaken.html", **shown)
+
+
+@router.post("/suspensions/{assessment_id}/lift")
+def lift(service: TheService, token: Analyst, assessment_id: str) -> Response:
+    if token.role is not Role.ADMINISTER:
+        raise NotAllowedError("only an administrator can lift a suspension")
+    service.desk.lift_suspension(assessment_id, token.name)
+    return go_to("/")
+
+
+def _group_page(request: Request, service: Service, key: str, start: int, **values: Any) -> Response:
     with service.desk.reading() as connection:
         group = queue.group(connection, key)
         if group.kind is not Kind.ALERT:
-            return go_to(_path_of(group), **place)
+            return go_to(_path_of(group), **values["place"])
         found = queue.varieties(connection, key, offset=start, limit=PAGE + 1)
+        seen = history.tip(connection)
     shown = found[:PAGE]
     return page(
         request,
@@ -77,26 +120,9 @@ def show_group(
         more=len(found) > PAGE,
         size=PAGE,
         start=start,
-        place=place,
-        news=news,
+        seen=seen,
+        **{"refusal": None, "chosen": None} | values,
     )
-
-
-@router.post("/groups/{key}")
-def decide_group(
-    service: TheService, token: Analyst, key: str, place: Place, form: Annotated[_GroupForm, Form()]
-) -> Response:
-    pattern = None if form.variety == "all" else form.variety
-    count = service.desk.decide_group(key, form.given_by(token), through=form.through, pattern=pattern)
-    return go_to("/next", **place, count=count)
-
-
-@router.post("/suspensions/{assessment_id}/lift")
-def lift(service: TheService, token: Analyst, assessment_id: str) -> Response:
-    if token.role is not Role.ADMINISTER:
-        raise NotAllowedError("only an administrator can lift a suspension")
-    service.desk.lift_suspension(assessment_id, token.name)
-    return go_to("/")
 
 
 def _path_of(group: queue.Group) -> str:

@@ -61,7 +61,12 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("focusout", (event) => event.target === chosen && cancel());
 
-// A second press, while the first is on its way, would be refused as a conflict.
+// However slow a double click is, its second half decides nothing. The style sheet covers the first second.
+document.getElementById("verdict")?.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});
+
+// A second press, while the first is on its way, would hide what the first recorded.
 document.getElementById("verdict")?.addEventListener("submit", (event) => {
   if (!event.submitter?.name) return;
   if (event.target.ariaBusy) event.preventDefault();
