@@ -14,6 +14,9 @@ from demur.core.hearing import Ruling
 from demur.ledger import Book, Ledger, checkpoints, database, erasure, records
 from demur.models.cache import ReplyCache
 from demur.models.requests import Reply
+
+# The commands import these late. If the source changed during a long run, they would not fit the loaded tables.
+from demur.review import replay, retention  # noqa: F401
 from tests.ledger.decisions import NOW, decided, on_postgres, on_sqlite, record, sql
 
 PERMITTED = Ruling(permitted_by=("all",))

@@ -11,6 +11,7 @@ from demur.authority.signed import ApprovalStore, Verifier
 from demur.core.approval import Approval
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError, InputError
+from demur.files import ledger_mark
 from demur.files.records import files_in
 
 MAX_FILE_BYTES = 100_000_000
@@ -25,7 +26,7 @@ class Approvals:
 
     def __init__(self, paths: Sequence[Path], home: Path) -> None:
         self.notices: list[str] = []
-        self._paths = tuple(paths)
+        self._paths, self._home = tuple(paths), home
         self._keyring, self._store = Keyring(home), ApprovalStore(home)
         self.index = ApprovalIndex(())
         self._revoked: Container[str] = ()
@@ -53,10 +54,12 @@ class Approvals:
     def _refresh(self) -> None:
         files, passed_over = self._list_files()
         stamps, key_stamps = _stamps(files), _stamps(self._keyring.files())
+        key_stamps |= _stamps(filter(Path.exists, [self._home / ledger_mark.NAME]))
         state = (stamps, key_stamps, passed_over, self._store.revocation_files())
         if state == self._loaded:
             return
-        verifier, self._revoked = Verifier(self._keyring.keys()), self._store.revoked_ids()
+        verifier = Verifier(self._keyring.keys(), ledger_mark.last_restore(self._home))
+        self._revoked = self._store.revoked_ids()
         known = self._readings if key_stamps == self._key_stamps else {}
         self._readings = {file: known.get(file) or _read(file[0], verifier) for file in stamps.items()}
         self._key_stamps = key_stamps

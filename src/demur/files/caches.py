@@ -30,4 +30,6 @@ def _empty(path: Path) -> None:
     with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as cache:
         for (table,) in cache.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
             cache.execute(f'DELETE FROM "{table}"')  # noqa: S608
-        cache.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        cache.execute("VACUUM")
+        if cache.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise sqlite3.OperationalError("a long read still uses the old pages")
