@@ -13,6 +13,7 @@ import pytest
 
 from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
+from demur.ledger import migrations
 from demur.review import approving, retention
 from tests.conftest import ROOT
 from tests.server.cases import WIPE, alert
@@ -370,3 +371,19 @@ def test_a_confirmed_attack_brings_back_its_host_s_recent_closures(
     while len(logged()) < 2 and time.monotonic() < deadline:
         time.sleep(0.1)
     assert logged() == ["after", "before"]
+
+
+def test_the_migration_recovers_overwritten_names_and_approved_permits(either_database, api):
+    held = call(api)
+    api.decide(held, "dismissed", comment="Lost")
+    api.decide(held, "approved", by=api.administrator, comment="Kept", replace=True)
+    call(api)
+    before = api.reviewer.get("/v1/overview").json()
+    with api.gate.ledger.transaction() as book:
+        for table in "verdicts", "unissued_approvals", "closures", "recalls":
+            book.connection.exec_driver_sql(f"DROP TABLE {table}")
+        book.connection.exec_driver_sql("DELETE FROM tallies WHERE name = 'released'")
+        book.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0006'")
+        migrations.upgrade(book.connection)
+    assert said_of(api, held) == [("analyst", "dismissed", None), ("operator", "approved", "Kept")]
+    assert (states(api, held), api.reviewer.get("/v1/overview").json()) == (["spent"], before)
