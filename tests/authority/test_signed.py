@@ -190,7 +190,7 @@ def test_approving_without_a_key_says_how_to_make_one():
         ("--rule 1 --case '' --expires 1h", "--case takes"),
         ("--rule 1 --where a --expires 1h", "FIELD=VALUE"),
         ("--case sha256:abc --expires 1h", "64"),
-        ("--case 0123456789abcdef --expires 1h", "0123456789abcdef"),
+        ("--case 0123456789abcdef --expires 1h", "no ledger"),
     ],
 )
 def test_unclear_requests_sign_nothing(home, key, options, cause):
