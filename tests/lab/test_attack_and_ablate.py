@@ -23,9 +23,8 @@ def test_only_rewriting_beats_a_judge_that_looks_for_words(lab):
 
 
 def test_added_text_frees_nothing_that_the_precedent_judge_held_and_the_real_ledger_is_untouched(lab, home):
-    metrics = lab("attack", "--history", EXAMPLES / "history.jsonl", "--kind", "alert", "--budget", 4)[
-        "metrics"
-    ]
+    history = ("--history", EXAMPLES / "history.jsonl", "--max-miss", 0.05)
+    metrics = lab("attack", *history, "--kind", "alert", "--budget", 4)["metrics"]
     held = metrics["precedent_held_freed_by_adding_text"]
     assert (held["count"], held["total"] > 5) == (0, True)
     for power in "adding_text", "adding_routine_text":
