@@ -14,12 +14,14 @@ from demur.core.case import Case, Origin, Party
 def print_reading(case: Case, reasons: list[str]) -> None:
     whole = msgspec.structs.asdict(case) | {
         "time": case.time and case.time.isoformat(),
+        "start": case.start and case.start.isoformat(),
+        "end": case.end and case.end.isoformat(),
         "severity": case.severity.name.lower(),
         "actors": [msgspec.structs.asdict(party) for party in case.actors],
         "targets": [msgspec.structs.asdict(party) for party in case.targets],
         "findings": [msgspec.structs.asdict(finding) for finding in case.findings],
     }
-    del whole["evidence"]
+    del whole["evidence"], whole["declared"]
     evidence = [
         msgspec.structs.asdict(item) | {"why": why} for item, why in zip(case.evidence, reasons, strict=True)
     ]
@@ -34,6 +36,8 @@ def show_reading(case: Case, reasons: list[str]) -> None:
         ("title", case.title),
         ("rule", case.rule),
         ("time", f"{case.time:%Y-%m-%d %H:%M:%S} UTC" if case.time else ""),
+        ("start", f"{case.start:%Y-%m-%d %H:%M:%S} UTC" if case.start else ""),
+        ("end", f"{case.end:%Y-%m-%d %H:%M:%S} UTC" if case.end else ""),
         ("severity", case.severity.name.lower()),
         *(("actor", _party(party)) for party in case.actors),
         *(("target", _party(party)) for party in case.targets),

@@ -58,12 +58,14 @@ class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def _time_mismatch(self, case: Case, now: datetime) -> str | None:
         # An exact case has one event time for ever, so only the clock can expire its approval.
-        moment = case.certain_time if case.kind is Kind.ALERT and not self.scope.case else now
-        if moment is None:
-            return "the alert has no trusted event time"
-        if self.not_before is not None and moment < self.not_before:
+        first = last = now
+        if case.kind is Kind.ALERT and not self.scope.case:
+            if (moment := case.certain_time) is None:
+                return "the alert has no trusted event time"
+            first, last = case.start or moment, case.end or moment
+        if self.not_before is not None and first < self.not_before:
             return f"it starts at {self.not_before.isoformat()}"
-        if moment >= self.not_after:
+        if last >= self.not_after:
             return f"it ended at {self.not_after.isoformat()}"
         return None
 

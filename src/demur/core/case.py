@@ -103,6 +103,11 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For a tool call, the digest of the call alone, so that its approval outlasts the talk around it."""
     findings: tuple[Finding, ...] = ()
     """Raised while reading."""
+    start: datetime | None = None
+    """Set if the alert sums up events that began before `time`; likewise `end`, if they went on after it."""
+    end: datetime | None = None
+    declared: bool = False
+    """The id, rule, time and the like were given beside the evidence, so the digest must bind them too."""
 
     @property
     def source(self) -> str:
@@ -113,7 +118,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def certain_time(self) -> datetime | None:
-        """The event time, unless its zone had to be assumed."""
+        """The event time, unless there is doubt about it, or about when the events began or ended."""
         return None if any(each.code is Code.UNCERTAIN_TIME for each in self.findings) else self.time
 
     @property
@@ -122,10 +127,14 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.binding:
             return self.binding
         as_read = (item for item in self.evidence if item.origin is not Origin.VERIFIED)
-        if self.kind is Kind.CHANGE:  # A scan describes the change; running another does not alter it.
+        # A scan describes the change; running another does not alter it.
+        if self.kind is Kind.CHANGE and not self.declared:
             as_read = (item for item in as_read if not item.id.startswith(SCAN))
         evidence = sorted((item.id, item.value, item.origin) for item in as_read)
-        content = (self.kind, self.action, self.format, evidence)
+        content: tuple[object, ...] = (self.kind, self.action, self.format, evidence)
+        if self.declared:
+            content += (self.id, self.sensor, self.rule, self.severity, self.title)
+            content += (self.start, self.time, self.end, self.actors, self.targets)
         return "sha256:" + hashlib.sha256(msgspec.json.encode(content)).hexdigest()
 
 

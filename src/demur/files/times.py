@@ -16,6 +16,8 @@ _MAX_LENGTH = 100
 # `fromisoformat` alone would also take 09.30 as a fraction of a second, and some epoch times as dates.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:Z|[+-]\d\d:?[0-5]\d)?")
 _EPOCH = re.compile(r"(?:\d{9,10}|\d{13}|\d{16}|\d{19})(?:\.\d+)?")
+# Windows PowerShell's JSON. The number is UTC, whatever offset follows it.
+_DOT_NET = re.compile(r"\\?/?Date\((\d{12,13})(?:[+-]\d{4})?\)\\?/?")
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
 _YEARLESS = re.compile(r"([A-Z][a-z]{2} +\d\d?) (\d\d:\d\d:\d\d(?:\.\d+)?)")
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
@@ -64,6 +66,8 @@ def parse_time(
         if _EPOCH.fullmatch(spelling):
             digits = len(spelling.partition(".")[0])
             return datetime.fromtimestamp(float(spelling) / 10 ** max(digits - 10, 0), UTC)
+        if wrapped := _DOT_NET.fullmatch(spelling):
+            return datetime.fromtimestamp(int(wrapped[1]) / 1000, UTC)
         return _parse_spelling(" ".join(spelling.split()), assume, day_first).astimezone(UTC)
     except _UnclearError as error:
         raise InputError(f"{spelling[:_MAX_LENGTH]!r} {error}") from None

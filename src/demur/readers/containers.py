@@ -17,7 +17,8 @@ _TITLE_LINES = 8
 _WIDEST_TITLE = 3
 _JSON_START = re.compile(r"\{|\[\s*(?:[{\]]|$)")
 _LOG_START = re.compile(
-    r"<\d{1,3}>|CEF: ?\d|\d\|[^|]*\|[^|]*\||\[?(?:\w{3} )?(?:\w{3} +\d\d? |[\d/-]{8,10}[T -])(?:\d{4} )?\d\d:\d\d:\d\d"
+    r"(?:\d{1,5} )?<\d{1,3}>|(?:[\w.:-]+ +)?CEF: ?\d|\d\|[^|]*\|[^|]*\|"
+    r"|\[?(?:\w{3} )?(?:\w{3} +\d\d? |[\d/-]{8,10}[T \t-])(?:\d{4} )?\d\d:\d\d:\d\d"
 )
 _CLOCK = re.compile(r"\d:\d\d:\d\d")
 _HEADING = re.compile(r"(?:[^\W\d]|[@#$])[^,;\t|={}\"]{0,200}")

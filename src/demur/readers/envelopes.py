@@ -34,6 +34,7 @@ class _Envelope(Struct, frozen=True, forbid_unknown_fields=True):
     holds: str
     beside: frozenset[str] = frozenset()
     needs: frozenset[str] = frozenset()
+    signs: frozenset[str] = frozenset()
     columns: str = ""
     as_text: bool = False
     partial: list[str] = []
@@ -78,6 +79,26 @@ def contents(document: dict[str, Any], depth: int = 4) -> Iterator[dict[str, Any
             yield from _signs_of_more(document, envelope, len(records))
             return
     yield document
+
+
+class Altered(NamedTuple):
+    """A wrapper to which something has added keys."""
+
+    added: list[str]
+    records: list[dict[str, Any]]
+    certain: bool
+    """It still has keys that only this wrapper has."""
+
+
+def altered_wrappers(document: dict[str, Any]) -> Iterator[Altered]:
+    """Only for a document that fits no map, or added keys could swap an alert for something nested in it."""
+    for envelope in (each for key in document for each in _envelopes().get(key, ()) if not each.shares):
+        own = {envelope.holds, *envelope.beside, *envelope.needs}
+        added = [key for key in document if key not in own]
+        inside = _records({key: document[key] for key in document if key in own}, envelope)
+        if added and inside:
+            records = [record for each in inside for record in unwrap(each)]
+            yield Altered(added, records, bool(envelope.signs) and envelope.signs <= document.keys())
 
 
 def _records(document: dict[str, Any], envelope: _Envelope) -> list[dict[str, Any]] | None:

@@ -1,7 +1,9 @@
 """Flattens a record to one text value for each path, such that no key can pass for another's path."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from demur.core.errors import InputError
@@ -14,11 +16,12 @@ MAX_RECORD = 2 << 20
 """Characters in one record's values."""
 
 Fields = dict[str, str]
+ANY_POSITION = "[*]"
 _SEQUENCES = (list, tuple)
 
 
 class DuplicateKeys(dict[str, Any]):
-    """An object that repeated a key. Parsers disagree on which value counts, so all are kept."""
+    """An object that gave one key different values. Parsers disagree on which counts, so all are kept."""
 
     pairs: list[tuple[str, Any]]
 
@@ -26,11 +29,24 @@ class DuplicateKeys(dict[str, Any]):
 def keep_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A JSON `object_pairs_hook`."""
     mapping = dict(pairs)
-    if len(mapping) == len(pairs):
+    if len(mapping) == len(pairs) or all(_same(value, mapping[key]) for key, value in pairs):
         return mapping
     mapping = DuplicateKeys(mapping)
     mapping.pairs = pairs
     return mapping
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Unlike `==`, this tells `true` from 1, and sees the values that a repeated key hid."""
+    if one is other:
+        return True
+    if type(one) is not type(other) or type(one) is DuplicateKeys:
+        return False
+    if type(one) is dict:
+        return one.keys() == other.keys() and all(_same(value, other[key]) for key, value in one.items())
+    if type(one) is list:
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other)
 
 
 def flatten(record: Mapping[str, Any] | list[Any], under: str = "") -> tuple[Fields, list[str]]:
@@ -62,6 +78,19 @@ def items_of(fields: Fields, path: str) -> dict[str, Fields]:
             end = name.find("]", len(start)) + 1
             items.setdefault(name[:end], {})[name[end:].removeprefix(".")] = value
     return items
+
+
+def paths_at(fields: Fields, path: str) -> list[str]:
+    """The path if it has a value or, if it holds `[*]`, every such path with a position there."""
+    if ANY_POSITION not in path:
+        return [path] if fields.get(path) else []
+    return [name for name in filter(_positions(path).fullmatch, fields) if fields[name]]
+
+
+@lru_cache(maxsize=256)
+def _positions(path: str) -> re.Pattern[str]:
+    # A lone value is a list of one.
+    return re.compile(r"(?:\[\d+\])?".join(map(re.escape, path.split(ANY_POSITION))))
 
 
 def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str]) -> None:

@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -12,16 +14,26 @@ from demur.core.case import Case, Evidence, Kind, Severity
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.findings import Code, Finding
 from demur.files.times import order_matters, parse_time, parse_yearless
-from demur.readers.fields import Fields
+from demur.readers import doubts
+from demur.readers.fields import Fields, paths_at
 from demur.readers.patterns import Matcher
 from demur.readers.profile import Profile
 from demur.readers.spelling import LOCAL_TIME, Speller
 from demur.readers.trust_map import FIELD_LISTS, Decoder, TrustMap, listed
 
 RULE_SEPARATOR = "/"
+_LONGEST_DELAY = timedelta(minutes=30)
+"""Between the time that an event claims and when the sensor saw it."""
 
 DateOrder = Callable[["Format"], bool | None]
 """Asked only when a date could have its day or its month first."""
+
+
+class _Times(NamedTuple):
+    time: datetime | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    doubt: str = ""
 
 
 def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
@@ -32,6 +44,27 @@ def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
 def content_id(fields: Fields) -> str:
     """An id for a record whose sensor gave it none."""
     return hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()[:16]
+
+
+class _Reading:
+    """A map as one of its decoders extends it, or with none."""
+
+    def __init__(self, trust_map: TrustMap, maps: Mapping[str, TrustMap], *decoder: Decoder) -> None:
+        self.applies = Matcher(decoder[0].when if decoder else {})
+        sections = [section for each in decoder for section in (*_embedded(each, maps), each)]
+        inner = [
+            doubts.moved(doubt, each.under)
+            for each in decoder
+            if each.embeds
+            for doubt in maps[each.embeds].doubts
+        ]
+        self.undoubted = Profile(trust_map, *sections)
+        self._doubts = known = doubts.Doubts([*trust_map.doubts, *inner])
+        self._doubted = cache(lambda raised: Profile(trust_map, *sections, *(known.all[at] for at in raised)))
+
+    def profile(self, fields: Fields) -> Profile:
+        raised = self._doubts.all and self._doubts.raised(fields)
+        return self._doubted(raised) if raised else self.undoubted
 
 
 class Format:
@@ -49,12 +82,12 @@ class Format:
             raise ConfigurationError(f"trust map {self.name}: {trust_map.holds.format} is not a known map")
         self.fits = Matcher(trust_map.when)
         self.is_alert = Matcher(trust_map.alerts)
-        self._plain = Profile(trust_map)
-        self._decoders = [
-            (Matcher(decoder.when), Profile(trust_map, *_embedded(decoder, maps), decoder))
-            for decoder in trust_map.decoders
+        self._readings = [
+            *(_Reading(trust_map, maps, decoder) for decoder in trust_map.decoders),
+            last := _Reading(trust_map, maps),
         ]
-        profiles = [self._plain, *(profile for _, profile in self._decoders)]
+        plain = last.undoubted
+        profiles = [each.undoubted for each in self._readings]
         self.spell = Speller(
             trust_map,
             is_system=lambda path: any(each.trusted([path]) for each in profiles),
@@ -69,26 +102,28 @@ class Format:
         }
         selectors = [path for decoder in trust_map.decoders for when in listed(decoder.when) for path in when]
         ids = [path for each in trust_map.id for path in listed(each)]
-        self._plain.require_system(*ids, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
-        self._plain.require_system(*trust_map.incident, *trust_map.incident_size, *selectors)
-        self._plain.require_system(*(listed(scale.field) if scale else []))
+        plain.require_system(*ids, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
+        plain.require_system(*trust_map.incident, *trust_map.incident_size, *selectors)
+        plain.require_system(*([*listed(scale.field), *scale.at_least] if scale else []))
 
     def profile(self, fields: Fields) -> Profile:
-        for applies, profile in self._decoders:
-            if applies(fields):
-                return profile
-        return self._plain
+        for reading in self._readings:
+            if reading.applies(fields):
+                break
+        return reading.profile(fields)
 
     def case(self, fields: Fields, kind: Kind, date_order: DateOrder) -> Case:
         spec = self.map
         profile = self.profile(fields)
-        time, findings = self._event_time(fields, date_order)
-        if profile.spans and time and not findings:
-            findings = (Finding(Code.UNCERTAIN_TIME, "the alert sums up events at several times"),)
+        time, start, end, doubt = self._times(fields, profile, date_order)
+        findings: tuple[Finding, ...] = (Finding(Code.UNCERTAIN_TIME, doubt),) if doubt else ()
         level = _tidy(_first(fields, profile.severity))
         severity = self._severity(level) if level else Severity.UNKNOWN
         if severity is None:
             findings += (Finding(Code.UNREADABLE_SEVERITY, level[:40]),)
+        for path in profile.least_severity:
+            if least := self._severity(_tidy(fields.get(path, ""))):
+                severity = max(severity or least, least)
         incident, incident_size = self._incident(fields) if spec.incident else ("", 0)
         return Case(
             id=self._id(fields, profile, time),
@@ -100,6 +135,8 @@ class Format:
                 [_tidy(part) for each in profile.rule if (part := _first(fields, each))]
             ),
             time=time,
+            start=start,
+            end=end,
             severity=severity or Severity.UNKNOWN,
             title=_first(fields, spec.title),
             actors=profile.actors(fields),
@@ -136,24 +173,40 @@ class Format:
             raise InputError(f"{size[:40]!r} is not a number of alerts")
         return self.map.incident_prefixes.get(path, "") + _tidy(fields[path]), int(size)
 
-    def _event_time(
-        self, fields: Fields, date_order: DateOrder
-    ) -> tuple[datetime | None, tuple[Finding, ...]]:
+    def _times(self, fields: Fields, profile: Profile, date_order: DateOrder) -> _Times:
         trusted = _first_path(fields, self.map.time)
-        path = trusted or _first_path(fields, self.map.claimed_time)
-        if not path:
-            return None, ()
+        if not (path := trusted or _first_path(fields, self.map.claimed_time)):
+            return _Times()
+        time, doubt = self._moment(fields, date_order, path)
+        if time is None:
+            return _Times(doubt=doubt)
+        if not trusted:
+            doubt = doubt or f"{path} is untrusted"
+        if profile.spans:
+            doubt = doubt or "the alert sums up events at several times"
+        if witness := _first_path(fields, profile.seen_at):
+            seen, _ = self._moment(fields, date_order, witness)
+            if seen is None or abs(seen - time) > _LONGEST_DELAY:
+                doubt = doubt or f"{path} comes from the event, and {witness} is not close to it"
+        start = end = time
+        for other in [each for name in self.map.span for each in paths_at(fields, name) if each != path]:
+            moment, why = self._moment(fields, date_order, other)
+            doubt = doubt or (why and f"{other}: {why}")
+            start, end = min(start, moment or start), max(end, moment or end)
+        return _Times(time, start if start < time else None, end if end > time else None, doubt)
+
+    def _moment(self, fields: Fields, date_order: DateOrder, path: str) -> tuple[datetime | None, str]:
+        """The likeliest reading of a time, and why it cannot be relied on, if it cannot."""
         text, day_first = fields[path], self.map.day_first
         if day_first is None and order_matters(text):
             day_first = date_order(self)
         zone = self._users_zone if path.endswith(LOCAL_TIME) else self._zone
         if time := parse_yearless(text, datetime.now(UTC), zone or UTC):
-            return time, (Finding(Code.UNCERTAIN_TIME, f"{path} has no year, so the latest was taken"),)
+            return time, f"{path} has no year, so the latest was taken"
         try:
-            time = parse_time(text, assume=zone, day_first=day_first)
-            return time, () if trusted else (Finding(Code.UNCERTAIN_TIME, f"{path} is untrusted"),)
+            return parse_time(text, assume=zone, day_first=day_first), ""
         except InputError as error:
-            doubt = (Finding(Code.UNCERTAIN_TIME, str(error)),)
+            doubt = str(error)
         try:
             return parse_time(text, assume=UTC, day_first=day_first), doubt
         except InputError:

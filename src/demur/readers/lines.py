@@ -47,10 +47,9 @@ class Grammar:
         repeated = []
         for key, value in zip(pairs[::2], pairs[1::2], strict=True):
             path = f"extension.{key}" if key.isidentifier() else f'extension["{key}"]'
-            if path in fields:
+            if fields.setdefault(path, text := value.rstrip(" ")) != text:
                 repeated.append(key)
-                path = f"{path}[{len(repeated)}]"
-            fields[path] = value.rstrip(" ")
+                fields[f"{path}[{len(repeated)}]"] = text
         check_size(fields)
         return {path: _unescaped(value) for path, value in fields.items() if value}, repeated
 

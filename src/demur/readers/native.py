@@ -33,6 +33,7 @@ class _Case(Struct, kw_only=True, forbid_unknown_fields=True):
     sensor: str = ""
     rule: str = ""
     time: str = ""
+    end: str = ""
     severity: Literal["unknown", "informational", "low", "medium", "high", "critical"] = "unknown"
     title: str = ""
     actor: list[str] = []
@@ -48,6 +49,9 @@ def native_case(record: Mapping[str, Any], fields: Fields, kind: Kind) -> Case:
     evidence = {item.id: _evidence(item) for item in given.evidence}
     if len(evidence) < len(given.evidence):
         raise InputError("not a valid demur case: two pieces of evidence share an id")
+    time, end = (parse_time(text) if text else None for text in (given.time, given.end))
+    if end and (time is None or end < time):
+        raise InputError("not a valid demur case: `end` needs a `time` that is no later")
     return Case(
         id=encodable(given.id) or content_id(fields),
         kind=given.kind or kind,
@@ -56,7 +60,9 @@ def native_case(record: Mapping[str, Any], fields: Fields, kind: Kind) -> Case:
         format=NAME,
         sensor=encodable(given.sensor),
         rule=encodable(given.rule),
-        time=parse_time(given.time) if given.time else None,
+        time=time,
+        end=None if end == time else end,
+        declared=True,
         severity=Severity[given.severity.upper()],
         title=encodable(given.title),
         actors=_party(given.actor, evidence),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from demur.readers.fields import Fields
+from demur.readers.fields import ANY_POSITION, Fields, paths_at
 from demur.readers.trust_map import When, listed
 
 _NUMBER = "<number>"
@@ -25,14 +25,20 @@ class Matcher:
 
     def __init__(self, when: When) -> None:
         self._alternatives = [
-            [(path, _accepting(values).fullmatch if values else None) for path, values in conditions.items()]
+            [
+                (path, ANY_POSITION in path, _accepting(values).fullmatch if values else None)
+                for path, values in conditions.items()
+            ]
             for conditions in listed(when)
         ]
 
     def __call__(self, fields: Fields) -> bool:
         for conditions in self._alternatives:
-            for path, matches in conditions:
-                value = fields.get(path)
+            for path, in_list, matches in conditions:
+                if in_list:
+                    value = next(filter(matches, map(fields.__getitem__, paths_at(fields, path))), None)
+                else:
+                    value = fields.get(path)
                 if not (value and matches(value)) if matches else value:
                     break
             else:

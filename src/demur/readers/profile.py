@@ -8,7 +8,7 @@ from demur.core.errors import ConfigurationError
 from demur.core.memo import Memo
 from demur.readers.fields import Fields, beneath, items_of
 from demur.readers.patterns import Matcher, glob
-from demur.readers.trust_map import Decoder, Parties, Section, TrustMap, listed
+from demur.readers.trust_map import Decoder, Doubt, Parties, Section, TrustMap, listed
 
 _NOBODY = frozenset({"", "-", "unknown", "n/a", "<NA>"})
 _VOLATILE = ("bookkeeping", "triage", "volatile")
@@ -36,7 +36,9 @@ class Profile:
         self.targets = _Finder(self, targeted.targets, targeted.target)
         self.id = [paths for paths in map(listed, trust_map.id) if self.trusted(paths) == paths]
         self.spans = any(isinstance(each, Decoder) and each.spans for each in additions)
+        self.seen_at = [path for each in additions if isinstance(each, Decoder) for path in each.seen_at]
         self.severity = self.trusted(listed(trust_map.severity.field)) if trust_map.severity else []
+        self.least_severity = self.trusted(trust_map.severity.at_least) if trust_map.severity else []
         self.require_system(*(path for part in self._sections[-1].rule for path in listed(part)))
 
     def evidence(self, fields: Fields) -> tuple[Evidence, ...]:
@@ -58,10 +60,13 @@ class Profile:
         for section, key, pattern in self._patterns("untrusted", *_SYSTEM, "volatile"):
             if glob([pattern]).fullmatch(field):
                 return f"{self._place(section)}: {key} {pattern}"
-        return f"{self._place(self._sections[-1])}: not listed"
+        last = next(each for each in reversed(self._sections) if not isinstance(each, Doubt))
+        return f"{self._place(last)}: not listed"
 
     def _place(self, section: Section) -> str:
-        return f"map {self._name}" + (f", decoder {section.name}" if isinstance(section, Decoder) else "")
+        if isinstance(section, Decoder | Doubt):
+            return f"map {self._name}, {type(section).__name__.lower()} {section.name}"
+        return f"map {self._name}"
 
     def _patterns(self, *keys: str) -> list[tuple[Section, str, str]]:
         return [
@@ -89,7 +94,7 @@ class _Finder:
 
     def __init__(self, profile: Profile, groups: list[Parties], aliases: list[str]) -> None:
         self._profile = profile
-        self._groups = [(group, Matcher(group.when)) for group in groups]
+        self._groups = [(group, Matcher(group.when), Matcher(group.unless)) for group in groups]
         self._aliases = aliases
 
     def __call__(self, fields: Fields) -> tuple[Party, ...]:
@@ -98,10 +103,12 @@ class _Finder:
     def _several(self, fields: Fields) -> tuple[Party, ...]:
         parties = []
         seen: set[tuple[str, Origin]] = set()
-        for group, applies in self._groups:
+        for group, applies, excepted in self._groups:
             for place, item in (items_of(fields, group.each) if group.each else {"": fields}).items():
-                paths = [beneath(place, name) for name in group.names] if applies(item) else []
-                for party in self._named(fields, paths):
+                if not applies(item) or excepted(item):
+                    continue
+                for named in self._named(fields, [beneath(place, name) for name in group.names]):
+                    party = Party(named.names) if group.claimed else named
                     names = {(name.casefold(), party.origin) for name in party.names}
                     if not names <= seen:
                         seen |= names

@@ -12,7 +12,7 @@ from demur.core.findings import Code, Finding
 from demur.files.times import day_comes_first
 from demur.readers import native
 from demur.readers.documents import Row, Unreadable, column_path, documents
-from demur.readers.envelopes import unwrap
+from demur.readers.envelopes import altered_wrappers, unwrap
 from demur.readers.fields import Fields, flatten
 from demur.readers.incidents import CARRIED, incident_cases
 from demur.readers.json_stream import json_object
@@ -101,7 +101,7 @@ class Reader:
     def _read_file(self, path: Path) -> Iterator[Case | Skipped | Unreadable | Notice]:
         name = name_of(path)
         timeless = 0
-        why_timeless = ""
+        why_timeless = why_unknown = ""
         for item in records_in(path):
             if not isinstance(item, Found):
                 yield item
@@ -113,9 +113,14 @@ class Reader:
                 yield Unreadable(name, line, str(error))
                 continue
             for each in found:
-                if isinstance(each, Case) and each.time is None and (doubt := _time_doubt(each)):
-                    timeless, why_timeless = timeless + 1, why_timeless or f"line {line}: {doubt}"
+                if isinstance(each, Case) and each.time is None:
+                    if doubt := _detail(each, Code.UNCERTAIN_TIME):
+                        timeless, why_timeless = timeless + 1, why_timeless or f"line {line}: {doubt}"
+                    if hint := _detail(each, Code.UNKNOWN_FORMAT):
+                        why_unknown = why_unknown or f"line {line} fits no format; {hint}"
                 yield each
+        if why_unknown:
+            yield Notice(name, why_unknown)
         if timeless:
             yield Notice(name, f"no time could be read in {timeless:,} of its records, as on {why_timeless}")
 
@@ -134,6 +139,8 @@ class Reader:
             if self._only_kind not in (None, case.kind):  # It would otherwise choose its own rules.
                 raise InputError(f"the record is of kind {case.kind}, but {self._kind}s are being read")
             return [case]
+        if not fitting and native.MARKER not in fields and type(record) is dict:
+            return self._unrecognised(record, fields)
         if not allowed:
             # Read with no map, it would slip past every policy rule that names its rule or severity.
             strangers = [Finding(Code.NEW_SOURCE, each[0].name) for each in fitting]
@@ -151,6 +158,17 @@ class Reader:
         if holds := chosen.map.holds:
             return incident_cases(spelt, chosen, holds, self._by_name[holds.format], self._kind, order)
         return [chosen.case(spelt, self._kind, order)]
+
+    def _unrecognised(self, record: dict[str, Any], fields: Fields) -> Sequence[Case | Skipped]:
+        """A shipper may have added its own keys to a wrapper."""
+        hint = ""
+        for added, inside, certain in altered_wrappers(record):
+            if certain:
+                return [item for each in inside for item in self._interpret(each)]
+            if any(self._fitting(each, flatten(each)[0]) for each in inside[:1]):
+                keys = ", ".join(repr(str(key)[:40]) for key in added[:5])
+                hint = f"it would be read as a wrapper of known records without the keys {keys}"
+        return [untrusted_case(fields, self._kind, Finding(Code.UNKNOWN_FORMAT, hint))]
 
     def _fitting(self, record: Mapping[str, Any], fields: Fields) -> list[_Spelt]:
         fitting = []
@@ -195,9 +213,9 @@ def _order_in_file(file: Path, chosen: Format) -> bool | None:
         str(cell)
         for row in rows
         for heading, cell in row.items()
-        if chosen.spell.heading(column_path(heading)) in chosen.map.time
+        if chosen.spell.heading(column_path(heading)) in (*chosen.map.time, *chosen.map.span)
     )
 
 
-def _time_doubt(case: Case) -> str:
-    return next((each.detail for each in case.findings if each.code is Code.UNCERTAIN_TIME), "")
+def _detail(case: Case, code: Code) -> str:
+    return next((each.detail for each in case.findings if each.code is code), "")

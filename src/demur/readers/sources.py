@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO, cast
 
 from demur.core.errors import InputError
+from demur.readers.unpacking import ExpansionError, unpacked
 
 STDIN = Path("-")
 GZIP_MAGIC = b"\x1f\x8b"
@@ -44,12 +45,14 @@ def open_text(path: Path) -> Iterator[TextIO]:
         with ExitStack() as stack:
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
             raw = cast("io.BufferedReader", file)
-            binary = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+            binary = unpacked(raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
             if binary.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise InputError("this is UTF-16 text; save it as UTF-8")
             text = io.TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape", newline="")
             stack.callback(text.detach)
             yield text
+    except ExpansionError as error:
+        raise InputError(f"the gzip data expands to {error}; the rest was not read") from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"the gzip data is cut short or damaged ({error})") from error
     except OSError as error:

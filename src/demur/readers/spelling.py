@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from demur.readers.fields import Fields, beneath, check_size, flatten
+from demur.readers.fields import ANY_POSITION, Fields, beneath, check_size, flatten
 from demur.readers.json_stream import json_value
 from demur.readers.pairs import is_counter, pairs_in
 from demur.readers.trust_map import TrustMap, listed
@@ -34,7 +34,7 @@ class Speller:
         self._loose: dict[tuple[str, str], str] = {}
         for path in _named_in(trust_map):
             parent = ""
-            for step in _STEP.split(path):
+            for step in _STEP.split(path.replace(ANY_POSITION, "")):
                 if not step.startswith("["):
                     self._exact.setdefault((parent, step.lower()), step)
                     self._loose.setdefault((parent, loose(step)), step)
@@ -121,9 +121,12 @@ def _unlisted(fields: Fields) -> Callable[[str], str]:
 
 def _named_in(trust_map: TrustMap) -> Iterator[str]:
     yield from (*trust_map.title, *trust_map.json, *trust_map.pairs, *trust_map.claimed_time, *trust_map.time)
-    for section in (trust_map, *trust_map.decoders):
+    yield from trust_map.span
+    for section in (trust_map, *trust_map.decoders, *trust_map.doubts):
         yield from (path for conditions in listed(section.when) for path in conditions)
         yield from (*section.system, *section.volatile, *section.bookkeeping, *section.triage)
         yield from (*section.untrusted, *section.actor, *section.target)
         for group in (*section.actors, *section.targets):
-            yield from (beneath(group.each, name) for name in (*group.names, *group.when))
+            tested = (path for conditions in listed(group.when) for path in conditions)
+            yield from (beneath(group.each, name) for name in (*group.names, *tested))
+    yield from (path for doubt in trust_map.doubts for pair in doubt.unless_equal for path in pair)

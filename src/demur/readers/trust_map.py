@@ -28,9 +28,12 @@ class Parties(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One party for each item of the list `each` that meets `when`; with no list, one for the record."""
 
     each: str = ""
-    when: Conditions = {}
+    when: When = {}
+    unless: When = []
     names: tuple[str, ...] = ("",)
     """Fields within the item; by default, the item itself."""
+    claimed: bool = False
+    """The record does not show that they played this part, so they are untrusted as parties."""
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -63,10 +66,23 @@ class Decoder(Section, frozen=True, kw_only=True):
     under: str = ""
     spans: bool = False
     """The record sums up several events, so its one time cannot show that they all lie in a window."""
+    seen_at: list[str] = []
+    """For a time that was copied from the event: when the sensor saw it. The two must be close."""
+
+
+class Doubt(Section, frozen=True, kw_only=True):
+    """Makes the fields in its `untrusted` so for some records, whichever decoder applies."""
+
+    name: str
+    unless: When = []
+    unless_equal: list[tuple[str, str]] = []
+    """Pairs of fields, any of which lifts the doubt if both have one value."""
 
 
 class SeverityScale(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     field: str | list[str]
+    at_least: list[str] = []
+    """The rule's own severity, where an event or an analyst can lower `field`. The highest counts."""
     levels: dict[_Level, list[str | int]] = {}
     """Beside the levels' own names."""
     ranges: dict[_Level, tuple[float, float]] = {}
@@ -103,6 +119,8 @@ class TrustMap(Section, frozen=True, kw_only=True):
     """Here and in the lists below, the first field present is used."""
     claimed_time: list[str] = []
     """Untrusted times: shown, but never matched to a window."""
+    span: list[str] = []
+    """Times of the other events that an alert sums up. All count, and they can only narrow an approval."""
     sensor: list[str] = []
     title: list[str] = []
     incident: list[str] = []
@@ -114,6 +132,7 @@ class TrustMap(Section, frozen=True, kw_only=True):
     day_first: bool | None = None
     severity: SeverityScale | None = None
     decoders: list[Decoder] = []
+    doubts: list[Doubt] = []
 
 
 def listed(one_or_more: _T | list[_T]) -> list[_T]:
@@ -135,6 +154,10 @@ def _load(path: Path) -> TrustMap:
     trust_map = read_toml(path, TrustMap, "a trust map")
     if not (trust_map.line or (trust_map.when and all(listed(trust_map.when)))):
         raise ConfigurationError(f"{path}: `when` must name the fields by which its records are recognised")
+    for doubt in trust_map.doubts:
+        bare = Doubt(name=doubt.name, when=doubt.when, unless=doubt.unless, unless_equal=doubt.unless_equal)
+        if doubt != replace(bare, untrusted=doubt.untrusted):
+            raise ConfigurationError(f"{path}: the doubt {doubt.name!r} may only list `untrusted` fields")
     return replace(_whole(trust_map, path), decoders=[_whole(each, path) for each in trust_map.decoders])
 
 

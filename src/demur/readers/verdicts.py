@@ -38,6 +38,7 @@ class Verdict(NamedTuple):
 class _Tool(Struct, forbid_unknown_fields=True):
     fields: list[str]
     codes: dict[str, str] = {}
+    codes_only: bool = False
 
 
 class _Table(Struct, forbid_unknown_fields=True):
@@ -46,12 +47,14 @@ class _Table(Struct, forbid_unknown_fields=True):
     remarks: list[str]
     reasons: list[str]
     tests: list[str]
+    unsettled: list[str]
     status_fields: list[str]
     statuses: list[str]
     alert_ids: list[str]
     incident_ids: list[str]
     members: list[str]
     joined_formats: list[str]
+    own_in_join: list[str]
     defender_formats: list[str]
     words: dict[str, list[str]]
     tools: dict[str, _Tool]
@@ -77,12 +80,15 @@ _REMARKS = tuple(map(name_key, TABLE.remarks))
 _REASONS = frozenset(map(name_key, TABLE.reasons))
 _TESTS = frozenset(map(_word, TABLE.tests))
 _MEANINGS = {_word(word): meaning for meaning, words in TABLE.words.items() for word in words}
-_MEANINGS |= dict.fromkeys(_TESTS, "test")
+_UNSETTLED = frozenset(map(_word, TABLE.unsettled))
+_MEANINGS |= dict.fromkeys(_TESTS, "test") | dict.fromkeys(_UNSETTLED, "undetermined")
 _CODES = {
     name_key(field): {_word(code): meaning for code, meaning in tool.codes.items()}
     for tool in TABLE.tools.values()
     for field in tool.fields
 }
+_CODES_ONLY = {name_key(field) for tool in TABLE.tools.values() if tool.codes_only for field in tool.fields}
+_OWN_IN_JOIN = frozenset(map(name_key, TABLE.own_in_join))
 VERDICT_FIELDS = COLUMNS | _CODES.keys()
 
 _ANALYSTS_COLUMN = re.compile(
@@ -91,8 +97,11 @@ _ANALYSTS_COLUMN = re.compile(
     r"|analyst|assignee|assignedto|owner|reviewer|modifiedby"
     r"|(closed|resolved|reviewed|triaged|labell?ed)(by|at|on|time|date)"
 )
+_NAMES_DEMUR = re.compile(r"(?<![a-z])demur(?![a-z])", re.IGNORECASE)
 # demur also comments on what it holds, and the verdict on that is a person's.
-_NAMES_DEMUR = re.compile(r"(?<!held by )(?<![a-z])demur(?![a-z])", re.IGNORECASE)
+_HOLD = re.compile(r"held by demur|demur was given \d+ of \d* alerts, and held [1-9]", re.IGNORECASE)
+_CLOSURE = re.compile(r"closed by demur|demur permitted|alerts, and held 0", re.IGNORECASE)
+_LIST_ITEM = re.compile(r".*?\[\d+\]|.*", re.DOTALL)
 
 
 def is_malicious(verdict: object) -> bool | None:
@@ -118,9 +127,18 @@ def is_hindsight(name: str, value: str) -> bool:
 def tool_verdicts(case: Case, place: Place) -> Iterator[Verdict]:
     """The tool's verdict on the alert, and on the incident that carried it."""
     own = [item for item in case.evidence if not item.id.startswith(CARRIED)]
-    if verdict := _tool_verdict(own, place):
-        yield verdict._replace(of_incident=bool(case.incident) and case.format in TABLE.joined_formats)
-    if verdict := _tool_verdict([item for item in case.evidence if item.id.startswith(CARRIED)], place):
+    carried = [item for item in case.evidence if item.id.startswith(CARRIED)]
+    stated, joined = _stated(own), []
+    if case.incident and case.format in TABLE.joined_formats:
+        joined = [item for item in stated if name_key(item.id) not in _OWN_IN_JOIN]
+        stated = [item for item in stated if item not in joined]
+    if verdict := _tool_verdict(stated, own, place):
+        yield verdict
+    if verdict := _tool_verdict(joined, own, place):
+        yield verdict._replace(of_incident=True)
+    # What an analyst determined about the alert also qualifies a verdict that it inherits.
+    reasons = [item for item in own if name_key(item.id) in _REASONS] if carried else []
+    if verdict := _tool_verdict(_stated(carried), [*carried, *reasons], place):
         yield verdict._replace(of_incident=True)
 
 
@@ -148,15 +166,44 @@ def settle(verdicts: Sequence[Verdict]) -> Verdict | None:
     return max(given or verdicts, key=lambda verdict: (verdict.test, not verdict.exported), default=None)
 
 
-def _tool_verdict(evidence: list[Evidence], place: Place) -> Verdict | None:
+def _stated(evidence: list[Evidence]) -> list[Evidence]:
     """Only a field that the trust map calls system and volatile counts: no outsider or sensor wrote it."""
-    # Tools let a site add its own tags and dispositions, so an unfamiliar one is no fault.
-    meanings = [
-        (item.value, _meaning(name, item.value, strict=False))
+    return [
+        item
         for item in evidence
-        if item.volatile and item.origin is Origin.SYSTEM and (name := name_key(item.id)) in _CODES
+        if item.volatile
+        and item.origin is Origin.SYSTEM
+        and (name := name_key(item.id)) in _CODES
+        and (name not in _CODES_ONLY or _word(item.value) in _CODES[name])
     ]
-    return _verdict(meanings, values_of(evidence), place, exported=True) if meanings else None
+
+
+def _tool_verdict(stated: list[Evidence], beside: list[Evidence], place: Place) -> Verdict | None:
+    if not stated:
+        return None
+    # Tools let a site add its own tags and dispositions, so an unfamiliar one is no fault.
+    meanings = [(item.value, _meaning(name_key(item.id), item.value, strict=False)) for item in stated]
+    # A comment's author and other fields go with its text.
+    holds = {_list_item(item.id) for item in beside if _is_remark(name_key(item.id)) and _is_hold(item.value)}
+    remaining = (item for item in beside if not (holds and _list_item(item.id) in holds))
+    verdict = _verdict(meanings, values_of(remaining), place, exported=True)
+    return None if verdict and not verdict.malicious and _came_with_event(stated, beside) else verdict
+
+
+def _came_with_event(stated: list[Evidence], beside: list[Evidence]) -> bool:
+    """Splunk makes a field of any `key=value` in `_raw`, which was written before any analyst saw it."""
+    raw = next((item.value for item in beside if item.id == "_raw"), "")
+    return bool(raw) and any(
+        re.search(rf"(?<!\w){re.escape(item.id)}\W{{1,6}}{re.escape(item.value)}", raw) for item in stated
+    )
+
+
+def _list_item(path: str) -> str:
+    return str(_LIST_ITEM.findall(path)[0])
+
+
+def _is_hold(comment: str) -> bool:
+    return _HOLD.search(comment) is not None and _CLOSURE.search(comment) is None
 
 
 def _meaning(name: str, value: str, *, strict: bool) -> str:
@@ -182,8 +229,11 @@ def _verdict(
         return None
     if True in sides:
         return Verdict(True, place, exported)
-    by_demur = any(_is_remark(name) and _NAMES_DEMUR.search(value) for name, value in values)
-    test = any(meaning == "test" for _, meaning in meanings) or any(
-        name in _REASONS and _word(value) in _TESTS for name, value in values
+    reasons = {_word(value) for name, value in values if name in _REASONS}
+    if not _UNSETTLED.isdisjoint({*reasons, *(_word(value) for value, _ in meanings)}):
+        return None
+    by_demur = any(
+        _is_remark(name) and _NAMES_DEMUR.search(value) and not _is_hold(value) for name, value in values
     )
+    test = any(meaning == "test" for _, meaning in meanings) or not _TESTS.isdisjoint(reasons)
     return Verdict(False, place, exported, by_demur, test)
