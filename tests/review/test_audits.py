@@ -24,7 +24,7 @@ def desk(home, tmp_path, either_database):
     reader, pipeline = assemble(load_settings(policy=tmp_path / "policy.cedar"), Remarks())
     with closing(pipeline):
         pipeline.assess([reader.case(alert(str(number), rule="100")) for number in range(600)])
-        (held,) = pipeline.assess([reader.case(alert("held"))])
+        (held,) = pipeline.assess([reader.case(alert("held", host="db-1"))])
         desk = Desk(pipeline.ledger, home, audit_rate=0.5)
         desk.decide(held.id, GivenVerdict(Verdict.MALICIOUS, "analyst"))
         yield desk

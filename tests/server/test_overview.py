@@ -37,6 +37,9 @@ def test_the_overview_follows_verdicts_and_their_correction(either_database, sta
     assert found["observed"] == {
         "decided": 51,
         "permitted": 33,
+        "released": 0,
+        "covered": 0,
+        "recalled": 0,
         "audits": 33,
         "audits_judged": 30,
         "audit_misses": 1,
