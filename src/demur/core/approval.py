@@ -90,7 +90,8 @@ def _scope_mismatch(scope: Scope, case: Case) -> str | None:
     if scope.case and scope.case != case.digest:
         return "it is for another case"
     for evidence_id, value in scope.where:
-        if {item.value for item in case.evidence if item.id == evidence_id} != {value}:
+        absent = {""} if scope.case else set()  # So an exact call can be bound to having no episode.
+        if ({item.value for item in case.evidence if item.id == evidence_id} or absent) != {value}:
             return f"it needs another value of {evidence_id}"
     return None
 

@@ -40,7 +40,7 @@ def is_signed_for(assessment: Assessment) -> bool:
 def scope_of(case: Case) -> Scope:
     """Exactly this case. A call that names no episode is not the same as one that does."""
     episode = next(iter(case.system_values(EPISODE)), "")
-    where = ((f"{EPISODE}[0]", episode),) if episode else ()
+    where = ((f"{EPISODE}[0]", episode),) if case.kind is Kind.ACTION else ()
     return Scope(kind=case.kind, case=case.digest, where=where)
 
 
