@@ -87,7 +87,7 @@ def _take_steps(hearing: Hearing) -> Decision:
     elif is_quorum(hearing.panel) and _all_heard(hearing):
         return decide(Outcome.PERMIT, Status.CLEARED, ruling.automated_by)
     else:
-        findings.add(Finding(Code.NO_QUORUM))
+        findings.add(Finding(Code.NO_QUORUM, "and no routine is known" * (hearing.case.kind is Kind.ALERT)))
     return decide(Outcome.REVIEW, Status.UNDECIDED)
 
 

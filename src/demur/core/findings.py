@@ -96,7 +96,7 @@ class Code(StrEnum):
         "A reviewer recently confirmed an attack on or by this party",
     )
     AUTOMATION_OFF = "AUTOMATION_OFF", Effect.NOTE, "Policy does not let judges permit this case"
-    NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No judge with the authority to permit vouched for it"
+    NO_QUORUM = "NO_QUORUM", Effect.NOTE, "No calibrated precedent judge or qualified pair of models vouched"
 
     # The routine judge
     NOT_ROUTINE = "NOT_ROUTINE", Effect.BLOCK, "Not routine"
