@@ -14,6 +14,7 @@ FUNCTIONS = {
     "join": lambda items, separator: separator.join(items),
     "json": json.loads,
     "length": len,
+    "less": lambda left, right: left < right,
     "not": lambda value: not value,
     "replace": str.replace,
     "take": lambda items, count: items[:count],

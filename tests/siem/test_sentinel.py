@@ -24,8 +24,8 @@ def alert(name, rule="100", title="Sign-in from a new country"):
 class Azure:
     """`failing` names an action that fails, and `joining` one before which a new alert joins the incident."""
 
-    def __init__(self, gate, alerts, size=None, status="New", failing="", joining=""):
-        self._gate, self._failing, self._joining = gate, failing, joining
+    def __init__(self, gate, alerts, size=None, status="New", failing="", joining="", comments=0):
+        self._gate, self._failing, self._joining, self._comments = gate, failing, joining, comments
         self.size, self.status = len(alerts) if size is None else size, status
         self.tags, self.comment, self.bodies = [], "", {}
         properties = self._properties() | {
@@ -48,7 +48,8 @@ class Azure:
         ).scope(DEFINITION["actions"])
 
     def _properties(self):
-        return {"status": self.status, "additionalData": {"alertsCount": self.size}}
+        counts = {"alertsCount": self.size, "commentsCount": self._comments}
+        return {"status": self.status, "additionalData": counts}
 
     def _call(self, name, kind, inputs):
         self.size += name == self._joining
@@ -124,6 +125,11 @@ def test_a_doubtful_close_is_undone(gate, fault):
 def test_a_failure_closes_nothing(gate, action):
     azure = Azure(gate, [alert("a")], failing=action)
     assert (azure.status, azure.tags) == ("New", ["demur:failed"])
+
+
+def test_an_incident_with_no_room_for_a_comment_is_still_decided(gate):
+    azure = Azure(gate, [alert("a", "200")], comments=100, failing="Comment")
+    assert (azure.tags, azure.comment) == (["demur:held"], "")
 
 
 def test_markup_in_a_title_stays_text(gate):
