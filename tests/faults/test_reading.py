@@ -43,11 +43,12 @@ def read(demur, saved):
 def approved(demur, saved, read):
     """Whether each record is covered by an hour's ticket for the scanner, or else for the first one's rule."""
 
+    demur("keys", "new", "Operations")
+
     def approved(*records, by_rule=False):
         start, end = "2026-11-17T09:00:00Z", "2026-11-17T10:00:00Z"
         options = []
         if by_rule:
-            demur("keys", "new", "Operations")
             given = demur("approve", "--rule", read(records[0])["rule"], "--from", start, "--until", end)
             assert given.code == 0, given.err
         else:
@@ -404,7 +405,7 @@ def test_an_event_cannot_lower_its_rules_severity(read, record, severity):
 def test_the_exported_sentinel_history_serves_the_playbook(demur, saved, tmp_path):
     def alert(n):
         time = f"2026-11-{n + 1:02}T09:00:00Z"
-        return playbooks(f"a{n}", startTimeUtc=time, severity="Low", alertDisplayName="Nightly backup ran")
+        return playbooks(f"a{n}", startTimeUtc=time, severity="Low", description="The nightly backup ran")
 
     def incident(n, **properties):
         return {"id": f"/{n}", "name": f"i{n}", "properties": {"incidentNumber": n} | properties}
