@@ -63,7 +63,7 @@ class _Reading:
         self._doubted = cache(lambda raised: Profile(trust_map, *sections, *(known.all[at] for at in raised)))
 
     def profile(self, fields: Fields) -> Profile:
-        raised = self._doubts.all and self._doubts.raised(fields)
+        raised = self._doubts.raised(fields) if self._doubts.all else ()
         return self._doubted(raised) if raised else self.undoubted
 
 

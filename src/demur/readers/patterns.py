@@ -36,7 +36,8 @@ class Matcher:
         for conditions in self._alternatives:
             for path, in_list, matches in conditions:
                 if in_list:
-                    value = next(filter(matches, map(fields.__getitem__, paths_at(fields, path))), None)
+                    found = (fields[name] for name in paths_at(fields, path))
+                    value = next((each for each in found if not matches or matches(each)), None)
                 else:
                     value = fields.get(path)
                 if not (value and matches(value)) if matches else value:

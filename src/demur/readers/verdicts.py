@@ -128,7 +128,8 @@ def tool_verdicts(case: Case, place: Place) -> Iterator[Verdict]:
     """The tool's verdict on the alert, and on the incident that carried it."""
     own = [item for item in case.evidence if not item.id.startswith(CARRIED)]
     carried = [item for item in case.evidence if item.id.startswith(CARRIED)]
-    stated, joined = _stated(own), []
+    stated = _stated(own)
+    joined: list[Evidence] = []
     if case.incident and case.format in TABLE.joined_formats:
         joined = [item for item in stated if name_key(item.id) not in _OWN_IN_JOIN]
         stated = [item for item in stated if item not in joined]
