@@ -29,6 +29,15 @@ _Spelt = tuple[Format, Fields, list[str]]
 """A map that fits, with the record's fields and repeated keys as that map spells them."""
 
 
+def _formats(maps: Iterable[Path], zone: tzinfo | None) -> dict[str, Format]:
+    known = load_maps(maps)
+    return {name: Format(trust_map, known, zone) for name, trust_map in known.items()}
+
+
+# One gate makes several readers. The user's own maps are read each time, since they may have been edited.
+_built_in_formats = lru_cache(maxsize=4)(partial(_formats, ()))
+
+
 class Reader:
     """Content never picks its own trust map: only the sensor's envelope does, among `formats`."""
 
@@ -42,7 +51,9 @@ class Reader:
         day_first: bool | None = None,
     ) -> None:
         """With no `kind`, records are alerts unless a native case says otherwise."""
-        known = load_maps(maps)
+        own = list(maps)
+        self._by_name = _formats(own, zone) if own else _built_in_formats(zone)
+        known = {name: each.map for name, each in self._by_name.items()}
         names = [*known, native.NAME, UNKNOWN_FORMAT]
         allowed = set(names if formats is None else formats)
         if strangers := sorted(allowed - set(names)):
@@ -53,7 +64,6 @@ class Reader:
         self._allowed = allowed | carriers
         self._kind, self._only_kind = kind or Kind.ALERT, kind
         self._day_first = day_first
-        self._by_name = {name: Format(trust_map, known, zone) for name, trust_map in known.items()}
         self._recogniser = Recogniser(self._by_name.values())
         self._order_in_file = lru_cache(maxsize=16)(_order_in_file)
 
