@@ -72,4 +72,11 @@
     <description>demur gave no decision on alert $(demur.case_id): $(demur.problem)</description>
     <group>demur_unsent,</group>
   </rule>
+
+  <rule id="117310" level="10">
+    <if_sid>117300</if_sid>
+    <field name="demur.event">^assessment.recalled$</field>
+    <description>demur brought alert $(demur.case_id) back for review, after an attack on its host or by its actor</description>
+    <group>demur_recalled,</group>
+  </rule>
 </group>
