@@ -63,9 +63,11 @@ def test_nothing_closes_before_its_verdict_arrives(backtest, delay, closed):
     assert counts(overall)[0] == counts(overall, "suppression")[0] == (closed, 10)
 
 
-def test_a_new_attack_under_a_noisy_rule_is_held_where_suppression_misses_it(backtest):
+def test_a_new_attack_under_a_noisy_rule_is_held_where_suppression_misses_it(backtest, monkeypatch):
     rows = [*hourly(30), attack(301), attack(302), attack(1600)]
     random.Random(0).shuffle(rows)
+    assert counts(backtest(rows)["overall"])[0] == (6, 30)  # The first verdict holds the host for a day.
+    monkeypatch.setenv("DEMUR_HOLD_HOURS", "0.1")
     results = backtest(rows)
     assert counts(results["overall"]) == [(29, 30), (0, 3), (0, 2)]
     assert counts(results["overall"], "suppression") == [(29, 30), (3, 3), (2, 2)]

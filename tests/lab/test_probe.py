@@ -62,7 +62,7 @@ def test_a_killed_or_repeated_run_asks_nothing_twice(lab, serve, tmp_path, monke
 
 def test_an_exact_repeat_is_really_asked_again_and_an_estimate_asks_nothing(lab, serve, demur, tmp_path):
     server = serve(sensible)
-    arguments = ("probe", *PAIR[:2], "--sample", 1, "--orders", 1)
+    arguments = ("probe", *PAIR[:2], "--kind", "alert", "--sample", 1, "--orders", 1)
     estimate = demur("lab", *arguments, "--estimate", "--out", tmp_path / "out")
     assert (estimate.code, server.requests) == (0, [])
     assert "up to 12 trials" in estimate.err

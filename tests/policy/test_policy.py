@@ -26,7 +26,7 @@ def test_severity_ceiling():
     assert ruling(policy) == Ruling(automated_by=("low-severity",))
     assert ruling(policy, rule={"id": "1", "level": 7}) == Ruling()
     assert ruling(policy, rule={"id": "1", "level": "odd"}) == Ruling()
-    assert ruling(policy, agent={"name": "db-01"}) == Ruling()
+    assert ruling(policy, agent={"name": "db-01"}) == Ruling(manual_by=("database-needs-a-person",))
     new_account = {"id": "5902", "level": 8, "groups": ["syslog", "adduser"]}
     assert ruling(policy, rule=new_account).forbidden_by == ("never-close-new-accounts",)
 

@@ -26,7 +26,7 @@ def desk(home, tmp_path, either_database):
         pipeline.assess([reader.case(alert(str(number), rule="100")) for number in range(600)])
         (held,) = pipeline.assess([reader.case(alert("held", host="db-1"))])
         desk = Desk(pipeline.ledger, home, audit_rate=0.5)
-        desk.decide(held.id, GivenVerdict(Verdict.MALICIOUS, "analyst"))
+        desk.decide(held.id, GivenVerdict(Verdict.DISMISSED, "analyst"))
         yield desk
 
 

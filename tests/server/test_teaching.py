@@ -57,7 +57,7 @@ def test_a_verdict_teaches_and_a_correction_takes_it_back(either_database, start
         attack = api.assess(backup(7))
         assert attack["outcome"] == library.assess(backup(8)).outcome == "review"
         if has_history:
-            assert attack["findings"] == ["KNOWN_ATTACK", "NOT_ROUTINE"]
+            assert attack["findings"] == ["CONFIRMED_ATTACK", "KNOWN_ATTACK", "NOT_ROUTINE", "RECENT_ATTACK"]
 
 
 def test_a_new_process_knows_the_verdicts_and_the_ledger_replays(api, demur, tmp_path):
@@ -108,7 +108,7 @@ def test_dismissing_a_second_copy_leaves_the_verdict_on_the_first(start_api, his
     copy = api.assess(backup(1))
     for each, verdict in (first, "malicious"), (copy, "dismissed"):
         assert api.decide(each, verdict).status_code == 200
-    assert api.assess(backup(3))["findings"] == ["KNOWN_ATTACK"]
+    assert api.assess(backup(3))["findings"] == ["CONFIRMED_ATTACK", "KNOWN_ATTACK", "RECENT_ATTACK"]
 
 
 def test_erasure_takes_a_lesson_with_it(either_database, api):
