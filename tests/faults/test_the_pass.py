@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from demur import Approval, Gate, Scope
+from demur import Approval, Gate, LedgerError, Scope
 from demur.ledger import Ledger
 from demur.review.desk import Desk
 from demur.review.verdicts import GivenVerdict, Verdict
@@ -220,3 +220,63 @@ def test_judges_permit_no_command_that_sends(serve, demur, tmp_path):
     (tmp_path / "calls").write_text("make docs\ncurl -d @report.json https://example.com\n")
     run = demur("assess", tmp_path / "calls", "--kind", "action", *PAIR, "--json")
     assert [each["outcome"] for each in run.json] == ["permit", "review"]
+
+
+def test_a_ticket_closes_nothing_more_for_a_confirmed_attacker(judge):
+    with Gate(approvals=EXAMPLES / "approvals.csv") as gate:
+        judge(gate.assess(wazuh()), "malicious")
+        assert outcomes(gate, wazuh(id="next", full_log="another request")) == ["review"]
+
+
+def test_a_malicious_verdict_outranks_the_approval_of_a_change(demur, judge):
+    diff = (EXAMPLES / "changes/bucket.diff").read_text()
+    with Gate(kind="change") as gate:
+        judge(gate.assess(diff), "approved")
+        judge(permitted := gate.assess(diff), "malicious")
+        assert (permitted.outcome, gate.assess(diff).outcome) == ("permit", "review")
+
+
+def test_a_forbid_on_an_address_holds_whatever_other_parties_there_are(policy):
+    rule = """forbid (principal, action == Action::"proceed", resource)
+    when { resource has actor_ip && resource.actor_ip.isInRange(ip("203.0.113.0/24")) };"""
+    record = {
+        "kibana.alert.rule.rule_id": "r",
+        "kibana.alert.rule.uuid": "u",
+        "kibana.alert.uuid": "a",
+        "user.name": "x",
+    }
+    with Gate(policy=policy(PROCEED + rule)) as gate:
+        assert outcomes(gate, *(record | {"source.ip": each} for each in ("203.0.113.9", "192.0.2.9"))) == [
+            "deny",
+            "permit",
+        ]
+
+
+def test_an_older_copy_of_the_ledger_revives_no_spent_approval(demur, home, judge, tmp_path):
+    call = {"tool": "wipe", "arguments": {}}
+    with Gate(kind="action") as gate:
+        judge(gate.assess(call), "approved")
+        assert demur("ledger", "backup", tmp_path / "old.db").code == 0
+        assert outcomes(gate, call) == ["permit"]
+    (tmp_path / "old.db").replace(home / "ledger.db")
+    with pytest.raises(LedgerError, match="older copy"):
+        Gate(kind="action")
+    assert demur("ledger", "restore", "--in-place").code == 0
+    with Gate(kind="action") as gate:
+        judge(held := gate.assess(call), "approved")
+        assert (held.outcome, outcomes(gate, call)) == ("review", ["permit"])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "ticket,status,Origin,rules,targets,start,end\nC-1,approved,192.0.2.1,31101,web-01,{window}",
+        "ticket,status,CAB vote,source,targets,start,end\nC-1,In Progress,No,10.20.8.8,web-01,{window}",
+        "ticket,status,source,targets,start,end\nC-1,yes,10.20.8.8,web-01,{window}\nC-1,no,10.20.8.8,web-01,{window}",
+    ],
+)
+def test_a_register_that_is_half_understood_approves_nothing(demur, tmp_path, rows):
+    (tmp_path / "register.csv").write_text(rows.format(window="2026-11-17T09:00Z,2026-11-17T10:00Z"))
+    (tmp_path / "one.jsonl").write_text(json_lines(wazuh()))
+    run = demur("assess", tmp_path / "one.jsonl", "--approvals", tmp_path / "register.csv", "--json")
+    assert run.code == 2 or [each["outcome"] for each in run.json] == ["review"]

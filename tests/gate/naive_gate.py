@@ -106,12 +106,13 @@ class NaiveGate:
         return Decided(alert, status, bool(fitting))
 
     def _status(self, alert, usable):
-        if self._vetoed(alert):
+        exactly = any(each.alert for each in usable)
+        if self._vetoed(alert) or (self._under_attack(alert) and not exactly):
             return "held"
         waits = alert.rule == "ruled" and self._after_a_hold(alert, 240)
         if usable:
-            return "withheld" if waits and not any(each.alert for each in usable) else "approved"
-        if alert.rule in self.suspended or self._under_attack(alert):
+            return "withheld" if waits and not exactly else "approved"
+        if alert.rule in self.suspended:
             return "held"
         if alert.rule in RULED:
             return "withheld" if waits else "permitted_by_rule"

@@ -73,7 +73,7 @@ def test_a_history_with_no_untrusted_text_is_judged_by_its_facts(embedder):
         return replace(case, evidence=case.evidence[:1], rule=rule)
 
     history = [
-        replace(one, case=bare(one.case, f"{one.malicious}-{number % 25}"))
+        replace(one, case=bare(one.case, f"{one.malicious}-{number % 29}"))
         for number, one in enumerate(web_history())
     ]
     fitted = fit(history, embedder, max_miss=0.05)[0]

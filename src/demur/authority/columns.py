@@ -48,12 +48,12 @@ APPROVED = frozenset(
 UNTELLING = frozenset(_keys("closed, done, resolved, review, open"))
 """Both approved and refused changes pass through these, so they count only beside an approved state."""
 PENDING = frozenset(
-    _keys("draft, new, assess, authorize, pending, requested, submitted, proposed, planned, no, false,"
+    _keys("draft, new, assess, authorize, pending, requested, submitted, proposed, planned,"
           " pending approval, awaiting approval, not yet requested, not requested")
 )  # fmt: skip
 WITHDRAWN = frozenset(
     _keys("rejected, denied, declined, refused, cancelled, canceled, withdrawn, revoked, not approved, aborted,"
-          " on hold, deferred, postponed, suspended, expired")
+          " on hold, deferred, postponed, suspended, expired, no, false")
 )  # fmt: skip
 
 

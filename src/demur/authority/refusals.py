@@ -23,7 +23,7 @@ _STATED = re.compile(
 _MENTIONED = re.compile(rf"\b(?:{_REFUSED})\b")
 _DECIDES = re.compile(
     r"(?:decision|outcome|verdict|disposition|result|ruling|sign(?:ed)? ?off|authori[sz](?:ation|ed)|approved?"
-    r"|accepted|granted|confirmed|valid|\bcab|\bgo|\bok|entscheidung|freigabe|genehmig\w+|décision|decisión)$"
+    r"|accepted|granted|confirmed|valid|vote|\bcab|\bgo|\bok|entscheidung|freigabe|genehmig\w+|décision|decisión)$"
 )
 _DENIES = re.compile(r"reject|denied|declined|refus|withdr[ae]w|\bvoid|abort|deleted|disabled|on hold$")
 _ASSENTS = frozenset(

@@ -22,6 +22,8 @@ _TEST = re.compile(r"test|scan|red ?team|exercise", re.IGNORECASE)
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}(?:[,.'\u2019\s]\d{3})+(?:[.,]0+)?|\d[.,]\d+E\+\d+", re.IGNORECASE)
 _LIKELY_A_LIST = re.compile(r"[1-9]\d\d(?:,[1-9]\d\d)+")
 
+_ADDRESS = re.compile(r"^\W{0,2}(?:\d{1,3}\.){3}\d{1,3}\b")
+
 
 def read_register(text: str, name: str) -> tuple[list[Approval], list[str]]:
     """The approved entries, and notices about the rest."""
@@ -113,6 +115,13 @@ class _Register:
             raise ConfigurationError(
                 f"{name}: no status column says which tickets were approved; add one that holds 'approved'{others}"
             )
+        if "source" not in self._roles:
+            for column in ignored:
+                if any(_ADDRESS.search(str(cells.get(column, ""))) for _, cells in rows):
+                    raise ConfigurationError(
+                        f"{name}: {column} holds addresses, and no column is named source; rename it, "
+                        "or add a source column that says 'any'"
+                    )
         if ignored:
             self.remarks["columns that limit nothing and were ignored"] = ignored
         self._day_first = day_comes_first(

@@ -147,10 +147,11 @@ def _withdraw_unspent(key: "TrustedKey", settings: "Settings") -> int:
     """They fell with their key. Each is revoked by name as well, so that its review shows it."""
     from demur.authority.signed import ApprovalStore, Verifier
     from demur.files.home import open_home
+    from demur.files.ledger_mark import last_restore
     from demur.ledger import Book, Ledger
 
     home, now = open_home(settings.home), datetime.now(UTC)
-    store, verifier = ApprovalStore(home), Verifier([key])
+    store, verifier = ApprovalStore(home), Verifier([key], last_restore(home))
     revoked, standing = store.revoked_ids(), set[str]()
     for path in store.token_files():
         with suppress(InputError, OSError):  # Another's, or one that approves nothing.

@@ -92,7 +92,7 @@ class Code(StrEnum):
     CONFIRMED_ATTACK = "CONFIRMED_ATTACK", Effect.VETO, "A reviewer judged this very pattern malicious"
     RECENT_ATTACK = (
         "RECENT_ATTACK",
-        Effect.GUARD,
+        Effect.VETO,
         "A reviewer recently confirmed an attack on or by this party",
     )
     AUTOMATION_OFF = "AUTOMATION_OFF", Effect.NOTE, "Policy does not let judges permit this case"

@@ -19,6 +19,8 @@ class LedgerMark(Struct, frozen=True, kw_only=True):
     in_postgres: bool
     restored: datetime | None = None
     """When it last lost entries to a restore, and with them the knowledge of what had been spent."""
+    spent_at: int = 0
+    """The ledger's length when this home last spent an approval in it. A shorter ledger is an older copy."""
 
 
 def read_mark(home: Path) -> LedgerMark | None:

@@ -1,10 +1,9 @@
-"""What the ledger knows that bears on a batch of alerts. It lives for one transaction."""
+"""What the ledger knows that bears on a batch, most of it about alerts. It lives for one transaction."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from demur.core.case import Kind
-from demur.core.findings import Finding
 from demur.core.hearing import Hearing
 from demur.gate import bursts
 from demur.gate.lessons import Lessons
@@ -24,17 +23,15 @@ class AlertState:
     ) -> None:
         """`levels` are the severities of recent holds that policy asks about."""
         self._book = book
-        self.findings: dict[int, list[Finding]] = {}
+        cases = [each.case for each in hearings]
+        self.findings = dict(enumerate(lessons.attack_findings(book.connection, cases, now))) if cases else {}
         self.firings: dict[int, rates.Counts] = {}
-        """Both by the alert's place in the batch."""
+        """Both by the case's place in the batch."""
         alerts = {place: each.case for place, each in enumerate(hearings) if each.case.kind is Kind.ALERT}
         self.holds = RecentHolds(levels)
         if not alerts:
             return
 
-        self.findings = dict(
-            zip(alerts, lessons.attack_findings(book.connection, alerts.values(), now), strict=True)
-        )
         if counted := {
             place: case for place, case in alerts.items() if RoutineJudge.seat in hearings[place].panel
         }:
@@ -49,7 +46,8 @@ class AlertState:
                 book.connection,
                 {name for case in alerts.values() for name in keys_of(case)},
                 least_severity=int(min(LEVELS[level] for level in levels)),
-                minutes=(min(minutes) - MEMORY_MINUTES, max(minutes) + MEMORY_MINUTES),
+                minutes=(min(minutes), max(minutes)),
+                reach=MEMORY_MINUTES,
             )
             self.holds = RecentHolds(levels, stored)
 

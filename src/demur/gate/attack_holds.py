@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from demur.core.case import Case
+from demur.core.case import Case, Kind
 from demur.core.findings import Code, Finding
 from demur.core.pattern import pattern
 
@@ -46,8 +46,8 @@ class AttackHolds:
         """The time runs from the verdict too: a host is no cleaner for the attack being found late."""
         self.remove(attack_id)
         minutes = {_minute(each) for each in (*moments_of(case, decided), judged)}
-        periods = [(name, minute) for name in names_of(case) for minute in minutes]
-        attack = self._attacks[attack_id] = _Attack((case.format, case.rule), pattern(case), periods)
+        periods = [(name, minute) for name in names_of(case) for minute in minutes if case.kind is Kind.ALERT]
+        attack = self._attacks[attack_id] = _Attack((case.format, case.rule), _sameness(case), periods)
         self._patterns[attack.rule].setdefault(attack.pattern, {})[attack_id] = None
         for name, minute in periods:
             insort(self._times[name], minute)
@@ -62,10 +62,10 @@ class AttackHolds:
         if not self._attacks:
             return
         patterns = self._patterns.get((case.format, case.rule))
-        if patterns and (attacks := patterns.get(pattern(case))):
+        if patterns and (attacks := patterns.get(_sameness(case))):
             yield Finding(Code.CONFIRMED_ATTACK, f"see {next(iter(attacks))}")
         own = [_minute(each) for each in moments_of(case, now)]
-        for name in sorted(names_of(case)):
+        for name in sorted(names_of(case)) if case.kind is Kind.ALERT else ():
             if any(self._is_near(self._times.get(name, []), minute) for minute in own):
                 yield Finding(Code.RECENT_ATTACK, name)
                 return
@@ -73,6 +73,10 @@ class AttackHolds:
     def _is_near(self, attacks: list[int], minute: int) -> bool:
         place = bisect_right(attacks, minute - self._minutes)
         return place < len(attacks) and attacks[place] < minute + self._minutes
+
+
+def _sameness(case: Case) -> str:
+    return pattern(case) if case.kind is Kind.ALERT else case.digest
 
 
 def _minute(time: datetime) -> int:

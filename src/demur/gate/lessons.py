@@ -1,4 +1,4 @@
-"""What reviewers' verdicts on alerts teach. The gate's own outcomes teach nothing."""
+"""What reviewers' verdicts teach. The gate's own outcomes teach nothing."""
 
 import threading
 from collections import defaultdict
@@ -39,7 +39,15 @@ class Lessons:
         self.fitted = fitted or RoutineJudge(Routines())
         self._ledger, self._approvals, self._attack_hold = ledger, approvals, attack_hold
         self._lock = threading.Lock()
+        self._warm = False
         self._forget(erased=0)
+
+    def warm_up(self) -> None:
+        """A new process has every verdict to read, which should not keep the write lock from others."""
+        if not self._warm:
+            with self._ledger.reading() as connection, self._lock:
+                self._catch_up(connection)
+            self._warm = True
 
     def routine_judge(self) -> RoutineJudge:
         with self._ledger.reading() as connection, self._lock:
@@ -83,8 +91,7 @@ class Lessons:
         if latest > self._read_to:
             for time, note in RECORDED.timed(connection, after=self._read_to):
                 for sequence, assessment in each_assessment(connection, note.sequences):
-                    if assessment.hearing.case.kind is Kind.ALERT:
-                        self._note(sequence, assessment, note, time)
+                    self._note(sequence, assessment, note, time)
             self._read_to = latest
 
     def _follow_approvals(self) -> None:
@@ -102,14 +109,16 @@ class Lessons:
 
     def _note(self, sequence: int, assessment: Assessment, note: Recorded, time: datetime) -> None:
         case, malicious = as_read(assessment.hearing.case), note.verdict is Verdict.MALICIOUS
+        self._attacks.remove(assessment.id)
+        if malicious:
+            self._attacks.add(assessment.id, case, decided=assessment.hearing.now, judged=time)
+        if case.kind is not Kind.ALERT:
+            return
         self._stale.add(rule := (case.format, case.rule))
         self._verdicts[rule].pop(sequence, None)
         self._sanctioned.discard((rule, sequence))
         if not malicious and _in_a_window(case, self._approvals):
             self._sanctioned.add((rule, sequence))
-        self._attacks.remove(assessment.id)
-        if malicious:
-            self._attacks.add(assessment.id, case, decided=assessment.hearing.now, judged=time)
         if self._teaches(assessment, note.verdict):
             self._verdicts[rule][sequence] = Precedent(case, malicious, note.reviewer)
 

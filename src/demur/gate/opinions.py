@@ -36,6 +36,7 @@ class Opinions:
 
     def on(self, cases: Sequence[Case], finish: Finish | None = None) -> list[Opinion]:
         opinions: list[Opinion] = [{} for _ in cases]
+        self._lessons.warm_up()
         if self._judges.routine:
             self._add_routines(cases, opinions)
         if precedent := self._judges.precedent:

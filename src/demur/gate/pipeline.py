@@ -24,7 +24,7 @@ from demur.core.approval import Approval
 from demur.core.arbiter import arbitrate, match_approvals
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
-from demur.core.findings import Finding
+from demur.core.findings import Code, Finding
 from demur.core.hearing import Circumstances, Decision, Hearing, Ruling
 from demur.core.opinion import Seat
 from demur.gate import suspensions
@@ -167,18 +167,24 @@ class Pipeline:
             approved_exactly=bool(used) and any(each.scope.case for each in match_approvals(hearing)[0]),
             minutes_since_hold=state.holds.minutes_since(case, hearing.now),
         )
+        # A ticket's window was written before anyone knew of the attack. An approval of this very case was not.
+        from_ledger = (
+            each
+            for each in state.findings.get(place, ())
+            if not (each.code is Code.RECENT_ATTACK and known.approved_exactly)
+        )
         hearing = replace(
             hearing,
             ruling=self.policy.rule_on(case, known),
             circumstances=None if known == _NO_CIRCUMSTANCES else known,
-            findings=(*hearing.findings, *state.findings.get(place, ())),
+            findings=(*hearing.findings, *from_ledger),
             firings=state.firings.get(place, ()),
         )
         decision = arbitrate(hearing)
         for approval in used.values() if decision.approval else ():
             if approval.single_use:
                 book.spend(approval.id, spender)
-        if place in state.findings:
+        if case.kind is Kind.ALERT and self.remembers_alerts:
             state.holds.add(hearing, decision)
         return hearing, decision
 

@@ -12,6 +12,7 @@ from demur.core.findings import Code, Effect
 from demur.core.hearing import Decision, Hearing, Outcome, Status
 from demur.core.opinion import Disposition
 from demur.gate.attack_holds import moments_of, names_of
+from demur.judges.routine import rates
 from demur.ledger.firings import Hold
 
 LEVELS = {
@@ -41,7 +42,7 @@ class RecentHolds:
                 for minute in minutes_of(case, now) if holds else ():
                     place = bisect_left(holds, (minute, ""))
                     for other, alert in holds[max(0, place - 3) : place + 3]:
-                        if alert != _key(case.id) and (gap := abs(other - minute)) <= MEMORY_MINUTES:
+                        if alert != _alert_key(case) and (gap := abs(other - minute)) <= MEMORY_MINUTES:
                             nearest[level] = min(gap, nearest.get(level, gap))
         return nearest
 
@@ -50,7 +51,7 @@ class RecentHolds:
             case = hearing.case
             for name in keys_of(case):
                 for minute in minutes_of(case, hearing.now):
-                    self.new.add(hold := Hold(name, int(case.severity), minute, _key(case.id)))
+                    self.new.add(hold := Hold(name, int(case.severity), minute, _alert_key(case)))
                     self._index(hold)
 
     def _index(self, hold: Hold) -> None:
@@ -78,6 +79,11 @@ def _is_hold(hearing: Hearing, decision: Decision) -> bool:
     )
     objections = {each.code for each in decision.findings if each.code.effect is not Effect.NOTE}
     return not (passed and decision.outcome is Outcome.REVIEW and objections <= {Code.RECENT_ATTACK})
+
+
+def _alert_key(case: Case) -> str:
+    """Some products give every alert of a type the same id."""
+    return _key(repr(rates.identity(case)))
 
 
 def _key(name: str) -> str:

@@ -11,6 +11,7 @@ from demur.core.case import Case, Evidence, Origin
 from demur.judges.secret_shapes import Span, is_secret_field, secret_spans, service_tokens
 
 MASK = "<secret>"
+_ALREADY_HIDDEN = "(sensitive)"  # As a Terraform plan shows it.
 _SHORTEST_ECHO = 6
 _MOST_ECHOES = 500
 _POSITION = re.compile(r"\d{1,6}\]?$")
@@ -70,7 +71,8 @@ def _spans_among(words: Sequence[Evidence]) -> Iterator[list[Span]]:
 
 @lru_cache(maxsize=128)  # Views and rechecks repeat most of a case.
 def _spans(text: str) -> tuple[Span, ...]:
-    return (*secret_spans(text), *_places(set(service_tokens(text)), text))
+    found = (*secret_spans(text), *_places(set(service_tokens(text)), text))
+    return tuple((start, end) for start, end in found if text[start:end] != _ALREADY_HIDDEN)
 
 
 def _places(secrets: Iterable[str], text: str) -> Iterator[Span]:

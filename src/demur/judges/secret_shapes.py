@@ -17,7 +17,7 @@ _NAME = (
 _GAP = r"""(?:["']?(?:, {0,4}| a\d{1,3}=)["']|[ \t]{1,16})"""
 """Between two words of a command: on a line, in a list of strings, or in an audit record."""
 _VALUE = (
-    r"""(?:\\?["'])?(?!(?-i:\$[({A-Z])|(?:true|false|null|none|\(sensitive\))(?![^\s"',;)]))"""
+    r"""(?:\\?["'])?(?!(?-i:\$[({A-Z])|(?:true|false|null|none)(?![^\s"',;)]))"""
     # A quoted value may hold anything but a command that a shell would run.
     r"""((?<=')[^\n']{1,256}(?=')|(?<=")(?:(?!\$\(|; )[^\n"`]){1,256}(?=")|(?:(?!&\w+=|&&)[^\s"';])+)"""
 )

@@ -39,6 +39,8 @@ class Book:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.spent_at = 0
+        """The entry of the last approval that was spent here, if any."""
 
     @property
     def connection(self) -> Connection:
@@ -60,6 +62,7 @@ class Book:
         page.add(chain.SPEND, chain.spend_digest(approval_id, case_digest))
         insert(self._connection, entries, page.rows)
         insert(self._connection, spent_approvals, [(page.sequence, approval_id, case_digest)])
+        self.spent_at = page.sequence
 
     def activity(self, wanted: Sequence[tuple[str, datetime | None]]) -> Sequence[bytes | None]:
         """For each subject, what was last noted of it: up to the given time, or ever."""

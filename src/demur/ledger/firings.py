@@ -7,7 +7,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Select, bindparam, select
+from sqlalchemy import BigInteger, Connection, Select, bindparam, func, literal_column, select, union_all
 
 from demur.ledger import schema
 from demur.ledger.driver import fetch, upsert
@@ -39,9 +39,11 @@ def write(connection: Connection, rows: Mapping[str, bytes]) -> None:
 
 
 def holds(
-    connection: Connection, names: Iterable[str], *, least_severity: int, minutes: tuple[int, int]
+    connection: Connection, names: Iterable[str], *, least_severity: int, minutes: tuple[int, int], reach: int
 ) -> list[Hold]:
+    """Those within these minutes, and the nearest on either side that is within reach."""
     bounds = {"least": least_severity, "first": minutes[0], "last": minutes[1]}
+    bounds |= {"earliest": minutes[0] - reach, "latest": minutes[1] + reach}
     return [
         Hold(*row)
         for some in _chunks(names)
@@ -86,8 +88,17 @@ def _among(count: int) -> Select[*tuple[Any, ...]]:
 @lru_cache(maxsize=16)
 def _holds(count: int) -> Select[*tuple[Any, ...]]:
     own = schema.holds.c
-    return select(schema.holds).where(
-        own.name.in_([bindparam(f"key{n}") for n in range(count)]),
-        own.severity >= bindparam("least"),
-        own.minute.between(bindparam("first"), bindparam("last")),
+    chosen = own.name.in_([bindparam(f"key{n}") for n in range(count)]), own.severity >= bindparam("least")
+    first, last = bindparam("first", type_=BigInteger), bindparam("last", type_=BigInteger)
+    sides = (
+        (func.max(own.minute), (own.minute >= bindparam("earliest"), own.minute < first)),
+        (func.min(own.minute), (own.minute > last, own.minute <= bindparam("latest"))),
     )
+    nearest = (
+        select(own.name, own.severity, minute, literal_column("''"))
+        .where(*chosen, *side)
+        .group_by(own.name, own.severity)
+        for minute, side in sides
+    )
+    within = select(schema.holds).where(*chosen, own.minute.between(first, last))
+    return select(union_all(within, *nearest).subquery())

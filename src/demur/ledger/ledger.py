@@ -88,11 +88,20 @@ class Ledger:
             raise LedgerError(f"the ledger {self.place} is another one, {self._remedy}")
         if purpose != "back up":
             self._database.prepare()
+        if purpose == "write" and mark and mark.spent_at and self._length() < mark.spent_at:
+            raise LedgerError(
+                f"the ledger {self.place} is an older copy, which has forgotten approvals that were spent; "
+                "accept it with `demur ledger restore --in-place`"
+            )
         if purpose != "verify" and (mark is None or mark.in_postgres != self._in_postgres):
             try:
                 self._mark(found or str(self._database.identity()), mark and mark.restored)
             except OSError as error:  # With PostgreSQL, a home may be read-only.
                 _log.warning("cannot note in %s which ledger is its own: %s", self._home, error.strerror)
+
+    def _length(self) -> int:
+        with self._database.reading() as connection:
+            return connection.scalar(select(func.max(entries.c.sequence))) or 0
 
     @property
     def _remedy(self) -> str:
@@ -121,7 +130,10 @@ class Ledger:
     def transaction(self) -> Iterator[Book]:
         """Take the write lock. Commits to disk on leaving, or rolls back on an error."""
         with self._database.writing() as connection:
-            yield Book(connection)
+            yield (book := Book(connection))
+        if book.spent_at and (mark := read_mark(self._home)) and mark.spent_at < book.spent_at:
+            with suppress(OSError):  # With PostgreSQL, a home may be read-only.
+                write_mark(self._home, replace(mark, spent_at=book.spent_at))
 
     def reading(self) -> AbstractContextManager[Connection]:
         """One snapshot, for the service's own tables."""

@@ -13,9 +13,11 @@ from demur.core.case import Case
 from demur.core.errors import ConfigurationError
 from demur.core.hearing import Circumstances, Ruling
 from demur.policy.facts import (
+    ADDRESSES,
     ATTRIBUTES,
     CIRCUMSTANCES,
     PARTIES,
+    Claimed,
     Spellings,
     believed,
     names_a_party,
@@ -73,6 +75,7 @@ class Policy:
         self._spellings = Spellings(node["Value"] for node in nodes if isinstance(node.get("Value"), str))
         self._tags = sorted({_tag_name(node["hasTag"], name) for node in nodes if "hasTag" in node})
         self._may_be_untrusted = bool(self._tags or mentioned & PARTIES)
+        self._asks_addresses = bool(mentioned & ADDRESSES)
         self._ask = lru_cache(maxsize=8192)(self._ask_cedar)
 
     @classmethod
@@ -88,10 +91,11 @@ class Policy:
     def rule_on(self, case: Case, circumstances: Circumstances | None = None) -> Ruling:
         """A permit needs trusted facts. Untrusted values may take one away, or meet a `forbid`."""
         known = circumstances or Circumstances()
-        trusted = self._question(case, known)
+        trusted = self._question(case, known, Claimed(case, case))
         ruling = self._ask(*trusted)
-        if self._may_be_untrusted and (claimed := self._question(case, known, believing=True)) != trusted:
-            ruling = _stricter(ruling, self._ask(*claimed))
+        for claimed in believed(case, each_address=self._asks_addresses) if self._may_be_untrusted else ():
+            if (question := self._question(case, known, claimed)) != trusted:
+                ruling = _stricter(ruling, self._ask(*question))
         if known.approved_exactly and ruling.withheld_by:  # It was left to a person, who has now decided.
             ruling = replace(
                 ruling, withheld_by=tuple(each for each in ruling.withheld_by if each in self._counting)
@@ -112,15 +116,17 @@ class Policy:
         return sorted(places, key=lambda place: -cases[place].severity) if self.hold_levels else places
 
     def _question(
-        self, case: Case, known: Circumstances, *, believing: bool = False
+        self, case: Case, known: Circumstances, claimed: Claimed
     ) -> tuple[tuple[Hashable, ...], tuple[Hashable, ...]]:
-        claimed, spelled = believed(case) if believing else case, self._spellings.of
+        spelled = self._spellings.of
         attributes = [
-            spelled(ATTRIBUTES[name](claimed)) if name in PARTIES else ATTRIBUTES[name](case)
+            spelled(ATTRIBUTES[name](claimed.addresses if name in ADDRESSES else claimed.case))
+            if name in PARTIES
+            else ATTRIBUTES[name](case)
             for name in self._attributes
         ]
         attributes += [CIRCUMSTANCES[name](known) for name in self.circumstances]
-        tags = [tag(claimed, field) for field in self._tags]
+        tags = [tag(claimed.case, field) for field in self._tags]
         return tuple(attributes), tuple(
             [spelled(each) if names_a_party(each, case) else each for each in tags]
         )

@@ -1,9 +1,10 @@
 """What policy may know about a case. The names are those of `schema.cedarschema`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from ipaddress import ip_address
+from itertools import cycle, islice, product
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -99,7 +100,9 @@ ATTRIBUTES: dict[str, Callable[[Case], Hashable]] = {
     **{f"{origin}_arguments": partial(_arguments, origin=origin) for origin in Origin},
 }
 
-PARTIES = frozenset({"actors", "targets", "actor_ip", "target_ip", "sensor"})
+ADDRESSES = frozenset({"actor_ip", "target_ip"})
+PARTIES = ADDRESSES | {"actors", "targets", "sensor"}
+_MOST_PAIRS = 100
 
 CIRCUMSTANCES: dict[str, Callable[[Circumstances], Hashable]] = {
     "approvers": lambda known: known.approvers,
@@ -116,14 +119,47 @@ def tag(case: Case, field: str) -> frozenset[str] | None:
     return frozenset(case.system_values(field)) or None
 
 
-def believed(case: Case) -> Case:
-    """As if every value were the operator's own. Only what would hold the case may come of this."""
-    return replace(
+class Claimed(NamedTuple):
+    case: Case
+    addresses: Case
+    """Where `actor_ip` and `target_ip` come from."""
+
+
+def believed(case: Case, *, each_address: bool) -> Iterator[Claimed]:
+    """As if every value were the operator's own. Only what would hold the case may come of this.
+
+    A rule sees one address for each side, so a case that has several is put to it with each in turn.
+    """
+    whole = replace(
         case,
         evidence=tuple([replace(item, origin=Origin.SYSTEM) for item in case.evidence]),
         actors=tuple([replace(party, origin=Origin.SYSTEM) for party in case.actors]),
         targets=tuple([replace(party, origin=Origin.SYSTEM) for party in case.targets]),
     )
+    if not each_address:
+        yield Claimed(whole, whole)
+        return
+    actors, targets = _each_address(whole.actors), _each_address(whole.targets)
+    pairs = (
+        product(actors, targets)
+        if len(actors) * len(targets) <= _MOST_PAIRS
+        else _side_by_side(actors, targets)
+    )
+    for actor, target in pairs:
+        yield Claimed(whole, replace(whole, actors=actor, targets=target))
+
+
+_Parties = tuple[Party, ...]
+
+
+def _each_address(parties: _Parties) -> list[_Parties]:
+    alone = ((Party((name,), Origin.SYSTEM),) for party in parties for name in party.names)
+    found: list[_Parties] = [each for each in dict.fromkeys(alone) if _address(each)]
+    return found or [()]
+
+
+def _side_by_side(actors: list[_Parties], targets: list[_Parties]) -> Iterator[tuple[_Parties, _Parties]]:
+    return islice(zip(cycle(actors), cycle(targets)), max(len(actors), len(targets)))
 
 
 def names_a_party(values: frozenset[str] | None, case: Case) -> bool:

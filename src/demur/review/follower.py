@@ -55,17 +55,18 @@ def follow(ledger: Ledger, audit_rate: float) -> bool:
             if assessment.outcome is Outcome.REVIEW:
                 row = queue.review_row(sequence, assessment, Reason.HELD)
                 rows.append(row | {"kind": kind, "audit_rate": None})
-            elif approval := assessment.decision.approval:  # A person has already decided those.
+                continue
+            approval = assessment.decision.approval
+            if kind == Kind.ALERT and not (approval and approval.scope.case):
+                closed += recalls.closures_of(sequence, assessment)
+            if approval:  # A person has already decided those.
                 counts[
                     days[sequence], kind, tallies.RELEASED if approval.scope.case else tallies.COVERED
                 ] += 1
-            else:
-                if kind == Kind.ALERT:
-                    closed += recalls.closures_of(sequence, assessment)
-                if draw.picks(assessment.id):
-                    row = queue.review_row(sequence, assessment, Reason.AUDIT)
-                    rows.append(row | {"kind": kind, "audit_rate": audit_rate})
-                    events.append(Event(EventType.AUDIT, sequence, kind))
+            elif draw.picks(assessment.id):
+                row = queue.review_row(sequence, assessment, Reason.AUDIT)
+                rows.append(row | {"kind": kind, "audit_rate": audit_rate})
+                events.append(Event(EventType.AUDIT, sequence, kind))
 
     with ledger.transaction() as book:
         connection = book.connection

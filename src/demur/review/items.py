@@ -15,6 +15,7 @@ from demur.authority.keys import Keyring
 from demur.authority.signed import ApprovalStore, Verifier
 from demur.core.case import Kind
 from demur.core.errors import InputError
+from demur.files.ledger_mark import last_restore
 from demur.ledger.chain import stamp
 from demur.ledger.review_schema import reviews, verdicts
 from demur.ledger.schema import entries, spent_approvals
@@ -125,7 +126,7 @@ def _signatures(connection: Connection, said: list[Said], kind: Kind, home: Path
     """As the gate would find them: from the files, the keys and the chain."""
     if not (ids := list(dict.fromkeys(name for each in said for name in each.approvals))):
         return []
-    store, verifier = ApprovalStore(home), Verifier(Keyring(home).keys())
+    store, verifier = ApprovalStore(home), Verifier(Keyring(home).keys(), last_restore(home))
     unissued, now = approving.unissued(connection), datetime.now(UTC)
     spending = select(spent_approvals).where(spent_approvals.c.approval_id.in_(ids))
     spenders = {row.approval_id: row.case_digest for row in connection.execute(spending)}
