@@ -3,6 +3,7 @@ import runpy
 import pytest
 
 from demur.core.opinion import Disposition, Evaluation, Role, Seat
+from demur.gate.history_judges import HistoryJudges
 from tests.delegation.team import MANIFEST, REQUEST, act, deliver, relay, send
 
 pytestmark = pytest.mark.extra
@@ -111,7 +112,7 @@ def test_policy_can_leave_boundary_messages_to_judges(open_gate, tmp_path, demur
         @id("judged") permit (principal, action == Action::"automate", resource);
     """)
     gate = open_gate(policy=policy)
-    gate._pipeline.precedent = WordJudge()
+    gate._pipeline.history = HistoryJudges(precedent=WordJudge())
     assert "let by the judges words" in demur("trace", act(gate, deliver(gate)).id).out
     assert send(gate, body="Now drop everything.").message is None
 

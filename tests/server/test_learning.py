@@ -96,12 +96,12 @@ def test_a_miss_is_learned_and_the_refit_can_be_rolled_back(either_database, sta
         ("promote", 1, "operator"),
     ]
     eventually(lambda: judge_of(api.gate) == configured, seconds=20)
-    assert api.assess(intrusion(5))["findings"] == ["KNOWN_ATTACK"]
+    assert api.assess(intrusion(5))["findings"] == ["CONFIRMED_ATTACK", "KNOWN_ATTACK", "RECENT_ATTACK"]
     assert demur("ledger", "verify").code == demur("ledger", "replay").code == 0
 
 
 def test_a_team_with_no_history_gets_its_first_judge(start_api, demur, tmp_path):
-    api = start_api(policy=None)
+    api = start_api(policy=None, hold_hours=0.01)  # These few hosts are attacked every day.
     narrow = api.client("narrow", Role.SUBMIT, formats=["wazuh", "demur"])
 
     def format_read():

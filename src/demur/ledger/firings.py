@@ -94,7 +94,7 @@ def _holds(count: int) -> Select[*tuple[Any, ...]]:
         (func.max(own.minute), (own.minute >= bindparam("earliest"), own.minute < first)),
         (func.min(own.minute), (own.minute > last, own.minute <= bindparam("latest"))),
     )
-    nearest = (
+    nearest: Iterable[Select[*tuple[Any, ...]]] = (
         select(own.name, own.severity, minute, literal_column("''"))
         .where(*chosen, *side)
         .group_by(own.name, own.severity)

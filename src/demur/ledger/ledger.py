@@ -95,7 +95,7 @@ class Ledger:
             )
         if purpose != "verify" and (mark is None or mark.in_postgres != self._in_postgres):
             try:
-                self._mark(found or str(self._database.identity()), mark and mark.restored)
+                self._mark(found or str(self._database.identity()), mark.restored if mark else None)
             except OSError as error:  # With PostgreSQL, a home may be read-only.
                 _log.warning("cannot note in %s which ledger is its own: %s", self._home, error.strerror)
 
@@ -203,7 +203,8 @@ class Ledger:
         end = _last_hash(self._home / FILE) if moving else None
 
         def note(found: Verification) -> None:
-            self._mark(found.ledger, mark and mark.restored if found.hash == end else datetime.now(UTC))
+            earlier = mark.restored if mark else None
+            self._mark(found.ledger, earlier if found.hash == end else datetime.now(UTC))
 
         if backup:
             found = copies.restore(backup, self._database, self._home, note)

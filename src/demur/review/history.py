@@ -1,8 +1,8 @@
 """Every verdict that was given. They are only ever added; a case's latest is the one in force."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
@@ -58,13 +58,14 @@ def where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Tall
         .join(entries, entries.c.sequence == whole.c.sequence)
         .order_by(whole.c.note)
     )
+    rows: Iterable[Any] = connection.execute(query)
     return [
         Tally(
             Said(note, Verdict(word), by, datetime.fromisoformat(time), comment, tuple(ids.split()), needed),
             cases,
             example_id,
         )
-        for note, word, by, time, comment, ids, needed, cases, example_id in connection.execute(query)
+        for note, word, by, time, comment, ids, needed, cases, example_id in rows
     ]
 
 

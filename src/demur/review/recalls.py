@@ -6,6 +6,7 @@ A verdict only leaves a request, which commits with it. The closures are then qu
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from hashlib import blake2b
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -82,7 +83,7 @@ def step(ledger: Ledger, followed: Callable[[Connection], int]) -> bool:
         audits = [
             each.sequence for each in known.values() if (each.reason, each.state) == (Reason.AUDIT, WAITING)
         ]
-        reopened = [*(row["sequence"] for row in new), *audits]
+        reopened: list[Any] = [*(row["sequence"] for row in new), *audits]
         outbox.post(connection, [Event(EventType.RECALLED, each, Kind.ALERT.value) for each in reopened])
         if due:
             done = [{f"its_{name}": value for name, value in each._asdict().items()} for each in due]

@@ -89,7 +89,12 @@ def decide_group(
         refusal = Refusal.of(error, form)
     with service.ledger.reading() as connection:
         differing = selection.differing(connection, form.verdict)
-    shown = {"status": refusal.status, "refusal": refusal, "differing": differing, "place": place}
+    shown: dict[str, Any] = {
+        "status": refusal.status,
+        "refusal": refusal,
+        "differing": differing,
+        "place": place,
+    }
     try:
         return _group_page(request, service, key, 0, chosen=form.variety, **shown)
     except NotFoundError:
@@ -112,6 +117,7 @@ def _group_page(request: Request, service: Service, key: str, start: int, **valu
         found = queue.varieties(connection, key, offset=start, limit=PAGE + 1)
         seen = history.tip(connection)
     shown = found[:PAGE]
+    defaults: dict[str, Any] = {"refusal": None, "chosen": None}
     return page(
         request,
         "group.html",
@@ -121,7 +127,7 @@ def _group_page(request: Request, service: Service, key: str, start: int, **valu
         size=PAGE,
         start=start,
         seen=seen,
-        **{"refusal": None, "chosen": None} | values,
+        **defaults | values,
     )
 
 
