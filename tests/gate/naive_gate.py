@@ -67,6 +67,7 @@ class Decided:
     alert: Alert
     status: str
     under_approval: bool
+    is_the_gates_doing: bool
 
 
 def minutes(one, other):
@@ -86,7 +87,7 @@ class NaiveGate:
     def judge(self, name, decided, verdict, now):
         self.verdicts.pop(name, None)
         self.verdicts[name] = decided, verdict, now
-        if verdict == "malicious" and decided.status in ("cleared", "permitted_by_rule", "withheld"):
+        if verdict == "malicious" and decided.is_the_gates_doing:
             self.suspended.add(decided.alert.rule)
 
     def _decide(self, alert, now):
@@ -103,7 +104,7 @@ class NaiveGate:
         )
         if status == "held" and alert.rank and not only_its_host:
             self.serious_holds.append(alert)
-        return Decided(alert, status, bool(fitting))
+        return Decided(alert, status, bool(fitting), is_the_gates_doing=status != "held" and not usable)
 
     def _status(self, alert, usable):
         exactly = any(each.alert for each in usable)

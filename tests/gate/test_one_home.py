@@ -38,7 +38,7 @@ class Walk(ExitStack):
         self.random, self.home, self.demur = random.Random(seed), home, demur
         self.now, self.lookup_takes = START, timedelta(0)
         self.model, self.alerts, self.decided = NaiveGate(), [], {}
-        self.entries = [self.by_library] * 12 + [self.by_command_line]
+        self.entries = [self.by_library] * 30 + [self.by_command_line]
         self._set_clock(monkeypatch)
 
         home.mkdir()
@@ -184,5 +184,5 @@ def test_so_does_the_service_beside_them(seed, home, demur, monkeypatch):
             del alerts[1:]  # A request has one alert.
             return [submit(address, token, json.dumps(alerts[0].record())).json()]
 
-        walk.entries += [by_service] * 12
+        walk.entries += [by_service] * 30
         walk.run()
