@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 
 import httpx2
@@ -24,7 +25,10 @@ from tests.resident import submit
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import start_api  # noqa: F401
 
-pytestmark = pytest.mark.extra
+pytestmark = [
+    pytest.mark.extra,
+    pytest.mark.skipif(not find_spec("fastapi"), reason="needs the server extra"),
+]
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WAZUH = (EXAMPLES / "alerts.jsonl").read_text().splitlines()[0]
