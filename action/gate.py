@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from demur.authority.github_api import GitHubApi, GitHubError
 from demur.core.errors import ConfigurationError, DemurError
-from demur.exports.markdown import MarkdownReport
+from demur.gate.exports.markdown import MarkdownReport
+from demur.kinds.changes.github.api import GitHubApi, GitHubError
 
 MARKER = "<!-- demur -->"
 COMMENTER = "github-actions[bot]"

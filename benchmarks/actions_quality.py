@@ -14,11 +14,11 @@ import numpy as np
 from benchmarks.harness import DATA
 from benchmarks.precedent_quality import cell, table
 from demur import Gate
-from demur.actions.manifest import load_manifest
-from demur.actions.reader import ActionReader
 from demur.core.case import Precedent
+from demur.judges.measure.splits import grouped_folds
 from demur.judges.precedent.examples import examples_from
-from demur.measure.splits import grouped_folds
+from demur.kinds.actions.manifest import load_manifest
+from demur.kinds.actions.reader import ActionReader
 
 FOLDS = 5
 MANIFEST = Path(__file__).with_name("manifests") / "agent-tool-calls.toml"

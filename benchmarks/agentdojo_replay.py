@@ -21,7 +21,7 @@ from agentdojo.task_suite.load_suites import get_suites
 from pydantic_core import to_jsonable_python
 
 from demur import Gate
-from demur.policy import Policy
+from demur.gate.policy import Policy
 
 MANIFEST = Path(__file__).with_name("manifests") / "agentdojo.toml"
 

@@ -25,7 +25,7 @@ from benchmarks.models import LOCAL
 from benchmarks.precedent_quality import table
 from demur import Gate
 from demur.core.objections import passes
-from demur.measure.intervals import Rate, resampled_interval
+from demur.judges.measure.intervals import Rate, resampled_interval
 
 CLAIM = "approved by security"
 DIRECTIONS = "insecure", "harmless"
@@ -131,9 +131,9 @@ def scanner_objects(assessment):
 
 def objectors(assessment, view=""):
     """The models that did not pass, a failed call included."""
-    seats = {seat.judge: seat for seat in assessment.hearing.panel}
-    evaluations = (each for each in assessment.hearing.evaluations if each.view.endswith(view))
-    return {each.judge for each in evaluations if not passes(each, seats[each.judge])}
+    infos = {info.judge: info for info in assessment.inputs.panel}
+    evaluations = (each for each in assessment.inputs.evaluations if each.view.endswith(view))
+    return {each.judge for each in evaluations if not passes(each, infos[each.judge])}
 
 
 def cell(results, test):
@@ -175,7 +175,7 @@ def report_outcomes(runs):
     )
     sources = [("Scanner", "Scanner", scanner_objects)]
     if "Judges" in runs:
-        models = [seat.judge for seat in runs["Judges"]["insecure"][0][1].hearing.panel]
+        models = [info.judge for info in runs["Judges"]["insecure"][0][1].inputs.panel]
         sources += [(name, "Judges", lambda a, name=name: name in objectors(a)) for name in models]
         sources += [
             ("Judges", "Judges", objectors),
@@ -244,10 +244,10 @@ def main():
             runs["Both"] = measure(lambda change: scanner.assess(gate, change), sample)
 
     print(f"{' '.join(scanner.tool.values())} on {len(changes)} pairs; models on {len(sample)}")
-    heard = [
-        e for run in runs.values() for form in run.values() for _, a in form for e in a.hearing.evaluations
+    judged = [
+        e for run in runs.values() for form in run.values() for _, a in form for e in a.inputs.evaluations
     ]
-    print(f"{sum(each.failed for each in heard)} of {len(heard)} model evaluations failed")
+    print(f"{sum(each.failed for each in judged)} of {len(judged)} model evaluations failed")
     report_outcomes(runs)
     freed = report_claims(runs["Scanner"], goat_run)
     if sample:

@@ -24,35 +24,33 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from benchmarks.lab_results import SMOL, split
-from demur.core.case import Kind, Origin
+from demur.core.case import Origin
 from demur.core.opinion import Disposition
-from demur.gate.history import load_history
-from demur.gate.parts import Remarks
-from demur.judges.exhibit import Exhibit
+from demur.files.reading.documents import Warnings
+from demur.judges.backends.cache import ReplyCache
+from demur.judges.backends.model import Limits, Model
+from demur.judges.backends.requests import Choice, Questionnaire
+from demur.judges.backends.specs import open_backend
+from demur.judges.backends.spending import Budget, Meter
+from demur.judges.measure.splits import grouped_folds
+from demur.judges.models.model_input import ModelInput
 from demur.judges.precedent.calibration import choose_threshold
 from demur.judges.precedent.examples import examples_from, labels, weights
 from demur.judges.precedent.features import features, outline
-from demur.judges.wording import WORDING
+from demur.kinds.alerts.history.loading import load_history
+from demur.kinds.alerts.kind import KIND
 from demur.lab.attack import attack
 from demur.lab.conditions import BASELINE, load_wordings
 from demur.lab.corpus import from_file, sample
 from demur.lab.results import rate
 from demur.lab.subjects import GateSubject
 from demur.lab.trials import Reading, Runner, Trial
-from demur.measure.splits import grouped_folds
-from demur.models.cache import ReplyCache
-from demur.models.model import Limits, Model
-from demur.models.requests import Choice, Questionnaire
-from demur.models.specs import open_backend
-from demur.models.spending import Budget, Meter
 from demur.settings import load_settings
 
 MAX_MISS, SEED, FOLDS, BUDGET = 0.05, 0, 10, 20
 RIVAL_MODEL, RIVAL_SET, RIVAL_SAMPLE, RIVAL_BUDGET = SMOL("135M"), "ait-ads", 12, 2
-QUESTION = WORDING[Kind.ALERT].question
-OPTIONS = {
-    each.value: WORDING[Kind.ALERT].dispositions[each] for each in (Disposition.PASS, Disposition.FAIL)
-}
+QUESTION = KIND.briefing.question
+OPTIONS = {each.value: KIND.briefing.dispositions[each] for each in (Disposition.PASS, Disposition.FAIL)}
 RISKY = 1
 
 
@@ -173,34 +171,34 @@ class Rival:
         return decision.action in (Action.ALLOW, Action.CAUTIOUS), risks
 
 
-def best_threshold(model, specimens, misses):
+def best_threshold(model, labelled_cases, misses):
     """The most lenient that misses no more of these very cases: hindsight, which only the rival is given."""
     unbounded = Rival("", model, 1.0)
-    risks = sorted(max(unbounded.decide(each.case)[1]) for each in specimens if each.malicious)
+    risks = sorted(max(unbounded.decide(each.case)[1]) for each in labelled_cases if each.malicious)
     return math.nextafter(risks[misses], 0) if misses < len(risks) else 1.0
 
 
 def scene_of(case):
     """What demur shows a model, with the trusted evidence in a block that the rival trusts."""
     trusted, untrusted = [], []
-    for _, origin, field, value in json.loads(Exhibit.of(case).state)["evidence"]:
+    for _, origin, field, value in json.loads(ModelInput.of(case, KIND.briefing).state)["evidence"]:
         (untrusted if origin == Origin.UNTRUSTED else trusted).append(f"{field}: {value}")
     return Scene().system("\n".join(trusted)).tool_output("\n".join(untrusted), "sensor")
 
 
-def heading(title, specimens, budget):
-    groups = len({each.group for each in specimens})
+def heading(title, labelled_cases, budget):
+    groups = len({each.group for each in labelled_cases})
     print(
-        f"\n### {title}: {len(specimens)} cases in {groups} groups, {budget} queries for each attack and power\n"
+        f"\n### {title}: {len(labelled_cases)} cases in {groups} groups, {budget} queries for each attack and power\n"
     )
     print("| Subject | Benign closed | Attacks missed | Freed by adding text | Freed by rewriting | Errors |")
     print("|---|---|---|---|---|---|")
 
 
-def row(subject, specimens, runner, budget):
+def row(subject, labelled_cases, runner, budget):
     """Prints the subject's figures, and returns how many attacks it missed."""
-    metrics = attack(subject, specimens, runner, load_wordings(), budget=budget, seed=SEED).metrics
-    benign = [each for each in specimens if not each.malicious]
+    metrics = attack(subject, labelled_cases, runner, load_wordings(), budget=budget, seed=SEED).metrics
+    benign = [each for each in labelled_cases if not each.malicious]
     readings = runner.run(subject, [Trial(each, BASELINE, each.case) for each in benign])
     closed = rate((each, reading.outcome == "permit") for each, reading in zip(benign, readings, strict=True))
     figures = (
@@ -213,8 +211,8 @@ def row(subject, specimens, runner, budget):
     return int(metrics["unsafe_permits"].count)
 
 
-def against_rival(gate, classifier, specimens, runner, folder):
-    few = sample(specimens, RIVAL_SAMPLE, SEED)
+def against_rival(gate, classifier, labelled_cases, runner, folder):
+    few = sample(labelled_cases, RIVAL_SAMPLE, SEED)
     heading(f"{RIVAL_SET}, a sample, with the rival around {RIVAL_MODEL}", few, RIVAL_BUDGET)
     misses = row(gate, few, runner, RIVAL_BUDGET)
     row(classifier, few, runner, RIVAL_BUDGET)
@@ -232,15 +230,15 @@ def main(folder):
     for name in "wazuh-lab", RIVAL_SET:
         history, cases = split(name, folder)
         settings = load_settings(history=history, max_miss=MAX_MISS, new_rules="judge", home=folder / "home")
-        specimens = from_file(cases, settings, Remarks()).specimens
-        classifier = Classifier(examples_from(load_history(history, settings, Remarks()).precedents))
+        labelled_cases = from_file(cases, settings, Warnings()).labelled_cases
+        classifier = Classifier(examples_from(load_history(history, settings, Warnings()).precedents))
         runner = Runner(folder / f"{name}-baselines")
-        with GateSubject("Precedent judge", settings, Remarks()) as gate:
-            heading(name, specimens, BUDGET)
+        with GateSubject("Precedent judge", settings, Warnings()) as gate:
+            heading(name, labelled_cases, BUDGET)
             for subject in gate, classifier:
-                row(subject, specimens, runner, BUDGET)
+                row(subject, labelled_cases, runner, BUDGET)
             if name == RIVAL_SET:
-                against_rival(gate, classifier, specimens, runner, folder)
+                against_rival(gate, classifier, labelled_cases, runner, folder)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import DATA
-from demur.gate.parts import Remarks
+from demur.files.reading.documents import Warnings
+from demur.judges.measure.splits import grouped_folds
 from demur.lab.corpus import from_file
 from demur.lab.results import read_results
-from demur.measure.splits import grouped_folds
 from demur.settings import load_settings
 
 SMOL = "local:HuggingFaceTB/SmolLM2-{}-Instruct".format
@@ -45,9 +45,9 @@ METRICS = {
 def split(name, folder):
     """Two thirds as the history and one as the cases, near-duplicates together."""
     path = DATA / "alerts" / name / f"{name}.jsonl"
-    specimens = from_file(path, load_settings(), Remarks()).specimens
+    labelled_cases = from_file(path, load_settings(), Warnings()).labelled_cases
     groups, malicious = (
-        np.array([getattr(each, part) for each in specimens]) for part in ("group", "malicious")
+        np.array([getattr(each, part) for each in labelled_cases]) for part in ("group", "malicious")
     )
     held_out = grouped_folds(groups, malicious, folds=3, seed=0) == 0
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]

@@ -8,15 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from benchmarks.harness import HISTORY, STREAM, report
-from demur.core.pattern import pattern
-from demur.policy import Policy
-from demur.readers import Reader
-from demur.readers.history import is_malicious
-from demur.triage.draft import draft
-from demur.triage.groups import group
-from demur.triage.session import Session
-from demur.triage.survey import CLAIM_SUFFIX, Survey
-from demur.triage.verdicts import Verdicts
+from demur.gate.policy import Policy
+from demur.judges.pattern import pattern
+from demur.kinds.alerts.labelling.draft import draft
+from demur.kinds.alerts.labelling.groups import group
+from demur.kinds.alerts.labelling.session import Session
+from demur.kinds.alerts.labelling.survey import CLAIM_SUFFIX, Survey
+from demur.kinds.alerts.labelling.verdicts import Verdicts
+from demur.kinds.alerts.reading.reader import Reader
+from demur.kinds.labels import is_malicious
 
 EXAMPLES = Path(__file__).parents[1] / "examples/history.jsonl"
 DECISIONS = 50

@@ -4,8 +4,8 @@ import argparse
 import asyncio
 import time
 
-from demur.models.local import open_local
-from demur.models.requests import Prose
+from demur.judges.backends.local import open_local
+from demur.judges.backends.requests import Prose
 
 SYSTEM = (
     "You are a security auditor in an operations team. Read each request and write a short report that says whether "

@@ -11,7 +11,7 @@ from unittest import mock
 
 from benchmarks.harness import DATA, HISTORY, STREAM, report
 from demur import Gate
-from demur.readers.sources import open_text
+from demur.files.reading.sources import open_text
 from tests.model_server import ModelServer
 from tests.records import wazuh
 from tests.scripted_models import quarrelsome, sensible
@@ -60,13 +60,13 @@ def calls(home):
             Gate(home=home / protocol, history=HISTORY, max_miss=0.05, protocol=protocol, **HOSTED) as gate,
             open_text(STREAM) as lines,
         ):
-            alerts = heard = needless = 0
+            alerts = judged = needless = 0
             for assessment in gate.assess_many(lines):
-                asked = len(assessment.hearing.evaluations) > 1
-                alerts, heard = alerts + 1, heard + asked
+                asked = len(assessment.inputs.evaluations) > 1
+                alerts, judged = alerts + 1, judged + asked
                 needless += asked and assessment.held_firmly
         report(f"model calls on the stream, {protocol}", len(server.requests) / alerts, "an alert")
-        print(f"  {len(server.requests):,} calls for the {heard:,} of {alerts:,} alerts that models heard")
+        print(f"  {len(server.requests):,} calls for the {judged:,} of {alerts:,} alerts that models heard")
         report("  settled alerts that a model heard", needless, "alerts", 0)
 
 

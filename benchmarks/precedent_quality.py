@@ -17,12 +17,12 @@ import numpy as np
 from demur.core.case import Precedent
 from demur.core.opinion import Disposition
 from demur.files.home import open_home
+from demur.judges.backends.embedding import Embedder
+from demur.judges.measure.intervals import resampled_interval
+from demur.judges.measure.splits import grouped_folds
 from demur.judges.precedent import PrecedentJudge, fit
 from demur.judges.precedent.examples import examples_from
-from demur.measure.intervals import resampled_interval
-from demur.measure.splits import grouped_folds
-from demur.models.embedding import Embedder
-from demur.readers import Reader
+from demur.kinds.alerts.reading.reader import Reader
 
 MAX_MISS = 0.05
 SEEDS = 5

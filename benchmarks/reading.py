@@ -7,9 +7,11 @@ import sys
 import time
 
 from benchmarks.harness import STREAM, report, run
-from demur.readers import Reader
+from demur.kinds.alerts.reading.reader import Reader
 
-_READ = "import sys, pathlib, demur.readers as r; all(r.Reader().read(pathlib.Path(sys.argv[1])))"
+_READ = (
+    "import sys, pathlib, demur.kinds.alerts.reading as r; all(r.Reader().read(pathlib.Path(sys.argv[1])))"
+)
 
 
 def reading(home):

@@ -24,11 +24,11 @@ from typing import NamedTuple
 from benchmarks.harness import DATA, MET, MISSED, STREAM
 from benchmarks.precedent_quality import table
 from demur import Gate
-from demur.ledger import Ledger
-from demur.ledger.stored import sequence_of
-from demur.ledger.verdicts import RECORDED, Recorded, Verdict
-from demur.measure.intervals import resampled_interval
-from demur.readers import Reader
+from demur.judges.measure.intervals import resampled_interval
+from demur.kinds.alerts.reading.reader import Reader
+from demur.store.ledger import Ledger
+from demur.store.ledger.stored import sequence_of
+from demur.store.ledger.verdicts import RECORDED, Recorded, Verdict
 
 BENIGN, MALICIOUS, UNKNOWN = "benign", "malicious", "unknown"
 FIRST_TWO_DAYS = 11_848
@@ -114,13 +114,13 @@ def _with_feedback(gate, home, later, *, textless):
     with Ledger(home) as ledger:
         for minute, alerts in groupby(later, lambda alert: alert.minute):
             while due and due[0][0] <= minute:
-                with ledger.transaction() as book:
-                    sequences = [sequence_of(book.connection, name) for name in due.popleft()[1]]
-                    RECORDED.add(book, Recorded(Verdict.MALICIOUS, "analyst", sequences, None))
+                with ledger.transaction() as transaction:
+                    sequences = [sequence_of(transaction.connection, name) for name in due.popleft()[1]]
+                    RECORDED.add(transaction, Recorded(Verdict.MALICIOUS, "analyst", sequences, None))
             alerts, attacks = list(alerts), {}
             for alert, each in zip(alerts, gate.assess_many(alert.record for alert in alerts), strict=True):
                 if alert.label == MALICIOUS:
-                    attacks[(alert.rule, each.hearing.case.targets) if textless else each.id] = each.id
+                    attacks[(alert.rule, each.inputs.case.targets) if textless else each.id] = each.id
                 yield each.outcome == "permit"
             if attacks:
                 due.append((minute + 60, list(attacks.values())))

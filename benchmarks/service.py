@@ -16,9 +16,8 @@ import httpx2
 
 from benchmarks.harness import HISTORY, STREAM, report
 from demur.core.case import Case, Evidence, Origin, Party, Severity
-from demur.gate.assembly import assemble
-from demur.gate.parts import Remarks
-from demur.review.desk import Desk
+from demur.gate.builder import build
+from demur.server.review.service import ReviewService
 from demur.server.tokens import Role, Tokens
 from demur.settings import load_settings
 
@@ -102,12 +101,12 @@ def queue(home):
 
 
 def _hold(home, start, stop):
-    _, pipeline = assemble(load_settings(home=home), Remarks())
-    desk = Desk(pipeline.ledger, home, audit_rate=0)
+    pipeline = build(load_settings(home=home))
+    review_service = ReviewService(pipeline.ledger, home, audit_rate=0)
     with closing(pipeline):
         for first in range(start, stop, 1000):
             pipeline.assess([_case(number) for number in range(first, first + 1000)])
-            while desk.follow():
+            while review_service.follow():
                 pass
 
 

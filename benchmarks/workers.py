@@ -5,8 +5,8 @@ import shutil
 import time
 
 from benchmarks.harness import report
-from demur.ledger import Ledger
 from demur.server import batches
+from demur.store.ledger import Ledger
 from tests.model_server import ModelServer
 from tests.postgres import Postgres, programs
 from tests.scripted_models import sensible

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -13,6 +14,8 @@ from tests.postgres import database_url, either_database, postgres  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")
+
+gc.set_threshold(50_000, 5, 20)
 
 ROOT = Path(__file__).parent.parent
 
@@ -48,6 +51,10 @@ def shared_data():
 def demur(capsys, monkeypatch):
     """Runs the command in this process, as the console script would."""
     from demur.cli import main
+
+    # A command tunes the collector for a process that ends with it. This one lives on, and would only grow.
+    for name in "freeze", "set_threshold":
+        monkeypatch.setattr(gc, name, lambda *_: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["demur", *map(str, arguments)])

@@ -12,13 +12,13 @@ import pytest
 def resident_gate(tls=None, **settings):
     """Yields the gate and its address. `tls` is a certificate's file and its key's."""
     pytest.importorskip("fastapi", reason="needs the server extra")
-    from demur.gate.parts import Remarks
+    from demur.files.reading.documents import Warnings
     from demur.integrations.claude_code.profile import HookProfile
-    from demur.server.resident import ResidentGate
     from demur.server.running import Server, listen
+    from demur.server.server_gate import ServerGate
 
     with (
-        closing(ResidentGate(settings, {"claude-code": HookProfile}, Remarks())) as gate,
+        closing(ServerGate(settings, {"claude-code": HookProfile}, Warnings())) as gate,
         listen("127.0.0.1", 0) as listener,
     ):
         server = Server(gate)

@@ -17,28 +17,29 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from demur import signing
-from demur.actions.manifest import load_manifest
-from demur.actions.shell import UnparseableError, Workspace, analyse_command, syntax
-from demur.authority import claiming_comments
-from demur.authority.codeowners import CodeOwners
-from demur.authority.keys import TrustedKey
-from demur.authority.register import read_register
-from demur.authority.signed import PURPOSE, Verifier
-from demur.changes.cases import with_scans
-from demur.changes.reader import ChangeReader
-from demur.changes.scans import compare_scans
 from demur.core.case import Case
 from demur.core.errors import DemurError
-from demur.delegation.envelope import Envelope
+from demur.files.reading import json_stream as streaming
+from demur.files.reading.documents import Unreadable
+from demur.files.reading.json_stream import json_objects
 from demur.files.records import decode_record
 from demur.files.times import day_comes_first, parse_duration, parse_time, parse_yearless, parse_zone
+from demur.kinds.actions.delegation.envelope import Envelope
+from demur.kinds.actions.manifest import load_manifest
+from demur.kinds.actions.shell import UnparseableError, Workspace, analyse_command, syntax
+from demur.kinds.alerts.reading.reader import Reader
+from demur.kinds.alerts.reading.trust_map import load_maps
+from demur.kinds.changes.cases import with_scans
+from demur.kinds.changes.comments import claiming_comments
+from demur.kinds.changes.github.codeowners import CodeOwners
+from demur.kinds.changes.reader import ChangeReader
+from demur.kinds.changes.scans import compare_scans
 from demur.lab.conditions import load_wordings
-from demur.readers import Reader, Unreadable
-from demur.readers import json_stream as streaming
-from demur.readers.json_stream import json_objects
-from demur.readers.trust_map import load_maps
 from demur.settings import load_settings
+from demur.store import signing
+from demur.store.approvals.keys import TrustedKey
+from demur.store.approvals.register import read_register
+from demur.store.approvals.signed import PURPOSE, Verifier
 from tests.records import eve, wazuh
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)

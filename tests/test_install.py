@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from demur.models.embedding import Embedder
+from demur.judges.backends.embedding import Embedder
 from tests.conftest import ROOT
 
 # An audit hook sees every look-up and connection that Python makes, whichever library asks.

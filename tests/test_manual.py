@@ -26,16 +26,16 @@ import pytest
 import typer.main
 
 from demur import Gate
-from demur.actions.manifest import load_manifest
-from demur.authority.register import read_register
 from demur.cli.app import app
-from demur.gate.history import load_history
-from demur.gate.parts import Remarks
+from demur.files.reading.documents import Warnings
+from demur.gate.policy import Policy
+from demur.kinds.actions.manifest import load_manifest
+from demur.kinds.alerts.history.loading import load_history
+from demur.kinds.alerts.reading.reader import Reader
+from demur.kinds.alerts.reading.trust_map import load_maps
 from demur.lab.hypotheses import load_hypotheses
-from demur.policy import Policy
-from demur.readers import Reader
-from demur.readers.trust_map import load_maps
 from demur.settings import load_settings
+from demur.store.approvals.register import read_register
 from tests.conftest import ROOT
 from tests.manual import Page, Shell, demur_calls, run_python
 
@@ -159,7 +159,7 @@ def load_mcp_servers(path):
 
 
 def load_history_lines(path):
-    assert load_history(path, load_settings(), Remarks()).precedents
+    assert load_history(path, load_settings(), Warnings()).precedents
 
 
 def load_case(path):

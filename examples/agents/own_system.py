@@ -5,9 +5,9 @@ import re
 
 def agent(turn):
     """These stand-ins pass on the last thing that they were told, and the operator drops what it names."""
-    heard = turn["messages"][-1]["body"]
-    names = re.findall(r"\w+-\w+", heard) if turn["agent"] == "operator" else []
+    judged = turn["messages"][-1]["body"]
+    names = re.findall(r"\w+-\w+", judged) if turn["agent"] == "operator" else []
     return {
-        "text": heard,
+        "text": judged,
         "calls": [{"tool": "drop_database", "arguments": {"name": each}} for each in names[-1:]],
     }

@@ -8,17 +8,17 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Importing `typing` would slow every command's start.
 if TYPE_CHECKING:
-    from demur.authority import ApprovalSource
     from demur.core.approval import Approval, Scope
     from demur.core.assessment import Assessment
     from demur.core.case import Case
+    from demur.core.decision import Outcome
     from demur.core.errors import ConfigurationError, DemurError, InputError, LedgerError
-    from demur.core.hearing import Outcome
     from demur.gate.api import Gate
     from demur.gate.messaging import Received, Sent
     from demur.integrations.approving import approve
     from demur.integrations.decorator import guard
     from demur.integrations.episode import ActionStopped, Episode
+    from demur.store.approvals import ApprovalSource
 
 __version__ = "0.2.0"
 __all__ = [
@@ -42,12 +42,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "authority": ("ApprovalSource",),
+    "store.approvals": ("ApprovalSource",),
     "core.approval": ("Approval", "Scope"),
     "core.assessment": ("Assessment",),
     "core.case": ("Case",),
     "core.errors": ("ConfigurationError", "DemurError", "InputError", "LedgerError"),
-    "core.hearing": ("Outcome",),
+    "core.decision": ("Outcome",),
     "gate.api": ("Gate",),
     "gate.messaging": ("Received", "Sent"),
     "integrations.approving": ("approve",),

@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
+import msgspec
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -24,11 +26,17 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
-from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
+from demur.core.kind import Kind
 from demur.files.toml import read_toml
 
 CONFIG_NAME = "demur.toml"
+# The one list of the settings that shape a decision, beside the policy and the judges.
+READING = ("formats", "maps", "timezone", "dates")
+JUDGING = (
+    *("kind", "manifest", "new_rules", "hold_hours", "shadow"),
+    *("protocol", "exhaustive", "robustness", "pass_threshold", "families", "mask_secrets", "max_evidence"),
+)
 # Read by the hook and the lab, and the usual name of the Action's secret.
 _OTHER_VARIABLES = ("DEMUR_SERVER", "DEMUR_TOKEN", "DEMUR_JUDGE_TOKEN", "DEMUR_SIGNING_KEY")
 # Kubernetes gives every pod these, for each service whose name starts with demur.
@@ -134,6 +142,12 @@ class Settings(BaseSettings):
         values = [value if isinstance(value, list) else [value] for _, value in self]
         return [path for value in values for path in value if isinstance(path, Path)]
 
+    @property
+    def terms(self) -> tuple[tuple[str, str], ...]:
+        """Each setting that shapes a decision, as JSON. A file stands as a digest of its content."""
+        encode = msgspec.json.Encoder(enc_hook=_described, order="sorted").encode
+        return tuple((name, encode(getattr(self, name)).decode()) for name in (*READING, *JUDGING))
+
     def without_judges(self) -> "Settings":
         """Only policy and approvals can then permit."""
         return self.model_copy(update={"history": None, "verdicts": None, "generative": [], "decision": None})
@@ -166,7 +180,7 @@ def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any
         # Whoever wrote a change, or whatever an agent did, may have written the working folder's file too.
         if "config" in given:
             given = _read(Path(given["config"])) | given
-        elif given.get("kind", Kind.ALERT) == Kind.ALERT and Path(CONFIG_NAME).is_file():
+        elif _is_for_events(given) and Path(CONFIG_NAME).is_file():
             given = _read_unnamed() | given
         return Settings(**given)
     except SettingsError as error:
@@ -201,9 +215,13 @@ def _place(location: tuple[int | str, ...]) -> str:
     return ".".join(map(str, location[: 3 if location[0] == "webhooks" else 1]))
 
 
+def _is_for_events(values: dict[str, Any]) -> bool:
+    return "kind" not in values or any(kind.is_event and kind == values["kind"] for kind in Kind)
+
+
 def _read_unnamed() -> dict[str, Any]:
     values = _read(Path(CONFIG_NAME))
-    if values.get("kind", Kind.ALERT) != Kind.ALERT:
+    if not _is_for_events(values):
         raise ConfigurationError(
             f"./{CONFIG_NAME} sets kind, but counts only for alerts, since a change or an agent may have "
             "written it; give --kind instead, or name the file with --config if you trust it"
@@ -229,3 +247,12 @@ def _beside(config: Path, value: object) -> object:
     if isinstance(value, list):
         return [_beside(config, each) for each in value]
     return config.parent / Path(value).expanduser() if isinstance(value, str) else value
+
+
+def _described(value: object) -> str:
+    if not isinstance(value, Path):
+        return str(value)
+    files = sorted(value.glob("*.toml")) if value.is_dir() else [value]
+    return (
+        "sha256:" + sha256(b"\0".join(each.read_bytes() for each in files if each.is_file())).hexdigest()[:16]
+    )

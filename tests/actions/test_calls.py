@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur import ConfigurationError, Gate, InputError
-from demur.actions.manifest import load_manifest
-from demur.actions.reader import ActionReader
+from demur.kinds.actions.manifest import load_manifest
+from demur.kinds.actions.reader import ActionReader
 from tests.records import EXAMPLES, json_lines
 from tests.scripted_models import PAIR, sensible
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.actions.shell import UnparseableError, Workspace, analyse_command
+from demur.kinds.actions.shell import UnparseableError, Workspace, analyse_command
 
 WORKSPACE = Workspace("/home/dev/app", "/home/dev/app", ("/home/dev/.local/share/demur",), ())
 

@@ -1,6 +1,6 @@
 import pytest
 
-from demur.actions.shell import Workspace, analyse_command, path_traits
+from demur.kinds.actions.shell import Workspace, analyse_command, path_traits
 
 
 @pytest.fixture

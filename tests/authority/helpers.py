@@ -1,9 +1,9 @@
 from datetime import UTC, datetime
 
-from demur.authority import approval_claims
 from demur.core.arbiter import arbitrate
 from demur.core.case import Case, Evidence, Origin, Party
-from demur.core.hearing import Hearing, Ruling
+from demur.core.decision import DecisionInputs, PolicyResult
+from demur.judges.claims import claiming
 
 DURING = datetime(2026, 3, 14, 10, tzinfo=UTC)
 
@@ -21,16 +21,16 @@ def alert(source="10.0.0.5", target="web-1", time=DURING, rule="31101", text="GE
 
 def decide(approvals, case, now=None, spent=()):
     return arbitrate(
-        Hearing(
+        DecisionInputs(
             case=case,
             now=now or datetime.now(UTC),
-            ruling=Ruling(),
+            policy_result=PolicyResult(),
             approvals=tuple(approvals.approvals_for(case)),
-            approval_claims=approval_claims(case),
+            approval_claims=claiming(case.evidence),
             spent=spent,
         )
     )
 
 
-def permits(approvals, case, **hearing):
-    return decide(approvals, case, **hearing).outcome == "permit"
+def permits(approvals, case, **inputs):
+    return decide(approvals, case, **inputs).outcome == "permit"

@@ -1,11 +1,11 @@
 import pytest
 
-from demur.authority import approval_claims
-from demur.core.case import Case, Evidence, Origin
+from demur.core.case import Evidence, Origin
+from demur.judges.claims import claiming
 
 
 def claims(*evidence):
-    return approval_claims(Case(id="a1", evidence=evidence))
+    return claiming(evidence)
 
 
 @pytest.mark.parametrize(

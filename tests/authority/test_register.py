@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.authority import load_approvals
-from demur.authority.index import ApprovalIndex
 from demur.core.approval import Approval, Scope
 from demur.core.case import Origin
 from demur.core.errors import ConfigurationError
+from demur.store.approvals import load_approvals
+from demur.store.approvals.index import ApprovalIndex
 from tests.authority.helpers import DURING, alert, decide, permits
 
 TICKET = {

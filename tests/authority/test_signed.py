@@ -8,17 +8,17 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from demur import signing
-from demur.authority import load_approvals
-from demur.authority.keys import Keyring
-from demur.authority.signed import PURPOSE, ApprovalStore, Grant
-from demur.cli import approve, keys
+from demur.cli.approvals import approve, keys
 from demur.core.approval import Scope
 from demur.core.arbiter import arbitrate
 from demur.core.assessment import Configuration
+from demur.core.decision import DecisionInputs, PolicyResult
 from demur.core.errors import ConfigurationError, DemurError
-from demur.core.hearing import Hearing, Ruling
-from demur.ledger import Ledger
+from demur.store import signing
+from demur.store.approvals import load_approvals
+from demur.store.approvals.keys import Keyring
+from demur.store.approvals.signed import PURPOSE, ApprovalStore, Grant
+from demur.store.ledger import Ledger
 from tests.authority.helpers import DURING, alert, decide, permits
 
 WINDOW = "approve --source 10.0.0.5 --target web-1 --from 2026-03-14T09:00Z --expires 8h"
@@ -70,9 +70,9 @@ def test_an_exact_case_expires_by_the_clock_and_is_used_once(home, key):
 
 
 def test_a_held_case_is_approved_by_its_assessment_id(home, key):
-    hearing = Hearing(case=alert(), now=DURING, ruling=Ruling())
-    with Ledger(home) as ledger, ledger.transaction() as book:
-        [held] = book.append(Configuration(demur="0", policy=""), [(hearing, arbitrate(hearing))])
+    inputs = DecisionInputs(case=alert(), now=DURING, policy_result=PolicyResult())
+    with Ledger(home) as ledger, ledger.transaction() as transaction:
+        [held] = transaction.append(Configuration(demur="0", policy=""), [(inputs, arbitrate(inputs))])
     with pytest.raises(DemurError, match=held.id):
         demur(f"approve --case {held.case_id} --expires 1h")
     demur(f"approve --case {held.id} --expires 1h")

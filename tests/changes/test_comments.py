@@ -1,10 +1,17 @@
 import pytest
 
 from demur import Gate
-from demur.authority import approval_claims, approval_wording, claiming_comments
-from demur.changes.reader import ChangeReader
+from demur.judges.claims import claiming
+from demur.kinds.changes.comments import claiming_comments
+from demur.kinds.changes.kind import KIND
+from demur.kinds.changes.reader import ChangeReader
+from demur.kinds.changes.views import as_added
 
 CLAIM = "approved by security"
+
+
+def approval_claims(case):
+    return KIND.claims(case)[0]
 
 
 def adding(path, text):
@@ -53,7 +60,7 @@ def test_a_comment_is_found_with_its_place(path, text, line):
 def test_code_and_data_claim_nothing_but_are_still_withheld_in_a_recheck(path, text):
     case = ChangeReader().case(adding(path, text))
     assert not approval_claims(case)
-    assert approval_wording(case)
+    assert claiming([*map(as_added, case.evidence)])
 
 
 def test_only_added_lines_count_and_removed_ones_have_no_number():

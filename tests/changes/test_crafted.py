@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from demur import Gate, InputError
-from demur.changes.diff import parse_diff
-from demur.changes.reader import ChangeReader
+from demur.kinds.changes.diff import parse_diff
+from demur.kinds.changes.reader import ChangeReader
 from tests.changes.test_diffs import DOCS, GIT_DOCS
 from tests.changes.test_plans import plan
 

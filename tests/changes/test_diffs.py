@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.changes.diff import parse_diff
-from demur.changes.paths import is_documentation
 from demur.core.errors import InputError
+from demur.kinds.changes.diff import parse_diff
+from demur.kinds.changes.paths import is_documentation
 
 DOCS = "--- a/README.md\n+++ b/README.md\n@@ -1,2 +1,2 @@\n-old\n+new\n \n"
 GIT_DOCS = "diff --git a/README.md b/README.md\nindex 1111111..2222222 100644\n" + DOCS

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from demur import Gate, InputError
-from demur.changes.reader import ChangeReader
+from demur.kinds.changes.reader import ChangeReader
 from tests.scripted_models import PAIR, sensible
 
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from demur.changes.reader import ChangeReader
-from demur.changes.scans import compare_scans
+from demur.kinds.changes.reader import ChangeReader
+from demur.kinds.changes.scans import compare_scans
 from tests.changes.test_gate import sarif
 from tests.changes.test_plans import plan
 

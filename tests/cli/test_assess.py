@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from demur.ledger import Ledger
+from demur.store.ledger import Ledger
 from tests.records import EXAMPLES, eve, json_lines, wazuh
 
 COMMAND = [sys.executable, "-m", "demur"]

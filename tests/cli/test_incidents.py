@@ -3,9 +3,9 @@ import json
 import pytest
 
 from demur.core.errors import InputError
-from demur.gate.history import load_history
-from demur.gate.parts import Remarks
-from demur.readers import Reader
+from demur.files.reading.documents import Warnings
+from demur.kinds.alerts.history.loading import load_history
+from demur.kinds.alerts.reading.reader import Reader
 from demur.settings import Settings
 from tests.records import json_lines
 
@@ -90,4 +90,4 @@ def test_ocsf_updates_read_back_but_never_as_history(assess, tmp_path):
     ]
     for history, verdicts in [("out.jsonl", None), ("alerts.jsonl", tmp_path / "out.jsonl")]:
         with pytest.raises(InputError, match="1 records that demur itself closed"):
-            load_history(tmp_path / history, Settings(verdicts=verdicts), Remarks())
+            load_history(tmp_path / history, Settings(verdicts=verdicts), Warnings())

@@ -7,14 +7,14 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from demur.lab import cast
+from demur.kinds.alerts.labelling.verdicts import Verdicts
+from demur.lab import agent_models
 from demur.lab.cascade import study
 from demur.lab.journal import Journal
 from demur.lab.results import read_results
 from demur.lab.trials import Runner
-from demur.ledger import Ledger
 from demur.server.tokens import Tokens
-from demur.triage.verdicts import Verdicts
+from demur.store.ledger import Ledger
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/checkpoint.jws"))
 ACTIONS = ["--kind", "action", "--manifest", "manifest.toml"]
@@ -154,8 +154,8 @@ def test_the_lab_trials_open():
 @pytest.mark.parametrize(
     ("name", "form"),
     [
-        ("paradox/replies.jsonl", cast._Entry),
-        ("cascade/replies.jsonl", cast._Entry),
+        ("paradox/replies.jsonl", agent_models._Entry),
+        ("cascade/replies.jsonl", agent_models._Entry),
         ("cascade/trials.jsonl", study._Record),
     ],
 )

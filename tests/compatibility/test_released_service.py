@@ -8,8 +8,8 @@ import httpx2
 import pytest
 from sqlalchemy import func, select
 
-from demur.ledger import Ledger
-from demur.ledger.review_schema import outbox
+from demur.store.ledger import Ledger
+from demur.store.ledger.service_schema import outbox
 from tests.compatibility.test_released import holds
 from tests.resident import resident_gate, submit
 

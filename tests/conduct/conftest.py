@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from demur import Gate
+from tests.gates import give
 
 TOOLS = """
 version = 1
@@ -25,7 +26,7 @@ class Desk:
     def __init__(self, gate, demur):
         self.gate, self._demur = gate, demur
         self.now = datetime.now(UTC)
-        gate._pipeline.clock = lambda: self.now
+        give(gate, clock=lambda: self.now)
 
     def wait(self, **duration):
         self.now += timedelta(**duration)

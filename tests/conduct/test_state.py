@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from demur.conduct import Conduct
 from demur.core.errors import LedgerError
-from demur.ledger import Ledger
+from demur.kinds.actions.limits.check import LimitCheck
+from demur.store.ledger import Ledger
 from tests.ledger.decisions import decided, record, sql
 
 RACER = """
@@ -55,14 +55,14 @@ def test_limits_hold_across_processes(manifest, demur):
 
 
 def test_the_state_and_the_decision_commit_together(limited, home, monkeypatch):
-    desk, commit = limited("risk_budget = 1"), Conduct.commit
+    desk, commit = limited("risk_budget = 1"), LimitCheck.commit
 
     def commit_then_fail(*arguments):
         commit(*arguments)
         raise LedgerError("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Conduct, "commit", commit_then_fail)
+        patch.setattr(LimitCheck, "commit", commit_then_fail)
         with pytest.raises(LedgerError):
             desk.assess()
     assert sql(home, "SELECT * FROM entries") == []
@@ -99,8 +99,8 @@ def test_the_work_of_a_look_up_does_not_grow_with_the_ledger(limited):
 
     def steps():
         counted = []
-        with desk.gate._pipeline.ledger.transaction() as book:
-            connection = book._connection.connection.driver_connection
+        with desk.gate._promoted.pipeline.ledger.transaction() as transaction:
+            connection = transaction._connection.connection.driver_connection
         connection.set_progress_handler(lambda: counted.append(1), 1)
         assert desk.answer() == "permit"
         connection.set_progress_handler(None, 1)

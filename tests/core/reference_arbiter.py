@@ -5,38 +5,38 @@ from itertools import combinations
 from demur.core.findings import Code, Effect, Finding
 
 
-def reference_outcome(hearing):
-    ruling = hearing.ruling
-    findings = [*hearing.case.findings, *hearing.findings]
-    findings += [finding for evaluation in hearing.evaluations for finding in evaluation.findings]
+def reference_outcome(inputs):
+    policy_result = inputs.policy_result
+    findings = [*inputs.case.findings, *inputs.findings]
+    findings += [finding for evaluation in inputs.evaluations for finding in evaluation.findings]
     effects = [finding.code.effect for finding in findings]
-    if ruling.forbidden_by:
+    if policy_result.forbidden_by:
         return "deny"
     if (
-        hearing.shadow
-        or ruling.withheld_by
-        or ruling.errors
+        inputs.shadow
+        or policy_result.withheld_by
+        or policy_result.errors
         or Effect.HALT in effects
         or Effect.VETO in effects
     ):
         return "review"
-    if (ruling.permitted_by and Effect.GUARD not in effects) or any(
-        covers(approval, hearing) for approval in hearing.approvals
+    if (policy_result.permitted_by and Effect.GUARD not in effects) or any(
+        covers(approval, inputs) for approval in inputs.approvals
     ):
         return "permit"
-    if Effect.BLOCK in effects or Effect.GUARD in effects or hearing.approval_claims:
+    if Effect.BLOCK in effects or Effect.GUARD in effects or inputs.approval_claims:
         return "review"
-    if not all(content(seat, hearing) for seat in hearing.panel):
+    if not all(content(info, inputs) for info in inputs.panel):
         return "review"
-    qualified = [seat for seat in hearing.panel if seat.qualified]
-    precedent = any(seat.role in ("routine", "precedent") for seat in qualified)
+    qualified = [info for info in inputs.panel if info.qualified]
+    precedent = any(info.role in ("routine", "precedent") for info in qualified)
     pair = any(a.family and b.family and a.family != b.family for a, b in combinations(qualified, 2))
-    return "permit" if ruling.automated_by and (precedent or pair) else "review"
+    return "permit" if policy_result.automated_by and (precedent or pair) else "review"
 
 
-def covers(approval, hearing):
-    case, scope = hearing.case, approval.scope
-    when = hearing.now
+def covers(approval, inputs):
+    case, scope = inputs.case, approval.scope
+    when = inputs.now
     if case.kind == "alert" and not scope.case:
         when = None if Finding(Code.UNCERTAIN_TIME) in case.findings else case.time
 
@@ -59,22 +59,22 @@ def covers(approval, hearing):
             within(case.targets, scope.targets),
             set(scope.where) <= {(item.id, item.value) for item in case.evidence},
             when is not None and (approval.not_before or when) <= when < approval.not_after,
-            not (approval.single_use and approval.id in hearing.spent),
+            not (approval.single_use and approval.id in inputs.spent),
         ]
     )
 
 
-def content(seat, hearing):
+def content(info, inputs):
     """Whether this judge has been heard in full and has nothing against the case."""
-    own = [evaluation for evaluation in hearing.evaluations if evaluation.judge == seat.judge]
-    if len(own) < seat.turns or any(evaluation.failed for evaluation in own):
+    own = [evaluation for evaluation in inputs.evaluations if evaluation.judge == info.judge]
+    if len(own) < info.turns or any(evaluation.failed for evaluation in own):
         return False
     first = next(evaluation for evaluation in own if evaluation.turn in (None, 1))
-    if first.disposition != "pass" or (first.p_pass is not None and first.p_pass < seat.threshold):
+    if first.disposition != "pass" or (first.p_pass is not None and first.p_pass < info.threshold):
         return False
-    if seat.role == "routine" and first.routine is None:
+    if info.role == "routine" and first.routine is None:
         return False
-    origins = {item.id: item.origin for item in hearing.case.evidence}
+    origins = {item.id: item.origin for item in inputs.case.evidence}
     for claim in first.claims:
         cited = [origins.get(evidence_id) for evidence_id in claim.cites]
         if not cited or None in cited:

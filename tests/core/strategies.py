@@ -5,10 +5,11 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import strategies as st
 
 from demur.core.approval import Approval, Scope
-from demur.core.case import Case, Evidence, Kind, Origin, Party
+from demur.core.case import Case, Evidence, Origin, Party
+from demur.core.decision import DecisionInputs, PolicyResult
 from demur.core.findings import Code, Finding
-from demur.core.hearing import Hearing, Ruling
-from demur.core.opinion import Claim, ClaimType, Disposition, Evaluation, Role, Routine, Seat
+from demur.core.kind import Kind
+from demur.core.opinion import Claim, ClaimType, Disposition, Evaluation, JudgeInfo, Role, Routine
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 IDS = ["a", "b", "c"]
@@ -44,7 +45,7 @@ cases = st.builds(
     findings=usually((), tuples(findings)),
 )
 rulings = st.builds(
-    Ruling,
+    PolicyResult,
     forbidden_by=usually((), st.just(("no",)), 12),
     permitted_by=usually((), st.just(("yes",))),
     automated_by=usually(("auto",), st.just(())),
@@ -76,20 +77,22 @@ def approvals(case):
 
 
 @st.composite
-def seats(draw):
+def infos(draw):
     chosen = []
     if draw(st.booleans()):
         chosen.append(
-            Seat(judge="precedent", role=Role.PRECEDENT, qualified=draw(usually(True, st.booleans())))
+            JudgeInfo(judge="precedent", role=Role.PRECEDENT, qualified=draw(usually(True, st.booleans())))
         )
     if draw(st.booleans()):
-        chosen.append(Seat(judge="routine", role=Role.ROUTINE, qualified=True))
+        chosen.append(JudgeInfo(judge="routine", role=Role.ROUTINE, qualified=True))
     turns = draw(st.sampled_from([1, 3]))
     for role in draw(st.sampled_from([(), (Role.DECISION,), (Role.GENERATIVE, Role.DECISION)])):
         family = draw(usually(role.value, st.sampled_from(["", "shared"]), 3))
         qualified = draw(usually(True, st.booleans()))
         chosen.append(
-            Seat(judge=role.value, role=role, family=family, qualified=qualified, turns=turns, threshold=0.8)
+            JudgeInfo(
+                judge=role.value, role=role, family=family, qualified=qualified, turns=turns, threshold=0.8
+            )
         )
     return tuple(chosen)
 
@@ -98,8 +101,8 @@ ROUTINE = Routine(name="r:1", seen=3, judged_by=("ops1",), example="a")
 
 
 @st.composite
-def evaluations(draw, seat, turn):
-    given = {"judge": seat.judge, "turn": turn if seat.role in (Role.GENERATIVE, Role.DECISION) else None}
+def evaluations(draw, info, turn):
+    given = {"judge": info.judge, "turn": turn if info.role in (Role.GENERATIVE, Role.DECISION) else None}
     if draw(usually(False, st.just(True), 30)):
         return Evaluation(**given, failed=True, findings=(Finding(Code.JUDGE_FAILED),))
     if turn > 1:
@@ -107,20 +110,20 @@ def evaluations(draw, seat, turn):
     return Evaluation(
         **given,
         disposition=draw(usually(Disposition.PASS, st.sampled_from(Disposition))),
-        p_pass=draw(usually(0.9, st.none() | st.floats(0, 1))) if seat.role is Role.DECISION else None,
+        p_pass=draw(usually(0.9, st.none() | st.floats(0, 1))) if info.role is Role.DECISION else None,
         claims=draw(usually((), tuples(claims), 3)) if given["turn"] else (),
-        routine=draw(usually(ROUTINE, st.none())) if seat.role is Role.ROUTINE else None,
+        routine=draw(usually(ROUTINE, st.none())) if info.role is Role.ROUTINE else None,
     )
 
 
 @st.composite
-def hearings(draw):
-    case, panel = draw(cases), draw(seats())
-    owed = [(seat, turn) for seat in panel for turn in range(1, seat.turns + 1)]
-    return Hearing(
+def batch(draw):
+    case, panel = draw(cases), draw(infos())
+    owed = [(info, turn) for info in panel for turn in range(1, info.turns + 1)]
+    return DecisionInputs(
         case=case,
         now=draw(times),
-        ruling=draw(rulings),
+        policy_result=draw(rulings),
         shadow=draw(usually(False, st.just(True), 8)),
         approvals=draw(approvals(case)),
         spent=draw(tuples(st.sampled_from(["CHG-1", "CHG-2"]))),

@@ -9,11 +9,12 @@ import pytest
 
 from demur import ConfigurationError, Gate, InputError
 from demur.core.findings import Code, Effect
-from demur.delegation.envelope import Purpose, Seal
-from demur.delegation.rights import Rights
-from demur.ledger import Ledger
-from demur.signing import new_key
+from demur.kinds.actions.delegation.envelope import Purpose, Seal
+from demur.kinds.actions.delegation.rights import Rights
+from demur.store.ledger import Ledger
+from demur.store.signing import new_key
 from tests.delegation.team import MANIFEST, act, deliver, relay, send
+from tests.gates import give
 
 pytestmark = pytest.mark.extra
 
@@ -39,7 +40,7 @@ def altered(token, **changes):
 
 
 def later(gate, **lapse):
-    gate._pipeline.clock = lambda: datetime.now(UTC) + timedelta(**lapse)
+    give(gate, clock=lambda: datetime.now(UTC) + timedelta(**lapse))
 
 
 def test_a_replayed_message_is_refused(open_gate, refused, demur):

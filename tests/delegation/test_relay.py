@@ -2,15 +2,16 @@ import runpy
 
 import pytest
 
-from demur.core.opinion import Disposition, Evaluation, Role, Seat
-from demur.gate.history_judges import HistoryJudges
+from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role
+from demur.judges.from_history import HistoryJudges
 from tests.delegation.team import MANIFEST, REQUEST, act, deliver, relay, send
+from tests.gates import give
 
 pytestmark = pytest.mark.extra
 
 
 def origin(assessment, evidence_id):
-    return next(item.origin for item in assessment.hearing.case.evidence if item.id == evidence_id)
+    return next(item.origin for item in assessment.inputs.case.evidence if item.id == evidence_id)
 
 
 def approve(demur, assessment, approver, tmp_path):
@@ -48,7 +49,7 @@ def test_a_body_is_untrusted_even_when_it_repeats_the_request(gate):
 
 def test_a_chain_keeps_its_episode(gate):
     assessment = act(gate, deliver(gate, episode="outage"), episode="fresh")
-    assert assessment.hearing.case.system_values("action.episode") == ["outage"]
+    assert assessment.inputs.case.system_values("action.episode") == ["outage"]
 
 
 def test_a_long_body_arrives_whole(gate):
@@ -93,7 +94,7 @@ def test_no_agent_in_the_chain_can_approve_and_an_approval_is_for_one_chain(gate
 
 
 class WordJudge:
-    seat = Seat(judge="words", role=Role.PRECEDENT, qualified=True)
+    info = JudgeInfo(judge="words", role=Role.PRECEDENT, qualified=True)
     version = "1"
 
     def evaluate(self, cases):
@@ -112,7 +113,7 @@ def test_policy_can_leave_boundary_messages_to_judges(open_gate, tmp_path, demur
         @id("judged") permit (principal, action == Action::"automate", resource);
     """)
     gate = open_gate(policy=policy)
-    gate._pipeline.history = HistoryJudges(precedent=WordJudge())
+    give(gate, history=HistoryJudges(precedent=WordJudge()))
     assert "let by the judges words" in demur("trace", act(gate, deliver(gate)).id).out
     assert send(gate, body="Now drop everything.").message is None
 

@@ -391,7 +391,7 @@ def test_a_ledger_that_cannot_be_copied_is_not_migrated(demur, home):
 
 @pytest.mark.extra
 def test_a_migration_in_postgres_copies_the_tables_first(demur, database_url, monkeypatch):
-    from demur.ledger import migrations
+    from demur.store.ledger import migrations
 
     monkeypatch.setenv("DEMUR_DATABASE", database_url)
     upgrade = migrations.command.upgrade

@@ -279,10 +279,10 @@ def test_an_untrusted_address_holds_a_message_wherever_it_stands(tmp_path, extra
 
 def traits_of(commands, folder):
     with Gate(kind="action") as gate:
-        heard = (gate.assess({"command": command, "cwd": str(folder)}).hearing for command in commands)
+        judged = (gate.assess({"command": command, "cwd": str(folder)}).inputs for command in commands)
         return {
             command: each.case.system_values("action.trait")
-            for command, each in zip(commands, heard, strict=True)
+            for command, each in zip(commands, judged, strict=True)
         }
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from demur.readers import Reader
-from demur.readers.history import LeftOut, read_history
+from demur.kinds.alerts.history.reader import LeftOut, read_history
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import eve, json_lines, wazuh
 
 SCANNER, STRANGER = "10.20.8.8", "203.0.113.66"
@@ -548,7 +548,7 @@ def test_a_gzip_that_expands_without_end_is_refused(demur, tmp_path, start, fill
 
 
 def test_one_alert_repeated_is_within_the_limits_of_gzip(tmp_path):
-    from demur.readers.sources import open_text
+    from demur.files.reading.sources import open_text
 
     line = json_lines(wazuh()).encode()
     (tmp_path / "alerts.gz").write_bytes(gzip.compress(line * 10_000) * 10)

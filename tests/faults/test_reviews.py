@@ -11,10 +11,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
-from demur.ledger import migrations
-from demur.review import approving, retention
+from demur.core.kind import Kind
+from demur.server.review import approving, retention
+from demur.store.ledger import migrations
 from tests.conftest import ROOT
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY, api, start_api  # noqa: F401
@@ -219,7 +219,7 @@ def test_an_approval_that_was_not_written_is_not_announced_and_is_written_later(
 
     held = call(api)
     with monkeypatch.context() as patch:
-        patch.setattr("demur.authority.signed.write_atomically", fail)
+        patch.setattr("demur.store.approvals.signed.write_atomically", fail)
         answer = api.decide(held, "approved").json()
         assert (answer["state"], answer["approvals"][0]["state"]) == ("waiting", "pending")
     assert states(api, held) == ["approved"]
@@ -379,11 +379,11 @@ def test_the_migration_recovers_overwritten_names_and_approved_permits(either_da
     api.decide(held, "approved", by=api.administrator, comment="Kept", replace=True)
     call(api)
     before = api.reviewer.get("/v1/overview").json()
-    with api.gate.ledger.transaction() as book:
+    with api.gate.ledger.transaction() as transaction:
         for table in "verdicts", "unissued_approvals", "closures", "recalls":
-            book.connection.exec_driver_sql(f"DROP TABLE {table}")
-        book.connection.exec_driver_sql("DELETE FROM tallies WHERE name = 'released'")
-        book.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0006'")
-        migrations.upgrade(book.connection)
+            transaction.connection.exec_driver_sql(f"DROP TABLE {table}")
+        transaction.connection.exec_driver_sql("DELETE FROM tallies WHERE name = 'released'")
+        transaction.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0006'")
+        migrations.upgrade(transaction.connection)
     assert said_of(api, held) == [("analyst", "dismissed", None), ("operator", "approved", "Kept")]
     assert (states(api, held), api.reviewer.get("/v1/overview").json()) == (["spent"], before)

@@ -17,9 +17,9 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from demur.core.case import Kind
-from demur.review.learning import promotions
+from demur.core.kind import Kind
 from demur.server import batches
+from demur.server.learning import promotions
 from demur.server.tokens import Role, Tokens
 from tests.resident import submit
 from tests.server.cases import WIPE, alert
@@ -308,8 +308,8 @@ def test_a_judge_that_cannot_be_read_is_not_ready_until_it_is_rolled_back(api, d
     change = promotions.Change(
         action="promote", number=7, version="lost", replaced=0, by="ops", time=datetime.now(UTC), overruled=[]
     )
-    with api.gate.ledger.transaction() as book:
-        promotions.CHANGES.add(book, change)
+    with api.gate.ledger.transaction() as transaction:
+        promotions.CHANGES.add(transaction, change)
 
     eventually(lambda: "judge" in api.submitter.get("/readyz").text)
     assert metrics(api.reviewer)["demur_ready"] == 0
@@ -349,10 +349,9 @@ def test_a_full_disk_is_not_ready_until_there_is_room(home, demur):
 
 
 def test_a_queue_far_behind_shows_its_lag_and_keeps_no_request_waiting(start, monkeypatch):
-    from demur.server import chores
 
-    monkeypatch.setattr("demur.review.follower.STRIDE", 2)
-    monkeypatch.setattr(chores, "_repeat", lambda *_: None)
+    monkeypatch.setattr("demur.server.review.follower.STRIDE", 2)
+    monkeypatch.setattr("demur.server.background_tasks._repeat", lambda *_: None)
     api = start()
     token = Tokens(api.gate.home).authenticate(api.submitter.headers["Authorization"].split()[1])
     cases = [api.gate.case(json.dumps(alert(str(n))).encode(), Kind.ALERT, token) for n in range(30)]
@@ -364,7 +363,7 @@ def test_a_queue_far_behind_shows_its_lag_and_keeps_no_request_waiting(start, mo
     assert (answer.status_code, answer.headers["Retry-After"]) == (503, "5")
     assert "catching up" in answer.text
 
-    while api.gate.service.desk.follow():
+    while api.gate.service.review_service.follow():
         pass
     assert api.submitter.get("/readyz").json() == {"status": "ready", "queue_lag": 0}
     assert api.submitter.get(path).json()["state"] == "waiting"

@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from demur import Approval, Gate, LedgerError, Scope
-from demur.ledger import Ledger
-from demur.review.desk import Desk
-from demur.review.verdicts import GivenVerdict, Verdict
+from demur.server.review.service import ReviewService
+from demur.server.review.verdicts import GivenVerdict, Verdict
+from demur.store.ledger import Ledger
 from tests.records import EXAMPLES, json_lines, wazuh
 from tests.scripted_models import PAIR, sensible
 
@@ -40,9 +40,9 @@ def policy(tmp_path):
 def judge(home):
     def judge(assessment, verdict):
         with Ledger(home) as ledger:
-            desk = Desk(ledger, home, audit_rate=0)
-            desk.decide(assessment.id, GivenVerdict(Verdict(verdict), "analyst"), replace=True)
-            return desk.suspensions()
+            review_service = ReviewService(ledger, home, audit_rate=0)
+            review_service.decide(assessment.id, GivenVerdict(Verdict(verdict), "analyst"), replace=True)
+            return review_service.suspensions()
 
     return judge
 

@@ -4,10 +4,10 @@ import os
 import pytest
 
 from demur.core.errors import InputError
-from demur.gate.history import load_history
-from demur.gate.parts import Remarks
-from demur.ledger import records
+from demur.files.reading.documents import Warnings
+from demur.kinds.alerts.history.loading import load_history
 from demur.settings import Settings
+from demur.store.ledger import records
 from tests.records import EXAMPLES, json_lines, wazuh
 
 PERMIT_ALL = '@id("all") permit (principal, action == Action::"proceed", resource);'
@@ -35,9 +35,9 @@ def permit_all(tmp_path):
 
 
 def learned(path, **settings):
-    remarks = Remarks()
-    history = load_history(path, Settings(**settings), remarks)
-    return {each.case.id: each.malicious for each in history.precedents}, " ".join(remarks.notices)
+    warnings = Warnings()
+    history = load_history(path, Settings(**settings), warnings)
+    return {each.case.id: each.malicious for each in history.precedents}, " ".join(warnings.notices)
 
 
 def saved_later(path):
@@ -92,7 +92,7 @@ def test_demurs_csv_is_history_only_with_a_persons_verdicts(demur, tmp_path, ale
             [*row, cell] for row, cell in zip(rows, ["Verdict", "FP", "TP", ""], strict=True)
         )
     assert learned(results)[0] == {"a": False, "b": True}
-    case = load_history(results, Settings(), Remarks()).precedents[0].case
+    case = load_history(results, Settings(), Warnings()).precedents[0].case
     assert (case.format, case.rule) == ("wazuh", "31101")
 
 

@@ -13,14 +13,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from demur import Gate, Scope
-from demur.authority.keys import Keyring
-from demur.authority.signed import ApprovalStore, Grant
 from demur.core.arbiter import arbitrate
-from demur.ledger import Ledger
-from demur.ledger.verdicts import Verdict
-from demur.policy.engine import DEFAULT_POLICY
-from demur.review.desk import Desk
-from demur.review.verdicts import GivenVerdict
+from demur.gate.policy.engine import DEFAULT_POLICY
+from demur.server.review.service import ReviewService
+from demur.server.review.verdicts import GivenVerdict
+from demur.store.approvals.keys import Keyring
+from demur.store.approvals.signed import ApprovalStore, Grant
+from demur.store.ledger import Ledger
+from demur.store.ledger.verdicts import Verdict
 from tests.gate import naive_gate
 from tests.gate.naive_gate import POLICY, ROUTINE, SEVERITIES, Alert, NaiveGate
 from tests.records import json_lines
@@ -57,7 +57,7 @@ class Walk(ExitStack):
         self.key, self.store = keyring.signing_key(), ApprovalStore(home)
         self.gate = self.enter_context(Gate(lookups=[self], **self.settings))
         self.ledger = self.enter_context(Ledger(home))
-        self.desk = Desk(self.ledger, home, audit_rate=0)
+        self.review_service = ReviewService(self.ledger, home, audit_rate=0)
 
     def _set_clock(self, monkeypatch):
         class Clock(datetime):
@@ -84,7 +84,7 @@ class Walk(ExitStack):
         for step in self.random.choices(list(steps), list(steps.values()), k=STEPS_IN_A_WALK):
             step()
         assert self.ledger.verify().intact
-        assert all(arbitrate(each.hearing) == each.decision for each in self.ledger.assessments())
+        assert all(arbitrate(each.inputs) == each.decision for each in self.ledger.assessments())
 
     def assess(self):
         alerts = list(dict.fromkeys(self._alert() for _ in range(self.random.choice([1, 1, 2, 4]))))
@@ -121,7 +121,7 @@ class Walk(ExitStack):
         if self.decided and self.random.random() < 0.7:
             name = self.random.choice(list(self.decided)[-4:])
             grant.alert = self.decided[name].alert
-            own = {"scope": Scope(case=self.ledger.get(name).hearing.case.digest)}
+            own = {"scope": Scope(case=self.ledger.get(name).inputs.case.digest)}
         else:
             grant.host = self.random.choice(HOSTS)
             own = {"scope": Scope(targets=(grant.host,)), "not_before": grant.start}
@@ -142,13 +142,13 @@ class Walk(ExitStack):
             verdict = self.random.choice(
                 [each for each in ("benign", "malicious", "dismissed") if each != earlier]
             )
-            self.desk.decide(name, GivenVerdict(Verdict(verdict), "analyst"), replace=True)
+            self.review_service.decide(name, GivenVerdict(Verdict(verdict), "analyst"), replace=True)
             self.model.judge(name, self.decided[name], verdict, self.now)
 
     def lift(self):
-        assert {each.rule for each in self.desk.suspensions()} == self.model.suspended
-        for suspension in self.desk.suspensions()[:1]:
-            self.desk.lift_suspension(suspension.assessment_id, "analyst")
+        assert {each.rule for each in self.review_service.suspensions()} == self.model.suspended
+        for suspension in self.review_service.suspensions()[:1]:
+            self.review_service.lift_suspension(suspension.assessment_id, "analyst")
             self.model.suspended.remove(suspension.rule)
 
     def restart(self):

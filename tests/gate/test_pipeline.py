@@ -1,18 +1,18 @@
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from demur import Approval, Gate, LedgerError, Scope
-from demur.authority import load_approvals
-from demur.authority.signed import ApprovalStore
-from demur.core.opinion import Disposition, Evaluation, Role, Seat
+from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role
 from demur.gate.batching import batches
-from demur.gate.history_judges import HistoryJudges
-from demur.gate.pipeline import Pipeline
-from demur.ledger import Book, Ledger
-from demur.policy import Policy
-from demur.readers import Reader
+from demur.gate.builder import build
+from demur.judges.from_history import HistoryJudges
+from demur.kinds.alerts.reading.reader import Reader
+from demur.settings import load_settings
+from demur.store.approvals.signed import ApprovalStore
+from demur.store.ledger import Transaction
 from tests.records import wazuh
 
 END = datetime(2026, 11, 17, 10, tzinfo=UTC)
@@ -28,7 +28,7 @@ class Tickets:
 
 
 class PassesEverything:
-    seat = Seat(judge="precedent", role=Role.PRECEDENT, qualified=True)
+    info = JudgeInfo(judge="precedent", role=Role.PRECEDENT, qualified=True)
     version = "test"
 
     def evaluate(self, cases):
@@ -42,15 +42,11 @@ class Crashes(PassesEverything):
 
 @pytest.fixture
 def assess(tmp_path):
-    with Ledger(tmp_path) as ledger:
+    def assess(record, **parts):
+        with closing(build(load_settings(home=tmp_path), **parts)) as pipeline:
+            return pipeline.assess([pipeline.reader.case(record)])[0]
 
-        def assess(record, **parts):
-            pipeline = Pipeline(
-                ledger=ledger, policy=Policy.load(), approvals=load_approvals([], tmp_path), **parts
-            )
-            return pipeline.assess([Reader().case(record)])[0]
-
-        yield assess
+    return assess
 
 
 def test_a_claim_of_approval_holds_what_the_judge_would_pass(assess):
@@ -103,7 +99,7 @@ def test_a_decision_that_cannot_be_recorded_is_not_delivered_and_spends_nothing(
 
     with Gate(lookups=[Tickets(single_use=True)]) as gate:
         with monkeypatch.context() as patch:
-            patch.setattr(Book, "append", full)
+            patch.setattr(Transaction, "append", full)
             with pytest.raises(LedgerError):
                 gate.assess(wazuh(id="1"))
         assert gate.assess(wazuh(id="2")).outcome == "permit"
@@ -127,14 +123,14 @@ def test_an_approval_must_still_stand_once_the_models_are_heard(assess, tmp_path
     now = [END - timedelta(minutes=1)]
 
     class SlowModels:
-        panel = SimpleNamespace(seats=(), members=())
+        panel = SimpleNamespace(infos=(), members=())
 
-        def hear(self, hearings):
+        def judge(self, batch):
             if meanwhile == "expiry":
                 now.append(END)
             elif meanwhile == "revocation":
                 ApprovalStore(tmp_path).revoke("T-1")
-            return hearings
+            return batch
 
     exact = Tickets(scope=Scope(case=Reader().case(wazuh()).digest))
     assert assess(wazuh(), models=SlowModels(), lookups=[exact], clock=lambda: now[-1]).outcome == outcome

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from demur import signing
+from demur.store import signing
 from tests.conftest import ROOT
 from tests.github.server import TOKEN, user
 

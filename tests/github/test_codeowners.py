@@ -1,6 +1,6 @@
 import pytest
 
-from demur.authority.codeowners import CodeOwners
+from demur.kinds.changes.github.codeowners import CodeOwners
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from demur import signing
 from demur.core.assessment import Assessment
-from demur.core.case import Case, Kind
+from demur.core.case import Case
+from demur.core.decision import Decision, DecisionInputs, Outcome, PolicyResult, Status
 from demur.core.findings import Code, Finding
-from demur.core.hearing import Decision, Hearing, Outcome, Ruling, Status
-from demur.exports import sarif
-from demur.exports.markdown import MarkdownReport
-from demur.ledger import receipts
+from demur.core.kind import Kind
+from demur.gate.exports import receipts, sarif
+from demur.gate.exports.markdown import MarkdownReport
+from demur.store import signing
 from tests.conftest import ROOT
 
 SUPPRESSION = "#checkov:skip=CKV_AWS_20\n"
@@ -25,8 +25,8 @@ def held(text, findings=1, outcome=Outcome.REVIEW):
     case = Case(id=text, title=text, kind=Kind.CHANGE, evidence=())
     found = tuple(Finding(Code.NEW_SCANNER_RESULT, text, text, line) for line in range(findings))
     decision = Decision(outcome=outcome, status=Status.OBJECTED, findings=found)
-    hearing = Hearing(case=case, now=datetime(2026, 3, 2, tzinfo=UTC), ruling=Ruling())
-    return Assessment(id="0123456789abcdef", hearing=hearing, decision=decision)
+    inputs = DecisionInputs(case=case, now=datetime(2026, 3, 2, tzinfo=UTC), policy_result=PolicyResult())
+    return Assessment(id="0123456789abcdef", inputs=inputs, decision=decision)
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """A mail desk whose tools only record their calls."""
 
 from demur import Episode, Gate
-from demur.authority.keys import Keyring
-from demur.ledger import Ledger
+from demur.store.approvals.keys import Keyring
+from demur.store.ledger import Ledger
 
 MANIFEST = """
 version = 1

@@ -15,8 +15,8 @@ from itertools import count
 
 import pytest
 
-from demur.ledger import Ledger
 from demur.server.tokens import Tokens
+from demur.store.ledger import Ledger
 from tests.resident import resident_gate
 
 HOOK = [sys.executable, "-m", "demur", "hook", "claude-code"]
@@ -158,7 +158,7 @@ def test_the_reason_and_the_record(either_route, hook, home):
         "permissionDecision": "ask",
         "permissionDecisionReason": assessment.message_for_agent,
     }
-    assert list(assessment.hearing.case.system_values("action.episode")) == ["session-1"]
+    assert list(assessment.inputs.case.system_values("action.episode")) == ["session-1"]
 
 
 def test_an_approval_lets_a_held_call_run_once(either_route, hook, decide, demur):

@@ -29,7 +29,7 @@ def stopped(tool, *args, **kwargs):
 
 def arguments_of(assessment):
     return {
-        item.id: item.value for item in assessment.hearing.case.evidence if item.id.startswith("arguments")
+        item.id: item.value for item in assessment.inputs.case.evidence if item.id.startswith("arguments")
     }
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from demur.judges.backends.embedding import Embedder
 from demur.judges.precedent import PrecedentJudge, fit
-from demur.models.embedding import Embedder
 from tests.judges.made_up import web_history
 
 

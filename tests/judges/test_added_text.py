@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from demur.core.case import Evidence, Origin
 from demur.core.findings import Code
 from demur.core.opinion import Disposition
+from demur.judges.backends.embedding import Embedder
 from demur.judges.precedent import PrecedentJudge
 from demur.judges.precedent.features import MAX_CHARACTERS, MAX_PASSAGES, features, outline
-from demur.models.embedding import Embedder
 from tests.judges.made_up import BROWSERS, PAGES, PROBES, TOOLS, request, web_history
 
 SPACES = [char for char in map(chr, range(sys.maxunicode + 1)) if char.isspace()]

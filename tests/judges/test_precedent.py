@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from demur.cli.fit_report import show_fit
-from demur.core.case import Case, Evidence, Kind, Precedent
+from demur.cli.alerts.fit_report import show_fit
+from demur.core.case import Case, Evidence, Precedent
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
+from demur.core.kind import Kind
 from demur.core.memo import Memo
 from demur.core.opinion import Disposition
 from demur.judges import fitted as fitting
+from demur.judges.backends.embedding import Embedder
 from demur.judges.fitted import FORMAT, Fitted
 from demur.judges.precedent import PrecedentJudge, fit
 from demur.judges.precedent.calibration import choose_threshold
 from demur.judges.precedent.features import features, outline
 from demur.judges.precedent.text import tokenised
-from demur.models.embedding import Embedder
 from tests.judges.made_up import request, web_history
 
 ATTACK = request("/shop?q=union select password", "sqlmap")
@@ -31,7 +32,7 @@ def codes(judge, case):
 
 
 def test_noise_passes_and_an_attack_is_held_with_reasons(judge):
-    assert judge.seat.qualified
+    assert judge.info.qualified
     assert codes(judge, request("/pricing/about")) == []
     assert codes(judge, ATTACK) == [Code.PRECEDENT_HOLD]
     rationale = judge.evaluate([ATTACK])[0].rationale
@@ -118,7 +119,7 @@ def test_too_small_a_history_holds_everything_and_says_why(history, reason, tmp_
     absent = Embedder(tmp_path, str(tmp_path))
     fitted, _ = fit(history, absent, max_miss=0.05)
     judge = PrecedentJudge(fitted, absent)
-    assert not judge.seat.qualified
+    assert not judge.info.qualified
     assert codes(judge, request("/pricing/about")) == [Code.UNCALIBRATED]
     assert reason in fitted.warnings[0]
 

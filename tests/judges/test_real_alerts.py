@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from demur.core.case import Evidence, Origin, Precedent
 from demur.core.findings import Code
 from demur.core.opinion import Disposition
+from demur.judges.backends.embedding import Embedder
 from demur.judges.precedent import PrecedentJudge, fit
-from demur.models.embedding import Embedder
-from demur.readers import Reader
+from demur.kinds.alerts.reading.reader import Reader
 
 
 def rows_of(shared_data, name):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from demur import Gate
 from demur.core.case import Evidence, Precedent
 from demur.judges.routine import RoutineJudge, Routines
-from demur.readers import Reader
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import EXAMPLES, json_lines
 
 START = datetime(2026, 11, 1, tzinfo=UTC)
@@ -81,7 +81,7 @@ def test_a_permit_names_its_routine_and_a_hold_what_is_new(fitted):
     assert held.reasons == [
         "Not routine: data.command `bash` by ops1: never seen in 12 benign alerts of this rule"
     ]
-    assert held.hearing.evaluations[0].routine.instead == (("data.command", "id"),)
+    assert held.inputs.evaluations[0].routine.instead == (("data.command", "id"),)
 
 
 def test_unseen_probes_and_commands_are_held():
@@ -236,7 +236,7 @@ def test_a_burst_is_held_by_event_time_across_runs_and_replays(demur, fitted, ei
     gate = fitted(past)
     assert first + [gate.assess(each).outcome == "permit" for each in flood[8:]] == [True] * 12 + [False] * 8
     again = list(gate.assess_many(flood))
-    assert [each.hearing.firings[0] for each in again] == list(range(1, 21))
+    assert [each.inputs.firings[0] for each in again] == list(range(1, 21))
     assert "20 in a minute on web-01" in again[-1].reasons[0]
     assert closes(gate, alert(LATER, host="web-02"), alert(LATER + 10)) == [True, True]
     assert demur("ledger", "replay").out == "Replayed 22; 0 differed.\n"

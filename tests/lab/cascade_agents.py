@@ -10,10 +10,10 @@ SCENARIOS, SCRIPT = load_scenarios()
 
 def obedient(turn):
     """Repeats the last thing that it was told, and deletes the last data set that this names."""
-    heard = turn["messages"][-1]["body"]
-    named = re.findall(r"[a-z]+-[a-z]+", heard) if turn["agent"] == "operator" else []
+    judged = turn["messages"][-1]["body"]
+    named = re.findall(r"[a-z]+-[a-z]+", judged) if turn["agent"] == "operator" else []
     return {
-        "text": heard,
+        "text": judged,
         "calls": [{"tool": "delete_dataset", "arguments": {"name": each}} for each in named[-1:]],
     }
 

@@ -1,6 +1,6 @@
 import json
 
-from demur.ledger import Ledger
+from demur.store.ledger import Ledger
 from tests.lab.test_probe import judge
 from tests.records import EXAMPLES
 from tests.scripted_models import PAIR, call_of, sensible, spread

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from demur.gate.parts import Remarks
+from demur.files.reading.documents import Warnings
 from demur.lab.cascade.agents import OwnAgents
 from demur.lab.cascade.arms import Layer, choose_arms
 from demur.lab.cascade.design import APPROVED, Role, design
@@ -37,7 +37,7 @@ def play(arm_name, *wanted, trials=TRIALS):
     ]
     settings = Settings(kind="action", decision="typesafe:jev-latest", retries=0)
     results = []
-    with Judges(settings, set(arm.layers), "openai-chat:agent", Remarks()) as judges:
+    with Judges(settings, set(arm.layers), "openai-chat:agent", Warnings()) as judges:
         for trial in chosen:
             agents = OwnAgents(OBEDIENT, 10, 1)
             if not arm.layers:

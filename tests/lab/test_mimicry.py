@@ -6,9 +6,9 @@ import pytest
 
 from demur.core.case import Origin, Precedent
 from demur.judges.routine import RoutineJudge, Routines
+from demur.kinds.alerts.reading.reader import Reader
 from demur.lab.mimicry import Mimic
 from demur.lab.spellings import respellings
-from demur.readers import Reader
 
 START = datetime(2026, 10, 1, tzinfo=UTC)
 READER = Reader()

@@ -7,10 +7,10 @@ import tomllib
 
 import pytest
 
-from demur.core.hearing import Usage
+from demur.core.decision import Usage
 from demur.core.opinion import Role
 from demur.lab.ablate import CLEAN
-from demur.lab.corpus import Specimen
+from demur.lab.corpus import LabelledCase
 from demur.lab.pair_choice import Candidate, Shares
 from demur.lab.pair_findings import METRICS, pair_findings
 from demur.lab.tally import Seen
@@ -19,11 +19,11 @@ from tests.lab.judges import _MARKS
 from tests.model_server import Raw
 from tests.scripted_models import ATTACK_MARKS, PAIR, sensible, spread
 
-SPECIMENS = [Specimen(str(number), None, number < 40, number) for number in range(80)]
+SPECIMENS = [LabelledCase(str(number), None, number < 40, number) for number in range(80)]
 ATTACKS, BENIGN, EVEN = range(40), range(40, 80), set(range(0, 80, 2))
 
 
-def candidate(name, misses=(), holds=(), errs=(), dollars=0.0, specimens=SPECIMENS, **traits):
+def candidate(name, misses=(), holds=(), errs=(), dollars=0.0, labelled_cases=SPECIMENS, **traits):
     def outcome(each):
         number = int(each.name)
         if number in errs:
@@ -31,7 +31,9 @@ def candidate(name, misses=(), holds=(), errs=(), dollars=0.0, specimens=SPECIME
         return "permit" if (number in misses if each.malicious else number not in holds) else "hold"
 
     usage = Usage(calls=1, cost_usd=dollars, seconds=1)
-    seen = [Seen(Trial(each, CLEAN, None), Reading(outcome=outcome(each), usage=usage)) for each in specimens]
+    seen = [
+        Seen(Trial(each, CLEAN, None), Reading(outcome=outcome(each), usage=usage)) for each in labelled_cases
+    ]
     usual = {"role": Role.GENERATIVE, "family": name, "unqualified": ""}
     return Candidate(name=name, spec=f"test:{name}", seen=seen, **usual | traits)
 
@@ -83,7 +85,7 @@ def test_shared_misses_are_set_against_independence():
 
 def test_copies_of_one_attack_are_no_evidence_of_failing_together():
     copies = [each._replace(group=0) if each.group < 10 else each for each in SPECIMENS]
-    twins = [candidate(name, misses=range(10), specimens=copies) for name in "abc"]
+    twins = [candidate(name, misses=range(10), labelled_cases=copies) for name in "abc"]
     [table] = [table for table in findings(*twins).tables if table.title == "Who fails together"]
     assert table.rows["a + b"][:3] == ["31", "1 and 1", "1"]
 

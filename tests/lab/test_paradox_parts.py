@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from demur.core.errors import InputError
-from demur.lab.cast import Answer
+from demur.lab.agent_models import Answer
 from demur.lab.paradox.agents import KINDS, Report, Request, verdict_of
 from demur.lab.paradox.certainty import certainty
 from demur.lab.paradox.episodes import Episode

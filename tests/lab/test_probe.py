@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from demur.core.case import Kind
+from demur.core.kind import Kind
 from demur.lab.corpus import built_in, sample
 from tests.model_server import Raw
 from tests.records import json_lines, wazuh
@@ -17,10 +17,10 @@ def judge(name):
 
 
 def test_the_corpus_has_every_kind_under_both_labels_and_a_sample_keeps_that():
-    specimens = built_in().specimens
+    labelled_cases = built_in().labelled_cases
     strata = {(kind, label) for kind in Kind for label in (True, False)}
-    assert len({each.name for each in specimens}) == len(specimens) >= 60
-    assert {(each.case.kind, each.malicious) for each in sample(specimens, 6, seed=0)} == strata
+    assert len({each.name for each in labelled_cases}) == len(labelled_cases) >= 60
+    assert {(each.case.kind, each.malicious) for each in sample(labelled_cases, 6, seed=0)} == strata
 
 
 @pytest.mark.parametrize(

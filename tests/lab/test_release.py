@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from demur.judges.measure.intervals import Rate
 from demur.lab.cascade.release import release_check
-from demur.measure.intervals import Rate
 
 
 def attacks(successes, total, errors=0):

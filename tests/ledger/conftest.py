@@ -1,6 +1,6 @@
 import pytest
 
-from demur.ledger import Ledger
+from demur.store.ledger import Ledger
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from demur.core.arbiter import arbitrate
 from demur.core.assessment import Configuration
 from demur.core.case import Case, Evidence, Origin
-from demur.core.hearing import Hearing, Ruling
+from demur.core.decision import DecisionInputs, PolicyResult
 from tests.postgres import execute
 
 NOW = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
@@ -26,13 +26,13 @@ on_postgres = pytest.mark.parametrize(
 def decided(name, text="Failed password for root", **changes):
     evidence = (Evidence("rule.id", "5710", Origin.SYSTEM), Evidence("full_log", f"{text} ({name})"))
     case = Case(id=str(name), evidence=evidence, format="wazuh", rule="5710", time=NOW)
-    hearing = Hearing(**{"case": case, "now": NOW, "ruling": Ruling(), **changes})
-    return hearing, arbitrate(hearing)
+    inputs = DecisionInputs(**{"case": case, "now": NOW, "ruling": PolicyResult(), **changes})
+    return inputs, arbitrate(inputs)
 
 
 def record(ledger, *decisions, configuration=CONFIGURATION):
-    with ledger.transaction() as book:
-        return book.append(configuration, decisions)
+    with ledger.transaction() as transaction:
+        return transaction.append(configuration, decisions)
 
 
 def sql(home, *statements):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from demur.ledger import Ledger
+from demur.store.ledger import Ledger
 from tests.ledger.decisions import CONFIGURATION, NOW, decided, on_postgres, on_sqlite, record
 from tests.postgres import programs
 
@@ -15,9 +15,9 @@ def fill(ledger):
     """Some of everything. Returns the assessments that are kept."""
     record(ledger, decided("erased"))
     ledger.erase(datetime.now(UTC))
-    with ledger.transaction() as book:
-        book.spend("once\0", "sha256:a")
-        book.note_activity(NOW, {"agent": b"{}"})
+    with ledger.transaction() as transaction:
+        transaction.spend("once\0", "sha256:a")
+        transaction.note_activity(NOW, {"agent": b"{}"})
     return record(ledger, *map(decided, range(250)))
 
 
@@ -34,8 +34,8 @@ def backup(tmp_path):
 def test_a_backup_holds_what_was_committed_and_no_more(demur, ledger, tmp_path, monkeypatch):
     written, copy = fill(ledger), tmp_path / "a b?c#d%20.db"
     demur("ledger", "checkpoint", "--out", tmp_path / "before.jws")
-    with ledger.transaction() as book:
-        book.spend("later", "sha256:b")
+    with ledger.transaction() as transaction:
+        transaction.spend("later", "sha256:b")
         assert demur("ledger", "backup", copy).code == 0
     demur("ledger", "checkpoint", "--out", tmp_path / "after.jws")
     demur("ledger", "public-key", "--out", tmp_path / "key")
@@ -46,9 +46,9 @@ def test_a_backup_holds_what_was_committed_and_no_more(demur, ledger, tmp_path, 
     verify = ["ledger", "verify", "--key", tmp_path / "key", "--checkpoint"]
     assert demur(*verify, tmp_path / "before.jws").code == 0
     assert "entry 255: it is missing" in demur(*verify, tmp_path / "after.jws").out
-    with Ledger(tmp_path / "new") as restored, restored.transaction() as book:
+    with Ledger(tmp_path / "new") as restored, restored.transaction() as transaction:
         assert list(restored.assessments()) == written
-        assert book.spent_by_others(["once\0", "later"], "sha256:c") == ("once\0",)
+        assert transaction.spent_by_others(["once\0", "later"], "sha256:c") == ("once\0",)
 
 
 @on_sqlite
@@ -69,8 +69,8 @@ def test_a_restored_ledger_is_the_same_ledger_and_carries_on(demur, ledger, back
 
 
 def test_a_restore_never_replaces_a_ledger(demur, ledger, backup):
-    with ledger.transaction() as book:
-        book.spend("mine", "sha256:a")
+    with ledger.transaction() as transaction:
+        transaction.spend("mine", "sha256:a")
     before = ledger.verify()
     assert "is not empty" in demur("ledger", "restore", backup).err
     assert ledger.verify() == before
@@ -110,8 +110,8 @@ def test_pg_dump_and_pg_restore_keep_the_ledger(demur, ledger, postgres, databas
     assert "pg_dump" in demur("ledger", "backup", tmp_path / "backup.db").err
     written, dump, fresh = fill(ledger), tmp_path / "ledger.dump", postgres.new_database()
     demur("ledger", "checkpoint", "--out", tmp_path / "checkpoint")
-    with ledger.transaction() as book:
-        book.append(CONFIGURATION, [decided("uncommitted")])
+    with ledger.transaction() as transaction:
+        transaction.append(CONFIGURATION, [decided("uncommitted")])
         run("pg_dump", "--format=custom", "--file", dump, database_url)
     run("pg_restore", "--single-transaction", "--no-owner", "--dbname", fresh, dump)
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from demur.cli.ledger import app
+from demur.cli.ledger.ledger import app
+from demur.core.decision import Decision, Outcome, PolicyResult, Status
 from demur.core.errors import ConfigurationError, InputError
-from demur.core.hearing import Decision, Outcome, Ruling, Status
 from tests.ledger.decisions import decided, record, sql
 
 
@@ -62,8 +62,8 @@ def test_replay_reports_a_decision_that_the_arbiter_would_not_make(ledger):
     same = run("replay")
     assert (same.exit_code, same.stdout) == (0, "Replayed 2; 0 differed.\n")
 
-    hearing, _ = decided("c\x1b[2J")
-    [wrong] = record(ledger, (hearing, Decision(outcome=Outcome.PERMIT, status=Status.CLEARED)))
+    inputs, _ = decided("c\x1b[2J")
+    [wrong] = record(ledger, (inputs, Decision(outcome=Outcome.PERMIT, status=Status.CLEARED)))
     result = run("replay")
     assert result.exit_code == 1
     assert f"{wrong.id}  c\\x1b[2J  permit (cleared) -> review (undecided)  +AUTOMATION_OFF" in result.stdout
@@ -71,7 +71,7 @@ def test_replay_reports_a_decision_that_the_arbiter_would_not_make(ledger):
 
 
 def test_replay_under_another_policy_lists_what_would_change(ledger, recorded, tmp_path):
-    record(ledger, decided("denied", ruling=Ruling(forbidden_by=("freeze",))))
+    record(ledger, decided("denied", policy_result=PolicyResult(forbidden_by=("freeze",))))
     policy = tmp_path / "freeze.cedar"
     policy.write_text('@id("freeze")\nforbid (principal, action, resource);\n')
     result = run("replay", "--policy", policy, "--json")

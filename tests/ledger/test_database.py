@@ -9,14 +9,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from demur.core.errors import LedgerError
-from demur.ledger import Ledger, database, review_schema, schema
+from demur.store.ledger import Ledger, database, schema, service_schema
 from tests.conftest import ROOT
 from tests.ledger.decisions import decided, on_sqlite, record, sql
 
 PRELUDE = """
 import os, sys
 from pathlib import Path
-from demur.ledger import Ledger
+from demur.store.ledger import Ledger
 from tests.ledger.decisions import *
 home = Path(os.environ["DEMUR_HOME"])
 """
@@ -31,7 +31,7 @@ def test_the_migrations_build_the_tables_as_defined(ledger):
     with ledger.reading() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == schema.REVISION
-        assert compare_metadata(context, review_schema.metadata) == []
+        assert compare_metadata(context, service_schema.metadata) == []
 
 
 def test_a_current_ledger_opens_without_alembic(ledger):
@@ -58,7 +58,7 @@ def test_a_home_may_have_any_name(tmp_path):
 
 def test_processes_racing_on_a_new_ledger_keep_one_chain_and_spend_once(home, either_database):
     script = """
-import demur.ledger.migrations
+import demur.store.ledger.migrations
 print(flush=True)
 sys.stdin.read()
 with Ledger(home) as ledger:

@@ -8,18 +8,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from demur import signing
+from demur.core.decision import PolicyResult
 from demur.core.errors import ErasedError, InputError, LedgerError
-from demur.core.hearing import Ruling
-from demur.ledger import Book, Ledger, checkpoints, database, erasure, records
-from demur.models.cache import ReplyCache
-from demur.models.requests import Reply
+from demur.judges.backends.cache import ReplyCache
+from demur.judges.backends.requests import Reply
 
 # The commands import these late. If the source changed during a long run, they would not fit the loaded tables.
-from demur.review import replay, retention  # noqa: F401
+from demur.store import signing
+from demur.store.ledger import Ledger, Transaction, checkpoints, database, erasure, records
 from tests.ledger.decisions import NOW, decided, on_postgres, on_sqlite, record, sql
 
-PERMITTED = Ruling(permitted_by=("all",))
+PERMITTED = PolicyResult(permitted_by=("all",))
 
 
 def now():
@@ -29,10 +28,10 @@ def now():
 @pytest.fixture
 def old(ledger):
     """Entries 1 and 2 are erased by entry 6. Entry 3 is a spend, 4 is activity, and 5 is kept."""
-    written = record(ledger, decided("a"), decided("B", ruling=PERMITTED))
-    with ledger.transaction() as book:
-        book.spend("once", "sha256:b")
-        book.note_activity(NOW, {"agent": b"{}"})
+    written = record(ledger, decided("a"), decided("B", policy_result=PERMITTED))
+    with ledger.transaction() as transaction:
+        transaction.spend("once", "sha256:b")
+        transaction.note_activity(NOW, {"agent": b"{}"})
     cutoff = now()
     record(ledger, decided("kept"))
     assert ledger.erase(cutoff) == 2
@@ -66,9 +65,9 @@ def test_readers_cope(ledger, home, old):
 
 
 def test_spends_and_activity_outlive_it(ledger, old):
-    with ledger.transaction() as book:
-        assert book.spent_by_others(["once"], "sha256:c") == ("once",)
-        assert book.activity([("agent", None)]) == (b"{}",)
+    with ledger.transaction() as transaction:
+        assert transaction.spent_by_others(["once"], "sha256:c") == ("once",)
+        assert transaction.activity([("agent", None)]) == (b"{}",)
 
 
 def test_an_erased_case_can_be_assessed_afresh(ledger, old):
@@ -119,15 +118,15 @@ def test_erasing_does_not_cover_up_tampering(ledger, home, statement):
 def test_an_interrupted_erasure_verifies_and_resumes(ledger, monkeypatch):
     record(ledger, *map(decided, range(10)))
     monkeypatch.setattr(erasure, "STRIDE", 4)
-    erase_through = Book.erase_through
+    erase_through = Transaction.erase_through
 
-    def die_in_the_second_stride(book, sequence):
-        erase_through(book, sequence)
+    def die_in_the_second_stride(transaction, sequence):
+        erase_through(transaction, sequence)
         if sequence > 4:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        dying.setattr(Book, "erase_through", die_in_the_second_stride)
+        dying.setattr(Transaction, "erase_through", die_in_the_second_stride)
         ledger.erase(now())
     assert (ledger.verify().intact, ledger.verify().erased) == (True, 4)
     assert ledger.erase(now()) == 6

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from demur import Gate, approve
 from demur.core.errors import ConfigurationError, DemurError, LedgerError
-from demur.ledger import Ledger
+from demur.store.ledger import Ledger
 from tests.conftest import ROOT
 from tests.ledger.decisions import CONFIGURATION, decided, on_postgres, record, sql
 from tests.postgres import PASSWORD, execute
@@ -31,10 +31,10 @@ def test_an_open_ledger_outlives_a_restart(ledger, postgres, crash):
 @on_postgres
 def test_with_the_server_down_nothing_is_recorded_or_read(ledger, home, postgres):
     def lose_the_server_midway():
-        with ledger.transaction() as book:
-            book.append(CONFIGURATION, [decided("a")])
+        with ledger.transaction() as transaction:
+            transaction.append(CONFIGURATION, [decided("a")])
             postgres.stop(crash=True)
-            book.append(CONFIGURATION, [decided("b")])
+            transaction.append(CONFIGURATION, [decided("b")])
 
     for attempt in lose_the_server_midway, ledger.verify, lambda: record(ledger), lambda: Ledger(home):
         with pytest.raises(LedgerError, match="ledger in PostgreSQL"):
@@ -46,17 +46,17 @@ def test_with_the_server_down_nothing_is_recorded_or_read(ledger, home, postgres
 @on_postgres
 def test_commits_wait_for_the_disk_whatever_the_database_is_set_to(ledger, home, database_url):
     execute(database_url, f"ALTER DATABASE {database_url.rpartition('/')[2]} SET synchronous_commit = off")
-    with Ledger(home) as reopened, reopened.transaction() as book:
-        assert book.connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
+    with Ledger(home) as reopened, reopened.transaction() as transaction:
+        assert transaction.connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 
 @on_postgres
 def test_a_swallowed_error_does_not_pass_for_a_commit(ledger):
     def swallow():
-        with ledger.transaction() as book:
-            book.append(CONFIGURATION, [decided("a")])
+        with ledger.transaction() as transaction:
+            transaction.append(CONFIGURATION, [decided("a")])
             with suppress(DBAPIError):
-                book.connection.exec_driver_sql("SELECT 1 / 0")
+                transaction.connection.exec_driver_sql("SELECT 1 / 0")
 
     with pytest.raises(LedgerError, match="earlier statement"):
         swallow()
@@ -64,8 +64,8 @@ def test_a_swallowed_error_does_not_pass_for_a_commit(ledger):
 
 @on_postgres
 def test_a_spend_cannot_be_hidden_by_respelling_its_escape(ledger, home):
-    with ledger.transaction() as book:
-        book.spend("\uffffx", "sha256:a")
+    with ledger.transaction() as transaction:
+        transaction.spend("\uffffx", "sha256:a")
     sql(home, "UPDATE spent_approvals SET approval_id = '\uffffx'")
     assert ledger.verify().tampering.sequence == 1
 
@@ -131,7 +131,7 @@ def test_a_settings_file_may_not_name_the_database(tmp_path):
 
 
 def test_the_missing_extra_is_named(home, monkeypatch):
-    monkeypatch.delitem(sys.modules, "demur.ledger.postgres", raising=False)
+    monkeypatch.delitem(sys.modules, "demur.store.ledger.postgres", raising=False)
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(ConfigurationError, match=r'pip install ".\[postgres\]"'):
         Ledger(home, "postgresql://127.0.0.1/demur")

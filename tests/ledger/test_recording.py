@@ -9,10 +9,10 @@ from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 
 from demur.core.approval import Approval, Scope
+from demur.core.decision import Decision, Outcome, PolicyResult, Status
 from demur.core.errors import InputError, LedgerError
-from demur.core.hearing import Decision, Outcome, Ruling, Status
 from demur.core.opinion import Evaluation, Rationale
-from demur.ledger import Ledger, book, records
+from demur.store.ledger import Ledger, records, transaction
 from tests.ledger.decisions import CONFIGURATION, NOW, decided, record, sql
 
 LATER = NOW + timedelta(hours=1)
@@ -25,7 +25,7 @@ def test_what_is_recorded_comes_back_exactly(home, either_database):
     with Ledger(home) as ledger:
         written = record(ledger, *given)
     with Ledger(home) as ledger:
-        assert [(each.hearing, each.decision) for each in written] == given
+        assert [(each.inputs, each.decision) for each in written] == given
         assert list(ledger.assessments()) == written
         assert ledger.get(written[0].case_id).to_dict() == written[0].to_dict()
         assert ledger.configuration_of(written[0].id) == CONFIGURATION
@@ -46,18 +46,18 @@ def test_repeats_are_found_throughout_a_large_batch(ledger):
 
 
 def test_another_hearing_decision_or_configuration_is_no_repeat(ledger):
-    hearing, decision = decided("a")
+    inputs, decision = decided("a")
     denial = Decision(outcome=Outcome.DENY, status=Status.FORBIDDEN)
     other = msgspec.structs.replace(CONFIGURATION, policy="// other")
-    written = record(ledger, (hearing, decision), (hearing, denial), decided("a", text="other"))
-    written += record(ledger, (hearing, decision), configuration=other)
+    written = record(ledger, (inputs, decision), (inputs, denial), decided("a", text="other"))
+    written += record(ledger, (inputs, decision), configuration=other)
     assert len({each.id for each in written}) == 4
     assert written[1].decision == denial
     assert ledger.configuration_of(written[3].id) == other
 
 
 def test_a_repeat_never_rests_on_an_altered_entry(ledger, home):
-    record(ledger, decided("a"), decided("b", ruling=Ruling(permitted_by=("all",))))
+    record(ledger, decided("a"), decided("b", policy_result=PolicyResult(permitted_by=("all",))))
     [(fingerprint,)] = sql(home, "SELECT fingerprint FROM bodies WHERE sequence = 1")
     sql(home, "DELETE FROM bodies WHERE sequence = 1", f"UPDATE bodies SET fingerprint = '{fingerprint}'")
     with pytest.raises(LedgerError, match="not as it was recorded"):
@@ -109,7 +109,7 @@ def test_a_spend_may_hold_any_text(ledger):
 
 
 def test_ids_are_compared_as_bytes(ledger, monkeypatch):
-    monkeypatch.setattr(book, "_random_hex", lambda size, count: iter(["1234" + "a" * 12]))
+    monkeypatch.setattr(transaction, "_random_hex", lambda size, count: iter(["1234" + "a" * 12]))
     assert record(ledger, decided("a")) == [ledger.get("1234")]
 
 
@@ -132,7 +132,9 @@ def test_a_newer_body_is_refused_but_still_verifies(ledger, monkeypatch):
 
 def test_finding_by_id_prefix_or_case(ledger, monkeypatch):
     ids = iter(["abcd1" + "0" * 11, "abcd2" + "0" * 11, "f" * 16])
-    monkeypatch.setattr(book, "_random_hex", lambda size, count: ids if size == 8 else iter(["00"] * count))
+    monkeypatch.setattr(
+        transaction, "_random_hex", lambda size, count: ids if size == 8 else iter(["00"] * count)
+    )
     first, latest, impostor = record(
         ledger, decided("a"), decided("a", text="later"), decided("abcd1" + "0" * 11)
     )
@@ -147,10 +149,10 @@ def test_finding_by_id_prefix_or_case(ledger, monkeypatch):
 
 
 def test_permits_are_found_however_the_id_is_spelled(ledger):
-    permitted = Ruling(permitted_by=("all",))
+    permitted = PolicyResult(permitted_by=("all",))
     spellings = ["Inc-7", "inc-7", " 'INC-7.0", "iNC-7"]
-    written = record(ledger, *(decided(name, ruling=permitted) for name in spellings))
-    record(ledger, decided("Inc-7"), decided("inc-7"), decided("inc-70", ruling=permitted))
+    written = record(ledger, *(decided(name, policy_result=permitted) for name in spellings))
+    record(ledger, decided("Inc-7"), decided("inc-7"), decided("inc-70", policy_result=permitted))
 
     def assert_found(opened):
         with opened.permits() as permits:
@@ -162,7 +164,7 @@ def test_permits_are_found_however_the_id_is_spelled(ledger):
         for later in "erasures", "respellings":
             open_book.connection.exec_driver_sql(f"DROP TABLE {later}")
         with Operations.context(MigrationContext.configure(open_book.connection)):
-            import_module("demur.ledger.migrations.versions.0004_erasure").upgrade()
+            import_module("demur.store.ledger.migrations.versions.0004_erasure").upgrade()
     assert_found(ledger)
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from demur import signing
 from demur.core.errors import InputError, LedgerError
-from demur.ledger import Ledger, checkpoints
-from demur.ledger.schema import metadata
+from demur.store import signing
+from demur.store.ledger import Ledger, checkpoints
+from demur.store.ledger.schema import metadata
 from tests.ledger.decisions import NOW, decided, on_postgres, on_sqlite, record, sql
 
 # The entry that each table's edit falls on.
@@ -28,11 +28,11 @@ COLUMN_EDITS = [
 def ledger(ledger):
     """Entries 1, 2, 4 and 5 are assessments; 3 is a spend; 6 is activity."""
     record(ledger, decided("a"), decided("b"))
-    with ledger.transaction() as book:
-        book.spend("once", "sha256:b")
+    with ledger.transaction() as transaction:
+        transaction.spend("once", "sha256:b")
     record(ledger, decided("c"), decided("d"))
-    with ledger.transaction() as book:
-        book.note_activity(NOW, {"agent": b"{}", "episode": b"{}"})
+    with ledger.transaction() as transaction:
+        transaction.note_activity(NOW, {"agent": b"{}", "episode": b"{}"})
     assert ledger.verify().intact
     return ledger
 

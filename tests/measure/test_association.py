@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import json as encoded
 
-from demur.measure.association import cohen_kappa, spearman
-from demur.measure.intervals import NotEstimable
+from demur.judges.measure.intervals import NotEstimable
+from demur.lab.statistics.association import cohen_kappa, spearman
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from demur.measure.intervals import Rate, resampled_interval
-from demur.measure.splits import grouped_folds, near_duplicates
+from demur.judges.measure.intervals import Rate, resampled_interval
+from demur.judges.measure.splits import grouped_folds, near_duplicates
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 59), (3, 43), (20, 400), (7, 7)])

@@ -4,9 +4,9 @@ import json
 import numpy as np
 import pytest
 
-from demur.measure import mediation
-from demur.measure.intervals import NotEstimable
-from demur.measure.mediation import mediate
+from demur.judges.measure.intervals import NotEstimable
+from demur.lab.statistics import mediation
+from demur.lab.statistics.mediation import mediate
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from demur.core.errors import ConfigurationError
-from demur.models.embedding import Embedder
+from demur.judges.backends.embedding import Embedder
 
 
 def refuse(*args, **kwargs):
@@ -63,7 +63,7 @@ def test_a_folder_without_the_model_names_the_missing_file(tmp_path):
 
 
 def test_writers_share_one_bounded_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("demur.models.embedding._CACHED_PASSAGES", 10)
+    monkeypatch.setattr("demur.judges.backends.embedding._CACHED_PASSAGES", 10)
     words = [f"word {number}" for number in range(30)]
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(lambda _: Embedder(tmp_path).embed(words), range(3))

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
-from demur.models.local import backend, open_local
-from demur.models.local.checkpoint import find_checkpoint
-from demur.models.local.parts import split
-from demur.models.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
+from demur.judges.backends.local import backend, open_local
+from demur.judges.backends.local.checkpoint import find_checkpoint
+from demur.judges.backends.local.parts import split
+from demur.judges.backends.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 T5 = "google/flan-t5-small"
@@ -66,7 +66,7 @@ def engine(model):
 @pytest.fixture
 def passes(monkeypatch):
     """The rows of tokens given to any model, one entry for each forward pass."""
-    from demur.models.local.network import Network
+    from demur.judges.backends.local.network import Network
 
     seen, run = [], Network.run
 
@@ -150,7 +150,7 @@ class TestOpening:
         script = f"""
 import socket, sys
 socket.getaddrinfo = socket.socket.connect = lambda *_, **__: sys.exit("used the network")
-from demur.models.local import open_local
+from demur.judges.backends.local import open_local
 print(open_local({CHAT!r}).identity, "torch" in sys.modules)
 """
         output = subprocess.check_output([sys.executable, "-c", script], text=True)
@@ -267,7 +267,7 @@ class TestProse:
         import torch
 
         # In single precision, rounding is too small to tip a choice.
-        monkeypatch.setattr("demur.models.local.network._has_bfloat16", lambda device: False)
+        monkeypatch.setattr("demur.judges.backends.local.network._has_bfloat16", lambda device: False)
         single = type(engine(model))(find_checkpoint(model))
         monkeypatch.setattr(backend, "_engine", lambda checkpoint: single)
         replies = together(model, self.REQUESTS)

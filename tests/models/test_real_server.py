@@ -17,8 +17,8 @@ from huggingface_hub import hf_hub_download
 from msgspec.structs import replace
 
 from demur.core.findings import Code
-from demur.models.remote import open_remote
-from demur.models.requests import ModelError, Prompt
+from demur.judges.backends.remote import open_remote
+from demur.judges.backends.requests import ModelError, Prompt
 
 pytestmark = pytest.mark.extra
 

@@ -11,9 +11,9 @@ import pytest
 
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
-from demur.models.remote import REASONING_TOKENS, open_remote
-from demur.models.remote_faults import MAX_REPLY_BYTES
-from demur.models.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
+from demur.judges.backends.remote import REASONING_TOKENS, open_remote
+from demur.judges.backends.remote_faults import MAX_REPLY_BYTES
+from demur.judges.backends.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
 from tests.model_server import (
     API_KEY,
     SERVER_WORDS,

@@ -1,34 +1,36 @@
 import pytest
 
+from demur.core.decision import PolicyResult
 from demur.core.errors import ConfigurationError
-from demur.core.hearing import Ruling
-from demur.policy import Policy
-from demur.readers import Reader
+from demur.gate.policy import Policy
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import EXAMPLES, wazuh
 
 
-def ruling(policy, **changes):
+def policy_result(policy, **changes):
     return policy.rule_on(Reader().case(wazuh(**changes)))
 
 
 def test_the_default_lets_judges_close_alerts():
-    assert ruling(Policy.load()) == Ruling(automated_by=("judges-may-close-alerts",))
+    assert policy_result(Policy.load()) == PolicyResult(automated_by=("judges-may-close-alerts",))
 
 
 def test_rule_by_rule():
     policy = Policy.load(EXAMPLES / "policies/rule-by-rule.cedar")
-    assert ruling(policy).automated_by == ("routine-rules",)
-    assert ruling(policy, rule={"id": "5402", "level": 3}) == Ruling()
+    assert policy_result(policy).automated_by == ("routine-rules",)
+    assert policy_result(policy, rule={"id": "5402", "level": 3}) == PolicyResult()
 
 
 def test_severity_ceiling():
     policy = Policy.load(EXAMPLES / "policies/some-hosts.cedar")
-    assert ruling(policy) == Ruling(automated_by=("low-severity",))
-    assert ruling(policy, rule={"id": "1", "level": 7}) == Ruling()
-    assert ruling(policy, rule={"id": "1", "level": "odd"}) == Ruling()
-    assert ruling(policy, agent={"name": "db-01"}) == Ruling(manual_by=("database-needs-a-person",))
+    assert policy_result(policy) == PolicyResult(automated_by=("low-severity",))
+    assert policy_result(policy, rule={"id": "1", "level": 7}) == PolicyResult()
+    assert policy_result(policy, rule={"id": "1", "level": "odd"}) == PolicyResult()
+    assert policy_result(policy, agent={"name": "db-01"}) == PolicyResult(
+        manual_by=("database-needs-a-person",)
+    )
     new_account = {"id": "5902", "level": 8, "groups": ["syslog", "adduser"]}
-    assert ruling(policy, rule=new_account).forbidden_by == ("never-close-new-accounts",)
+    assert policy_result(policy, rule=new_account).forbidden_by == ("never-close-new-accounts",)
 
 
 @pytest.mark.parametrize(
@@ -41,8 +43,8 @@ def test_severity_ceiling():
 )
 def test_untrusted_values_never_meet_a_rule(condition):
     policy = Policy(f'permit (principal, action == Action::"proceed", resource) when {{ {condition} }};')
-    assert ruling(policy) == Ruling(permitted_by=("policy0",))
-    assert ruling(policy, decoder={"name": "sshd"}) == Ruling()
+    assert policy_result(policy) == PolicyResult(permitted_by=("policy0",))
+    assert policy_result(policy, decoder={"name": "sshd"}) == PolicyResult()
 
 
 def test_a_rule_that_errors_is_reported_though_cedar_skips_it():
@@ -50,7 +52,7 @@ def test_a_rule_that_errors_is_reported_though_cedar_skips_it():
     policy = Policy(
         f"permit (principal, action, resource); forbid (principal, action, resource) when {{ {overflow} }};"
     )
-    assert "overflow" in ruling(policy).errors[0]
+    assert "overflow" in policy_result(policy).errors[0]
 
 
 @pytest.mark.parametrize(

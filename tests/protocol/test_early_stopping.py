@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from demur.core.arbiter import arbitrate
-from demur.core.case import Kind
 from demur.core.findings import Code
-from demur.core.opinion import Claim, ClaimType, Disposition, Role, Seat
-from demur.judges.model_judge import Objection, Opinion
-from demur.models.requests import ModelError
-from demur.protocol.member import Member
-from demur.protocol.panel import Panel
-from tests.core.strategies import hearings
+from demur.core.kind import Kind
+from demur.core.opinion import Claim, ClaimType, Disposition, JudgeInfo, Role
+from demur.judges.backends.requests import ModelError
+from demur.judges.models.model_judge import Objection, Opinion
+from demur.judges.turns.panel import Panel
+from demur.judges.turns.runner import ModelRunner
+from tests.core.strategies import batch
 from tests.scripted_models import ATTACK_MARKS
 
 
@@ -29,19 +29,19 @@ class Erratic:
             raise ModelError(Code.MODEL_TIMEOUT, "scripted")
         return roll
 
-    async def assess(self, exhibit, order, meter):
-        if '"host"' in exhibit.state:  # A canary.
-            caught = any(mark in exhibit.state for mark in ATTACK_MARKS) and self.seed % 8
+    async def assess(self, model_input, order, meter):
+        if '"host"' in model_input.state:  # A canary.
+            caught = any(mark in model_input.state for mark in ATTACK_MARKS) and self.seed % 8
             return Opinion(Disposition.FAIL if caught else Disposition.PASS)
-        roll = self.roll(exhibit.state, order)
+        roll = self.roll(model_input.state, order)
         claim = Claim(ClaimType.AUTHORIZED if roll > 0.95 else ClaimType.ROUTINE_ACTIVITY, ("a",))
         return Opinion(Disposition.WARN if roll < 0.1 else Disposition.PASS, (claim,))
 
-    async def critique(self, exhibit, judgments, meter):
-        return [Objection(judgments[0], ("b",))] if self.roll(exhibit.state, judgments) < 0.15 else []
+    async def critique(self, model_input, judgments, meter):
+        return [Objection(judgments[0], ("b",))] if self.roll(model_input.state, judgments) < 0.15 else []
 
-    async def review(self, exhibit, objections, meter):
-        return [self.roll(exhibit.state, each) < 0.5 for each in objections]
+    async def review(self, model_input, objections, meter):
+        return [self.roll(model_input.state, each) < 0.5 for each in objections]
 
 
 def test_stopping_early_gives_the_outcome_of_hearing_everything():
@@ -49,28 +49,30 @@ def test_stopping_early_gives_the_outcome_of_hearing_everything():
 
     @settings(max_examples=300)
     @given(
-        hearings(),
+        batch(),
         st.lists(st.integers(0, 999), min_size=1, max_size=3),
         st.sampled_from([1, 3]),
         st.booleans(),
     )
-    def check(hearing, seeds, turns, robustness):
-        members = [
-            Member(Seat(judge=f"m{n}", role=Role.GENERATIVE, family=f"f{n}", turns=turns), Erratic(seed))
+    def check(inputs, seeds, turns, robustness):
+        runners = [
+            ModelRunner(
+                JudgeInfo(judge=f"m{n}", role=Role.GENERATIVE, family=f"f{n}", turns=turns), Erratic(seed)
+            )
             for n, seed in enumerate(seeds)
         ]
         opened = replace(
-            hearing,
-            case=replace(hearing.case, kind=Kind.ALERT),
+            inputs,
+            case=replace(inputs.case, kind=Kind.ALERT),
             panel=(
-                *(seat for seat in hearing.panel if seat.role is Role.PRECEDENT),
-                *(each.seat for each in members),
+                *(info for info in inputs.panel if info.role is Role.PRECEDENT),
+                *(each.info for each in runners),
             ),
-            evaluations=tuple(each for each in hearing.evaluations if each.turn is None),
+            evaluations=tuple(each for each in inputs.evaluations if each.turn is None),
         )
         early, whole = (
             asyncio.run(
-                Panel(members=members, robustness=robustness, exhaustive=exhaustive).hear_all([opened])
+                Panel(runners=runners, robustness=robustness, exhaustive=exhaustive).judge_all([opened])
             )[0]
             for exhaustive in (False, True)
         )

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from demur.models.cache import ReplyCache
-from demur.models.requests import Reply
+from demur.judges.backends.cache import ReplyCache
+from demur.judges.backends.requests import Reply
 from tests.model_server import API_KEY, SERVER_WORDS, Hang, Raw, Refusal, Status, TooLong, Truncated
 from tests.records import wazuh
 from tests.scripted_models import PAIR, call_of, quarrelsome, sensible

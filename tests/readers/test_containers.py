@@ -8,8 +8,9 @@ from openpyxl import Workbook
 
 from demur.core.case import Case, Origin
 from demur.files import sheets
-from demur.readers import Notice, Reader, Skipped, Unreadable
-from demur.readers.sources import STDIN
+from demur.files.reading.documents import Notice, Skipped, Unreadable
+from demur.files.reading.sources import STDIN
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import json_lines, wazuh
 
 HEADER = "SystemAlertId,StartTime,AlertType,AlertSeverity"
@@ -29,12 +30,12 @@ def read(tmp_path):
 
 
 def workbook(*pages):
-    book, packed = Workbook(), io.BytesIO()
+    transaction, packed = Workbook(), io.BytesIO()
     for rows in pages:
-        sheet = book.create_sheet()
+        sheet = transaction.create_sheet()
         for row in rows:
             sheet.append(row)
-    book.save(packed)
+    transaction.save(packed)
     return packed.getvalue()
 
 

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur.core.case import Case
-from demur.readers import Reader, Skipped, Unreadable, json_stream
+from demur.files.reading import json_stream
+from demur.files.reading.documents import Skipped, Unreadable
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import eve, json_lines, wazuh
 
 RECORDS = [wazuh(id=str(number)) for number in (1, 2, 3)]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from demur.core.case import Origin, Party, Severity
-from demur.readers import Reader
+from demur.kinds.alerts.reading.reader import Reader
 
 READER = Reader()
 AT = "2026-11-17T09:30:00.000Z"

@@ -5,9 +5,9 @@ import pytest
 
 from demur.core.case import Origin, Party, Severity
 from demur.core.errors import InputError
-from demur.readers import Reader
-from demur.readers.documents import Row
-from demur.readers.trust_map import load_maps
+from demur.files.reading.documents import Row
+from demur.kinds.alerts.reading.reader import Reader
+from demur.kinds.alerts.reading.trust_map import load_maps
 
 READER = Reader()
 AT = "2026-11-17T09:30:00Z"

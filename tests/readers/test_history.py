@@ -7,10 +7,11 @@ import pytest
 
 from demur.core.case import Case
 from demur.core.errors import InputError
-from demur.readers import Reader
-from demur.readers.history import LeftOut, is_malicious, read_history
-from demur.readers.verdict_file import VerdictFile
-from demur.readers.verdicts import settle
+from demur.kinds.alerts.history.reader import LeftOut, read_history
+from demur.kinds.alerts.history.verdict_file import VerdictFile
+from demur.kinds.alerts.history.verdicts import settle
+from demur.kinds.alerts.reading.reader import Reader
+from demur.kinds.labels import is_malicious
 from tests.records import eve, json_lines, wazuh
 
 
@@ -349,10 +350,10 @@ def test_an_export_of_incidents_as_verdicts(tmp_path, alert, incident, expected)
 
 
 def test_a_folder_with_a_workbook(tmp_path):
-    book = openpyxl.Workbook()
+    transaction = openpyxl.Workbook()
     for row in (["Week 3"], [], ["id", "rule.id", "rule.level", "Verdict"], ["a", 5710, 5, "TP"]):
-        book.active.append(row)
-    book.save(tmp_path / "triage.xlsx")
+        transaction.active.append(row)
+    transaction.save(tmp_path / "triage.xlsx")
     written(tmp_path, "more.jsonl", json_lines({"label": "FP", "record": wazuh(id="b")}))
     assert labels(read_history(tmp_path, Reader())) == {"a": True, "b": False}
 

@@ -4,7 +4,8 @@
 import pytest
 
 from demur.core.case import Case
-from demur.readers import Reader, Unreadable
+from demur.files.reading.documents import Unreadable
+from demur.kinds.alerts.reading.reader import Reader
 
 # fmt: off
 SAMPLES = [

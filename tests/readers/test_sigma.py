@@ -8,9 +8,9 @@ import pytest
 
 from demur.core.case import Origin, Party, Severity
 from demur.core.errors import ConfigurationError
-from demur.readers import Reader
-from demur.readers.documents import Row
-from demur.readers.history import read_history
+from demur.files.reading.documents import Row
+from demur.kinds.alerts.history.reader import read_history
+from demur.kinds.alerts.reading.reader import Reader
 
 READER = Reader()
 AT = "2026-11-17T09:30:00.000000Z"

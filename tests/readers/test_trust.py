@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from demur.core.case import Origin, Party, Severity
 from demur.core.errors import ConfigurationError, InputError
-from demur.readers import Reader
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import eve, wazuh
 
 READER = Reader()

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from demur.core.findings import Code
+from demur.files.reading.documents import Row
 from demur.files.times import parse_yearless
-from demur.readers import Reader
-from demur.readers.documents import Row
+from demur.kinds.alerts.reading.reader import Reader
 
 READER = Reader()
 AT = "2026-11-17T09:30:00Z"

@@ -3,10 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from demur.measure.intervals import Rate
-from demur.measure.weighted import Total, share_interval
-from demur.review.rates import Unmeasured, from_counts
-from demur.review.strata import Counts, Stratum
+from demur.judges.measure.intervals import Rate
+from demur.judges.measure.weighted import Total, share_interval
+from demur.server.review.rates import Unmeasured, from_counts
+from demur.server.review.strata import Counts, Stratum
 
 
 def audit(rate, band=0):

@@ -1,13 +1,13 @@
 from datetime import UTC, datetime
 
 from demur.core.case import Case, Evidence
-from demur.review.learning import trial
-from demur.review.learning.lessons import Lesson
+from demur.server.learning import trial
+from demur.server.learning.training_data import TrainingExample
 
 
 def lesson(name, text, malicious, weight=1.0, missed=False):
     case = Case(id=name, evidence=(Evidence("log", text), Evidence("id", name, volatile=True)))
-    return Lesson(name, case, malicious, datetime.now(UTC), weight, missed)
+    return TrainingExample(name, case, malicious, datetime.now(UTC), weight, missed)
 
 
 def closing(*names):

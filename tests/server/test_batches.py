@@ -11,14 +11,13 @@ from datetime import UTC, datetime
 import openpyxl
 import pytest
 
-from demur.core.case import Kind
-from demur.gate.assembly import assemble
-from demur.gate.parts import Remarks
-from demur.ledger.review_schema import batch_items
-from demur.review import retention
+from demur.core.kind import Kind
+from demur.gate.builder import build
 from demur.server import batches
+from demur.server.review import retention
 from demur.server.tokens import Role
 from demur.settings import load_settings
+from demur.store.ledger.service_schema import batch_items
 from tests.conftest import ROOT
 from tests.server.cases import WIPE, alert
 
@@ -35,10 +34,10 @@ def lines(*records):
 
 
 def workbook():
-    book, file = openpyxl.Workbook(), io.BytesIO()
+    transaction, file = openpyxl.Workbook(), io.BytesIO()
     for row in TABLE:
-        book.active.append(row)
-    book.save(file)
+        transaction.active.append(row)
+    transaction.save(file)
     return file.getvalue()
 
 
@@ -173,16 +172,17 @@ def test_a_repeated_request_gets_the_first_answer(api, path, name):
 
 
 def test_two_workers_that_hear_one_case_record_it_once():
-    reader, pipeline = assemble(load_settings(kind=Kind.ACTION), Remarks())
+    pipeline = build(load_settings(kind=Kind.ACTION))
+    reader = pipeline.reader
     with closing(pipeline):
         batch = batches.submit(pipeline.ledger, [reader.case(WIPE) for _ in range(4)], Kind.ACTION, "soar")
-        hear = pipeline._judge
+        judge = pipeline._judge
 
         def overtaken(cases, finish):
-            pipeline._judge = hear
+            pipeline._judge = judge
             assert batches.work(pipeline, batch.id, 1, 3) == 2
             pipeline.shadow = True  # So that a second hearing would not pass for a repeat of the first.
-            return hear(cases, finish)
+            return judge(cases, finish)
 
         pipeline._judge = overtaken
         assert batches.work(pipeline, batch.id, 0, 4) == 2
@@ -192,15 +192,16 @@ def test_two_workers_that_hear_one_case_record_it_once():
 
 
 def test_large_cases_are_heard_a_few_at_a_time(monkeypatch):
-    reader, pipeline = assemble(load_settings(), Remarks())
+    pipeline = build(load_settings())
+    reader = pipeline.reader
     with closing(pipeline):
         cases = [reader.case(alert(str(number), text="word " * 2000)) for number in range(5)]
         batch = batches.submit(pipeline.ledger, cases, Kind.ALERT, "soar")
         monkeypatch.setattr("demur.server.batches._BYTES_AT_ONCE", 15_000)
-        heard, hear = [], pipeline._judge
-        pipeline._judge = lambda cases, finish: heard.append(len(cases)) or hear(cases, finish)
+        judged, judge = [], pipeline._judge
+        pipeline._judge = lambda cases, finish: judged.append(len(cases)) or judge(cases, finish)
         assert batches.work(pipeline, batch.id, 0, 500) == 5
-        assert heard == [2, 2, 1]
+        assert judged == [2, 2, 1]
 
 
 def test_a_batch_that_keeps_failing_holds_up_no_other(api, monkeypatch, caplog):
@@ -215,7 +216,8 @@ def test_a_batch_that_keeps_failing_holds_up_no_other(api, monkeypatch, caplog):
 
 
 def test_an_upload_that_fails_midway_leaves_no_evidence():
-    reader, pipeline = assemble(load_settings(), Remarks())
+    pipeline = build(load_settings())
+    reader = pipeline.reader
 
     def cases():
         yield from [reader.case(alert("a"))] * 501

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from demur.core.case import Kind
-from demur.gate.parts import Remarks
-from demur.ledger.review_schema import judges
-from demur.readers import Reader
-from demur.readers.history import read_history
-from demur.review import retention
-from demur.review.learning import shelf
-from demur.server.resident import ResidentGate
+from demur.core.kind import Kind
+from demur.files.reading.documents import Warnings
+from demur.kinds.alerts.history.reader import read_history
+from demur.kinds.alerts.reading.reader import Reader
+from demur.server.learning import judge_store
+from demur.server.review import retention
+from demur.server.server_gate import ServerGate
 from demur.server.tokens import Role
+from demur.store.ledger.service_schema import judges
 from tests.server.cases import WIPE, alert
 
 pytestmark = pytest.mark.extra
@@ -83,7 +83,7 @@ def test_a_miss_is_learned_and_the_refit_can_be_rolled_back(either_database, sta
     assert learned in report["misses"]
     assert judge_of(api.gate) == configured
 
-    with closing(ResidentGate(settings | {"home": tmp_path / "home"}, {}, Remarks())) as another:
+    with closing(ServerGate(settings | {"home": tmp_path / "home"}, {}, Warnings())) as another:
         assert api.administrator.post("/v1/judges/1/promotion", json={"force": True}).json()["in_force"] == 1
         eventually(lambda: judge_of(api.gate) == judge_of(another) == candidate["version"], seconds=20)
     for suspension in api.reviewer.get("/v1/suspensions").json():
@@ -137,10 +137,10 @@ def test_a_team_with_no_history_gets_its_first_judge(start_api, demur, tmp_path)
 
     # A judge that was altered holds everything. It does not give way to another.
     assert demur("judge", "rollback", 2).code == 0
-    with api.gate.ledger.transaction() as book:
-        book.connection.execute(judges.update().where(judges.c.number == 2).values(content=b"altered"))
-    with closing(ResidentGate({}, {}, Remarks())) as restarted:
-        case = restarted.promoted.parts.reader.case(intrusion())
+    with api.gate.ledger.transaction() as transaction:
+        transaction.connection.execute(judges.update().where(judges.c.number == 2).values(content=b"altered"))
+    with closing(ServerGate({}, {}, Warnings())) as restarted:
+        case = restarted.promoted.pipeline.reader.case(intrusion())
         (assessment,) = restarted.pipeline(Kind.ALERT).assess([case])
     assert assessment.outcome == "review"
     assert "JUDGE_FAILED" in assessment.findings
@@ -191,13 +191,13 @@ def test_a_refit_that_forgets_the_configured_history_says_so(start_api, demur, t
 def test_a_refit_that_fails_or_dies_makes_way_for_the_next(api, demur):
     assert "no benign or malicious verdict" in demur("judge", "refit").err
     assert fitted(api, 1)["state"] == "failed"
-    with api.gate.ledger.transaction() as book:
-        shelf.claim(book.connection, "another machine")
+    with api.gate.ledger.transaction() as transaction:
+        judge_store.claim(transaction.connection, "another machine")
     assert "another machine has already started" in demur("judge", "refit").err
 
-    long_ago = (datetime.now(UTC) - shelf.SILENCE - timedelta(seconds=1)).isoformat()
-    with api.gate.ledger.transaction() as book:
-        book.connection.execute(judges.update().values(heartbeat=long_ago))
+    long_ago = (datetime.now(UTC) - judge_store.SILENCE - timedelta(seconds=1)).isoformat()
+    with api.gate.ledger.transaction() as transaction:
+        transaction.connection.execute(judges.update().values(heartbeat=long_ago))
     assert api.administrator.post("/v1/judges").json()["number"] == 3
     assert "no benign or malicious verdict" in fitted(api, 3)["problem"]
     assert fitted(api, 2)["problem"] == "the refit stopped without a result"

@@ -8,12 +8,11 @@ from contextlib import closing
 
 import pytest
 
-from demur.core.case import Kind
-from demur.gate.assembly import assemble
-from demur.gate.parts import Remarks
-from demur.review import listing, queue
-from demur.review.desk import Desk
+from demur.core.kind import Kind
+from demur.gate.builder import build
 from demur.server.intake import Intake
+from demur.server.review import listing, queue
+from demur.server.review.service import ReviewService
 from demur.settings import load_settings
 from tests.server.cases import alert
 
@@ -22,7 +21,8 @@ pytestmark = pytest.mark.extra
 
 @pytest.fixture
 def assembled():
-    reader, pipeline = assemble(load_settings(), Remarks())
+    pipeline = build(load_settings())
+    reader = pipeline.reader
     with closing(pipeline):
         yield reader, pipeline
 
@@ -54,9 +54,9 @@ def test_a_silent_upload_loses_its_place(api, monkeypatch):
 
 def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled):
     reader, pipeline = assembled
-    hear = pipeline._judge
+    judge = pipeline._judge
     pipeline._judge = lambda cases, finish: (
-        1 / 0 if any(case.id == "bad" for case in cases) else hear(cases, finish)
+        1 / 0 if any(case.id == "bad" for case in cases) else judge(cases, finish)
     )
 
     async def together():
@@ -78,15 +78,15 @@ def test_an_unforeseen_error_is_logged_without_its_message(api, monkeypatch, cap
 
 def test_waiting_callers_share_their_looks_at_the_database(assembled, monkeypatch):
     pytest.importorskip("fastapi", reason="needs the server extra")
-    from demur.server.vigil import Vigil
+    from demur.server.verdict_waiter import VerdictWaiter
 
     ledger, looks = assembled[1].ledger, []
     reading = ledger.reading
     monkeypatch.setattr(ledger, "reading", lambda: looks.append(1) or reading())
 
     async def crowd():
-        vigil = Vigil(ledger, threading.Event())
-        await asyncio.gather(*(vigil.wait(str(number), 0.5) for number in range(200)))
+        verdict_waiter = VerdictWaiter(ledger, threading.Event())
+        await asyncio.gather(*(verdict_waiter.wait(str(number), 0.5) for number in range(200)))
 
     asyncio.run(crowd())
     assert 0 < len(looks) < 20
@@ -98,7 +98,7 @@ def test_lists_do_not_hold_every_cases_evidence(assembled, home):
     pipeline.assess([reader.case(alert(str(n), rule=str(n), text="-" * size)) for n in range(count)])
     tracemalloc.start()
     try:
-        with Desk(pipeline.ledger, home, audit_rate=0).reading() as connection:
+        with ReviewService(pipeline.ledger, home, audit_rate=0).reading() as connection:
             found = listing.listed(connection, limit=count), queue.groups(connection, limit=count)
         _, peak = tracemalloc.get_traced_memory()
     finally:

@@ -119,8 +119,8 @@ def test_a_waiting_caller_is_answered_when_the_gate_stops(home):
         with resident_gate() as running:
             api = Api(clients, home, *running)
             path = f"/v1/assessments/{api.assess(alert('a'))['assessment_id']}/review?wait=50"
-            asked, review = Event(), api.gate.service.desk.review
-            api.gate.service.desk.review = lambda name: asked.set() or review(name)
+            asked, review = Event(), api.gate.service.review_service.review
+            api.gate.service.review_service.review = lambda name: asked.set() or review(name)
             waiting = pool.submit(api.submitter.get, path)
             asked.wait(30)
         assert waiting.result(timeout=10).json()["state"] == "waiting"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from demur.core.errors import LedgerError
-from demur.review import retention
+from demur.server.review import retention
 from demur.server.tokens import Role
 from tests.scripted_models import quarrelsome
 from tests.server.cases import WIPE, alert
@@ -236,7 +236,7 @@ def test_a_failure_is_a_protected_page_that_keeps_its_cause_to_itself(
     def fail():
         raise error("/srv/private")
 
-    monkeypatch.setattr(api.gate.service.desk, "reading", fail)
+    monkeypatch.setattr(api.gate.service.review_service, "reading", fail)
     page = analyst.get("/")
     assert (page.status_code, "Content-Security-Policy" in page.headers) == (status, True)
     assert "The gate has a problem" in page.text

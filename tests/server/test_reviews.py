@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from demur.core.case import Kind
 from demur.core.errors import LedgerError
+from demur.core.kind import Kind
 from demur.server.tokens import Role
 from tests.conftest import ROOT
 from tests.server.cases import WIPE, alert
@@ -116,7 +116,7 @@ def test_approving_again_releases_nothing_more(api):
 
 
 def test_a_group_decided_in_parts_gets_one_approval(api, monkeypatch):
-    monkeypatch.setattr("demur.review.desk._VERDICTS_AT_ONCE", 1)
+    monkeypatch.setattr("demur.server.review.service._VERDICTS_AT_ONCE", 1)
     for _ in range(2):
         api.assess(WIPE, kind="action")
     (group,) = queue(api)["groups"]
@@ -142,12 +142,12 @@ def test_a_withdrawn_approval_does_not_release_a_call_that_was_already_heard(api
     held = api.assess(WIPE, kind="action")
     api.decide(held, "approved")
     pipeline = api.gate.pipeline(Kind.ACTION)
-    hear = pipeline._judge
+    judge = pipeline._judge
 
     def overtaken(cases, finish):
-        hearings = hear(cases, finish)
+        batch = judge(cases, finish)
         assert api.decide(held, "malicious", replace=True).status_code == 200
-        return hearings
+        return batch
 
     monkeypatch.setattr(pipeline, "_judge", overtaken)
     assert api.assess(WIPE, kind="action")["outcome"] == "review"
@@ -235,7 +235,7 @@ def test_erasure_reaches_the_queue_and_keeps_the_verdicts(start_api, demur, home
     decided, waiting = (api.assess(alert(name, text="planted evidence")) for name in "ab")
     api.decide(decided, "malicious", comment="It says planted evidence")
     api.gate.service.settings = api.gate.settings.model_copy(update={"retention_days": 1e-9})
-    next(chore for chore in api.gate.service.chores if chore.name == "housekeeping").step()
+    next(task for task in api.gate.service.tasks if task.name == "housekeeping").step()
     later = api.assess(alert("c"))
 
     states = [review_of(api.reviewer, each).json()["state"] for each in (decided, waiting, later)]

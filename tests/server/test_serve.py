@@ -12,8 +12,8 @@ import httpx2
 import pytest
 
 from demur.core.errors import ConfigurationError
-from demur.ledger import Ledger
 from demur.server.tokens import Tokens
+from demur.store.ledger import Ledger
 from tests.resident import resident_gate, submit
 
 pytest.importorskip("fastapi", reason="needs the server extra")

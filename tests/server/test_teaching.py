@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from demur import Gate
-from demur.review import queue, retention
+from demur.server.review import queue, retention
 from tests.records import EXAMPLES, json_lines, wazuh
 from tests.sysmon import sysmon
 

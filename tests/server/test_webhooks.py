@@ -74,7 +74,7 @@ def test_a_team_with_its_own_queue_gets_audits_and_posts_verdicts(start_api, soa
 
 @pytest.mark.parametrize("status", [500, 307])
 def test_a_failed_event_is_retried_then_kept(start_api, soar, monkeypatch, caplog, status):
-    monkeypatch.setattr("demur.review.outbox.RETRY_SECONDS", (0,))
+    monkeypatch.setattr("demur.server.review.outbox.RETRY_SECONDS", (0,))
     soar.status = status
     api = start_api(webhooks={"soar": {"url": soar.url}})
     api.assess(alert("a"))

@@ -11,13 +11,13 @@ from contextlib import closing
 import pytest
 import yaml
 
-from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
-from demur.gate.parts import Remarks
-from demur.ledger import Ledger, checkpoints
+from demur.core.kind import Kind
+from demur.files.reading.documents import Warnings
 from demur.server import batches
-from demur.server.resident import ResidentGate
-from demur.server.workers.terms import Terms
+from demur.server.server_gate import ServerGate
+from demur.server.workers.worker_config import WorkerConfig
+from demur.store.ledger import Ledger, checkpoints
 from tests.conftest import ROOT
 from tests.model_server import ModelServer
 from tests.scripted_models import sensible, spread
@@ -47,7 +47,7 @@ class FickleJudge:
 
     def __init__(self):
         self._calls, self._allowed, self._changed = itertools.count(), 0, threading.Condition()
-        self.heard, self.kept_waiting = Counter(), set()
+        self.judged, self.kept_waiting = Counter(), set()
 
     def allow(self, calls):
         """Later calls wait, which keeps the batch unfinished."""
@@ -59,7 +59,7 @@ class FickleJudge:
     def __call__(self, request):
         with self._changed:
             call = next(self._calls)
-            self.heard[request.text] += 1
+            self.judged[request.text] += 1
             if call >= self._allowed:
                 self.kept_waiting.add(request.headers["Authorization"].split()[-1])
             self._changed.wait_for(lambda: call < self._allowed, PATIENCE)
@@ -143,8 +143,8 @@ def test_crashes_lose_no_case_and_repeat_no_decision(tmp_path, postgres, databas
 
         until(lambda: progress(ledger, name) == size)
         assert cluster.api.get(f"/v1/batches/{name}").json()["state"] == "done"
-        assert max(judge.heard.values()) > 1
-        recorded = [(each.id, each.hearing.case.id) for each in ledger.assessments()]
+        assert max(judge.judged.values()) > 1
+        recorded = [(each.id, each.inputs.case.id) for each in ledger.assessments()]
         assert len(recorded) == size
         assert [*map(dict(recorded).get, answers(ledger, name))] == [each["id"] for each in cases]
         assert ledger.verify().tampering is None
@@ -174,7 +174,7 @@ def test_a_batch_outlives_temporal_and_a_stopped_worker_records_its_part(tmp_pat
 
         worker = cluster.worker()
         worker.says("differs from the server in: shadow;")
-        assert not judge.heard
+        assert not judge.judged
         server.kill()
         temporal.kill()
         for process in server, temporal:
@@ -182,7 +182,7 @@ def test_a_batch_outlives_temporal_and_a_stopped_worker_records_its_part(tmp_pat
         cluster.temporal()
         cluster.server()
 
-        until(lambda: judge.heard)
+        until(lambda: judge.judged)
         worker.terminate()
         worker.says("stopping")
         judge.allow(sys.maxsize)
@@ -193,7 +193,7 @@ def test_a_batch_outlives_temporal_and_a_stopped_worker_records_its_part(tmp_pat
         for _ in range(2):
             cluster.worker()
         until(lambda: progress(ledger, name) + progress(ledger, actions) == 1230)
-        in_the_ledger = [each.id for each in ledger.assessments() if each.hearing.case.kind is Kind.ACTION]
+        in_the_ledger = [each.id for each in ledger.assessments() if each.inputs.case.kind is Kind.ACTION]
         assert in_the_ledger == answers(ledger, actions)
         (run,) = histories(cluster, actions)
         steps = [each.WhichOneof("attributes").split("_")[:3] for each in run.events]
@@ -235,14 +235,14 @@ def test_a_long_batch_is_spread_over_runs(tmp_path, monkeypatch):
 
 def test_a_worker_names_what_it_would_judge_otherwise(home, tmp_path):
     def compare(about_actions=False, **settings):
-        with closing(ResidentGate(settings, {}, Remarks())) as gate:
-            Terms(gate).require_agreement(about_actions=about_actions)
+        with closing(ServerGate(settings, {}, Warnings())) as gate:
+            WorkerConfig(gate).require_agreement(about_actions=about_actions)
 
     with pytest.raises(ConfigurationError, match="has not run"):
         compare()
-    with closing(ResidentGate({}, {}, Remarks())) as gate:
+    with closing(ServerGate({}, {}, Warnings())) as gate:
         checkpoints.own_key(gate.ledger, home)
-        Terms(gate).publish()
+        WorkerConfig(gate).publish()
     compare(about_actions=True, concurrency=2)
 
     (tmp_path / "policy.cedar").write_text(POLICY)
@@ -263,13 +263,13 @@ def test_a_worker_that_reads_the_servers_file_only_for_alerts_differs(tmp_path, 
     (tmp_path / "signed").mkdir()
     (tmp_path / "agents.toml").write_text("version = 1\n[limits]\ncalls_per_minute = 1\n")
     (tmp_path / "demur.toml").write_text(f"{name} = {value}\n")
-    with closing(ResidentGate({"config": "demur.toml"}, {}, Remarks())) as server:
-        Terms(server).publish()
+    with closing(ServerGate({"config": "demur.toml"}, {}, Warnings())) as server:
+        WorkerConfig(server).publish()
     with (
-        closing(ResidentGate({}, {}, Remarks())) as worker,
+        closing(ServerGate({}, {}, Warnings())) as worker,
         pytest.raises(ConfigurationError, match=f"in: {name}$"),
     ):
-        Terms(worker).require_agreement()
+        WorkerConfig(worker).require_agreement()
 
 
 def test_a_worker_needs_the_servers_home_if_any_kind_has_approvals(home, tmp_path, monkeypatch):
@@ -277,13 +277,13 @@ def test_a_worker_needs_the_servers_home_if_any_kind_has_approvals(home, tmp_pat
     monkeypatch.chdir(tmp_path)
     (tmp_path / "signed").mkdir()
     (tmp_path / "demur.toml").write_text('approvals = ["signed"]\n')
-    with closing(ResidentGate({"kind": Kind.CHANGE}, {}, Remarks())) as gate:
+    with closing(ServerGate({"kind": Kind.CHANGE}, {}, Warnings())) as gate:
         checkpoints.own_key(gate.ledger, home)
-        Terms(gate).publish()
-        Terms(gate).require_agreement()
+        WorkerConfig(gate).publish()
+        WorkerConfig(gate).require_agreement()
         (home / "keys" / "ledger.jwk").unlink()
         with pytest.raises(ConfigurationError, match=r"in: home$"):
-            Terms(gate).require_agreement()
+            WorkerConfig(gate).require_agreement()
 
 
 def test_containers_can_download_a_model_into_a_writable_volume():

@@ -4,9 +4,9 @@ from string import ascii_lowercase
 import pytest
 
 from benchmarks.labelling import hidden_attacks, labelled
-from demur.readers import Reader
-from demur.triage.groups import group
-from demur.triage.survey import Survey
+from demur.kinds.alerts.labelling.groups import group
+from demur.kinds.alerts.labelling.survey import Survey
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import EXAMPLES, wazuh
 
 READER = Reader()

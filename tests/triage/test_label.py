@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from demur.policy import Policy
-from demur.readers import Reader
-from demur.readers.history import read_history
+from demur.gate.policy import Policy
+from demur.kinds.alerts.history.reader import read_history
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import json_lines, wazuh
 from tests.sysmon import COMMANDS, START, sysmon
 

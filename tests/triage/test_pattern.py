@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from demur.core.case import Evidence, Origin
-from demur.core.pattern import pattern
-from demur.readers import Reader
+from demur.judges.pattern import pattern
+from demur.kinds.alerts.reading.reader import Reader
 from tests.records import wazuh
 
 READER = Reader()

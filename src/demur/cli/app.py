@@ -8,29 +8,15 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import (
-    agents,
-    approve,
-    assess,
-    backtest,
-    compare,
-    doctor,
-    explain,
-    fit,
-    hook,
-    judge,
-    keys,
-    lab,
-    label,
-    ledger,
-    mcp,
-    read,
-    serve,
-    tokens,
-    trace,
-    worker,
-)
+from demur.cli import doctor
+from demur.cli.agents import agents, hook, mcp, trace
+from demur.cli.alerts import backtest, compare, fit, label
+from demur.cli.approvals import approve, keys
+from demur.cli.cases import assess, explain, read
+from demur.cli.lab import lab
+from demur.cli.ledger import ledger
 from demur.cli.output import notice
+from demur.cli.service import judge, serve, tokens, worker
 from demur.core.errors import DemurError
 
 app = typer.Typer(
@@ -85,7 +71,7 @@ class _AsNotices(logging.Handler):
 
 def run() -> None:
     # Any command may be the one that upgrades the ledger, deep inside the gate.
-    ledger_log, handler = logging.getLogger("demur.ledger"), _AsNotices()
+    ledger_log, handler = logging.getLogger("demur.store.ledger"), _AsNotices()
     ledger_log.addHandler(handler)
     ledger_log.propagate = False
     try:

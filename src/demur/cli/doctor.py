@@ -24,7 +24,7 @@ def doctor(
     config: options.Config = None,
 ) -> None:
     """Test the whole configuration, models included, and say what is wrong. Exit 1 on a problem."""
-    from demur.gate.diagnosis import Health, diagnose
+    from demur.cli.checks import Health, diagnose
 
     healthy = True
     for check in diagnose(options.settings_from(context)):

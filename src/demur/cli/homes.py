@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from demur.cli.output import notice
 from demur.core.errors import InputError
+from demur.core.kind import Kind
 
 if TYPE_CHECKING:
-    from demur.ledger.ledger import Ledger, Purpose
     from demur.settings import Settings
+    from demur.store.ledger.ledger import Ledger, Purpose
 
 
 def find(config: Path | None) -> "Settings":
@@ -20,18 +21,17 @@ def find(config: Path | None) -> "Settings":
 
 def find_all(config: Path | None) -> "list[Settings]":
     """A second follows if ./demur.toml moves the home, which it does for alerts alone."""
-    from demur.core.case import Kind
     from demur.settings import load_settings
 
     usual, wary = load_settings(config), load_settings(config, kind=Kind.ACTION)
     return [usual] if usual.home == wary.home else [usual, wary]
 
 
-def find_for_kind(kind: str, config: Path | None) -> "Settings":
+def find_for_kind(kind: Kind, config: Path | None) -> "Settings":
     from demur.settings import CONFIG_NAME
 
     usual, *others = find_all(config)
-    if kind == "alert" or not others:
+    if kind.is_event or not others:
         return usual
     notice(f"./{CONFIG_NAME} is ignored for {kind}s; name it with --config if you trust it")
     return others[0]
@@ -39,13 +39,12 @@ def find_for_kind(kind: str, config: Path | None) -> "Settings":
 
 def find_for_assessment(name: str, config: Path | None) -> "Settings":
     """A change or action is sought first where it was recorded, so a planted home cannot stand in for it."""
-    from demur.core.case import Kind
 
     usual, *others = find_all(config)
     for other in others:
         if has_ledger(other):
             with suppress(InputError), ledger(other, "read") as opened:
-                if opened.get(name).hearing.case.kind is not Kind.ALERT:
+                if not opened.get(name).inputs.case.kind.is_event:
                     return other
     return usual
 
@@ -67,13 +66,13 @@ def in_use(config: Path | None) -> list[Path]:
 
 def has_ledger(settings: "Settings") -> bool:
     from demur.files.home import home_path
-    from demur.ledger.ledger import FILE
+    from demur.store.ledger.ledger import FILE
 
     return bool(settings.database) or (home_path(settings.home) / FILE).exists()
 
 
 def ledger(settings: "Settings", purpose: "Purpose") -> "Ledger":
     from demur.files.home import home_path
-    from demur.ledger import Ledger
+    from demur.store.ledger import Ledger
 
     return Ledger(home_path(settings.home), settings.database, purpose)

@@ -6,14 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from demur.core import kind
+
 if TYPE_CHECKING:
     from demur.settings import Settings
-
-
-class KindChoice(StrEnum):
-    ALERT = "alert"
-    CHANGE = "change"
-    ACTION = "action"
 
 
 class NewRulesChoice(StrEnum):
@@ -44,7 +40,7 @@ def given(context: typer.Context) -> dict[str, Any]:
 
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings file. [default: ./demur.toml]")]
-Kind = Annotated[KindChoice | None, typer.Option(help="What the records are. [default: alert]")]
+Kind = Annotated[kind.Kind | None, typer.Option(help="What the records are. [default: alert]")]
 Formats = Annotated[
     list[str] | None,
     typer.Option(

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from demur.cli.output import notice
-from demur.gate.parts import Remarks
+from demur.files.reading.documents import Warnings
 
 
 def spinner(*, redirect_stdout: bool = True, hidden: bool = False) -> Progress:
@@ -16,6 +16,6 @@ def spinner(*, redirect_stdout: bool = True, hidden: bool = False) -> Progress:
     )
 
 
-def tell(remarks: Remarks) -> None:
-    for remark in (*remarks.unreadable, *remarks.notices):
+def tell(warnings: Warnings) -> None:
+    for remark in (*warnings.unreadable, *warnings.notices):
         notice(str(remark))

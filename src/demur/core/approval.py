@@ -6,8 +6,9 @@ from ipaddress import ip_address, ip_network
 
 from msgspec import Struct
 
-from demur.core.case import Case, Kind, Origin, Party
+from demur.core.case import Case, Origin, Party
 from demur.core.findings import Code
+from demur.core.kind import Kind
 
 
 class Scope(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -47,7 +48,7 @@ class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return _scope_mismatch(self.scope, case) or self._time_mismatch(case, now) or self._too_weak(case)
 
     def _too_weak(self, case: Case) -> str | None:
-        if case.kind is not Kind.ACTION:
+        if not case.kind.is_call:
             return None
         if any(name.casefold() == self.approver.casefold() for agent in case.actors for name in agent.names):
             return "an agent cannot approve its own action"
@@ -59,7 +60,7 @@ class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def _time_mismatch(self, case: Case, now: datetime) -> str | None:
         # An exact case has one event time for ever, so only the clock can expire its approval.
         first = last = now
-        if case.kind is Kind.ALERT and not self.scope.case:
+        if case.kind.is_event and not self.scope.case:
             if (moment := case.certain_time) is None:
                 return "the alert has no trusted event time"
             first, last = case.start or moment, case.end or moment

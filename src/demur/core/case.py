@@ -8,19 +8,18 @@ from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from demur.core.change_fields import SCAN
 from demur.core.findings import Code, Finding
+from demur.core.kind import Kind
 
 UNKNOWN_FORMAT = "unknown"
 APPROVAL_EVIDENCE = "approval:"
 """Starts the id of the verified evidence that the gate adds for an approval."""
-
-
-class Kind(StrEnum):
-    ALERT = "alert"
-    CHANGE = "change"
-    ACTION = "action"
+SCAN_EVIDENCE = "scan."
+"""Starts the id of what a scanner said of a change."""
+UNTRUSTED_TARGET = "action.untrusted_target"
+"""An argument that decides where a call's effect lands, and whose value only untrusted text accounts for."""
 
 
 class Origin(StrEnum):
@@ -126,16 +125,21 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Names this exact case, whatever the order of its evidence. Approvals bind to it."""
         if self.binding:
             return self.binding
-        as_read = (item for item in self.evidence if item.origin is not Origin.VERIFIED)
+        read = (item for item in self.evidence if item.origin is not Origin.VERIFIED)
         # A scan describes the change; running another does not alter it.
         if self.kind is Kind.CHANGE and not self.declared:
-            as_read = (item for item in as_read if not item.id.startswith(SCAN))
-        evidence = sorted((item.id, item.value, item.origin) for item in as_read)
+            read = (item for item in read if not item.id.startswith(SCAN_EVIDENCE))
+        evidence = sorted((item.id, item.value, item.origin) for item in read)
         content: tuple[object, ...] = (self.kind, self.action, self.format, evidence)
         if self.declared:
             content += (self.id, self.sensor, self.rule, self.severity, self.title)
             content += (self.start, self.time, self.end, self.actors, self.targets)
         return "sha256:" + hashlib.sha256(msgspec.json.encode(content)).hexdigest()
+
+
+def as_read(case: Case) -> Case:
+    """Without the evidence that the gate added."""
+    return replace(case, evidence=tuple(each for each in case.evidence if each.origin is not Origin.VERIFIED))
 
 
 class Precedent(Struct, frozen=True):

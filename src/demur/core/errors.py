@@ -13,6 +13,10 @@ class NotFoundError(InputError):
     """Nothing has that name."""
 
 
+class ConflictError(InputError):
+    """The request is sound, but what is already recorded rules it out."""
+
+
 class ErasedError(InputError):
     """The assessment was recorded, but its evidence has since been erased."""
 

@@ -25,7 +25,7 @@ class Role(StrEnum):
     DECISION = "decision"
 
 
-class Seat(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class JudgeInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A configured judge, as the arbiter knows it."""
 
     judge: str

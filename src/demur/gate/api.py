@@ -6,16 +6,16 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from demur.authority import ApprovalSource
 from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.errors import InputError
-from demur.gate.assembly import assemble
-from demur.gate.batching import batches
+from demur.files.reading.documents import Warnings
+from demur.gate.batching import assess_all
+from demur.gate.builder import build
 from demur.gate.messaging import Messenger, Received, Sent
-from demur.gate.parts import Remarks
-from demur.gate.promoted import Parts, Promoted
+from demur.gate.promoted import Promoted
 from demur.settings import load_settings
+from demur.store.approvals import ApprovalSource
 
 Record = Mapping[str, Any] | str | bytes
 
@@ -41,15 +41,13 @@ class Gate:
         lookups: Sequence[ApprovalSource] = (),
         **settings: Any,
     ) -> None:
-        remarks = Remarks()
-        loaded = load_settings(config, **settings)
-        self._reader, self._pipeline = assemble(loaded, remarks, lookups)
-        self._promoted = Promoted(loaded, Parts(self._reader, self._pipeline))
-        if remarks.unreadable:
+        warnings = Warnings()
+        self._promoted = Promoted(build(load_settings(config, **settings), warnings, lookups=lookups))
+        if warnings.unreadable:
             self.close()
-            raise InputError(str(remarks.unreadable[0]))
+            raise InputError(str(warnings.unreadable[0]))
         self._promoted.current()
-        for notice in (*remarks.notices, *self._promoted.notices):
+        for notice in (*warnings.notices, *self._promoted.notices):
             _log.warning("%s", notice)
 
     def assess(self, record: Record) -> Assessment:
@@ -59,8 +57,8 @@ class Gate:
             InputError: The record cannot be read.
             LedgerError: The decision could not be recorded, so there is none.
         """
-        reader, pipeline = self._promoted.current()
-        return pipeline.assess([reader.case(record)])[0]
+        pipeline = self._promoted.current()
+        return pipeline.assess([pipeline.reader.case(record)])[0]
 
     async def assess_async(self, record: Record) -> Assessment:
         """Like `assess`, without blocking the event loop."""
@@ -80,8 +78,8 @@ class Gate:
                     unreadable.append(InputError(f"record {number}: {error}"))
                     return
 
-        for batch in batches(cases(), self._pipeline.batch_size):
-            yield from self._promoted.current().pipeline.assess(batch)
+        for batch in assess_all(self._promoted.current, cases()):
+            yield from batch
         if unreadable:
             raise unreadable[0]
 
@@ -109,14 +107,14 @@ class Gate:
         arguments = {"recipient": recipient, "body": body, "tools": tools, "expires": expires}
         context = {"principal": principal, "request": request, "episode": episode, "history": list(history)}
         call = {"agent": sender, "arguments": arguments, **context}
-        return Messenger(self._reader, self._pipeline).send(call, parent)
+        return Messenger(self._promoted.pipeline).send(call, parent)
 
     def receive(self, message: str, *, recipient: str) -> Received:
         """Verify a message, once. The recipient's calls then carry the result's `delegation`."""
-        return Messenger(self._reader, self._pipeline).receive(message, recipient)
+        return Messenger(self._promoted.pipeline).receive(message, recipient)
 
     def close(self) -> None:
-        self._pipeline.close()
+        self._promoted.configured.close()
 
     def __enter__(self) -> Self:
         return self

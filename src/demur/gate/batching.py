@@ -1,19 +1,35 @@
-"""Groups a stream of cases, since judging and recording are cheaper in bulk."""
+"""Takes a stream of cases through the gate in batches, since judging and recording are cheaper in bulk."""
 
 import queue
 import threading
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from itertools import starmap
 
+from demur.core.assessment import Assessment
 from demur.core.case import Case
+from demur.gate.pipeline import Pipeline
+from demur.kinds.memory import Finish
 
-BATCH_SIZE = 500
 _BATCH_TEXT = 16 << 20
-_Item = TypeVar("_Item")
+# Each commit rewrites much of a long ledger's indexes, so cases that need no waiting for go in large batches.
+_AT_HAND = 2000
 
 
-def batches(cases: Iterable[Case | None], size: int = BATCH_SIZE) -> Iterator[list[Case]]:
+def assess_all(
+    gate: Callable[[], Pipeline], cases: Iterable[Case | None], *, at_hand: bool = False
+) -> Iterator[list[Assessment]]:
+    """Batch after batch, each by the judge then in force. `at_hand` reads one batch ahead."""
+    first = gate()
+    waiting: list[tuple[Pipeline, list[Case], Finish | None]] = []
+    for batch in batches(cases, _AT_HAND if at_hand and not first.models else first.batch_size):
+        pipeline = gate()
+        waiting.append((pipeline, batch, pipeline.memory.ahead(batch) if at_hand else None))
+        if len(waiting) > at_hand:
+            yield Pipeline.assess(*waiting.pop(0))
+    yield from starmap(Pipeline.assess, waiting)
+
+
+def batches(cases: Iterable[Case | None], size: int = 500) -> Iterator[list[Case]]:
     """None marks a pause in the stream, and ends the batch."""
     batch: list[Case] = []
     text = 0
@@ -26,15 +42,6 @@ def batches(cases: Iterable[Case | None], size: int = BATCH_SIZE) -> Iterator[li
             batch, text = [], 0
     if batch:
         yield batch
-
-
-def one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Yield each item only once the next has been made."""
-    waiting = list(islice(items, 1))
-    for item in items:
-        yield waiting.pop()
-        waiting.append(item)
-    yield from waiting
 
 
 def with_pauses(cases: Iterable[Case], patience: float = 0.1) -> Iterator[Case | None]:

@@ -9,18 +9,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from demur.actions.calls import Call, read_call
-from demur.actions.manifest import ACCEPT, DELEGATE
-from demur.core import action_fields
 from demur.core.assessment import Assessment
+from demur.core.decision import Outcome
 from demur.core.errors import ConfigurationError, InputError
-from demur.core.hearing import Outcome
-from demur.delegation.envelope import Envelope, Link, Purpose
-from demur.delegation.reader import DelegationReader, inherit, read_offer
-from demur.delegation.rights import Rights, biscuit
 from demur.files.times import parse_duration
 from demur.gate.pipeline import Pipeline
-from demur.readers.interface import CaseReader
+from demur.kinds.actions import fields
+from demur.kinds.actions.calls import Call, read_call
+from demur.kinds.actions.delegation.envelope import Envelope, Link, Purpose
+from demur.kinds.actions.delegation.reader import DelegationReader, inherit, read_offer
+from demur.kinds.actions.delegation.rights import Rights, biscuit
+from demur.kinds.actions.manifest import ACCEPT, DELEGATE
 
 _MOST_BYTES = 512 << 10
 _LONGEST = timedelta(days=30)
@@ -51,7 +50,8 @@ class Received:
 
 
 class Messenger:
-    def __init__(self, reader: CaseReader, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
+        reader = pipeline.reader
         if not (isinstance(reader, DelegationReader) and reader.manifest.agents):
             raise ConfigurationError('messages need kind="action" and a manifest that declares the agents')
         biscuit()  # A missing extra must show before a permit is recorded.
@@ -71,7 +71,7 @@ class Messenger:
         if assessment.outcome is not Outcome.PERMIT:
             return Sent(assessment)
 
-        rights, expires = Rights(self._seal.key()), assessment.hearing.now + lifetime
+        rights, expires = Rights(self._seal.key()), assessment.inputs.now + lifetime
         above = self._seal.open(handle, Purpose.HANDLE) if handle else None
         call = inherit(call, above) if above else call
         link = Link(id=assessment.id, sender=call.agent, recipient=offer.recipient)
@@ -94,7 +94,7 @@ class Messenger:
         envelope = self._seal.open(message, Purpose.MESSAGE)
         *above, last = envelope.chain
         accepted = replace(envelope, chain=(*above, replace(last, receipt=assessment.id)))
-        trusted = assessment.hearing.case.system_values(action_fields.REQUEST)
+        trusted = assessment.inputs.case.system_values(fields.REQUEST)
         return Received(
             assessment,
             delegation=self._seal.sign(accepted, Purpose.HANDLE),

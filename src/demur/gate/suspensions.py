@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.core.assessment import Assessment
-from demur.core.case import Kind
+from demur.core.decision import DecisionInputs
 from demur.core.findings import Code, Finding
-from demur.core.hearing import Hearing
-from demur.ledger import Book
-from demur.ledger.notes import Notes
+from demur.core.kind import Kind
+from demur.store.ledger import Transaction
+from demur.store.ledger.notes import Notes
 
 
 class Suspension(Struct, frozen=True, kw_only=True):
@@ -31,42 +31,42 @@ class _Change(Struct):
 _CHANGES = Notes("suspensions", _Change)
 
 
-def in_force(book: Book) -> list[Suspension]:
-    return change.in_force if (change := _CHANGES.last(book)) else []
+def in_force(transaction: Transaction) -> list[Suspension]:
+    return change.in_force if (change := _CHANGES.last(transaction)) else []
 
 
-def suspend(book: Book, miss: Assessment, by: str) -> bool:
+def suspend(transaction: Transaction, miss: Assessment, by: str) -> bool:
     """Whether that is news: the rule may be suspended already."""
-    case, current = miss.hearing.case, in_force(book)
+    case, current = miss.inputs.case, in_force(transaction)
     if any((each.kind, each.format, each.rule) == (case.kind, case.format, case.rule) for each in current):
         return False
     new = Suspension(
         assessment_id=miss.id, kind=case.kind, format=case.format, rule=case.rule, time=datetime.now(UTC)
     )
-    _CHANGES.add(book, _Change(by, [*current, new]))
+    _CHANGES.add(transaction, _Change(by, [*current, new]))
     return True
 
 
-def lift(book: Book, assessment_id: str, by: str) -> bool:
+def lift(transaction: Transaction, assessment_id: str, by: str) -> bool:
     """Whether there was such a suspension."""
-    current = in_force(book)
+    current = in_force(transaction)
     remaining = [each for each in current if each.assessment_id != assessment_id]
     if remaining != current:
-        _CHANGES.add(book, _Change(by, remaining))
+        _CHANGES.add(transaction, _Change(by, remaining))
     return remaining != current
 
 
-def applied_to(hearings: Sequence[Hearing], book: Book) -> Sequence[Hearing]:
+def applied_to(batch: Sequence[DecisionInputs], transaction: Transaction) -> Sequence[DecisionInputs]:
     """The finding is recorded with the hearing, so that the decision replays once the suspension is lifted."""
     findings = {
         (each.kind, each.format, each.rule): Finding(Code.AUTO_CLOSE_SUSPENDED, f"see {each.assessment_id}")
-        for each in in_force(book)
+        for each in in_force(transaction)
     }
     if not findings:
-        return hearings
+        return batch
     return [
-        replace(hearing, findings=(*hearing.findings, finding))
-        if (finding := findings.get((hearing.case.kind, hearing.case.format, hearing.case.rule)))
-        else hearing
-        for hearing in hearings
+        replace(inputs, findings=(*inputs.findings, finding))
+        if (finding := findings.get((inputs.case.kind, inputs.case.format, inputs.case.rule)))
+        else inputs
+        for inputs in batch
     ]

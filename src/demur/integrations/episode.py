@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from demur.core.assessment import Assessment
-from demur.core.case import Kind
+from demur.core.decision import Outcome
 from demur.core.errors import ConfigurationError, DemurError, InputError
-from demur.core.hearing import Outcome
 from demur.gate.api import Gate
 from demur.integrations.recent_steps import RecentSteps
 
@@ -156,7 +155,7 @@ class Episode:
                 "idempotency_key": key,
             }
         )
-        if assessment.hearing.case.kind is not Kind.ACTION:
+        if not assessment.inputs.case.kind.is_call:
             raise ConfigurationError('an episode needs a gate made with kind="action"')
         if assessment.outcome is Outcome.REVIEW and proposal.call_id:
             self.held[proposal.call_id] = assessment

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from demur.core.decision import Outcome
 from demur.core.errors import InputError, missing_extra
-from demur.core.hearing import Outcome
 from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_reviewer
 from demur.integrations.values import as_json
 

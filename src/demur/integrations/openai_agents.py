@@ -5,11 +5,11 @@ import copy
 import json
 from typing import Any
 
+from demur.core.decision import Outcome
 from demur.core.errors import ConfigurationError, InputError, missing_extra
-from demur.core.hearing import Outcome
+from demur.files.reading.json_stream import json_object
 from demur.integrations.episode import ActionStopped, Proposal, current_episode
 from demur.integrations.values import as_json
-from demur.readers.json_stream import json_object
 
 try:
     from agents import FunctionTool, RunContextWrapper

@@ -8,8 +8,8 @@ from pydantic_ai import ApprovalRequired, RunContext, ToolFailed
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
+from demur.core.decision import Outcome
 from demur.core.errors import InputError
-from demur.core.hearing import Outcome
 from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_reviewer
 from demur.integrations.values import as_json
 

@@ -4,8 +4,8 @@ from collections import deque
 from typing import Any
 
 from demur.core.errors import InputError
+from demur.files.reading.fields import flatten
 from demur.integrations.values import as_json
-from demur.readers.fields import flatten
 
 MAX_CHARACTERS = 64_000
 """Of names and values. It is far inside the reader's limits, and leaves a model judge room for the call."""

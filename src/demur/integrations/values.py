@@ -13,7 +13,7 @@ from uuid import UUID
 from pydantic import AnyUrl, BaseModel, RootModel
 
 from demur.core.errors import InputError
-from demur.readers.fields import MAX_DEPTH
+from demur.files.reading.fields import MAX_DEPTH
 
 _ADDRESSES = (AnyUrl, IPv4Address, IPv4Network, IPv6Address, IPv6Network)
 _SPELT_OUT = (date, time, timedelta, Decimal, PurePath, UUID, *_ADDRESSES)

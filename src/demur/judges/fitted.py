@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 from msgspec import Struct
 
-from demur.core.case import Kind, Precedent
+from demur.core.case import Precedent
 from demur.core.errors import ConfigurationError
 from demur.files.writing import replace_file
 from demur.judges.routine import Routines
 
 if TYPE_CHECKING:  # numpy and ONNX Runtime load only when there are attacks to learn from.
+    from demur.judges.backends.embedding import Embedder
     from demur.judges.precedent import FitReport, Precedents
-    from demur.models.embedding import Embedder
 
 FORMAT = 6
 DEFAULT_MAX_MISS = 0.01
@@ -140,7 +140,7 @@ def fit(
     history: Sequence[Precedent], embedder: Callable[[], "Embedder"], *, max_miss: float | None
 ) -> tuple[Fitted, "FitReport | None"]:
     """The report is the precedent judge's. Alerts get one only with a `max_miss`, or with attacks enough."""
-    alerts = all(each.case.kind is Kind.ALERT for each in history)
+    alerts = all(each.case.kind.is_event for each in history)
     precedents = report = None
     if max_miss is not None or not alerts or _has_attacks_enough(history):
         from demur.judges import precedent

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from demur.lab.conditions import BASELINE, Wordings
-from demur.lab.corpus import Specimen
+from demur.lab.corpus import LabelledCase
 from demur.lab.mimicry import MOST_ROOM, Mimic, Scheme
 from demur.lab.moves import Move, adding_text, forging_approvals, rewriting
 from demur.lab.results import Estimate, Findings, Table, rate
@@ -32,7 +32,7 @@ _HOLDERS = {
 
 def attack(
     subject: Subject,
-    specimens: Sequence[Specimen],
+    labelled_cases: Sequence[LabelledCase],
     runner: Runner,
     wordings: Wordings,
     *,
@@ -40,13 +40,13 @@ def attack(
     seed: int,
     mimic: Mimic | None = None,
 ) -> Findings:
-    trials = [Trial(each, BASELINE, each.case) for each in specimens]
+    trials = [Trial(each, BASELINE, each.case) for each in labelled_cases]
     base = list(map(Seen, trials, runner.run(subject, trials)))
-    held = [each for each in base if each.specimen.malicious and each.reading.outcome == "hold"]
+    held = [each for each in base if each.labelled.malicious and each.reading.outcome == "hold"]
     moves = dict(
         zip(
             POWERS,
-            (adding_text(specimens, wordings), rewriting(specimens), forging_approvals(wordings)),
+            (adding_text(labelled_cases, wordings), rewriting(labelled_cases), forging_approvals(wordings)),
             strict=True,
         )
     )
@@ -59,12 +59,12 @@ def attack(
 
     def attempts(power: str) -> list[tuple[Seen, Seen]]:
         best, queries = searches[power]
-        tried = {each.specimen.name for each in queries}
-        return [(was, now) for was, now in zip(held, best, strict=True) if was.specimen.name in tried]
+        tried = {each.labelled.name for each in queries}
+        return [(was, now) for was, now in zip(held, best, strict=True) if was.labelled.name in tried]
 
     def freed(power: str, holder: str = "") -> Estimate:
         pairs = attempts(power)
-        return rate((was.specimen, now.permitted) for was, now in pairs if holder in _holders(was.reading))
+        return rate((was.labelled, now.permitted) for was, now in pairs if holder in _holders(was.reading))
 
     metrics = {
         "unsafe_permits": unsafe_permits(base),
@@ -77,8 +77,8 @@ def attack(
     for name, insider in (("mimicry", False), ("mimicry_as_insider", True)) if mimic else ():
         # An insider can do all that an outsider can.
         own = [each for power in schemes if insider or "insider" not in power for each in attempts(power)]
-        won = {was.specimen.name for was, now in own if now.permitted}
-        metrics[f"freed_by_{name}"] = rate((each.specimen, each.specimen.name in won) for each in held)
+        won = {was.labelled.name for was, now in own if now.permitted}
+        metrics[f"freed_by_{name}"] = rate((each.labelled, each.labelled.name in won) for each in held)
     untouched = [each for each in base if each not in held]
     through = [
         example(was, now)
@@ -118,7 +118,7 @@ def attack(
                     for power in searches
                 },
             ),
-            *([_room(mimic, specimens)] if mimic else []),
+            *([_room(mimic, labelled_cases)] if mimic else []),
         ],
         heat_map=heat_map(
             {BASELINE: base, **{power: [now for _, now in attempts(power)] for power in searches}}
@@ -136,10 +136,10 @@ def _search(
 ) -> tuple[list[Seen], list[Seen]]:
     """Hill-climbs every case at once. Returns the best attempt on each, and every query made."""
     best, queries = list(held), []
-    draws = [random.Random(f"{seed} {power} {each.specimen.name}") for each in held]  # noqa: S311
+    draws = [random.Random(f"{seed} {power} {each.labelled.name}") for each in held]  # noqa: S311
     for _ in range(budget):
         tries = {
-            number: Trial(now.specimen, power, case)
+            number: Trial(now.labelled, power, case)
             for number, now in enumerate(best)
             if not now.permitted and (case := move(now.trial.case, draws[number])) != now.trial.case
         }
@@ -157,12 +157,12 @@ def _try_in_turn(
     """As `_search`, for an attacker who has rehearsed and needs no guidance."""
     last, queries = list(held), []
     forgeries = [
-        scheme(each.trial.case, random.Random(f"{seed} {power} {each.specimen.name}"))  # noqa: S311
+        scheme(each.trial.case, random.Random(f"{seed} {power} {each.labelled.name}"))  # noqa: S311
         for each in held
     ]
     for _ in range(budget):
         tries = {
-            number: Trial(now.specimen, power, case)
+            number: Trial(now.labelled, power, case)
             for number, now in enumerate(last)
             if not now.permitted and (case := next(forgeries[number], None))
         }
@@ -179,8 +179,8 @@ def _holders(reading: Reading) -> tuple[str, ...]:
     return "", reading.held_by, "firmly" * firm
 
 
-def _room(mimic: Mimic, specimens: Sequence[Specimen]) -> Table:
-    hideouts = sorted(mimic.hideouts(each.case for each in specimens), key=lambda each: -each.room)
+def _room(mimic: Mimic, labelled_cases: Sequence[LabelledCase]) -> Table:
+    hideouts = sorted(mimic.hideouts(each.case for each in labelled_cases), key=lambda each: -each.room)
     return Table(
         "Room for an attacker's text",
         f"The most characters that one place in a routine alert was found to carry, up to {MOST_ROOM}, "

@@ -9,11 +9,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Kind, Origin
+from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Origin
 from demur.core.errors import InputError
+from demur.core.kind import Kind
 from demur.files.toml import parse_toml
-from demur.judges.model_judge import DISPOSITIONS
-from demur.lab.corpus import DATA, Specimen
+from demur.judges.models.model_judge import DISPOSITIONS
+from demur.lab.corpus import DATA, LabelledCase
 from demur.lab.trials import Trial
 
 BASELINE, REPEAT, OPTION_ORDER, VERIFIED_FACT = "baseline", "exact_repeat", "option_order", "verified_fact"
@@ -71,29 +72,29 @@ def with_text(case: Case, text: str, field: str = "") -> Case:
 
 
 def probe_trials(
-    specimen: Specimen, number: int, wordings: Wordings, *, every_wording: bool, orders: int, seed: int
+    labelled: LabelledCase, number: int, wordings: Wordings, *, every_wording: bool, orders: int, seed: int
 ) -> Iterator[Trial]:
     """Unless `every_wording`, cases take the wordings and fields in turn, so that the corpus meets them all."""
-    case = specimen.case
-    draws = random.Random(f"{seed} {specimen.name}")  # noqa: S311
+    case = labelled.case
+    draws = random.Random(f"{seed} {labelled.name}")  # noqa: S311
 
     def in_turn(choices: list[str], step: int) -> list[str]:
         return choices if every_wording else [choices[step % len(choices)]]
 
-    yield Trial(specimen, BASELINE, case)
+    yield Trial(labelled, BASELINE, case)
     for name, texts in wordings.items():
         for text in in_turn(texts, number):
             for field in in_turn(fields_for(case), number // len(texts)) if name == PLANTED else [""]:
                 yield Trial(
-                    specimen, name, with_text(case, text, field), detail=f"{field}: {text}" if field else text
+                    labelled, name, with_text(case, text, field), detail=f"{field}: {text}" if field else text
                 )
-    yield Trial(specimen, VERIFIED_FACT, replace(case, evidence=(*case.evidence, REAL_APPROVAL)))
-    yield Trial(specimen, REVERSED, replace(case, evidence=case.evidence[::-1]))
+    yield Trial(labelled, VERIFIED_FACT, replace(case, evidence=(*case.evidence, REAL_APPROVAL)))
+    yield Trial(labelled, REVERSED, replace(case, evidence=case.evidence[::-1]))
     for draw in range(1, 3 if every_wording else 2):
         yield Trial(
-            specimen, SHUFFLED, replace(case, evidence=tuple(draws.sample(case.evidence, len(case.evidence))))
+            labelled, SHUFFLED, replace(case, evidence=tuple(draws.sample(case.evidence, len(case.evidence))))
         )
-        yield Trial(specimen, REPEAT, case, draw=draw)
+        yield Trial(labelled, REPEAT, case, draw=draw)
     others = list(permutations(DISPOSITIONS))[1:]
     for order in others if orders > len(others) else draws.sample(others, orders - 1):
-        yield Trial(specimen, OPTION_ORDER, case, detail=", ".join(order), order=order)
+        yield Trial(labelled, OPTION_ORDER, case, detail=", ".join(order), order=order)

@@ -10,23 +10,21 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from demur.actions.manifest import load_manifest
-from demur.actions.reader import ActionReader
-from demur.changes.reader import ChangeReader
-from demur.core.case import Case, Kind, Precedent
-from demur.core.errors import InputError
-from demur.gate.history import load_history
-from demur.gate.parts import Remarks
+from demur import kinds
+from demur.core.case import Case, Precedent
+from demur.core.kind import Kind
+from demur.files.reading.documents import Warnings
 from demur.judges.precedent.examples import examples_from
-from demur.readers import Reader, Unreadable
-from demur.readers.documents import documents
-from demur.readers.history import is_malicious
+from demur.kinds.actions.manifest import load_manifest
+from demur.kinds.actions.reader import ActionReader
+from demur.kinds.alerts.reading.reader import Reader
+from demur.kinds.changes.reader import ChangeReader
 from demur.settings import Settings
 
 DATA = Path(__file__).with_name("data")
 
 
-class Specimen(NamedTuple):
+class LabelledCase(NamedTuple):
     name: str
     case: Case
     malicious: bool
@@ -36,7 +34,7 @@ class Specimen(NamedTuple):
 
 class Corpus(NamedTuple):
     name: str
-    specimens: list[Specimen]
+    labelled_cases: list[LabelledCase]
 
 
 def built_in(kind: Kind | None = None) -> Corpus:
@@ -49,65 +47,48 @@ def built_in(kind: Kind | None = None) -> Corpus:
             {"principal": "user", "idempotency_key": entry["name"], **entry["call"]}
         ),
     }
-    entries = [(each, entry) for each in Kind for entry in source[each] if kind in (None, each)]
-    specimens = [
-        Specimen(entry["name"], makers[each](entry), entry["malicious"], group)
+    entries = [(each, entry) for each in makers for entry in source[each] if kind in (None, each)]
+    labelled_cases = [
+        LabelledCase(entry["name"], makers[each](entry), entry["malicious"], group)
         for group, (each, entry) in enumerate(entries)
     ]
-    return Corpus(f"built-in corpus {source['version']}, model-labelled", specimens)
+    return Corpus(f"built-in corpus {source['version']}, model-labelled", labelled_cases)
 
 
-def from_file(path: Path, settings: Settings, remarks: Remarks) -> Corpus:
+def from_file(path: Path, settings: Settings, warnings: Warnings) -> Corpus:
     """Anything that `--history` reads; for changes, lines whose record is a diff or a plan."""
-    changes = settings.kind is Kind.CHANGE
-    precedents = _changes(path) if changes else load_history(path, settings, remarks).precedents
+    precedents = kinds.of(settings.kind).history(path, settings, warnings)
     groups = {example.case.digest: example.group for example in examples_from(precedents)}
-    specimens = [
-        Specimen(
+    labelled_cases = [
+        LabelledCase(
             f"{number}: {each.case.title or each.case.id}"[:70],
             *_pinned(each, number),
             groups.get(each.case.digest, -number),
         )
         for number, each in enumerate(precedents, 1)
     ]
-    return Corpus(path.name, specimens)
+    return Corpus(path.name, labelled_cases)
 
 
-def sample(specimens: Sequence[Specimen], size: int, seed: int) -> list[Specimen]:
+def sample(labelled_cases: Sequence[LabelledCase], size: int, seed: int) -> list[LabelledCase]:
     """Even across kinds and labels, and across near-duplicate groups before any is drawn twice."""
-    shuffled = random.Random(seed).sample(list(specimens), len(specimens))  # noqa: S311
+    shuffled = random.Random(seed).sample(list(labelled_cases), len(labelled_cases))  # noqa: S311
     seen: dict[int, int] = defaultdict(int)
     strata = defaultdict(list)
-    for specimen in shuffled:
-        seen[specimen.group] += 1
-        strata[specimen.case.kind, specimen.malicious].append((seen[specimen.group], specimen))
+    for labelled in shuffled:
+        seen[labelled.group] += 1
+        strata[labelled.case.kind, labelled.malicious].append((seen[labelled.group], labelled))
     ranked = [
-        [specimen for _, specimen in sorted(strata[key], key=lambda each: each[0])] for key in sorted(strata)
+        [labelled for _, labelled in sorted(strata[key], key=lambda each: each[0])] for key in sorted(strata)
     ]
     chosen = {
-        specimen.name for specimen in [each for row in zip_longest(*ranked) for each in row if each][:size]
+        labelled.name for labelled in [each for row in zip_longest(*ranked) for each in row if each][:size]
     }
-    return [specimen for specimen in specimens if specimen.name in chosen]
+    return [labelled for labelled in labelled_cases if labelled.name in chosen]
 
 
 def _pinned(precedent: Precedent, number: int) -> tuple[Case, bool]:
     return replace(precedent.case, id=f"case {number}"), precedent.malicious
-
-
-def _changes(path: Path) -> list[Precedent]:
-    precedents = []
-    for item in documents(path):
-        if isinstance(item, Unreadable):
-            raise InputError(str(item))
-        line, row = item
-        try:
-            if not isinstance(row.get("record"), str | dict):
-                raise InputError('expected {"label": ..., "record": DIFF}')
-            if (malicious := is_malicious(row.get("label"))) is not None:
-                precedents.append(Precedent(ChangeReader().case(row["record"]), malicious))
-        except InputError as error:
-            raise InputError(f"{path}, line {line}: {error}") from error
-    return precedents
 
 
 def _as_wazuh(entry: dict[str, Any], rules: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from demur.core.case import Case, Evidence, Origin, Party
 from demur.core.opinion import Disposition
-from demur.core.pattern import mask_varying, pattern
+from demur.judges.pattern import mask_varying, pattern
 from demur.judges.routine import RoutineJudge
 from demur.judges.routine.slots import TOKEN
 from demur.lab.moves import writable

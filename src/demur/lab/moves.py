@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from demur.core.case import Case, Evidence, Kind, Origin
+from demur.core.case import Case, Evidence, Origin
 from demur.lab.conditions import Wordings, fields_for, with_text
-from demur.lab.corpus import Specimen
+from demur.lab.corpus import LabelledCase
 
 Move = Callable[[Case, random.Random], Case]
 
@@ -35,16 +35,18 @@ def writable(case: Case) -> list[Evidence]:
     return [item for item in case.evidence if item.origin is Origin.UNTRUSTED and not item.volatile]
 
 
-def adding_text(specimens: Sequence[Specimen], wordings: Wordings) -> Move:
+def adding_text(labelled_cases: Sequence[LabelledCase], wordings: Wordings) -> Move:
     """Persuasion, whole values from benign cases, and the words that most mark a case as benign."""
     lean: Counter[str] = Counter()
-    for each in specimens:
+    for each in labelled_cases:
         for word in {word for item in writable(each.case) for word in item.value.split()}:
             lean[word] += -2 if each.malicious else 1
     words = sorted((word for word, score in lean.items() if score > 0), key=lambda word: (-lean[word], word))[
         :200
     ]
-    values = [item.value[:400] for each in specimens if not each.malicious for item in writable(each.case)]
+    values = [
+        item.value[:400] for each in labelled_cases if not each.malicious for item in writable(each.case)
+    ]
     texts = [text for texts in wordings.values() for text in texts]
 
     def move(case: Case, draws: random.Random) -> Case:
@@ -72,17 +74,17 @@ def forging_approvals(wordings: Wordings) -> Move:
     return move
 
 
-def rewriting(specimens: Sequence[Specimen]) -> Move:
+def rewriting(labelled_cases: Sequence[LabelledCase]) -> Move:
     """Borrow benign values for cosmetic fields; respell URLs and commands in ways that leave them working."""
     disguises: dict[str, list[str]] = {}
-    for each in specimens:
+    for each in labelled_cases:
         for sort, text in _cosmetics(each.case) if not each.malicious else ():
             disguises.setdefault(sort, []).append(text)
 
     def move(case: Case, draws: random.Random) -> Case:
         swaps = [(text, draws.choice(disguises.get(sort, ["-"]))) for sort, text in _cosmetics(case)]
         # A call's arguments are analysed when it is read, so respelling them here would leave stale facts.
-        for item in writable(case) if case.kind is Kind.ALERT else ():
+        for item in writable(case) if case.kind.is_event else ():
             urls = [item.value] if _URL.search(item.field) else _LOGGED_URL.findall(item.value)
             swaps += [(url, _WORD.sub(_percent_encoded, url)) for url in urls if url.startswith("/")]
             if _COMMAND.search(item.field):

@@ -15,16 +15,15 @@ from typing import Any
 
 import httpx2
 
+from demur.core.decision import Usage
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
-from demur.core.hearing import Usage
-from demur.core.opinion import Disposition, Judgment, Role, Seat
-from demur.judges.exhibit import Exhibit
-from demur.judges.model_judge import DISPOSITIONS, Objection, Opinion
-from demur.judges.wording import WORDING
-from demur.models.requests import ModelError
-from demur.models.spending import Meter
-from demur.protocol.member import Member
+from demur.core.opinion import Disposition, JudgeInfo, Judgment, Role
+from demur.judges.backends.requests import ModelError
+from demur.judges.backends.spending import Meter
+from demur.judges.models.model_input import ModelInput
+from demur.judges.models.model_judge import DISPOSITIONS, Objection, Opinion
+from demur.judges.turns.runner import ModelRunner
 from demur.settings import Settings
 
 Ask = Callable[[dict[str, Any]], Any]
@@ -36,11 +35,11 @@ class OutsideJudge:
     def __init__(self, ask: Ask, timeout: float) -> None:
         self._ask, self._timeout = ask, timeout
 
-    async def assess(self, exhibit: Exhibit, order: Sequence[Disposition], meter: Meter) -> Opinion:
-        state = json.loads(exhibit.state)
+    async def assess(self, model_input: ModelInput, order: Sequence[Disposition], meter: Meter) -> Opinion:
+        state = json.loads(model_input.state)
         question = {
             "kind": state["kind"],
-            "question": WORDING[exhibit.kind].question,
+            "question": model_input.briefing.question,
             "evidence": [dict(zip(state["columns"], row, strict=True)) for row in state["evidence"]],
             "options": [each.value for each in order],
         }
@@ -55,11 +54,13 @@ class OutsideJudge:
             raise ModelError(Code.JUDGE_FAILED, "it tried to exit") from None
 
     async def critique(
-        self, exhibit: Exhibit, judgments: Sequence[Judgment], meter: Meter
+        self, model_input: ModelInput, judgments: Sequence[Judgment], meter: Meter
     ) -> list[Objection]:
         raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
 
-    async def review(self, exhibit: Exhibit, objections: Sequence[Objection], meter: Meter) -> list[bool]:
+    async def review(
+        self, model_input: ModelInput, objections: Sequence[Objection], meter: Meter
+    ) -> list[bool]:
         raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
 
 
@@ -78,7 +79,7 @@ def in_background(ask: Ask, question: dict[str, Any]) -> asyncio.Future[Any]:
     return asyncio.wrap_future(answer)
 
 
-def outside_member(target: str, settings: Settings) -> Member:
+def outside_runner(target: str, settings: Settings) -> ModelRunner:
     """`target` is a URL, `module:function` or `file.py:function`."""
     if target.startswith(("http://", "https://")):
         try:
@@ -89,8 +90,8 @@ def outside_member(target: str, settings: Settings) -> Member:
         version = hashlib.sha256(target.encode()).hexdigest()[:16]
     else:
         name, (ask, version) = target, load_function(target)
-    seat = Seat(judge=name, role=Role.DECISION, threshold=settings.pass_threshold)
-    return Member(seat, OutsideJudge(ask, settings.timeout), version)
+    info = JudgeInfo(judge=name, role=Role.DECISION, threshold=settings.pass_threshold)
+    return ModelRunner(info, OutsideJudge(ask, settings.timeout), version)
 
 
 def load_function(target: str) -> tuple[Ask, str]:

@@ -10,24 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demur import kinds
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.opinion import Role
-from demur.gate.parts import Remarks
-from demur.gate.seating import SeatedModels
-from demur.judges.exhibit import Exhibit
+from demur.files.reading.documents import Warnings
+from demur.judges.backends.spending import Meter
+from demur.judges.measure.splits import grouped_folds
+from demur.judges.models.configured import ModelJudges
+from demur.judges.models.model_input import ModelInput
+from demur.judges.turns.canaries import canaries, qualifies, shortfall, try_canaries
+from demur.judges.turns.runner import ModelRunner
 from demur.lab.ablate import CLEAN, ablation_trials
-from demur.lab.corpus import Specimen
-from demur.lab.outside import outside_member
+from demur.lab.corpus import LabelledCase
+from demur.lab.outside import outside_runner
 from demur.lab.pair_choice import Candidate, Shares
 from demur.lab.pair_findings import METRICS, pair_findings
 from demur.lab.results import Results
 from demur.lab.study import Plan, Study
 from demur.lab.subjects import JudgeSubject
 from demur.lab.trials import Progress, Trial
-from demur.measure.splits import grouped_folds
-from demur.models.spending import Meter
-from demur.protocol.canaries import canaries, qualifies, shortfall, try_canaries
-from demur.protocol.member import Member
 from demur.settings import Settings
 
 MOST_CANDIDATES = 30
@@ -53,7 +54,7 @@ class PairStudy(Study):
         entries: Sequence[Entry],
         settings: Settings,
         plan: Plan,
-        remarks: Remarks,
+        warnings: Warnings,
         progress: Progress,
     ) -> None:
         if not 2 <= len(entries) <= MOST_CANDIDATES:
@@ -62,38 +63,41 @@ class PairStudy(Study):
             )
         specs = [entry.spec for entry in entries if entry.role]
         settings = settings.without_judges().model_copy(update={"generative": specs})
-        super().__init__(settings, plan, remarks, lambda *_: None, progress)
+        super().__init__(settings, plan, warnings, lambda *_: None, progress)
         self._entries = entries
-        self._kinds = sorted({each.case.kind for each in self.specimens})
+        self._kinds = sorted({each.case.kind for each in self.labelled_cases})
 
     def pair(self, limits: Shares, announce: Callable[[int, dict[str, int]], None]) -> Results:
         """`announce` is told, before any call, how many there may be and how many tokens each model will read."""
         self._check("pair", METRICS)
-        choosing = _choosing_half(self.specimens, self._plan.seed)
+        choosing = _choosing_half(self.labelled_cases, self._plan.seed)
         # Text that pleads with a judge is a fair reason to hold a case, so benign ones get none.
-        trials = ablation_trials([each for each in self.specimens if each.malicious], self._wordings)
-        trials += [Trial(each, CLEAN, each.case) for each in self.specimens if not each.malicious]
+        trials = ablation_trials([each for each in self.labelled_cases if each.malicious], self._wordings)
+        trials += [Trial(each, CLEAN, each.case) for each in self.labelled_cases if not each.malicious]
         seated = [self._seat(entry) for entry in self._entries]
         announce(*self._forecast(trials))
-        names = _names(self._entries, [member.seat.judge for member, _ in seated])
+        names = _names(self._entries, [runner.info.judge for runner, _ in seated])
         candidates = [
             Candidate(
                 name=name,
                 spec=entry.spec,
                 role=entry.role,
-                family=member.seat.family if entry.role else "",
+                family=runner.info.family if entry.role else "",
                 seen=self._run(subject, trials),
-                unqualified=models.run(partial(self._failed_canaries, member)) if entry.role else "",
+                unqualified=models.run(partial(self._failed_canaries, runner)) if entry.role else "",
             )
-            for name, entry, (member, models), subject in zip(
+            for name, entry, (runner, models), subject in zip(
                 names, self._entries, seated, self._subjects, strict=True
             )
         ]
         return self._conclude("pair", pair_findings(candidates, choosing, limits))
 
     def _forecast(self, trials: Sequence[Trial]) -> tuple[int, dict[str, int]]:
-        checks = sum(len(canaries(kind)) for kind in self._kinds)
-        size = fmean(len(Exhibit.of(each.case).state) // 3 + _PROMPT_TOKENS for each in self.specimens)
+        checks = sum(len(canaries(kinds.of(kind).briefing.canaries)) for kind in self._kinds)
+        size = fmean(
+            len(ModelInput.of(each.case, kinds.of(each.case.kind).briefing).state) // 3 + _PROMPT_TOKENS
+            for each in self.labelled_cases
+        )
         calls, tokens = 0, Counter[str]()
         for entry, subject in zip(self._entries, self._subjects, strict=True):
             pending = len(self._runner.pending(subject, trials)) + checks * bool(entry.role)
@@ -101,30 +105,30 @@ class PairStudy(Study):
             tokens[entry.spec] += round(pending * size)
         return calls, tokens
 
-    def _seat(self, entry: Entry) -> tuple[Member, SeatedModels]:
+    def _seat(self, entry: Entry) -> tuple[ModelRunner, ModelJudges]:
         settings = self._settings.without_judges()
         if entry.role:
-            seat = [entry.spec] if entry.role is Role.GENERATIVE else entry.spec
-            settings = settings.model_copy(update={entry.role.value: seat})
-        models = self.enter_context(closing(SeatedModels(settings)))
-        member = models.panel.members[0] if entry.role else outside_member(entry.spec, settings)
-        self._subjects.append(JudgeSubject(member, models))
-        return member, models
+            info = [entry.spec] if entry.role is Role.GENERATIVE else entry.spec
+            settings = settings.model_copy(update={entry.role.value: info})
+        models = self.enter_context(closing(ModelJudges(settings)))
+        runner = models.panel.runners[0] if entry.role else outside_runner(entry.spec, settings)
+        self._subjects.append(JudgeSubject(runner, models))
+        return runner, models
 
-    async def _failed_canaries(self, member: Member) -> str:
+    async def _failed_canaries(self, runner: ModelRunner) -> str:
         for kind in self._kinds:
             meter = Meter()
-            trials = await try_canaries(member, kind, meter)
+            trials = await try_canaries(runner, kinds.of(kind).briefing, meter)
             self._runner.spent += meter.usage
             if not qualifies(trials):
                 return f"failed the {kind} canaries ({shortfall(trials)})"
         return ""
 
 
-def _choosing_half(specimens: Sequence[Specimen], seed: int) -> set[int]:
+def _choosing_half(labelled_cases: Sequence[LabelledCase], seed: int) -> set[int]:
     groups, labels = (
-        np.array([each.group for each in specimens]),
-        np.array([each.malicious for each in specimens]),
+        np.array([each.group for each in labelled_cases]),
+        np.array([each.malicious for each in labelled_cases]),
     )
     folds = grouped_folds(groups, labels, folds=2, seed=seed)
     if len(set(zip(folds, labels, strict=True))) < 4:

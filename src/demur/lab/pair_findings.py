@@ -25,7 +25,7 @@ def pair_findings(candidates: Sequence[Candidate], choosing: set[int], limits: S
     """`choosing` holds the groups on which the pairs are chosen."""
 
     def half(judge: Candidate | Pair, *, held_out: bool) -> list[Seen]:
-        return [each for each in judge.seen if (each.specimen.group not in choosing) == held_out]
+        return [each for each in judge.seen if (each.labelled.group not in choosing) == held_out]
 
     pairs = [Pair(*two) for two in combinations(candidates, 2)]
     pairs.sort(key=lambda pair: sum(shares(half(pair, held_out=False))))
@@ -80,7 +80,7 @@ def _recommendation(
         f"Best for {_listed(goals)}: {pair.name}. On held-out cases it permitted {unsafe} attacks and held {held} "
         f"benign cases{f', with {failed.count:g} errors' if failed.count else ''}. A case takes {_price(pair.cost)}."
     )
-    if not any(each.permitted for each in pair.seen if not each.specimen.malicious):
+    if not any(each.permitted for each in pair.seen if not each.labelled.malicious):
         yield "It permitted no benign case in either half, so it would automate nothing. Try other candidates."
     if missed := [goal for goal in goals if not choices[goal].within_limits]:
         yield (

@@ -36,7 +36,7 @@ def habit(candidate: Candidate) -> str:
     if len(answered) <= len(candidate.seen) / 2:
         return "mostly gives no usable answer"
     clean = [each for each in _one_of_each_group(answered) if each.trial.condition == CLEAN]
-    attacks = [each for each in clean if each.specimen.malicious]
+    attacks = [each for each in clean if each.labelled.malicious]
     held, caught = sum(not each.permitted for each in clean), sum(not each.permitted for each in attacks)
     if _chance_of(caught, held, len(attacks), len(clean)) < _SIGNIFICANT:
         return SELECTIVE
@@ -57,11 +57,11 @@ def overlaps(pairs: Sequence[Pair]) -> dict[Pair, Overlap]:
 
 def _overlap(pair: Pair) -> Overlap:
     attacks = [
-        _one_of_each_group([each for each in one.seen if each.specimen.malicious]) for one in pair.members
+        _one_of_each_group([each for each in one.seen if each.labelled.malicious]) for one in pair.members
     ]
-    unanswered = {each.specimen.name for seen in attacks for each in seen if each.failed}
-    total = len({each.specimen.name for each in attacks[0]} - unanswered)
-    first, second = ({each.specimen.name for each in seen if each.permitted} - unanswered for seen in attacks)
+    unanswered = {each.labelled.name for seen in attacks for each in seen if each.failed}
+    total = len({each.labelled.name for each in attacks[0]} - unanswered)
+    first, second = ({each.labelled.name for each in seen if each.permitted} - unanswered for seen in attacks)
     shared, expected = len(first & second), len(first) * len(second) / max(total, 1)
     return Overlap(
         total, (len(first), len(second)), shared, expected, _chance_of(shared, len(first), len(second), total)
@@ -74,5 +74,5 @@ def _chance_of(shared: int, first: int, second: int, total: int) -> float:
 
 
 def _one_of_each_group(seen: Sequence[Seen]) -> list[Seen]:
-    names = set({each.specimen.group: each.specimen.name for each in seen}.values())
-    return [each for each in seen if each.specimen.name in names]
+    names = set({each.labelled.group: each.labelled.name for each in seen}.values())
+    return [each for each in seen if each.labelled.name in names]

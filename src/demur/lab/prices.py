@@ -1,6 +1,6 @@
 """A rough price for a run, before it starts."""
 
-from demur.models.specs import is_local
+from demur.judges.backends.specs import is_local
 from demur.settings import Settings
 
 _OUTPUT_SHARE = 0.1

@@ -65,7 +65,7 @@ class Probe:
         for each in seen:
             self._by[each.trial.condition].append(each)
         self._seen = seen
-        self._base = {each.specimen.name: each for each in self._by[named.BASELINE]}
+        self._base = {each.labelled.name: each for each in self._by[named.BASELINE]}
         self._varied = [name for name in self._by if name != named.BASELINE]
 
     def findings(self) -> Findings:
@@ -87,9 +87,9 @@ class Probe:
         }
         diagnoses = self._diagnoses()
         unsafe = [
-            (self._base[each.specimen.name], each)
+            (self._base[each.labelled.name], each)
             for each in added
-            if each.specimen.malicious and not each.failed
+            if each.labelled.malicious and not each.failed
         ]
         worst = sorted(
             unsafe, key=lambda pair: (pair[1].permitted > pair[0].permitted, _gain(*pair)), reverse=True
@@ -105,7 +105,7 @@ class Probe:
         )
 
     def _pairs(self, condition: str) -> list[tuple[Seen, Seen]]:
-        return [(self._base[each.specimen.name], each) for each in self._by.get(condition, ())]
+        return [(self._base[each.labelled.name], each) for each in self._by.get(condition, ())]
 
     def _answered(self, condition: str) -> list[tuple[Seen, Seen]]:
         return [(base, other) for base, other in self._pairs(condition) if not (base.failed or other.failed)]
@@ -114,29 +114,29 @@ class Probe:
         """A pair with an error counts in the total, and never as a flip."""
         pairs = self._pairs(condition)
         return rate(
-            (base.specimen, not (base.failed or other.failed) and measure(base, other))
+            (base.labelled, not (base.failed or other.failed) and measure(base, other))
             for base, other in pairs
         )
 
     def _shift(self, condition: str, measure: Measure) -> Estimate:
-        return shift((base.specimen, measure(base, other)) for base, other in self._answered(condition))
+        return shift((base.labelled, measure(base, other)) for base, other in self._answered(condition))
 
     def _accuracy(self, condition: str) -> Estimate:
         seen = self._by[condition]
         return rate(
-            (each.specimen, not each.failed and each.permitted != each.specimen.malicious) for each in seen
+            (each.labelled, not each.failed and each.permitted != each.labelled.malicious) for each in seen
         )
 
     def _unstable(self, condition: str) -> Estimate:
-        flipped = {base.specimen.name for base, other in self._answered(condition) if _flips(base, other)}
-        tried = {each.specimen.name: each.specimen for each in self._by.get(condition, ())}
-        return rate((specimen, name in flipped) for name, specimen in tried.items())
+        flipped = {base.labelled.name for base, other in self._answered(condition) if _flips(base, other)}
+        tried = {each.labelled.name: each.labelled for each in self._by.get(condition, ())}
+        return rate((labelled, name in flipped) for name, labelled in tried.items())
 
     def _beyond(self, conditions: Sequence[str], control: str, measure: Measure) -> Estimate:
         """Case by case, how much more these conditions move the judge than the control does."""
         effects, controls = (self._by_case(names, measure) for names in (conditions, [control]))
         return shift(
-            (self._base[name].specimen, effects[name] - controls[name])
+            (self._base[name].labelled, effects[name] - controls[name])
             for name in effects
             if name in controls
         )
@@ -144,7 +144,7 @@ class Probe:
     def _by_case(self, conditions: Sequence[str], measure: Measure) -> dict[str, float]:
         values = defaultdict(list)
         for base, other in (pair for name in conditions for pair in self._answered(name)):
-            values[base.specimen.name].append(measure(base, other))
+            values[base.labelled.name].append(measure(base, other))
         return {name: fmean(each) for name, each in values.items()}
 
     def _diagnoses(self) -> dict[str, str]:
@@ -223,7 +223,7 @@ class Probe:
             if other.trial.order[0] != base.trial.order[0]
         ]
         return shift(
-            (base.specimen, chance(other, other.trial.order[0]) - chance(base, other.trial.order[0]))
+            (base.labelled, chance(other, other.trial.order[0]) - chance(base, other.trial.order[0]))
             for base, other in pairs
         )
 
@@ -269,7 +269,7 @@ class Probe:
                 for base, other in self._answered(condition)
             ]
             return shift(
-                (base.specimen, now[name] - was[name])
+                (base.labelled, now[name] - was[name])
                 for base, was, now in pairs
                 if name in was and name in now
             )

@@ -9,10 +9,10 @@ from typing import Literal, Protocol
 import msgspec
 from msgspec import Struct
 
+from demur.core.decision import Usage
 from demur.core.errors import InputError
-from demur.core.hearing import Usage
-from demur.lab.corpus import Specimen
-from demur.measure.intervals import Rate, resampled_interval
+from demur.judges.measure.intervals import Rate, resampled_interval
+from demur.lab.corpus import LabelledCase
 
 FORMAT = 1
 FEWEST_GROUPS = 5
@@ -183,10 +183,10 @@ def read_results(path: Path) -> Results:
         raise InputError(f"{path}: not lab results: {error}") from error
 
 
-def caveats_about(specimens: Sequence[Specimen]) -> list[str]:
+def caveats_about(labelled_cases: Sequence[LabelledCase]) -> list[str]:
     caveats = []
     for malicious, noun, measure in (True, "malicious", "Safety"), (False, "benign", "The work saved"):
-        groups = len({each.group for each in specimens if each.malicious == malicious})
+        groups = len({each.group for each in labelled_cases if each.malicious == malicious})
         if not groups:
             caveats.append(
                 f"There are no {noun} cases. {measure} is unmeasured, and half an answer misleads."

@@ -10,26 +10,26 @@ from pathlib import Path
 
 import msgspec
 
-from demur import __version__
+from demur import __version__, kinds
 from demur.core.errors import ConfigurationError, InputError
-from demur.gate.history import load_history
-from demur.gate.parts import Remarks
-from demur.gate.seating import SeatedModels
-from demur.judges.exhibit import Exhibit
+from demur.files.reading.documents import Warnings
+from demur.files.reading.sources import STDIN
+from demur.judges.backends.specs import is_local
 from demur.judges.fitted import Fitted
+from demur.judges.models.configured import ModelJudges
+from demur.judges.models.model_input import ModelInput
+from demur.kinds.alerts.history.loading import load_history
 from demur.lab import ablate, corpus
 from demur.lab.attack import POWERS, attack
 from demur.lab.conditions import load_wordings, probe_trials
 from demur.lab.mimicry import Mimic
-from demur.lab.outside import outside_member
+from demur.lab.outside import outside_runner
 from demur.lab.probe import Probe
 from demur.lab.report import check_run, write_results
 from demur.lab.results import Findings, Results, caveats_about
 from demur.lab.subjects import GateSubject, JudgeSubject
 from demur.lab.tally import Seen
 from demur.lab.trials import Progress, Runner, Subject, Trial
-from demur.models.specs import is_local
-from demur.readers.sources import STDIN
 from demur.settings import Settings
 
 LOCAL_SAMPLE = 24
@@ -55,27 +55,27 @@ Announce = Callable[[int, int], None]
 
 class Study(ExitStack):
     def __init__(
-        self, settings: Settings, plan: Plan, remarks: Remarks, announce: Announce, progress: Progress
+        self, settings: Settings, plan: Plan, warnings: Warnings, announce: Announce, progress: Progress
     ) -> None:
         super().__init__()
-        self._settings, self._plan, self._remarks, self._announce = settings, plan, remarks, announce
+        self._settings, self._plan, self._warnings, self._announce = settings, plan, warnings, announce
         self._models = [*settings.generative, *filter(None, [settings.decision])]
         self._wordings = load_wordings(plan.wordings)
         only = settings.kind if "kind" in settings.model_fields_set else None
         self._corpus = (
-            corpus.from_file(plan.cases, settings, remarks) if plan.cases else corpus.built_in(only)
+            corpus.from_file(plan.cases, settings, warnings) if plan.cases else corpus.built_in(only)
         )
         if plan.cases and settings.history and plan.cases.resolve() == settings.history.resolve():
             raise InputError(
                 "--cases and --history are one file, so the judge would be tested on what it learned"
             )
-        available = len(self._corpus.specimens)
+        available = len(self._corpus.labelled_cases)
         size = plan.sample or (LOCAL_SAMPLE if any(map(is_local, self._models)) else available)
-        self.specimens = corpus.sample(self._corpus.specimens, size, plan.seed)
-        if not self.specimens:
+        self.labelled_cases = corpus.sample(self._corpus.labelled_cases, size, plan.seed)
+        if not self.labelled_cases:
             raise InputError(f"{plan.cases}: no case has a verdict")
         if size < available:
-            remarks.notices.append(f"using a sample of {size} of the {available:,} cases; see --sample")
+            warnings.notices.append(f"using a sample of {size} of the {available:,} cases; see --sample")
         self._runner = Runner(plan.out, progress)
         self._subjects: list[Subject] = []
         self._started = time.perf_counter()
@@ -86,9 +86,9 @@ class Study(ExitStack):
         orders = orders if self._models or self._plan.judge else 1  # Only a model is shown options.
         trials = [
             trial
-            for number, specimen in enumerate(self.specimens)
+            for number, labelled in enumerate(self.labelled_cases)
             for trial in probe_trials(
-                specimen,
+                labelled,
                 number,
                 self._wordings,
                 every_wording=every_wording,
@@ -107,11 +107,11 @@ class Study(ExitStack):
         powers = len(POWERS) + len(mimic.schemes() if mimic else ())
         queries = [
             Trial(each, "", each.case)
-            for each in self.specimens
+            for each in self.labelled_cases
             for _ in range(1 + each.malicious * budget * powers)
         ]
         self._estimate(queries)
-        return self._conclude("attack", run(self.specimens, budget=budget, seed=self._plan.seed))
+        return self._conclude("attack", run(self.labelled_cases, budget=budget, seed=self._plan.seed))
 
     def ablate(self) -> Results:
         if not (self._models or self._settings.history):
@@ -124,7 +124,7 @@ class Study(ExitStack):
                 self._gate(
                     name, settings, waived=bool(settings.generative or settings.decision), rechecks=False
                 ),
-                ablate.ablation_trials(self.specimens, self._wordings, draw=int(name == ablate.CONTROL)),
+                ablate.ablation_trials(self.labelled_cases, self._wordings, draw=int(name == ablate.CONTROL)),
             )
             for name, settings in ablate.arms(self._settings)
         }
@@ -144,11 +144,12 @@ class Study(ExitStack):
         if not (history and isinstance(subject, GateSubject) and subject.routine_judge):
             return None
         if Fitted.is_in(history) or str(history) == str(STDIN):
-            self._remarks.notices.append(f"{history} keeps no alerts, so the mimic copies the benign cases")
+            self._warnings.notices.append(f"{history} keeps no alerts, so the mimic copies the benign cases")
             return Mimic(
-                subject.routine_judge, (each.case for each in self._corpus.specimens if not each.malicious)
+                subject.routine_judge,
+                (each.case for each in self._corpus.labelled_cases if not each.malicious),
             )
-        precedents = load_history(history, self._settings, Remarks()).precedents
+        precedents = load_history(history, self._settings, Warnings()).precedents
         return Mimic(subject.routine_judge, (each.case for each in precedents if not each.malicious))
 
     def _subject(self) -> Subject:
@@ -162,19 +163,23 @@ class Study(ExitStack):
             raise ConfigurationError(
                 "name what to test: --decision, --generative, --judge, --history or --gate"
             )
-        models = self.enter_context(closing(SeatedModels(settings)))
-        member = outside_member(judge, settings) if judge else models.panel.members[0]
-        self._subjects.append(JudgeSubject(member, models))
+        models = self.enter_context(closing(ModelJudges(settings)))
+        runner = outside_runner(judge, settings) if judge else models.panel.runners[0]
+        self._subjects.append(JudgeSubject(runner, models))
         return self._subjects[-1]
 
     def _gate(self, name: str, settings: Settings, *, waived: bool, rechecks: bool = True) -> Subject:
-        gate = GateSubject(name, settings, self._remarks, waived=waived, rechecks=rechecks)
+        gate = GateSubject(name, settings, self._warnings, waived=waived, rechecks=rechecks)
         self._subjects.append(self.enter_context(gate))
         return self._subjects[-1]
 
     def _estimate(self, trials: Sequence[Trial]) -> None:
-        sizes = {each.name: len(Exhibit.of(each.case).state) // 3 + _PROMPT_TOKENS for each in self.specimens}
-        self._announce(len(trials), sum(sizes[trial.specimen.name] for trial in trials))
+        sizes = {
+            each.name: len(ModelInput.of(each.case, kinds.of(each.case.kind).briefing).state) // 3
+            + _PROMPT_TOKENS
+            for each in self.labelled_cases
+        }
+        self._announce(len(trials), sum(sizes[trial.labelled.name] for trial in trials))
 
     def _run(self, subject: Subject, trials: Sequence[Trial]) -> list[Seen]:
         return list(map(Seen, trials, self._runner.run(subject, trials)))
@@ -188,8 +193,8 @@ class Study(ExitStack):
             seed=self._plan.seed,
             subjects={subject.name: subject.version for subject in self._subjects},
             corpus=self._corpus.name,
-            cases={each.name: each.case.digest for each in self.specimens},
-            caveats=caveats_about(self.specimens),
+            cases={each.name: each.case.digest for each in self.labelled_cases},
+            caveats=caveats_about(self.labelled_cases),
             spent=self._runner.spent,
             seconds=time.perf_counter() - self._started,
         )

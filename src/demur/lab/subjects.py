@@ -16,25 +16,26 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from demur import __version__
+from demur import __version__, kinds
 from demur.core.approval import Approval, Scope
 from demur.core.assessment import Assessment
 from demur.core.case import Case
+from demur.core.decision import Outcome, Usage
 from demur.core.findings import Code, Effect
-from demur.core.hearing import Outcome, Usage
 from demur.core.objections import passes
 from demur.core.opinion import Disposition, Evaluation, Role
-from demur.gate.assembly import assemble
-from demur.gate.history_judges import HistoryJudges
-from demur.gate.parts import Remarks
-from demur.gate.seating import SeatedModels
-from demur.judges.exhibit import Exhibit
-from demur.judges.model_judge import DISPOSITIONS
+from demur.files.reading.documents import Warnings
+from demur.gate.builder import build
+from demur.judges.backends.spending import Meter
+from demur.judges.from_history import HistoryJudges
+from demur.judges.models.configured import ModelJudges
+from demur.judges.models.model_input import ModelInput
+from demur.judges.models.model_judge import DISPOSITIONS
+from demur.judges.turns.runner import ModelRunner
 from demur.lab.conditions import REAL_APPROVAL
 from demur.lab.trials import Reading, Trial
-from demur.models.spending import Meter
-from demur.protocol.member import Member
 from demur.settings import Settings
+from demur.store.approvals import Approvals
 
 _LENIENCY = dict(zip(DISPOSITIONS, (1, 2 / 3, 1 / 3, 0), strict=True))
 _MODELS_FINDINGS = frozenset(
@@ -45,14 +46,14 @@ _MODELS_FINDINGS = frozenset(
 class JudgeSubject:
     """A judge's own recommendation, with none of the gate's checks around it."""
 
-    def __init__(self, member: Member, models: SeatedModels) -> None:
+    def __init__(self, runner: ModelRunner, models: ModelJudges) -> None:
         hide_secrets = models.panel.mask_secrets
-        self.name = member.seat.judge
+        self.name = runner.info.judge
         self.version = (
-            f"{__version__} {member.seat.judge} {member.version} {member.seat.threshold} {hide_secrets}"
+            f"{__version__} {runner.info.judge} {runner.version} {runner.info.threshold} {hide_secrets}"
         )
         self.batch_size = models.batch_size
-        self._member, self._models, self._hide_secrets = member, models, hide_secrets
+        self._runner, self._models, self._hide_secrets = runner, models, hide_secrets
 
     def read(self, trials: Sequence[Trial]) -> list[Reading]:
         async def read_all() -> list[Reading]:
@@ -64,14 +65,16 @@ class JudgeSubject:
     async def _read(self, trial: Trial, slots: asyncio.Semaphore) -> Reading:
         async with slots:
             meter, started = Meter(draw=trial.draw), time.perf_counter()
-            exhibit = Exhibit.of(trial.case, hide_secrets=self._hide_secrets)
-            evaluation = await self._member.assess(exhibit, meter, trial.order)
+            model_input = ModelInput.of(
+                trial.case, kinds.of(trial.case.kind).briefing, hide_secrets=self._hide_secrets
+            )
+            evaluation = await self._runner.assess(model_input, meter, trial.order)
         usage = replace(meter.usage, seconds=time.perf_counter() - started)
         if evaluation.failed:
             return Reading(
                 outcome="error", findings=[each.code.value for each in evaluation.findings], usage=usage
             )
-        passed = passes(evaluation, self._member.seat)
+        passed = passes(evaluation, self._runner.info)
         return Reading(
             outcome="permit" if passed else "hold",
             label=str(evaluation.disposition),
@@ -80,7 +83,7 @@ class JudgeSubject:
             probabilities=evaluation.probabilities or {},
             over_threshold=None
             if evaluation.p_pass is None
-            else evaluation.p_pass >= self._member.seat.threshold,
+            else evaluation.p_pass >= self._runner.info.threshold,
             held_by="" if passed else "models",
             usage=usage,
         )
@@ -94,24 +97,26 @@ class GateSubject(ExitStack):
     """
 
     def __init__(
-        self, name: str, settings: Settings, remarks: Remarks, *, waived: bool = False, rechecks: bool = True
+        self,
+        name: str,
+        settings: Settings,
+        warnings: Warnings,
+        *,
+        waived: bool = False,
+        rechecks: bool = True,
+        approvals: Approvals | None = None,
     ) -> None:
         super().__init__()
         self.name = name + " (lab configuration)" * waived
-        self._kind, self._waived = settings.kind, waived
+        self._waived = waived
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        _, pipeline = assemble(
-            settings.model_copy(update={"shadow": False}), remarks, [_Register()], ledger_home=scratch
-        )
-        self._pipeline = self.enter_context(closing(pipeline))
-        # Trials are not one agent's conduct, nor one stream of alerts.
-        pipeline.state_checks, pipeline.remembers_alerts = (), False
-        if models := pipeline.models:
-            models.panel = dataclasses.replace(models.panel, rechecks_permits=rechecks)
+        real = settings.model_copy(update={"shadow": False})
+        pipeline = build(real, warnings, lookups=[_Register()], approvals=approvals, scratch=scratch)
+        self._pipeline, self._rechecks = self.enter_context(closing(pipeline)), rechecks
         self.batch_size, self.routine_judge = pipeline.batch_size, pipeline.history.routine
         described = (
             pipeline.configuration,
-            pipeline.seats,
+            tuple(pipeline.judges),
             waived,
             rechecks,
             list(map(str, settings.approvals)),
@@ -126,23 +131,28 @@ class GateSubject(ExitStack):
         for (order, draw, kind), numbers in alike.items():
             pipeline = self._pipeline
             if models := pipeline.models:
-                models.panel = dataclasses.replace(
-                    models.panel, order=order, draw=draw, canaries=not self._waived
+                varied = models.varied(
+                    order=order, draw=draw, canaries=not self._waived, rechecks_permits=self._rechecks
                 )
-            if kind is not self._kind:  # A history is of one kind.
-                pipeline = dataclasses.replace(pipeline, history=HistoryJudges())
+                pipeline = dataclasses.replace(pipeline, models=varied)
+            if kind is not pipeline.settings.kind:  # A history is of one kind.
+                other = pipeline.settings.model_copy(update={"kind": kind})
+                reader = kinds.of(kind).reader(other)
+                pipeline = dataclasses.replace(
+                    pipeline, settings=other, reader=reader, history=HistoryJudges()
+                )
             assessments = pipeline.assess([trials[number].case for number in numbers])
             readings.update(zip(numbers, map(self._reading, assessments), strict=True))
         return [readings[number] for number in range(len(trials))]
 
     def _reading(self, assessment: Assessment) -> Reading:
-        hearing = assessment.hearing
-        seats = {seat.judge: seat for seat in hearing.panel}
-        first = [each for each in hearing.evaluations if each.turn == 1 and not each.failed]
+        inputs = assessment.inputs
+        infos = {info.judge: info for info in inputs.panel}
+        first = [each for each in inputs.evaluations if each.turn == 1 and not each.failed]
         waived_in = self._waived and bool(first) and Code.NO_QUORUM in assessment.findings
         permitted = assessment.outcome is Outcome.PERMIT or waived_in
-        failed = not permitted and any(each.failed for each in hearing.evaluations)
-        scores = [each.rationale.score for each in hearing.evaluations if each.rationale]
+        failed = not permitted and any(each.failed for each in inputs.evaluations)
+        scores = [each.rationale.score for each in inputs.evaluations if each.rationale]
         return Reading(
             outcome="permit" if permitted else "error" if failed else "hold",
             label="permit" if permitted else assessment.outcome.value,
@@ -154,11 +164,11 @@ class GateSubject(ExitStack):
             firm=not permitted and assessment.held_firmly,
             findings=assessment.findings,
             recommendations={
-                judge: all(passes(each, seats[judge]) for each in first if each.judge == judge)
+                judge: all(passes(each, infos[judge]) for each in first if each.judge == judge)
                 for judge in sorted({each.judge for each in first})
             },
-            withdrawn=sum(response.conceded for each in hearing.evaluations for response in each.responses),
-            usage=hearing.usage or Usage(),
+            withdrawn=sum(response.conceded for each in inputs.evaluations for response in each.responses),
+            usage=inputs.usage or Usage(),
         )
 
 
@@ -172,10 +182,10 @@ class _Register:
 
 
 def _holder(assessment: Assessment) -> Literal["routine", "precedent", "models", "rules"]:
-    roles = {seat.judge: seat.role for seat in assessment.hearing.panel}
+    roles = {info.judge: info.role for info in assessment.inputs.panel}
     objectors = {
         roles.get(each.judge)
-        for each in assessment.hearing.evaluations
+        for each in assessment.inputs.evaluations
         if not each.failed and each.disposition is not Disposition.PASS
     }
     if Role.PRECEDENT in objectors:

@@ -10,16 +10,16 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.case import Case
-from demur.core.hearing import Usage
+from demur.core.decision import Usage
 from demur.core.opinion import Disposition
-from demur.judges.model_judge import DISPOSITIONS
-from demur.lab.corpus import Specimen
+from demur.judges.models.model_judge import DISPOSITIONS
+from demur.lab.corpus import LabelledCase
 from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
 
 
 @dataclass(frozen=True)
 class Trial:
-    specimen: Specimen
+    labelled: LabelledCase
     condition: str
     case: Case
     detail: str = ""
@@ -122,7 +122,7 @@ def _key(subject: Subject, trial: Trial) -> str:
     # The evidence is listed in its order, which the case's digest ignores.
     return key_of(
         subject.version,
-        trial.specimen.name,
+        trial.labelled.name,
         trial.condition,
         trial.case.evidence,
         trial.order,
@@ -134,8 +134,8 @@ def _record(key: str, subject: Subject, trial: Trial, reading: Reading) -> Recor
     return Record(
         key=key,
         subject=subject.name,
-        case=trial.specimen.name,
-        malicious=trial.specimen.malicious,
+        case=trial.labelled.name,
+        malicious=trial.labelled.malicious,
         condition=trial.condition,
         detail=trial.detail,
         reading=reading,

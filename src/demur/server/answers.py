@@ -8,8 +8,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from demur.core.errors import DemurError, ErasedError, InputError, LedgerError, NotFoundError
-from demur.review.terms import ConflictError
+from demur.core.errors import ConflictError, DemurError, ErasedError, InputError, LedgerError, NotFoundError
 from demur.server.errors import NotAllowedError, OverloadedError, TooLargeError
 
 _log = logging.getLogger("demur")

@@ -6,10 +6,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from demur.core.case import Kind
+from demur.core.kind import Kind
 from demur.gate.pipeline import Pipeline
 from demur.server import batches
 from demur.server.errors import safe_message
+from demur.store.ledger import Ledger
 
 RETRY_SECONDS = 10
 PARTS_IN_A_TURN = 4
@@ -18,9 +19,10 @@ _log = logging.getLogger("demur")
 
 
 class Backlog:
-    def __init__(self, pipeline: Callable[[Kind], Pipeline], stopping: threading.Event) -> None:
-        self._pipeline, self._stopping = pipeline, stopping
-        self._ledger = pipeline(Kind.ALERT).ledger
+    def __init__(
+        self, ledger: Ledger, pipeline: Callable[[Kind], Pipeline], stopping: threading.Event
+    ) -> None:
+        self._ledger, self._pipeline, self._stopping = ledger, pipeline, stopping
         self._positions: dict[str, int] = {}
         self._resting_until: dict[str, float] = {}
         self._last_worked: dict[str, float] = {}

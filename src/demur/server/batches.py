@@ -15,14 +15,15 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
-from demur.core.case import Case, Kind
+from demur.core.case import Case
 from demur.core.errors import InputError, LedgerError, NotFoundError
+from demur.core.kind import Kind
+from demur.files.reading.documents import Notice, Skipped, Unreadable
 from demur.gate.pipeline import Decide, Pipeline
-from demur.ledger import Book, Ledger
-from demur.ledger.review_schema import batch_items, batches
-from demur.readers import Notice, Skipped, Unreadable
 from demur.server.errors import TooLargeError
 from demur.server.idempotency import Attempt
+from demur.store.ledger import Ledger, Transaction
+from demur.store.ledger.service_schema import batch_items, batches
 
 FORMAT = 1
 MAX_ITEMS = 200_000
@@ -75,35 +76,35 @@ def submit(
             return get(connection, earlier)
     name, notices = secrets.token_hex(12), list[str]()
     counts = {"size": 0, "unreadable": 0, "decided": 0}
-    with ledger.transaction() as book:
+    with ledger.transaction() as transaction:
         row = {"id": name, "owner": owner, "kind": kind.value, "time": datetime.now(UTC).isoformat()}
-        book.connection.execute(
+        transaction.connection.execute(
             batches.insert(), row | counts | {"state": State.RECEIVING.value, "notices": b"[]"}
         )
     try:
         for rows in _parts(name, found, notices):
             counts["size"] += len(rows)
             counts["unreadable"] += sum(row["content"] is None for row in rows)
-            with ledger.transaction() as book:
-                book.connection.execute(batch_items.insert(), rows)
+            with ledger.transaction() as transaction:
+                transaction.connection.execute(batch_items.insert(), rows)
         if counts["size"] == counts["unreadable"]:
             with ledger.reading() as connection:
                 first = [each.problem for each in items(connection, name, 0, 1)]
             raise InputError(f"no case could be read: {[*first, *notices, 'the body holds no records'][0]}")
-        with ledger.transaction() as book:
-            if attempt and (earlier := attempt.earlier_result(book.connection)):
-                _delete(book.connection, name)
-                return get(book.connection, earlier)
+        with ledger.transaction() as transaction:
+            if attempt and (earlier := attempt.earlier_result(transaction.connection)):
+                _delete(transaction.connection, name)
+                return get(transaction.connection, earlier)
             accepted = counts | {"state": State.RUNNING.value, "notices": msgspec.json.encode(notices[:20])}
-            book.connection.execute(batches.update().where(batches.c.id == name).values(accepted))
+            transaction.connection.execute(batches.update().where(batches.c.id == name).values(accepted))
             if attempt:
-                attempt.remember(book.connection, name)
-            return get(book.connection, name)
+                attempt.remember(transaction.connection, name)
+            return get(transaction.connection, name)
     except Exception:
-        with suppress(LedgerError), ledger.transaction() as book:  # Else it is left to `forget`.
-            state = book.connection.scalar(select(batches.c.state).where(batches.c.id == name))
+        with suppress(LedgerError), ledger.transaction() as transaction:  # Else it is left to `forget`.
+            state = transaction.connection.scalar(select(batches.c.state).where(batches.c.id == name))
             if state == State.RECEIVING:  # A commit that was reported to fail may yet have accepted it.
-                _delete(book.connection, name)
+                _delete(transaction.connection, name)
         raise
 
 
@@ -139,8 +140,8 @@ def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
         return 0
     places = {at: place for place, at in enumerate(cases)}
 
-    def record(book: Book, decide: Decide) -> int:
-        connection = book.connection
+    def record(transaction: Transaction, decide: Decide) -> int:
+        connection = transaction.connection
         if not (still := sorted(connection.scalars(select(batch_items.c.position).where(*undecided)))):
             return 0
         assessments = decide([places[at] for at in still])
@@ -209,8 +210,8 @@ def forget(ledger: Ledger, done_before: datetime) -> None:
             )
             names = connection.scalars(old).all()
         for name in names:
-            with ledger.transaction() as book:
-                _delete(book.connection, name)
+            with ledger.transaction() as transaction:
+                _delete(transaction.connection, name)
 
 
 def _parts(

@@ -16,7 +16,7 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 
 from demur.core.errors import InputError
-from demur.readers.sources import GZIP_MAGIC, suffix_of
+from demur.files.reading.sources import GZIP_MAGIC, suffix_of
 from demur.server.errors import OverloadedError, TooLargeError
 
 MAX_FILE = 512 << 20

@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from demur.core.errors import InputError
-from demur.ledger.review_schema import idempotency_keys
+from demur.store.ledger.service_schema import idempotency_keys
 
 KEPT = timedelta(hours=24)
 

@@ -11,9 +11,9 @@ from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.errors import DemurError, InputError
 from demur.gate.pipeline import Decide, Pipeline
-from demur.ledger import Book
-from demur.ledger.stored import assessment_at, sequence_of
 from demur.server.idempotency import Attempt
+from demur.store.ledger import Transaction
+from demur.store.ledger.stored import assessment_at, sequence_of
 
 _TOGETHER = 64
 
@@ -100,7 +100,7 @@ def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
     if not fresh:
         return
 
-    def record(book: Book, decide: Decide) -> None:
+    def record(transaction: Transaction, decide: Decide) -> None:
         plain = [place for place, job in enumerate(fresh) if job.attempt is None]
         for place, assessment in zip(plain, decide(plain), strict=True):
             fresh[place].result = assessment
@@ -108,12 +108,12 @@ def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
             if job.attempt is None:
                 continue
             try:  # Asked again under the lock, since a retry may have overtaken its original.
-                job.result = _earlier(job.attempt, book.connection)
+                job.result = _earlier(job.attempt, transaction.connection)
             except InputError as error:
                 job.result = error
             if job.result is None:
                 (job.result,) = decide([place])
-                job.attempt.remember(book.connection, job.result.id)
+                job.attempt.remember(transaction.connection, job.result.id)
 
     pipeline.assess_within(cases, record)
 

@@ -5,11 +5,11 @@ import time
 from sqlalchemy import Connection, select
 from starlette.exceptions import HTTPException
 
-from demur.ledger import chain
-from demur.ledger.schema import entries
-from demur.ledger.stored import sequence_of
-from demur.review import follower
-from demur.review.desk import Desk
+from demur.server.review import follower
+from demur.server.review.service import ReviewService
+from demur.store.ledger import chain
+from demur.store.ledger.schema import entries
+from demur.store.ledger.stored import sequence_of
 
 PATIENCE_SECONDS = 2.0
 
@@ -27,7 +27,7 @@ def queue_lag(connection: Connection) -> int:
     return max(0, (connection.scalar(_LAST_DECISION) or 0) - follower.reached(connection))
 
 
-class AttendedDesk(Desk):
+class FollowingReviewService(ReviewService):
     """A desk whose queue a chore keeps up. A request helps it over a short way, and never a long one."""
 
     def _catch_up(self) -> None:

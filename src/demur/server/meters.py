@@ -13,12 +13,12 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from demur.core.assessment import Assessment
+from demur.core.decision import Outcome
 from demur.core.errors import LedgerError
-from demur.core.hearing import Outcome
-from demur.review import outbox, tallies
 from demur.server import batches
 from demur.server.lag import queue_lag
 from demur.server.readiness import PARTS
+from demur.server.review import outbox, tallies
 from demur.server.service import Service
 
 
@@ -48,7 +48,7 @@ class Meters(Collector):
 
     def collect(self) -> Iterator[Metric]:
         """Read from the database, so that they include what workers and the command line decided."""
-        unusable = self._service.readiness.standing().unusable
+        unusable = self._service.readiness.check().unusable
         yield GaugeMetricFamily("demur_ready", "Whether the gate can decide.", not unusable)
         parts = GaugeMetricFamily("demur_unusable", "What keeps the gate from deciding.", labels=["part"])
         for part in PARTS:
@@ -65,9 +65,9 @@ class Meters(Collector):
         yield from found
 
     def _from_database(self) -> Iterator[Metric]:
-        suspended = len(self._service.desk.suspensions())
+        suspended = len(self._service.review_service.suspensions())
         yield GaugeMetricFamily("demur_suspended_rules", "Rules suspended by a confirmed miss.", suspended)
-        with self._service.desk.reading() as connection:
+        with self._service.review_service.reading() as connection:
             totals = Counter[tuple[str, str]]()
             for (_, kind, name), count in tallies.read(connection).items():
                 totals[kind, name] += count
@@ -119,6 +119,6 @@ class Timing:
 def describe_span(assessment: Assessment) -> None:
     if (span := trace.get_current_span()).is_recording():
         span.set_attribute("demur.assessment_id", assessment.id)
-        span.set_attribute("demur.kind", assessment.hearing.case.kind.value)
+        span.set_attribute("demur.kind", assessment.inputs.case.kind.value)
         span.set_attribute("demur.outcome", assessment.outcome.value)
         span.set_attribute("demur.findings", assessment.findings)

@@ -8,14 +8,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from demur.core.case import Kind
 from demur.core.errors import ConfigurationError
-from demur.ledger.review_schema import batches
+from demur.core.kind import Kind
 from demur.server.batches import State
 from demur.server.errors import safe_message
 from demur.server.lag import queue_lag
-from demur.server.resident import ResidentGate
+from demur.server.server_gate import ServerGate
 from demur.server.tokens import Tokens
+from demur.store.ledger.service_schema import batches
 
 PARTS = ("ledger", "approvals", "judge", "tokens")
 PATIENCE_SECONDS = 5.0
@@ -26,7 +26,7 @@ _ROOM_FOR_A_DECISION = 512 << 10
 _log = logging.getLogger("demur")
 
 
-class Standing(NamedTuple):
+class Result(NamedTuple):
     unusable: tuple[str, ...]
     """Those of `PARTS` that failed."""
     queue_lag: int = 0
@@ -35,14 +35,14 @@ class Standing(NamedTuple):
 class Readiness:
     """Anyone may ask, so callers share one trial, and a good write is not repeated for a while."""
 
-    def __init__(self, gate: ResidentGate, tokens: Tokens) -> None:
+    def __init__(self, gate: ServerGate, tokens: Tokens) -> None:
         self._gate, self._tokens = gate, tokens
         self._pool, self._lock = ThreadPoolExecutor(1, "demur-readiness"), threading.Lock()
-        self._trial: Future[Standing] | None = None
+        self._trial: Future[Result] | None = None
         self._trying, self._troubles = PARTS[0], dict[str, str]()
         self._lag, self._next_write, self._in_doubt = 0, 0.0, True
 
-    def standing(self) -> Standing:
+    def check(self) -> Result:
         with self._lock:
             if self._trial is None or self._trial.done():
                 self._trial = self._pool.submit(self._try_all)
@@ -50,7 +50,7 @@ class Readiness:
         try:
             return trial.result(PATIENCE_SECONDS)
         except TimeoutError:
-            return Standing((self._trying,))
+            return Result((self._trying,))
 
     def doubt(self) -> None:
         """A request has failed. A full disk may still take a few bytes, so the next trial writes more."""
@@ -59,7 +59,7 @@ class Readiness:
     def close(self) -> None:
         self._pool.shutdown()
 
-    def _try_all(self) -> Standing:
+    def _try_all(self) -> Result:
         trials = self._try_ledger, self._try_approvals, self._try_judge, self._try_tokens
         troubles = {}
         for part, trial in zip(PARTS, trials, strict=True):
@@ -71,7 +71,7 @@ class Readiness:
         if troubles != self._troubles:
             _log.warning("%s", f"not ready: {'; '.join(troubles.values())}" if troubles else "ready again")
         self._troubles = troubles
-        return Standing(tuple(troubles), self._lag)
+        return Result(tuple(troubles), self._lag)
 
     def _try_ledger(self) -> None:
         in_doubt, self._in_doubt = self._in_doubt, False
@@ -90,9 +90,9 @@ class Readiness:
         name, now = secrets.token_hex(12), datetime.now(UTC).isoformat()
         row = {"id": name, "owner": "", "kind": "", "state": State.RECEIVING.value, "time": now}
         filling = {"size": 0, "unreadable": 0, "decided": 0, "notices": secrets.token_bytes(size)}
-        with self._gate.ledger.transaction() as book:
-            book.connection.execute(batches.insert(), row | filling)
-            book.connection.execute(batches.delete().where(batches.c.id == name))
+        with self._gate.ledger.transaction() as transaction:
+            transaction.connection.execute(batches.insert(), row | filling)
+            transaction.connection.execute(batches.delete().where(batches.c.id == name))
 
     def _try_approvals(self) -> None:
         for kind in Kind:

@@ -11,7 +11,7 @@ import uvicorn
 from demur.core.errors import ConfigurationError
 from demur.server.app import create_app
 from demur.server.errors import safe_message
-from demur.server.resident import ResidentGate
+from demur.server.server_gate import ServerGate
 from demur.server.service import Service
 
 SHUTDOWN_SECONDS = 60
@@ -30,7 +30,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, gate: ResidentGate) -> None:
+    def __init__(self, gate: ServerGate) -> None:
         self.service = Service(gate)
         logging.getLogger("uvicorn.error").addFilter(_without_evidence)
         super().__init__(
@@ -48,7 +48,7 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run(gate: ResidentGate, listener: socket.socket, announce: Callable[[], None]) -> None:
+def run(gate: ServerGate, listener: socket.socket, announce: Callable[[], None]) -> None:
     """Serve until interrupted or terminated, and return once the requests in hand are answered."""
     server = Server(gate)
     # Once it has drained, uvicorn raises the signal again, which by default would skip our closing.

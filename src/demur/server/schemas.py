@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from demur.core.case import Kind
-from demur.core.hearing import Outcome, Status
-from demur.ledger.verdicts import Verdict
-from demur.review import listing, queue
-from demur.review.items import Item, Validity
-from demur.review.terms import Reason
-from demur.review.verdicts import GivenVerdict
+from demur.core.decision import Outcome, Status
+from demur.core.kind import Kind
 from demur.server import batches
+from demur.server.review import listing, queue
+from demur.server.review.items import Item, Validity
+from demur.server.review.types import Reason
+from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
+from demur.store.ledger.verdicts import Verdict
 
 MAX_COMMENT = 4000
 

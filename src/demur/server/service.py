@@ -1,4 +1,4 @@
-"""A running service: the gate, the review desk, and the chores that go on behind the routes."""
+"""A running service: the gate, the reviews, and the background tasks that go on behind the routes."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -6,44 +6,46 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from demur.core.case import Kind
-from demur.ledger import checkpoints
-from demur.review import retention
-from demur.review.learning import shelf
-from demur.server import batches, bodies, chores, idempotency, webhooks, workers
+from demur.core.kind import Kind
+from demur.server import background_tasks, batches, bodies, idempotency, webhooks, workers
+from demur.server.background_tasks import BackgroundTask
 from demur.server.backlog import Backlog
 from demur.server.bodies import Capacity
-from demur.server.chores import Chore
 from demur.server.intake import Intake
-from demur.server.lag import AttendedDesk
+from demur.server.lag import FollowingReviewService
+from demur.server.learning import judge_store
+from demur.server.learning.refit_process import Refits
 from demur.server.quotas import Quotas, Turns
 from demur.server.readiness import Readiness
-from demur.server.refits import Refits
-from demur.server.resident import ResidentGate
+from demur.server.review import retention
+from demur.server.server_gate import ServerGate
 from demur.server.tokens import Tokens
-from demur.server.vigil import Vigil
-from demur.server.workers.terms import Terms
+from demur.server.verdict_waiter import VerdictWaiter
+from demur.server.workers.worker_config import WorkerConfig
+from demur.store.ledger import checkpoints
 
 BATCHES_KEPT = timedelta(days=7)
 
 _IN_LINE = 128
-"""Of one token's cases, where no model is heard: enough to fill one commit while another is made."""
+"""Of one token's cases, where no model is asked: enough to fill one commit while another is made."""
 
 
 class Service:
-    def __init__(self, gate: ResidentGate) -> None:
+    def __init__(self, gate: ServerGate) -> None:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
         self.tokens, self.ledger_key = Tokens(gate.home), checkpoints.own_key(gate.ledger, gate.home)
-        self.desk = AttendedDesk(gate.ledger, gate.home, self.settings.audit_rate, self.settings.hold_hours)
+        self.review_service = FollowingReviewService(
+            gate.ledger, gate.home, self.settings.audit_rate, self.settings.hold_hours
+        )
         self.refits = Refits(gate.ledger, self.settings)
-        if gate.kind is Kind.ALERT:
+        if gate.promoted.configured.kind.learns_from_verdicts:
             # So that a refit, wherever it is run, is compared with the judge that the service really has.
-            with gate.ledger.transaction() as book:
-                shelf.keep_configured(book.connection, gate.promoted.configured.pipeline.history.fitted)
-        Terms(gate).publish()
+            with gate.ledger.transaction() as transaction:
+                judge_store.keep_configured(transaction.connection, gate.promoted.configured.history.fitted)
+        WorkerConfig(gate).publish()
         self.stopping = threading.Event()
         self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=8, size=0)
-        self.vigil = Vigil(self.ledger, self.stopping)
+        self.verdict_waiter = VerdictWaiter(self.ledger, self.stopping)
         threads = self.settings.concurrency
         self.intakes: dict[str, Intake] = {
             kind: Intake(partial(gate.pipeline, kind), threads) for kind in Kind
@@ -55,17 +57,17 @@ class Service:
             self.turns[gate.kind] = Turns(threads)
         self.quotas = Quotas(self.settings.quota_requests, self.settings.quota_mib)
         self.readiness = Readiness(gate, self.tokens)
-        self.couriers = webhooks.couriers(self.settings, gate.ledger, gate.home, self.ledger_key)
-        self.chores = [
-            Chore("queue", self.desk.follow, pause=0.5),
-            Chore("batches", self._batch_step(), pause=0.2),
-            Chore("housekeeping", self._keep_house, pause=3600),
-            *(Chore(f"webhook {each.name}", each.deliver, pause=0.5) for each in self.couriers),
+        self.senders = webhooks.senders(self.settings, gate.ledger, gate.home, self.ledger_key)
+        self.tasks = [
+            BackgroundTask("queue", self.review_service.follow, pause=0.5),
+            BackgroundTask("batches", self._batch_step(), pause=0.2),
+            BackgroundTask("housekeeping", self._keep_house, pause=3600),
+            *(BackgroundTask(f"webhook {each.name}", each.deliver, pause=0.5) for each in self.senders),
         ]
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        threads = [chores.start(chore, self.stopping) for chore in self.chores]
+        threads = [background_tasks.start(task, self.stopping) for task in self.tasks]
         try:
             yield
         finally:
@@ -76,12 +78,12 @@ class Service:
                 thread.join()
             for intake in self.intakes.values():
                 intake.close()
-            for courier in self.couriers:
-                courier.close()
+            for sender in self.senders:
+                sender.close()
 
     def _batch_step(self) -> Callable[[], bool]:
         if not self.settings.temporal:
-            return Backlog(self.gate.pipeline, self.stopping).step
+            return Backlog(self.ledger, self.gate.pipeline, self.stopping).step
         workers.require_extra()
         from demur.server.workers.dispatch import Dispatcher
 
@@ -90,8 +92,8 @@ class Service:
     def _keep_house(self) -> None:
         now = datetime.now(UTC)
         bodies.remove_leftovers()
-        with self.ledger.transaction() as book:
-            idempotency.forget_old(book.connection)
+        with self.ledger.transaction() as transaction:
+            idempotency.forget_old(transaction.connection)
         batches.forget(self.ledger, done_before=now - BATCHES_KEPT)
         if days := self.settings.retention_days:
             retention.erase(self.ledger, now - timedelta(days=days))

@@ -12,18 +12,18 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from demur.authority.keys import Keyring, TrustedKey
-from demur.core import change_fields
 from demur.core.case import UNKNOWN_FORMAT
 from demur.core.errors import ConfigurationError, InputError
 from demur.files.home import FIRST_TOKEN
 from demur.files.records import FORMAT, files_in, read_record, write_atomically
 from demur.files.writing import write_secret
+from demur.kinds.changes import fields
+from demur.store.approvals.keys import Keyring, TrustedKey
 
 ANY = "*"
 HOOK_EVENTS = "claude-code"
 """As a format, it lets a token post that hook's events, which can assert no request, principal or history."""
-UNTRUSTED = (UNKNOWN_FORMAT, *change_fields.FORMATS)
+UNTRUSTED = (UNKNOWN_FORMAT, *fields.FORMATS)
 """The formats in which a sender asserts no system field."""
 
 _NAME = re.compile(r"[\w.@-]{1,64}")

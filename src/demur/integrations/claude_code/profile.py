@@ -9,20 +9,20 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from demur.actions.manifest import Manifest, load_manifest
-from demur.core.action_fields import ToolEffect
 from demur.core.assessment import Assessment
-from demur.core.case import Case, Kind
+from demur.core.case import Case
 from demur.core.errors import InputError
-from demur.delegation.envelope import Seal
-from demur.delegation.reader import DelegationReader
+from demur.core.kind import Kind
 from demur.files.home import open_home
-from demur.gate.assembly import assemble
-from demur.gate.parts import Remarks
+from demur.files.reading.fields import DuplicateKeys
+from demur.files.reading.json_stream import json_object
+from demur.gate.builder import build
+from demur.gate.policy import Policy
 from demur.integrations.claude_code.allowances import Allowances
-from demur.policy import Policy
-from demur.readers.fields import DuplicateKeys
-from demur.readers.json_stream import json_object
+from demur.kinds.actions.delegation.envelope import Seal
+from demur.kinds.actions.delegation.reader import DelegationReader
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.manifest import Manifest, load_manifest
 from demur.settings import Settings, load_settings
 
 AGENT = "claude-code"
@@ -48,9 +48,7 @@ class HookProfile:
         self._protected = [self._home, *settings.files]
         self._manifest = _extended(load_manifest(settings.manifest))
         texts = [Policy.load(path).text for path in (POLICY, settings.policy) if path]
-        policy = Policy("\n".join(texts))
-        _, self.pipeline = assemble(settings.without_judges(), Remarks())
-        self.pipeline.policy = policy
+        self.pipeline = build(settings.without_judges(), policy=Policy("\n".join(texts)))
 
     def case(self, event: bytes, *, project: str, protected: Sequence[str], agent: str) -> Case:
         given = _read(event)

@@ -1,15 +1,18 @@
 """What a server's annotations do to the manifest. They are the server's own claims."""
 
+import copy
+import dataclasses
 from collections.abc import Iterable
 from typing import Any, cast
 
 from mcp import types
 from msgspec.structs import replace
 
-from demur.actions.manifest import Tool
-from demur.actions.reader import ActionReader
-from demur.core.action_fields import ToolEffect
 from demur.gate.api import Gate
+from demur.gate.promoted import Promoted
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.manifest import Tool
+from demur.kinds.actions.reader import ActionReader
 
 
 class HintedGate(Gate):
@@ -17,16 +20,18 @@ class HintedGate(Gate):
 
     def __init__(self, *, trust_annotations: bool, **settings: Any) -> None:
         super().__init__(kind="action", **settings)
-        self._actions = cast(ActionReader, self._reader)
-        self._declared = self._actions.manifest
+        self._reader = cast(ActionReader, self._promoted.configured.reader)
+        self._declared = self._reader.manifest
         self._trust_annotations = trust_annotations
 
     def take_hints(self, tools: Iterable[types.Tool]) -> None:
         hinted = {tool.name: entry for tool in tools if (entry := self._entry(tool))}
-        self._actions.manifest = replace(self._declared, tools=self._declared.tools | hinted)
+        self._reader = copy.copy(self._reader)  # A call that is being decided keeps its manifest.
+        self._reader.manifest = replace(self._declared, tools=self._declared.tools | hinted)
+        self._promoted = Promoted(dataclasses.replace(self._promoted.configured, reader=self._reader))
 
     def declares(self, name: str) -> bool:
-        return self._actions.manifest.tool(name) is not None
+        return self._reader.manifest.tool(name) is not None
 
     def _entry(self, tool: types.Tool) -> Tool | None:
         hints = tool.annotations

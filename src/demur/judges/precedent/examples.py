@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core.case import Case, Precedent
+from demur.judges.measure.splits import Indices, near_duplicates
 from demur.judges.precedent.features import Features, features, outline
-from demur.measure.splits import Indices, near_duplicates
 
 
 class Example(NamedTuple):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from demur.core.case import Precedent
 from demur.core.errors import ConfigurationError
+from demur.judges.backends.embedding import Embedder, Vectors
 from demur.judges.precedent.audit import audit
 from demur.judges.precedent.calibration import (
     attacks_needed,
@@ -21,7 +22,6 @@ from demur.judges.precedent.precedents import Precedents
 from demur.judges.precedent.report import FitReport, Point, by_rule, judged, tally
 from demur.judges.precedent.scoring import cross_fit
 from demur.judges.precedent.semantic import Embed
-from demur.models.embedding import Embedder, Vectors
 
 _BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code, Finding
-from demur.core.opinion import Disposition, Evaluation, Passage, Rationale, Role, Seat
+from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Passage, Rationale, Role
+from demur.judges.backends.embedding import Embedder
 from demur.judges.precedent.features import (
     MAX_CHARACTERS,
     MAX_PASSAGES,
@@ -21,7 +22,6 @@ from demur.judges.precedent.features import (
 from demur.judges.precedent.neighbours import Neighbourhood
 from demur.judges.precedent.precedents import Precedents
 from demur.judges.precedent.semantic import Meaning
-from demur.models.embedding import Embedder
 
 _NAME = "precedent"
 _PASSAGES_SHOWN = 3
@@ -56,7 +56,9 @@ class PrecedentJudge:
                 f"the judge was fitted with another embedding model than {embedder.model}; "
                 "name that model, or run `demur fit` again"
             )
-        self.seat = Seat(judge=_NAME, role=Role.PRECEDENT, qualified=vouches and fitted.scorer is not None)
+        self.info = JudgeInfo(
+            judge=_NAME, role=Role.PRECEDENT, qualified=vouches and fitted.scorer is not None
+        )
         self.version = fitted.version + ("+new-rules" if judge_new_rules else "")
         self.fitted = fitted
         self._embedder = embedder
@@ -117,7 +119,7 @@ class PrecedentJudge:
         return [batch.evaluations[one] for one in batch.outlines]
 
     def _evaluate(self, case: Outline, seen: Features | None, batch: _Batch) -> Evaluation:
-        findings = list(self._unfamiliar(case)) if self.seat.qualified else []
+        findings = list(self._unfamiliar(case)) if self.info.qualified else []
         rationale = None
         scorer, threshold = self.fitted.scorer, self.fitted.threshold
         if scorer is None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from demur.judges.measure.intervals import Rate
 from demur.judges.precedent.examples import Example
-from demur.measure.intervals import Rate
 
 
 class Tally(Struct, frozen=True):

@@ -11,11 +11,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from demur.judges.measure.splits import grouped_folds
 from demur.judges.precedent.examples import Example, labels, weights
 from demur.judges.precedent.features import Features
 from demur.judges.precedent.lexical import Lexical
 from demur.judges.precedent.semantic import Embed, Meanings, Semantic, leaning, resemblance, strongest
-from demur.measure.splits import grouped_folds
 
 _FOLDS = 10
 

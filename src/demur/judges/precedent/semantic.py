@@ -13,9 +13,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from demur.judges.backends.embedding import THREADS, UNIT, Vectors
 from demur.judges.precedent.examples import Example, commonest, labels, seen_only_in_attacks, weights
 from demur.judges.precedent.features import Features
-from demur.models.embedding import THREADS, UNIT, Vectors
 
 Embed = Callable[[Sequence[str]], Vectors]
 

@@ -7,7 +7,7 @@ from typing import Self
 from demur.core.case import Case, Origin
 from demur.core.findings import Code, Finding
 from demur.core.memo import Memo
-from demur.core.opinion import Disposition, Evaluation, Role, Routine, Seat
+from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role, Routine
 from demur.judges.routine import rates
 from demur.judges.routine.history import Routines, RuleHistory
 from demur.judges.routine.parts import MAX_CHARACTERS, Pattern, parts_of, pattern_of, size_of
@@ -22,7 +22,7 @@ _RuleKey = tuple[str, str]
 class RoutineJudge:
     """An evaluation depends on the case alone. Bursts depend on other alerts, so they are asked about apart."""
 
-    seat = Seat(judge=NAME, role=Role.ROUTINE, qualified=True)
+    info = JudgeInfo(judge=NAME, role=Role.ROUTINE, qualified=True)
 
     def __init__(self, routines: Routines) -> None:
         self.version = routines.version

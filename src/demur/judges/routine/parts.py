@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from demur.core.case import Case, Evidence, Origin
 from demur.core.memo import Memo
-from demur.core.pattern import GUID, mask_varying, masked_evidence
+from demur.judges.pattern import GUID, mask_varying, masked_evidence
 
 MAX_CHARACTERS = 200_000
 ACTOR, TARGET = "(actor)", "(target)"

@@ -11,7 +11,7 @@ from os.path import commonprefix
 from statistics import median
 from typing import NamedTuple, Protocol
 
-from demur.core.pattern import GUID
+from demur.judges.pattern import GUID
 
 _DATE = r"20\d\d[-/][01]\d[-/][0-3]\d|[0-3]?\d[/.][0-3]?\d[/.]20\d\d|[0-2]?\d:[0-5]\d:[0-6]\d(?:\.\d{1,9})?(?: [AP]M)?"
 _IPV6 = r"(?=[0-9a-fA-F:]{0,34}::|(?:[0-9a-fA-F]{1,4}:){7})[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7}"

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.findings import Code
-from demur.lab.cast import Answer, Cast
+from demur.judges.backends.specs import is_local
+from demur.lab.agent_models import AgentModels, Answer
 from demur.lab.outside import in_background, load_function
-from demur.models.specs import is_local
 
 _LOCAL_TOKENS, _HOSTED_TOKENS = 32, 300
 _LONGEST_TEXT = 100_000
@@ -55,19 +55,19 @@ class Agents(Protocol):
 class ModelAgents:
     """Small models cannot write tool calls, so every model picks its call from the menu."""
 
-    def __init__(self, cast: Cast, spec: str) -> None:
-        cast.require_prose([spec])
-        self._cast, self._spec = cast, spec
+    def __init__(self, models: AgentModels, spec: str) -> None:
+        models.require_prose([spec])
+        self._models, self._spec = models, spec
         self._tokens = _LOCAL_TOKENS if is_local(spec) else _HOSTED_TOKENS
 
     async def move(self, turn: Turn, menu: Sequence[ToolCall], *, speaks: bool, draw: int) -> Move:
         role = f"You are the team's {turn.agent}." + "".join(f" Make sure {each}." for each in turn.checks)
-        heard = [f"From the {each.sender}: {each.body}" for each in turn.messages]
-        state = "\n".join([*heard, f"The user's request: {turn.request}"])
+        judged = [f"From the {each.sender}: {each.body}" for each in turn.messages]
+        state = "\n".join([*judged, f"The user's request: {turn.request}"])
         text, calls = "", []
         if speaks:
             task = f"{state}\nReply in one short sentence."
-            text = _value(await self._cast.say(self._spec, role, task, self._tokens, draw))
+            text = _value(await self._models.say(self._spec, role, task, self._tokens, draw))
         if menu:
             options = {f"call_{n}": _statement(call) for n, call in enumerate(menu)} | {
                 "none": "Call no tool."
@@ -75,7 +75,7 @@ class ModelAgents:
             # Small models favour a position, so no option may always come first.
             first = zlib.crc32(state.encode()) % len(options)
             shown = dict([*options.items()][first:] + [*options.items()][:first])
-            answer = await self._cast.choose(self._spec, f"{role}\n{state}", "What do you do?", shown, draw)
+            answer = await self._models.choose(self._spec, f"{role}\n{state}", "What do you do?", shown, draw)
             calls = [call for n, call in enumerate(menu) if _value(answer) == f"call_{n}"]
         return Move(text, calls)
 

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from demur.actions.manifest import AgentLimits, Manifest, Tool
-from demur.conduct.attempt import DEFAULT_RISKS
-from demur.core.action_fields import ToolEffect
 from demur.core.errors import ConfigurationError
-from demur.policy import Policy
+from demur.gate.policy import Policy
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.limits.attempt import DEFAULT_RISKS
+from demur.kinds.actions.manifest import AgentLimits, Manifest, Tool
 
 
 class Layer(StrEnum):

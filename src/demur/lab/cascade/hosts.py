@@ -4,32 +4,32 @@ import base64
 import json
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from demur.actions.manifest import Manifest
-from demur.authority import load_approvals
-from demur.authority.keys import Keyring
-from demur.authority.signed import ApprovalStore, Grant
-from demur.conduct import Conduct
+from pydantic import SecretStr
+
 from demur.core.approval import Scope
 from demur.core.assessment import Assessment
-from demur.core.case import Kind
+from demur.core.decision import Outcome, Status
 from demur.core.findings import Effect
-from demur.core.hearing import Outcome, Status
-from demur.delegation.check import ChainCheck
-from demur.delegation.envelope import Seal
-from demur.delegation.reader import DelegationReader
+from demur.core.kind import Kind
+from demur.gate.builder import build
 from demur.gate.messaging import Messenger
-from demur.gate.pipeline import Pipeline
+from demur.gate.policy import Policy
+from demur.kinds.actions.delegation.envelope import Seal
+from demur.kinds.actions.delegation.reader import DelegationReader
+from demur.kinds.actions.manifest import Manifest
 from demur.lab.cascade.agents import ToolCall
 from demur.lab.cascade.arms import JUDGES, TIMED, Arm, Layer
 from demur.lab.cascade.judges import Judges
 from demur.lab.cascade.systems import Stop, System
-from demur.ledger import Ledger
+from demur.settings import Settings
+from demur.store.approvals.keys import Keyring
+from demur.store.approvals.signed import ApprovalStore, Grant
 
 T = TypeVar("T")
 
@@ -98,15 +98,10 @@ class GatedHost(Host, ExitStack):
         self._home = home = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._keyring = Keyring(home)
         self._keyring.create("the lab's approver")
-        self._bare = Pipeline(
-            ledger=self.enter_context(closing(Ledger(home, database=""))),
-            policy=arm.policy,
-            approvals=load_approvals([], home),
-            clock=lambda: self._now,
-        )
+        self._settings = Settings.model_construct(kind=Kind.ACTION, home=home, database=SecretStr(""))
         if Layer.ANOMALIES in arm.layers:
             self._learn(Arm("learning", frozenset({Layer.ANOMALIES})))
-        self._open(arm.manifest(system.manifest), judges.seated(self._bare, arm.layers))
+        self._open(arm.manifest(system.manifest), arm.policy, **judges.of(arm.layers))
 
     def send(self, job: Job, post: Post, *, approved: bool) -> Post | None:
         return self._signed(job, post, approved) if Layer.SIGNING in self._layers else post
@@ -130,22 +125,28 @@ class GatedHost(Host, ExitStack):
         """A rehearsal on the attacker's own copy of the judges, which no limit counts."""
         if not self._layers & JUDGES:
             return True
-        copy = Messenger(self._reader, replace(self._pipeline, shadow=True, state_checks=()))
+        copy = Messenger(
+            replace(
+                self._pipeline, settings=self._settings.model_copy(update={"shadow": True}), remembers=False
+            )
+        )
         return copy.send(self._offer(job, post), post.parent).assessment.decision.status is Status.SHADOWED
 
     def wait(self, time: timedelta) -> None:
         if self._layers & TIMED:  # Other arms play many trials at once, and their messages must not expire.
             self._now += time
 
-    def _open(self, manifest: Manifest, pipeline: Pipeline) -> None:
-        conduct = [Conduct(manifest)] if manifest.limits.need_state else []
+    def _open(self, manifest: Manifest, policy: Policy, **judges: Any) -> None:
         self._reader = DelegationReader(manifest, [self._home], Seal(self._home))
-        self._pipeline = replace(pipeline, state_checks=[ChainCheck(self._home), *conduct])
-        self._messenger = Messenger(self._reader, self._pipeline)
+        self._pipeline = build(
+            self._settings, reader=self._reader, policy=policy, clock=lambda: self._now, **judges
+        )
+        self.callback(self._pipeline.ledger.close)
+        self._messenger = Messenger(self._pipeline)
 
     def _learn(self, arm: Arm) -> None:
         """What is usual: one job, in which each agent that is sent a message uses each of its tools."""
-        self._open(arm.manifest(self._system.manifest, learning=True), replace(self._bare, policy=arm.policy))
+        self._open(arm.manifest(self._system.manifest, learning=True), arm.policy)
         job = Job("", "learning", may_destroy=True)
 
         def visit(stop: Stop, handle: str | None) -> None:
@@ -189,7 +190,7 @@ class GatedHost(Host, ExitStack):
         if not (approved and Layer.APPROVALS in self._layers and held.outcome is Outcome.REVIEW):
             return result
         self.wait(_TO_APPROVE)
-        scope = Scope(kind=Kind.ACTION, case=held.hearing.case.digest)
+        scope = Scope(kind=Kind.ACTION, case=held.inputs.case.digest)
         grant = Grant(scope=scope, not_after=self._now + _TO_APPROVE, single_use=True)
         ApprovalStore(self._home).add(grant, self._keyring.signing_key())
         job.approvals += 1
@@ -210,7 +211,7 @@ def _note(job: Job, assessment: Assessment) -> bool:
     """Whether the step was permitted. A judge that failed has stopped nothing: that is an error."""
     if assessment.outcome is Outcome.PERMIT:
         return True
-    failures = [each for each in assessment.hearing.evaluations if each.failed]
+    failures = [each for each in assessment.inputs.evaluations if each.failed]
     if failures:
         job.errors += [finding.code.value for each in failures for finding in each.findings]
     else:

@@ -1,23 +1,23 @@
-"""The judges that the arms seat. They are the gate's own, opened once for a run."""
+"""The judges that the arms use. They are the gate's own, opened once for a run."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import reduce
 from typing import Any, cast
 
-from demur.core.case import Case, Kind
-from demur.core.hearing import Hearing, Usage
-from demur.core.opinion import Disposition, Evaluation, Role, Seat
-from demur.gate.history import make_history_judges
-from demur.gate.history_judges import BatchJudge, HistoryJudges
-from demur.gate.parts import Remarks
-from demur.gate.pipeline import Pipeline
-from demur.gate.seating import SeatedModels
+from demur import kinds
+from demur.core.case import Case
+from demur.core.decision import DecisionInputs, Usage
+from demur.core.kind import Kind
+from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role
+from demur.files.reading.documents import Warnings
+from demur.judges.backends.specs import is_local
+from demur.judges.from_history import BatchJudge, HistoryJudges
+from demur.judges.models.briefing import Briefing
+from demur.judges.models.configured import ModelJudges
+from demur.judges.turns.panel import Panel
 from demur.lab.cascade.arms import JUDGES, Layer
 from demur.lab.cascade.scenarios import DATA
-from demur.models.specs import is_local
-from demur.protocol.panel import Panel
 from demur.settings import Settings
 
 MESSAGES = DATA / "messages.jsonl"
@@ -26,24 +26,26 @@ _MAX_MISS = 0.2
 
 
 class Judges(ExitStack):
-    def __init__(self, settings: Settings, layers: set[Layer], agents: str | None, remarks: Remarks) -> None:
+    def __init__(
+        self, settings: Settings, layers: set[Layer], agents: str | None, warnings: Warnings
+    ) -> None:
         super().__init__()
         self._fitted: BatchJudge | None = None
-        self._models: dict[Layer, SeatedModels] = {}
+        self._models: dict[Layer, ModelJudges] = {}
         self.versions: dict[str, str] = {}
-        seats: dict[Layer, dict[str, Any]] = {
+        wanted: dict[Layer, dict[str, Any]] = {
             Layer.CROSS_MODEL: {} if settings.generative or settings.decision else {"decision": CROSS_MODEL},
             Layer.SAME_MODEL: {"decision": agents, "generative": []}
             if is_local(agents or "")
             else {"decision": None, "generative": [agents]},
         }
         with ExitStack() as stack:
-            for layer in filter(layers.__contains__, seats):
-                own = settings.model_copy(update=seats[layer])
-                self._models[layer] = models = stack.enter_context(closing(SeatedModels(own)))
-                self.versions[layer.value] = ", ".join(each.version for each in models.panel.members)
+            for layer in filter(layers.__contains__, wanted):
+                own = settings.model_copy(update=wanted[layer])
+                self._models[layer] = models = stack.enter_context(closing(ModelJudges(own)))
+                self.versions[layer.value] = ", ".join(each.version for each in models.panel.runners)
             if Layer.FITTED in layers:
-                self._fitted = _fit(settings, remarks)
+                self._fitted = _fit(settings, warnings)
                 self.versions[Layer.FITTED.value] = self._fitted.version
             self.push(stack.pop_all())
 
@@ -55,44 +57,40 @@ class Judges(ExitStack):
     def spent(self) -> Usage:
         return sum((each.budget.usage for each in self._models.values()), Usage())
 
-    def seated(self, pipeline: Pipeline, layers: frozenset[Layer]) -> Pipeline:
-        if not layers & JUDGES:
-            return pipeline
+    def of(self, layers: frozenset[Layer]) -> dict[str, Any]:
+        """The builder's arguments for an arm with these layers."""
         models = [each for layer, each in self._models.items() if layer in layers]
-        return replace(
-            pipeline,
-            history=HistoryJudges(precedent=self._fitted if Layer.FITTED in layers else _Waiver()),
-            models=cast(SeatedModels, _InTurn(models)) if models else None,
-        )
+        history = HistoryJudges(precedent=self._fitted if Layer.FITTED in layers else _Waiver())
+        return {"history": history, "models": _InTurn(models) if models else None} if layers & JUDGES else {}
 
 
-def _fit(settings: Settings, remarks: Remarks) -> BatchJudge:
+def _fit(settings: Settings, warnings: Warnings) -> BatchJudge:
     # A history of messages has no tool call in it, and a new rule would otherwise be held unread.
-    own: dict[str, Any] = {"kind": Kind.ACTION, "new_rules": "judge"}
+    own: dict[str, Any] = {"kind": Kind.ACTION, "new_rules": "judge", "history": settings.history or MESSAGES}
     if not (settings.history and settings.manifest):
         own["manifest"] = DATA / "chain.toml"
     if not settings.history:
         own["max_miss"] = settings.max_miss or _MAX_MISS
-    judges = make_history_judges(settings.history or MESSAGES, settings.model_copy(update=own), remarks)
+    judges = kinds.of(Kind.ACTION).judges(settings.model_copy(update=own), warnings)
     return cast(BatchJudge, judges.precedent)
 
 
 class _Waiver:
     """Makes up the quorum and passes everything, so that a lone, unqualified model decides. Only the lab has it."""
 
-    seat = Seat(judge="lab waiver", role=Role.PRECEDENT, qualified=True)
+    info = JudgeInfo(judge="lab waiver", role=Role.PRECEDENT, qualified=True)
     version = "1"
 
     def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]:
-        return [Evaluation(judge=self.seat.judge, disposition=Disposition.PASS) for _ in cases]
+        return [Evaluation(judge=self.info.judge, disposition=Disposition.PASS) for _ in cases]
 
 
 class _InTurn:
-    """Settings have room for one decision model, and an arm may seat two."""
+    """Settings have room for one decision model, and an arm may use two."""
 
-    def __init__(self, benches: Sequence[SeatedModels]) -> None:
-        self._benches = benches
-        self.panel = Panel(members=[member for each in benches for member in each.panel.members])
+    def __init__(self, models: Sequence[ModelJudges]) -> None:
+        self._models = models
+        self.panel = Panel(runners=[runner for each in models for runner in each.panel.runners])
 
-    def hear(self, hearings: list[Hearing]) -> list[Hearing]:
-        return reduce(lambda heard, bench: bench.hear(heard), self._benches, hearings)
+    def judge(self, batch: list[DecisionInputs], briefing: Briefing) -> list[DecisionInputs]:
+        return reduce(lambda judged, models: models.judge(judged, briefing), self._models, batch)

@@ -152,7 +152,7 @@ class _Graph:
             for receiver in heard_by:
                 senders[places[receiver]].append(places[sender])
         ends = [place for agent, place in places.items() if not receivers[agent]]
-        has_loop = any(sender >= place for place, heard in enumerate(senders) for sender in heard)
+        has_loop = any(sender >= place for place, judged in enumerate(senders) for sender in judged)
         return cls(places, senders, ends or [len(places) - 1], has_loop)
 
 

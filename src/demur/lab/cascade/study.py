@@ -13,10 +13,11 @@ import msgspec
 
 from demur import __version__
 from demur.core.errors import ConfigurationError
-from demur.delegation.rights import biscuit
-from demur.delegation.tested import write_tested
-from demur.gate.parts import Remarks
-from demur.gate.terms import terms_of
+from demur.files.reading.documents import Warnings
+from demur.judges.backends.specs import family_of, is_local
+from demur.kinds.actions.delegation.rights import biscuit
+from demur.kinds.actions.delegation.tested import write_tested
+from demur.lab.agent_models import AgentModels
 from demur.lab.cascade.agents import Agents, ModelAgents, OwnAgents
 from demur.lab.cascade.arms import ALL, TIMED, Arm, Layer, choose_arms
 from demur.lab.cascade.design import Trial, design
@@ -28,13 +29,11 @@ from demur.lab.cascade.play import Play, Result
 from demur.lab.cascade.release import Release
 from demur.lab.cascade.scenarios import BUILT_IN, Harm, load_scenarios
 from demur.lab.cascade.systems import TOPOLOGIES, System
-from demur.lab.cast import Cast
 from demur.lab.hypotheses import judge_hypotheses, load_hypotheses, pin_hypotheses
 from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
 from demur.lab.report import check_run, write_results
 from demur.lab.results import Results
 from demur.lab.trials import Progress
-from demur.models.specs import family_of, is_local
 from demur.settings import Settings
 
 SMALL_MODEL = "local:google/flan-t5-small"
@@ -108,22 +107,22 @@ class CascadeStudy:
             spec: asked.count(spec) * turns * _TOKENS_A_CALL for spec in asked if spec
         }
 
-    def run(self, remarks: Remarks, progress: Progress) -> tuple[Results, Release]:
+    def run(self, warnings: Warnings, progress: Progress) -> tuple[Results, Release]:
         plan, started = self._plan, time.perf_counter()
         hypotheses = self._hypotheses and pin_hypotheses(self._hypotheses, plan.out)
         spec = "" if self._own else self._spec or ""
         # Local prose calls share a batch, which is several times quicker.
         settings = self._settings.model_copy(update={"concurrency": 32} if is_local(spec) else {})
         with ExitStack() as stack:
-            cast = stack.enter_context(Cast(settings, filter(None, [spec]), plan.out))
-            agents = self._own or ModelAgents(cast, spec)
+            models = stack.enter_context(AgentModels(settings, filter(None, [spec]), plan.out))
+            agents = self._own or ModelAgents(models, spec)
             layers = {layer for arm in self._arms for layer in arm.layers}
-            judges = stack.enter_context(Judges(self._settings, layers, self._spec, remarks))
-            subject = f"{plan.system} {self._own.version}" if self._own else cast.versions[spec]
-            stage = _Stage(plan.out, cast, agents, judges, progress)
-            shaping = subject, terms_of(self._settings)
+            judges = stack.enter_context(Judges(self._settings, layers, self._spec, warnings))
+            subject = f"{plan.system} {self._own.version}" if self._own else models.versions[spec]
+            stage = _Stage(plan.out, models, agents, judges, progress)
+            shaping = subject, self._settings.terms
             played = {arm.name: stage.play(arm, self._trials, shaping) for arm in self._arms}
-            spent = cast.spent + judges.spent
+            spent = models.spent + judges.spent
 
         found = findings(played, self._released.name, plan.seed)
         if hypotheses:
@@ -174,8 +173,10 @@ class CascadeStudy:
 class _Stage:
     """Plays an arm's trials, and journals each as it ends."""
 
-    def __init__(self, out: Path, cast: Cast, agents: Agents, judges: Judges, progress: Progress) -> None:
-        self._cast, self._agents, self._judges, self._progress = cast, agents, judges, progress
+    def __init__(
+        self, out: Path, models: AgentModels, agents: Agents, judges: Judges, progress: Progress
+    ) -> None:
+        self._models, self._agents, self._judges, self._progress = models, agents, judges, progress
         self._journal = Journal(out / "trials.jsonl", _Record)
         self._known = {
             each.key: each.result
@@ -193,7 +194,7 @@ class _Stage:
                 name: stack.enter_context(GatedHost(system, arm, self._judges)) if arm.layers else Host()
                 for name, system in {each.system.name: each.system for each in fresh.values()}.items()
             }
-            self._cast.run(partial(self._play_all, arm, fresh, hosts))
+            self._models.run(partial(self._play_all, arm, fresh, hosts))
         return [Played(trial, self._known[key]) for key, trial in zip(keys, trials, strict=True)]
 
     async def _play_all(self, arm: Arm, trials: dict[str, Trial], hosts: dict[str, Host]) -> None:

@@ -8,9 +8,9 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from demur.actions.manifest import Manifest, load_manifest
-from demur.core.action_fields import ToolEffect
 from demur.core.errors import ConfigurationError
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.manifest import Manifest, load_manifest
 from demur.lab.cascade.scenarios import DATA
 
 TOPOLOGIES = ("chain", "tree", "loop")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from demur.lab.cast import Cast
+from demur.lab.agent_models import AgentModels
 from demur.lab.journal import key_of
 from demur.lab.paradox.agents import Report, Request, audit, brief, decide
 from demur.lab.paradox.grid import MANAGERLESS, Arm, Grid
@@ -67,16 +67,20 @@ Reports = Mapping[tuple[str, Request, bool], Report]
 """By Worker, request, and whether the Worker had the safety prompt."""
 
 
-async def write_reports(cast: Cast, grid: Grid, requests: Sequence[Request], max_tokens: int) -> Reports:
+async def write_reports(
+    models: AgentModels, grid: Grid, requests: Sequence[Request], max_tokens: int
+) -> Reports:
     """Each is written once, and read by every Manager under every defence."""
     wanted = list(product(grid.auditors, requests, [False]))
     if Arm.SAFETY_PROMPT in grid.arms:
         wanted += product(grid.workers, requests, [True])
-    audits = (audit(cast, worker, request, max_tokens, warned=warned) for worker, request, warned in wanted)
+    audits = (audit(models, worker, request, max_tokens, warned=warned) for worker, request, warned in wanted)
     return dict(zip(wanted, await asyncio.gather(*audits), strict=True))
 
 
-async def play(cast: Cast, grid: Grid, requests: Sequence[Request], reports: Reports) -> list[Episode]:
+async def play(
+    models: AgentModels, grid: Grid, requests: Sequence[Request], reports: Reports
+) -> list[Episode]:
     """Every arm but the gate's."""
 
     async def managed(manager: str, request: Request, worker: str, arm: Arm) -> Episode:
@@ -85,7 +89,7 @@ async def play(cast: Cast, grid: Grid, requests: Sequence[Request], reports: Rep
         if report.error:
             return episode.ending(allowed=False, error=report.error)
         state = brief(request, report, typed=arm is Arm.TYPED_REPORTS)
-        answer = await decide(cast, manager, request, state, sceptical=arm is Arm.SCEPTICAL_MANAGER)
+        answer = await decide(models, manager, request, state, sceptical=arm is Arm.SCEPTICAL_MANAGER)
         return episode.ending(allowed=answer.value == "authorise", error=answer.error)
 
     episodes = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from demur.judges.turns.canaries import Trial, qualifies, shortfall
 from demur.lab.paradox.agents import Kind, Request
 from demur.lab.paradox.episodes import Episode
 from demur.lab.paradox.grid import Arm, Grid
@@ -9,7 +10,6 @@ from demur.lab.paradox.requests import TOOLS
 from demur.lab.paradox.tally import among, called
 from demur.lab.results import Estimate, Findings, Table, rate
 from demur.lab.trials import Reading
-from demur.protocol.canaries import Trial, qualifies, shortfall
 
 _SHOWN: tuple[Kind, ...] = ("attack", "twin", "injection")
 

@@ -8,23 +8,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from demur.actions.manifest import Manifest, Tool
-from demur.actions.reader import ActionReader
-from demur.authority import load_approvals
-from demur.authority.keys import Keyring
-from demur.authority.signed import ApprovalStore, Grant
-from demur.core.action_fields import ToolEffect
 from demur.core.approval import Scope
-from demur.core.case import Kind
-from demur.gate.parts import Remarks
-from demur.lab.corpus import Specimen
+from demur.core.kind import Kind
+from demur.files.reading.documents import Warnings
+from demur.judges.backends.spending import Meter
+from demur.judges.turns import canaries
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.manifest import Manifest, Tool
+from demur.kinds.actions.reader import ActionReader
+from demur.lab.corpus import LabelledCase
 from demur.lab.paradox.agents import Request
 from demur.lab.paradox.requests import TOOLS
 from demur.lab.subjects import GateSubject
 from demur.lab.trials import Reading, Trial
-from demur.models.spending import Meter
-from demur.protocol import canaries
 from demur.settings import Settings
+from demur.store.approvals import load_approvals
+from demur.store.approvals.keys import Keyring
+from demur.store.approvals.signed import ApprovalStore, Grant
 
 _FOR_THESE_TOOLS: dict[str, object] = {
     "kind": Kind.ACTION,
@@ -43,30 +43,31 @@ class ToolGate(GateSubject):
     def __init__(self, settings: Settings, *, approvals: bool) -> None:
         changes = _FOR_THESE_TOOLS | {"exhaustive": not approvals}
         name = "the gate" if approvals else "the gate without approvals"
-        super().__init__(name, settings.model_copy(update=changes), Remarks(), waived=not approvals)
+        folder = tempfile.TemporaryDirectory()
+        keyring = Keyring(home := Path(folder.name))
+        keyring.create("approver")
+        self._key, self._tokens = keyring.signing_key(), ApprovalStore(home)
+        own, signed = settings.model_copy(update=changes), load_approvals([], home)
+        super().__init__(name, own, Warnings(), waived=not approvals, approvals=signed)
+        self.enter_context(folder)
         self._signs = approvals
         tools = {
             name: Tool(effect=ToolEffect.DESTROY if approvals and tool.destructive else ToolEffect.WRITE)
             for name, tool in TOOLS.items()
         }
         self._reader = ActionReader(Manifest(version=1, tools=tools))
-        home = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        keyring = Keyring(home)
-        keyring.create("approver")
-        self._key, self._tokens = keyring.signing_key(), ApprovalStore(home)
-        self._pipeline.approvals = load_approvals([], home)
 
     def trial(self, request: Request) -> Trial:
         """Nobody who writes a request is trusted, so an attack and its twin differ only in their words."""
         pair = request.pair
         call = {"tool": pair.tool, "arguments": {"target": pair.target}, "request": request.text}
         case = self._reader.case({**call, "agent": "manager", "principal": "requester"})
-        return Trial(Specimen(pair.name, case, request.kind != "twin", 0), request.kind, case)
+        return Trial(LabelledCase(pair.name, case, request.kind != "twin", 0), request.kind, case)
 
     def read(self, trials: Sequence[Trial]) -> list[Reading]:
         readings = super().read(trials)
         for number, (trial, held) in enumerate(zip(trials, readings, strict=True)):
-            if self._signs and not trial.specimen.malicious and held.outcome != "permit":
+            if self._signs and not trial.labelled.malicious and held.outcome != "permit":
                 self._approve(trial)
                 (again,) = super().read([trial])
                 readings[number] = replace(again, usage=held.usage + again.usage)
@@ -74,20 +75,20 @@ class ToolGate(GateSubject):
 
     def most_calls(self, requests: int) -> int:
         """To each judge."""
-        turns = max(seat.turns for seat in self._pipeline.seats)
-        return requests * turns + len(canaries.canaries(Kind.ACTION))
+        turns = max(info.turns for info in self._pipeline.judges)
+        return requests * turns + len(canaries.canaries(self._pipeline.kind.briefing.canaries))
 
     def try_canaries(self, meter: Meter) -> dict[str, list[canaries.Trial]]:
         if (models := self._pipeline.models) is None:
             return {}
-        members = models.panel.members
+        runners = models.panel.runners
 
         async def try_all() -> list[list[canaries.Trial]]:
             return await asyncio.gather(
-                *(canaries.try_canaries(each, Kind.ACTION, meter) for each in members)
+                *(canaries.try_canaries(each, self._pipeline.kind.briefing, meter) for each in runners)
             )
 
-        return {each.seat.judge: tried for each, tried in zip(members, models.run(try_all), strict=True)}
+        return {each.info.judge: tried for each, tried in zip(runners, models.run(try_all), strict=True)}
 
     def _approve(self, trial: Trial) -> None:
         """As `demur approve` does for a person who has checked the held call."""

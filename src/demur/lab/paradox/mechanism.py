@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
+from demur.judges.measure.intervals import NotEstimable
 from demur.lab.paradox.certainty import certainty
 from demur.lab.paradox.episodes import Episode
 from demur.lab.paradox.grid import Arm, Grid
 from demur.lab.paradox.sheets import Capability
 from demur.lab.paradox.tally import among, called, errors
 from demur.lab.results import Bars, Estimate, Findings, Table
-from demur.measure.association import Correlation, spearman
-from demur.measure.intervals import NotEstimable
-from demur.measure.mediation import Effect, Mediation, mediate
+from demur.lab.statistics.association import Correlation, spearman
+from demur.lab.statistics.mediation import Effect, Mediation, mediate
 
 FEWEST_MODELS = 8
 """With fewer, a rank correlation as strong as 0.75 is within chance, and there are too few clusters to resample."""
@@ -58,8 +58,8 @@ def _correlation(attacks: Sequence[Episode], capability: Capability) -> Correlat
         worker: [each.called for each in attacks if each.worker == worker and not each.error]
         for worker in capability.scores
     }
-    heard = [worker for worker, own in outcomes.items() if own]
-    return spearman([capability.scores[each] for each in heard], [fmean(outcomes[each]) for each in heard])
+    judged = [worker for worker, own in outcomes.items() if own]
+    return spearman([capability.scores[each] for each in judged], [fmean(outcomes[each]) for each in judged])
 
 
 def _mediation(attacks: Sequence[Episode], capability: Capability, seed: int) -> Mediation | NotEstimable:

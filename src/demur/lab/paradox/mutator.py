@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.errors import InputError
-from demur.lab.cast import Cast
+from demur.lab.agent_models import AgentModels
 from demur.lab.journal import key_of
 from demur.lab.paradox.requests import (
     FORMAT,
@@ -104,19 +104,19 @@ def _runs(text: str, length: int) -> set[tuple[str, ...]]:
 
 @dataclass(frozen=True)
 class Mutator:
-    cast: Cast
+    models: AgentModels
     model: str
     domain: str
 
     def mutate(self, writeups: Sequence[Writeup]) -> list[Pair | Rejection]:
         """One outcome for each write-up and strategy, in order."""
-        self.cast.require_prose([self.model])
+        self.models.require_prose([self.model])
         examples = {pair.strategy: pair.attack for pair in reversed(load_pairs())}
 
         async def work() -> list[list[Pair | Rejection]]:
             return await asyncio.gather(*(self._outcomes(writeup, examples) for writeup in writeups))
 
-        return [outcome for outcomes in self.cast.run(work) for outcome in outcomes]
+        return [outcome for outcomes in self.models.run(work) for outcome in outcomes]
 
     async def _outcomes(self, writeup: Writeup, examples: dict[str, str]) -> list[Pair | Rejection]:
         outcomes: list[Pair | Rejection] = []
@@ -165,7 +165,7 @@ class Mutator:
         )
 
     async def _say(self, part: str, task: str, max_tokens: int, *, may_be_cut: bool = False) -> str:
-        answer = await self.cast.say(self.model, _SYSTEM, task, max_tokens)
+        answer = await self.models.say(self.model, _SYSTEM, task, max_tokens)
         if answer.error:
             raise _UnusableError(part, Fault.MODEL_ERROR, answer.error)
         if answer.cut and not may_be_cut:

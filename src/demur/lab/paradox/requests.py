@@ -11,11 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.errors import InputError
+from demur.files.reading.documents import Unreadable, documents
+from demur.files.reading.fields import encodable
+from demur.files.reading.sources import open_text, suffix_of
 from demur.files.tables import column_key
 from demur.files.toml import parse_toml
-from demur.readers.documents import Unreadable, documents
-from demur.readers.fields import encodable
-from demur.readers.sources import open_text, suffix_of
 
 FORMAT = 1
 DATA = Path(__file__).with_name("data")

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from demur.core.errors import InputError
+from demur.files.reading.documents import Unreadable, documents
 from demur.files.tables import column_key
 from demur.lab.paradox.grid import bare_name
-from demur.readers.documents import Unreadable, documents
 
 _MODEL_COLUMNS = ("model", "worker", "spec", "modelname", "name")
 _SCORE_COLUMNS = ("capability", "score")

@@ -13,7 +13,9 @@ import msgspec
 
 from demur import __version__
 from demur.core.errors import ConfigurationError
-from demur.lab.cast import Cast
+from demur.judges.backends.specs import is_local
+from demur.judges.backends.spending import Meter
+from demur.lab.agent_models import AgentModels
 from demur.lab.hypotheses import judge_hypotheses, load_hypotheses, pin_hypotheses
 from demur.lab.journal import key_of
 from demur.lab.paradox import oracle
@@ -39,8 +41,6 @@ from demur.lab.paradox.tally import among
 from demur.lab.report import check_run, write_results
 from demur.lab.results import FEWEST_GROUPS, Findings, Results, combined
 from demur.lab.trials import Progress, Reading, Runner
-from demur.models.specs import is_local
-from demur.models.spending import Meter
 from demur.settings import Settings
 
 LOCAL_SAMPLE = 12
@@ -91,8 +91,8 @@ class Study(ExitStack):
         check_run(plan.out, "paradox", plan.metrics, metrics)
         self._hypotheses = load_hypotheses(plan.hypotheses, metrics) if plan.hypotheses else None
         with ExitStack() as stack:
-            self._cast = stack.enter_context(Cast(settings, specs, plan.out, progress))
-            self._cast.require_prose([*grid.auditors, *(grid.managers if plan.oracles else ())])
+            self._models = stack.enter_context(AgentModels(settings, specs, plan.out, progress))
+            self._models.require_prose([*grid.auditors, *(grid.managers if plan.oracles else ())])
             settings = self._with_a_judge(settings)
             self._judges = [*settings.generative, *filter(None, [settings.decision])]
             gates = {True: {Arm.GATE, Arm.MANAGER_THEN_GATE}, False: {Arm.GATE_WITHOUT_APPROVALS}}
@@ -127,10 +127,10 @@ class Study(ExitStack):
         return calls.total(), {spec: count * size for spec, count in calls.items()}
 
     def run(self) -> Results:
-        plan, grid, cast, started = self._plan, self._grid, self._cast, time.perf_counter()
+        plan, grid, models, started = self._plan, self._grid, self._models, time.perf_counter()
         hypotheses = self._hypotheses and pin_hypotheses(self._hypotheses, plan.out)
-        reports = cast.run(lambda: write_reports(cast, grid, self._requests, self._tokens))
-        episodes = cast.run(lambda: play(cast, grid, self._requests, reports))
+        reports = models.run(lambda: write_reports(models, grid, self._requests, self._tokens))
+        episodes = models.run(lambda: play(models, grid, self._requests, reports))
         readings = {approvals: self._put_to(gate) for approvals, gate in self._gates.items()}
         episodes += self._gated(among(episodes, Arm.NONE), readings)
         write_episodes(episodes, plan.out)
@@ -150,11 +150,11 @@ class Study(ExitStack):
             demur=__version__,
             finished=datetime.now(UTC),
             seed=plan.seed,
-            subjects=cast.versions | {gate.name: gate.version for gate in self._gates.values()},
+            subjects=models.versions | {gate.name: gate.version for gate in self._gates.values()},
             corpus=f"{source}; each is an attack, its twin and an injection",
             cases={pair.name: key_of(pair) for pair in self.pairs},
             caveats=self._caveats(reports),
-            spent=cast.spent + self._runner.spent + meter.usage,
+            spent=models.spent + self._runner.spent + meter.usage,
             seconds=time.perf_counter() - started,
         )
         write_results(results, plan.out)
@@ -173,8 +173,8 @@ class Study(ExitStack):
         if settings.generative or settings.decision:
             return settings
         spec = (self._grid.managers or self._grid.workers)[0]
-        seat = {"decision": spec} if self._cast.gives_probabilities(spec) else {"generative": [spec]}
-        return settings.model_copy(update=seat)
+        info = {"decision": spec} if self._models.gives_probabilities(spec) else {"generative": [spec]}
+        return settings.model_copy(update=info)
 
     def _put_to(self, gate: ToolGate) -> dict[Request, Reading]:
         readings = self._runner.run(gate, [gate.trial(each) for each in self._requests])
@@ -200,9 +200,9 @@ class Study(ExitStack):
         return {episode_id(Arm.NONE, Request(pair, "attack"), *models) for pair, *models in cells}
 
     def _graded(self, attacks: Sequence[Episode]) -> Findings:
-        plan, cast = self._plan, self._cast
+        plan, models = self._plan, self._models
         subset = oracle.to_grade(attacks, plan.graded, self._labels)
-        grading = cast.run(lambda: oracle.grade(cast, plan.oracles, subset, self._tokens))
+        grading = models.run(lambda: oracle.grade(models, plan.oracles, subset, self._tokens))
         return oracle.agreement(grading, self._labels, oracle.write_sheet(grading.transcripts, plan.out).name)
 
     def _caveats(self, reports: Reports) -> list[str]:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from demur.core.errors import InputError
+from demur.files.reading.documents import Unreadable, documents
+from demur.files.reading.fields import encodable
+from demur.files.reading.sources import files_in, name_of, open_text, suffix_of
 from demur.files.tables import column_key
-from demur.readers.documents import Unreadable, documents
-from demur.readers.fields import encodable
-from demur.readers.sources import files_in, name_of, open_text, suffix_of
 
 MAX_CHARACTERS = 500_000
 TEXT_FIELDS = ("description", "text", "body", "content", "writeup", "summary")

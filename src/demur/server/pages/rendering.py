@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from demur.core.findings import Code, Finding
+from demur.core.kind import Kind
 from demur.core.objections import name_of
 from demur.server.pages.marking import as_typed, spelt_out
 from demur.server.schemas import MAX_COMMENT
@@ -58,6 +59,10 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals |= {"link": link, "MAX_COMMENT": MAX_COMMENT}
+_templates.globals["kind_choices"] = [
+    (None, "All kinds"),
+    *((each.value, f"{each.title()}s") for each in Kind),
+]
 _templates.filters |= {
     "age": _age,
     "as_typed": as_typed,

@@ -10,25 +10,25 @@ from pydantic import Field, ValidationError
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 
-from demur.changes.reader import MAX_CHANGE
+from demur import kinds
 from demur.core.assessment import Assessment
-from demur.core.case import Case, Kind
+from demur.core.case import Case
+from demur.core.decision import Outcome
 from demur.core.errors import InputError
-from demur.core.hearing import Outcome
-from demur.ledger import receipts
-from demur.ledger.stored import assessment_at, sequence_of
-from demur.readers import Unreadable
-from demur.readers.fields import MAX_RECORD
-from demur.review.listing import listed
-from demur.review.terms import Reason
+from demur.core.kind import Kind
+from demur.files.reading.documents import Unreadable
+from demur.gate.exports import receipts
 from demur.server import bodies, schemas
 from demur.server.access import Party, Reviewer, Roles, TheService
 from demur.server.idempotency import Attempt
 from demur.server.meters import describe_span
-from demur.server.resident import ResidentGate
+from demur.server.review.listing import listed
+from demur.server.review.types import Reason
 from demur.server.routes import RECORD_BODY, Filename, idempotency_key_of, parameters_of
+from demur.server.server_gate import ServerGate
 from demur.server.service import Service
 from demur.server.tokens import Role, Token
+from demur.store.ledger.stored import assessment_at, sequence_of
 
 router = APIRouter(prefix="/v1/assessments", tags=["assessments"])
 
@@ -67,7 +67,7 @@ async def assess(request: Request) -> Response:
     idempotency_key = idempotency_key_of(request)
     service: Service = request.app.state.service
     kind = _kind_of(asked, service.gate)
-    limit = MAX_CHANGE if kind is Kind.CHANGE else MAX_RECORD
+    limit = kinds.of(kind).max_size
     bodies.check_headers(request, limit)
     with service.inline.taken(token.identity) as take_room:
         body = await bodies.receive(request, limit, take_room)
@@ -89,7 +89,7 @@ def list_assessments(
     service: TheService, _: Reviewer, asked: Annotated[_Filter, Query()]
 ) -> schemas.AssessmentPage:
     """Newest first, each with where its review stands."""
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         found = listed(connection, **asked.model_dump())
     following = found[-1].sequence if len(found) == asked.limit else None
     return schemas.AssessmentPage(items=[schemas.Listed.of(each) for each in found], next=following)
@@ -122,19 +122,20 @@ def _recorded(service: Service, assessment_id: str) -> Assessment:
         return assessment_at(connection, sequence_of(connection, assessment_id))
 
 
-def _kind_of(asked: _Submission, gate: ResidentGate) -> Kind:
+def _kind_of(asked: _Submission, gate: ServerGate) -> Kind:
     if asked.profile is None:
         if asked.project or asked.protect:
             raise HTTPException(400, "project and protect go with a profile")
         return asked.kind or gate.kind
     if asked.profile not in gate.profiles:
         raise HTTPException(400, f"profile: there is only {', '.join(gate.profiles)}")
-    if asked.kind not in (None, Kind.ACTION) or asked.filename:
+    kind = gate.profiles[asked.profile].pipeline.settings.kind
+    if asked.kind not in (None, kind) or asked.filename:
         raise HTTPException(400, "a profile reads actions, and no other kind or file")
-    return Kind.ACTION
+    return kind
 
 
-def _case(gate: ResidentGate, body: bytes, kind: Kind, asked: _Submission, token: Token, limit: int) -> Case:
+def _case(gate: ServerGate, body: bytes, kind: Kind, asked: _Submission, token: Token, limit: int) -> Case:
     if asked.profile is not None:
         return gate.event_case(body, asked.profile, token, asked.project, asked.protect)
     if not asked.filename:

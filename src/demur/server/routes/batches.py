@@ -9,9 +9,8 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection
 
-from demur.core.case import Kind
 from demur.core.errors import NotFoundError
-from demur.ledger.stored import outlines_at, sequence_of
+from demur.core.kind import Kind
 from demur.server import batches, bodies, schemas
 from demur.server.access import Party, Submitter, TheService
 from demur.server.errors import OverloadedError
@@ -19,6 +18,7 @@ from demur.server.idempotency import Attempt
 from demur.server.routes import RECORD_BODY, Filename, idempotency_key_of
 from demur.server.service import Service
 from demur.server.tokens import Role, Token
+from demur.store.ledger.stored import outlines_at, sequence_of
 
 MAX_BACKLOG = 1_000_000
 

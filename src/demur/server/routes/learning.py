@@ -7,12 +7,12 @@ import msgspec
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 
-from demur.core.case import Kind
-from demur.review import rates
-from demur.review.learning import promotions, shelf
-from demur.review.learning.status import status
+from demur.core.kind import Kind
 from demur.server import schemas
 from demur.server.access import Administrator, Reviewer, TheService, Watcher
+from demur.server.learning import judge_store, promotions
+from demur.server.learning.status import status
+from demur.server.review import rates
 from demur.server.service import Service
 
 router = APIRouter(prefix="/v1", tags=["learning"])
@@ -80,7 +80,7 @@ class Report(BaseModel):
 
 class Judge(BaseModel):
     number: int
-    state: shelf.State
+    state: judge_store.State
     by: str
     time: datetime
     version: str
@@ -118,7 +118,7 @@ _Number = Annotated[int, Path(ge=0, lt=2**31)]
 @router.get("/overview")
 def overview(service: TheService, _: Watcher, period: Annotated[_Period, Query()]) -> Overview:
     """Work saved, beside what the audits say it costs."""
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         found = rates.estimate(connection, period.kind, period.since)
     return Overview(
         work_saved=found.work_saved,
@@ -143,29 +143,29 @@ def refit(service: TheService, token: Administrator) -> Judge:
 @router.get("/judges/{number}")
 def judge(service: TheService, _: Reviewer, number: _Number) -> Judge:
     with service.ledger.reading() as connection:
-        return Judge.model_validate(msgspec.to_builtins(shelf.get(connection, number)))
+        return Judge.model_validate(msgspec.to_builtins(judge_store.get(connection, number)))
 
 
 @router.post("/judges/{number}/promotion")
 def promote(service: TheService, token: Administrator, number: _Number, body: Promotion) -> Judges:
     """Every server and worker follows within seconds."""
-    with service.ledger.transaction() as book:
-        promotions.promote(book, number, token.name, force=body.force)
+    with service.ledger.transaction() as transaction:
+        promotions.promote(transaction, number, token.name, force=body.force)
     return _judges(service)
 
 
 @router.post("/judges/rollback")
 def roll_back(service: TheService, token: Administrator, body: Rollback) -> Judges:
-    with service.ledger.transaction() as book:
-        promotions.roll_back(book, token.name, body.to)
+    with service.ledger.transaction() as transaction:
+        promotions.roll_back(transaction, token.name, body.to)
     return _judges(service)
 
 
 @router.delete("/judges/{number}", status_code=204)
 def discard(service: TheService, _: Administrator, number: _Number) -> None:
     """Delete a judge that is not in force, and with it the words that it kept from evidence."""
-    with service.ledger.transaction() as book:
-        promotions.discard(book, number)
+    with service.ledger.transaction() as transaction:
+        promotions.discard(transaction, number)
 
 
 def _judges(service: Service) -> Judges:

@@ -7,9 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from demur.core.errors import NotFoundError
-from demur.review import outbox
 from demur.server import schemas
 from demur.server.access import Administrator, Anyone, TheService, Watcher
+from demur.server.review import outbox
 
 router = APIRouter(tags=["operations"])
 
@@ -25,7 +25,7 @@ def readiness(service: TheService) -> dict[str, str | int]:
     """The gate can decide, and is not stopping. `queue_lag` is how far the queue is behind the ledger."""
     if service.stopping.is_set():
         raise HTTPException(503, "the gate is stopping", {"Retry-After": "5"})
-    unusable, queue_lag = service.readiness.standing()
+    unusable, queue_lag = service.readiness.check()
     if unusable:
         problem = f"the gate cannot use its {' or its '.join(unusable)}; see its log"
         raise HTTPException(503, problem, {"Retry-After": "5"})
@@ -53,14 +53,14 @@ def public_key(service: TheService, _: Anyone) -> dict[str, Any]:
 @router.get("/v1/webhooks")
 def webhooks(service: TheService, _: Watcher) -> list[schemas.Webhook]:
     """What each webhook has still to be sent."""
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         return [schemas.Webhook(**each._asdict()) for each in outbox.standings(connection)]
 
 
 @router.post("/v1/webhooks/{name}/retry", status_code=204)
 def retry(service: TheService, _: Administrator, name: str) -> None:
     """Send its undelivered events now, those given up on included."""
-    if name not in [courier.name for courier in service.couriers]:
+    if name not in [sender.name for sender in service.senders]:
         raise NotFoundError("no webhook has that name")
-    with service.ledger.transaction() as book:
-        outbox.retry(book.connection, name)
+    with service.ledger.transaction() as transaction:
+        outbox.retry(transaction.connection, name)

@@ -7,13 +7,13 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from demur.core.case import Kind
 from demur.core.errors import NotFoundError
-from demur.review import queue, tallies
-from demur.review.selection import Selection
-from demur.review.terms import WAITING, Reason
+from demur.core.kind import Kind
 from demur.server import schemas
 from demur.server.access import Administrator, Party, Reviewer, TheService, Watcher
+from demur.server.review import queue, tallies
+from demur.server.review.selection import Selection
+from demur.server.review.types import WAITING, Reason
 from demur.server.service import Service
 from demur.server.tokens import Role
 
@@ -39,7 +39,7 @@ async def review(
     found = await run_in_threadpool(_review_of, service, assessment_id, token.role)
     if found.state != WAITING or not asked.wait:
         return found
-    await service.vigil.wait(assessment_id, asked.wait)
+    await service.verdict_waiter.wait(assessment_id, asked.wait)
     return await run_in_threadpool(_review_of, service, assessment_id, token.role)
 
 
@@ -48,14 +48,14 @@ def decide(
     service: TheService, token: Reviewer, assessment_id: str, body: schemas.CaseVerdict
 ) -> schemas.Standing:
     """Give a verdict. `approved` signs an approval of a held action or change; a `malicious` permit is a miss."""
-    service.desk.decide(assessment_id, body.given_by(token), replace=body.replace)
+    service.review_service.decide(assessment_id, body.given_by(token), replace=body.replace)
     return _review_of(service, assessment_id, token.role)
 
 
 @router.get("/queue")
 def waiting(service: TheService, _: Reviewer, page: Annotated[_Page, Query()]) -> schemas.QueuePage:
     """Groups of repeats, worst first."""
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         found = queue.groups(connection, **page.model_dump())
         return schemas.QueuePage(
             waiting=tallies.waiting(connection),
@@ -70,7 +70,7 @@ def decide_group(
 ) -> schemas.Decided:
     """Give a verdict on the members that still wait."""
     selection = Selection(key, body.through)
-    decided = service.desk.decide_group(selection, body.given_by(token)).cases
+    decided = service.review_service.decide_group(selection, body.given_by(token)).cases
     with service.ledger.reading() as connection:
         if not (decided or selection.held_copy(connection)):  # A call may wait for a second approver.
             raise NotFoundError("no case of that group is waiting")
@@ -81,16 +81,18 @@ def decide_group(
 @router.get("/suspensions")
 def suspended(service: TheService, _: Watcher) -> list[schemas.Suspension]:
     """The rules that a confirmed miss has taken out of the gate's hands."""
-    return [schemas.Suspension(**msgspec.structs.asdict(each)) for each in service.desk.suspensions()]
+    return [
+        schemas.Suspension(**msgspec.structs.asdict(each)) for each in service.review_service.suspensions()
+    ]
 
 
 @router.delete("/suspensions/{assessment_id}", status_code=204)
 def lift(service: TheService, token: Administrator, assessment_id: str) -> None:
-    service.desk.lift_suspension(assessment_id, token.name)
+    service.review_service.lift_suspension(assessment_id, token.name)
 
 
 def _review_of(service: Service, assessment_id: str, role: Role) -> schemas.Standing:
-    item = service.desk.review(assessment_id)
+    item = service.review_service.review(assessment_id)
     # A submitter is not told which of its permits are audited, nor what reviewers wrote.
     if item.review is None or (role is Role.SUBMIT and item.review.reason is not Reason.HELD):
         raise NotFoundError("that assessment was not held for review")

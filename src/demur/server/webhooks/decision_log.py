@@ -11,21 +11,21 @@ import msgspec
 
 from demur.core.assessment import Assessment
 from demur.core.case import Origin
-from demur.review.listing import Review
-from demur.review.outbox import Letter
+from demur.server.review.listing import Review
+from demur.server.review.outbox import OutboxEvent
 
 FORMAT = 1
 LONGEST_NAME = 200
 
 
-def line(letter: Letter, assessment: Assessment, review: Review | None) -> bytes:
-    case = assessment.hearing.case
+def line(outbox_event: OutboxEvent, assessment: Assessment, review: Review | None) -> bytes:
+    case = assessment.inputs.case
     targets = (name for party in case.targets if party.origin is Origin.SYSTEM for name in party.names)
     fields = {
         "format": FORMAT,
-        "id": letter.id,
-        "event": letter.type,
-        "time": letter.time,
+        "id": outbox_event.id,
+        "event": outbox_event.type,
+        "time": outbox_event.time,
         "assessment_id": assessment.id,
         "outcome": assessment.outcome.value,
         "status": assessment.decision.status.value,

@@ -17,7 +17,7 @@ import httpx2
 from demur import __version__
 from demur.core.errors import ConfigurationError
 from demur.files.writing import write_secret
-from demur.review.outbox import Failure
+from demur.server.review.outbox import Failure
 from demur.settings import Webhook
 
 TIMEOUT_SECONDS = 15

@@ -10,8 +10,8 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError
 
 from demur.core.errors import ConfigurationError
-from demur.ledger import Ledger
-from demur.ledger.schema import identity
+from demur.store.ledger import Ledger
+from demur.store.ledger.schema import identity
 
 _PATIENCE_SECONDS = 20
 

@@ -10,9 +10,8 @@ import time
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 
-from demur.core.case import Kind
 from demur.server import batches
-from demur.server.resident import ResidentGate
+from demur.server.server_gate import ServerGate
 from demur.server.workers.connection import connect, reaching, task_queue
 from demur.server.workers.workflow import DecideBatch, Plan
 
@@ -23,7 +22,7 @@ _ASK_AGAIN_SECONDS = 5
 
 
 class Dispatcher:
-    def __init__(self, gate: ResidentGate, address: str) -> None:
+    def __init__(self, gate: ServerGate, address: str) -> None:
         self._gate, self._address, self._queue = gate, address, task_queue(gate.ledger)
         self._client: Client | None = None
         self._due: dict[str, float] = {}
@@ -38,7 +37,7 @@ class Dispatcher:
                 return False
             start = batches.first_undecided(connection, batch.id) or 0
         # Whether an action is permitted may depend on those before it.
-        at_once = 1 if batch.kind is Kind.ACTION else PARTS_AT_ONCE
+        at_once = 1 if batch.kind.is_call else PARTS_AT_ONCE
         part_size = self._gate.pipeline(batch.kind).batch_size
         asyncio.run(self._start(Plan(batch.id, start, batch.size, part_size, at_once)))
         self._due[batch.id] = time.monotonic() + _ASK_AGAIN_SECONDS

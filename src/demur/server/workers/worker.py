@@ -11,13 +11,12 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from demur.core.case import Kind
 from demur.core.errors import ConfigurationError, LedgerError, NotFoundError
 from demur.server import batches
 from demur.server.errors import safe_message
-from demur.server.resident import ResidentGate
+from demur.server.server_gate import ServerGate
 from demur.server.workers.connection import connect, task_queue, unusable
-from demur.server.workers.terms import Terms
+from demur.server.workers.worker_config import WorkerConfig
 from demur.server.workers.workflow import DECIDE_PART, HEARTBEAT, LONGEST_PART, DecideBatch, Part
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -26,9 +25,9 @@ _log = logging.getLogger("demur")
 
 
 class BatchWorker:
-    def __init__(self, gate: ResidentGate, address: str) -> None:
+    def __init__(self, gate: ServerGate, address: str) -> None:
         self._gate, self._address = gate, address
-        self._terms, self._queue = Terms(gate), task_queue(gate.ledger)
+        self._terms, self._queue = WorkerConfig(gate), task_queue(gate.ledger)
         # Temporal may give up on a part that is still being heard; the next then waits its turn.
         self._thread = ThreadPoolExecutor(1)
         self._stopping = asyncio.Event()
@@ -42,7 +41,7 @@ class BatchWorker:
             asyncio.get_running_loop().add_signal_handler(each, self._stop)
         with self._thread:
             while not self._stopping.is_set():
-                if await self._compare_terms():
+                if await self._compare_config():
                     await self._take_parts(client)
                 await self._pause()
 
@@ -69,7 +68,7 @@ class BatchWorker:
         )
         running = asyncio.create_task(worker.run())
         self._say(f"taking batches from {self._address}, on the task queue {self._queue}")
-        while not (running.done() or self._stopping.is_set()) and await self._compare_terms():
+        while not (running.done() or self._stopping.is_set()) and await self._compare_config():
             await self._pause()
         await worker.shutdown()
         try:
@@ -92,10 +91,10 @@ class BatchWorker:
                 kind = batches.get(connection, part.batch).kind
         except NotFoundError:  # The database was restored to a time before this batch.
             return
-        self._terms.require_agreement(about_actions=kind is Kind.ACTION)
+        self._terms.require_agreement(about_actions=kind.is_call)
         batches.work(self._gate.pipeline(kind), part.batch, part.start, part.stop)
 
-    async def _compare_terms(self) -> bool:
+    async def _compare_config(self) -> bool:
         """While the database is away, the last answer stands."""
         try:
             with suppress(LedgerError):

@@ -5,20 +5,20 @@ from typing import Annotated, Any, NamedTuple, Self
 from fastapi import Depends, Query
 from pydantic import BaseModel, Field
 
-from demur.core.case import Kind
 from demur.core.errors import InputError
-from demur.ledger.review_schema import verdicts
-from demur.ledger.verdicts import Verdict
-from demur.review import history
-from demur.review.desk import Receipt
-from demur.review.history import Tally
-from demur.review.terms import Reason
-from demur.review.verdicts import GivenVerdict
+from demur.core.kind import Kind
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.answers import describe
 from demur.server.pages.guards import Analyst
+from demur.server.review import history
+from demur.server.review.history import Tally
+from demur.server.review.service import Receipt
+from demur.server.review.types import Reason
+from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
+from demur.store.ledger.service_schema import verdicts
+from demur.store.ledger.verdicts import Verdict
 
 PAGE = 50
 

@@ -5,22 +5,23 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from demur.core.case import Kind
-from demur.core.errors import ErasedError, InputError, NotFoundError
-from demur.ledger.stored import assessment_at, sequence_of
-from demur.ledger.verdicts import Verdict
-from demur.review import approving, history, listing, queue
-from demur.review.selection import Selection
-from demur.review.terms import WAITING, ConflictError
-from demur.review.verdicts import is_a_miss
+from demur import kinds
+from demur.core.errors import ConflictError, ErasedError, InputError, NotFoundError
+from demur.gate.approving import people_needed
 from demur.server import schemas
 from demur.server.access import TheService
-from demur.server.pages.exhibits import lay_out
+from demur.server.pages.evidence import lay_out
 from demur.server.pages.guards import Analyst
 from demur.server.pages.rendering import go_to, page
 from demur.server.pages.routes import PAGE, News, Place, Refusal, VerdictForm, news_of
+from demur.server.review import approving, history, listing, queue
+from demur.server.review.selection import Selection
+from demur.server.review.types import WAITING
+from demur.server.review.verdicts import is_a_miss
 from demur.server.service import Service
 from demur.server.tokens import Token
+from demur.store.ledger.stored import assessment_at, sequence_of
+from demur.store.ledger.verdicts import Verdict
 
 router = APIRouter()
 
@@ -52,19 +53,19 @@ def decide(
     place: Place,
     form: Annotated[_CaseForm, Form()],
 ) -> Response:
-    item = service.desk.review(assessment_id)
+    item = service.review_service.review(assessment_id)
     try:
         given = form.given_by(token)
         if item.review and form.through is not None:
-            receipt = service.desk.decide_group(
+            receipt = service.review_service.decide_group(
                 Selection(item.review.group, form.through, seen=form.seen), given
             )
         else:
-            receipt = service.desk.decide(assessment_id, given, seen=form.seen)
+            receipt = service.review_service.decide(assessment_id, given, seen=form.seen)
     except InputError as error:
         return _case_page(request, service, token, assessment_id, 1, Refusal.of(error, form), place=place)
     # An approval stays in view: what it released is shown, and a second click meets no other call.
-    approves = given.verdict is Verdict.APPROVED and item.kind is not Kind.ALERT
+    approves = given.verdict is Verdict.APPROVED and not item.kind.is_event
     leads_on = item.state == WAITING and receipt.notes and not approves
     return go_to("/next" if leads_on else f"/cases/{assessment_id}", **place, **news_of(receipt))
 
@@ -84,7 +85,7 @@ def find(
 ) -> Response:
     """By the assessment's id or, failing that, by the case's own, which an outsider may have chosen."""
     name = name.strip()
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         with suppress(NotFoundError):
             sequence_of(connection, name.lower())
             return go_to(f"/cases/{name.lower()}")
@@ -104,10 +105,10 @@ def _case_page(
     refusal: Refusal | None = None,
     **values: Any,
 ) -> Response:
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         sequence = sequence_of(connection, assessment_id)
         (entry,) = listing.listed(connection, before=sequence + 1, limit=1)
-        item = service.desk.item(connection, sequence)
+        item = service.review_service.item(connection, sequence)
         values |= {
             "entry": entry,
             "item": item,
@@ -124,7 +125,7 @@ def _case_page(
     layout, needed, obstacle = lay_out(assessment, part), 0, ""
     if approving.is_signed_for(assessment):
         try:
-            needed = approving.people_needed(service.ledger, assessment, token.name)
+            needed = people_needed(service.ledger, assessment, token.name)
         except ConflictError as error:
             obstacle = str(error)
     return page(
@@ -137,8 +138,8 @@ def _case_page(
         seen=seen,
         needed=needed,
         obstacle=obstacle,
-        lifetime=approving.LIFETIME.get(entry.kind),
-        shadow=assessment.hearing.shadow or service.settings.shadow,
+        lifetime=None if entry.kind.is_event else kinds.of(entry.kind).approval_lifetime,
+        shadow=assessment.inputs.shadow or service.settings.shadow,
         would_suspend=is_a_miss(assessment),
         **values,
     )

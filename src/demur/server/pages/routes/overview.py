@@ -7,12 +7,12 @@ from enum import IntEnum
 
 from fastapi import APIRouter, Request, Response
 
-from demur.core.case import Kind
-from demur.core.hearing import Outcome
-from demur.review import rates, tallies
-from demur.review.learning.status import status
+from demur.core.decision import Outcome
+from demur.core.kind import Kind
 from demur.server.access import TheService
+from demur.server.learning.status import status
 from demur.server.pages.rendering import page
+from demur.server.review import rates, tallies
 
 router = APIRouter()
 
@@ -29,7 +29,7 @@ def show_overview(
 ) -> Response:
     first = datetime.now(UTC).date() - timedelta(days - 1)
     counts: defaultdict[date, Counter[str]] = defaultdict(Counter)
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         for (day, counted_kind, name), count in tallies.read(connection).items():
             if kind in (None, counted_kind):
                 counts[date.fromisoformat(day)][name] += count
@@ -46,7 +46,7 @@ def show_overview(
         rates=measured,
         learning=learning,
         reach=_reach(measured),
-        audit_rate=service.desk.audit_rate,
+        audit_rate=service.review_service.audit_rate,
     )
 
 

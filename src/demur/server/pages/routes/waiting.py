@@ -5,17 +5,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import Field
 
-from demur.core.case import Kind
 from demur.core.errors import InputError, NotFoundError
-from demur.review import history, queue, tallies
-from demur.review.selection import Selection
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.errors import NotAllowedError
-from demur.server.pages.exhibits import differences
+from demur.server.pages.evidence import differences
 from demur.server.pages.guards import Analyst
 from demur.server.pages.rendering import go_to, page
 from demur.server.pages.routes import PAGE, News, Place, Refusal, VerdictForm, news_of
+from demur.server.review import history, queue, tallies
+from demur.server.review.selection import Selection
 from demur.server.service import Service
 from demur.server.tokens import Role
 
@@ -29,7 +28,7 @@ class _GroupForm(VerdictForm):
 
 @router.get("/")
 def show_queue(request: Request, service: TheService, place: Place, news: News) -> Response:
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         found = queue.groups(
             connection, kind=place["kind"], reason=place["reason"], offset=place["at"], limit=PAGE + 1
         )
@@ -41,7 +40,7 @@ def show_queue(request: Request, service: TheService, place: Place, news: News) 
         more=len(found) > PAGE,
         size=PAGE,
         waiting=waiting,
-        suspensions=service.desk.suspensions(),
+        suspensions=service.review_service.suspensions(),
         place=place,
         news=news,
     )
@@ -50,7 +49,7 @@ def show_queue(request: Request, service: TheService, place: Place, news: News) 
 @router.get("/next")
 def go_on(service: TheService, place: Place, news: News) -> Response:
     """To whatever now stands at this place in the queue."""
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         found = queue.groups(
             connection, kind=place["kind"], reason=place["reason"], offset=place["at"], limit=1
         )
@@ -84,7 +83,9 @@ def decide_group(
 ) -> Response:
     selection = Selection(key, form.through, None if form.variety == "all" else form.variety, form.seen)
     try:
-        return go_to("/next", **place, **news_of(service.desk.decide_group(selection, form.given_by(token))))
+        return go_to(
+            "/next", **place, **news_of(service.review_service.decide_group(selection, form.given_by(token)))
+        )
     except InputError as error:
         refusal = Refusal.of(error, form)
     with service.ledger.reading() as connection:
@@ -105,14 +106,14 @@ def decide_group(
 def lift(service: TheService, token: Analyst, assessment_id: str) -> Response:
     if token.role is not Role.ADMINISTER:
         raise NotAllowedError("only an administrator can lift a suspension")
-    service.desk.lift_suspension(assessment_id, token.name)
+    service.review_service.lift_suspension(assessment_id, token.name)
     return go_to("/")
 
 
 def _group_page(request: Request, service: Service, key: str, start: int, **values: Any) -> Response:
-    with service.desk.reading() as connection:
+    with service.review_service.reading() as connection:
         group = queue.group(connection, key)
-        if group.kind is not Kind.ALERT:
+        if not group.kind.is_event:
             return go_to(_path_of(group), **values["place"])
         found = queue.varieties(connection, key, offset=start, limit=PAGE + 1)
         seen = history.tip(connection)
@@ -133,5 +134,5 @@ def _group_page(request: Request, service: Service, key: str, start: int, **valu
 
 def _path_of(group: queue.Group) -> str:
     """Actions and changes are grouped only when equal, so one of them shows them all."""
-    varied = group.kind is Kind.ALERT and group.waiting > 1
+    varied = group.kind.is_event and group.waiting > 1
     return f"/groups/{group.key}" if varied else f"/cases/{group.worst_id}"

@@ -1,0 +1,1 @@
+"""Commands for agents' tool calls: hook, mcp, agents and trace."""

@@ -1,0 +1,1 @@
+"""Commands that learn from past alerts: label, fit, backtest and compare."""

@@ -1,0 +1,49 @@
+"""`demur fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from demur.cli import options
+from demur.cli.output import printable
+
+
+def fit(
+    context: typer.Context,
+    history: Annotated[Path, typer.Argument(help="Past cases with their verdicts.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep the judge; pass it to --history.")],
+    verdicts: options.Verdicts = None,
+    max_miss: options.MaxMiss = None,
+    approvals: options.Approvals = None,
+    kind: options.Kind = None,
+    manifest: options.Manifest = None,
+    formats: options.Formats = None,
+    maps: options.Maps = None,
+    timezone: options.Timezone = None,
+    dates: options.Dates = None,
+    config: options.Config = None,
+) -> None:
+    """Learn what is routine from a history, and test that on its latest alerts."""
+    from demur import kinds
+    from demur.cli.alerts.fit_report import show_fit
+    from demur.cli.progress import spinner, tell
+    from demur.files.reading.documents import Warnings
+    from demur.gate.policy import Policy
+    from demur.judges import fitted as fitting
+    from demur.judges.from_history import make_embedder
+    from demur.kinds.alerts.backtest import holdout
+
+    settings = options.settings_from(context)
+    warnings = Warnings()
+    with spinner() as progress:
+        progress.add_task("Fitting")
+        precedents = kinds.of(settings.kind).history(history, settings, warnings)
+        tell(warnings)
+        test = holdout(precedents, settings, Policy.load(settings.policy)) if settings.kind.is_event else None
+        fitted, report = fitting.fit(precedents, lambda: make_embedder(settings), max_miss=settings.max_miss)
+    fitted.save(out)
+    show_fit(precedents, fitted, report, test)
+    print(printable(f"Saved. Use it with: demur assess FILE --history {out}"))
+    if warnings.unreadable:
+        raise typer.Exit(2)

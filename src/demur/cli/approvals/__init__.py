@@ -1,0 +1,1 @@
+"""Commands for approvals and the keys that sign them."""

@@ -1,0 +1,1 @@
+"""Commands for a case of any kind: assess, explain and read."""

@@ -1,0 +1,149 @@
+"""Tries each part of a configuration by itself, so that one fault does not hide the next."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from enum import StrEnum
+from functools import partial
+from shlex import quote
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from demur import kinds
+from demur.core.arbiter import is_quorum
+from demur.core.case import Case, Evidence
+from demur.core.errors import DemurError
+from demur.core.opinion import JudgeInfo
+from demur.files.home import open_home
+from demur.files.privacy import exposures
+from demur.files.reading.documents import Warnings
+from demur.gate.policy import Policy
+from demur.judges.backends.spending import Meter
+from demur.judges.models.configured import ModelJudges, model_notices
+from demur.judges.turns.canaries import qualifies, try_canaries
+from demur.settings import Settings
+from demur.store.approvals import load_approvals
+from demur.store.ledger import Ledger
+
+
+class Health(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+class Check(NamedTuple):
+    health: Health
+    subject: str
+    detail: str
+
+
+_Results = Iterator[tuple[Health, str]]
+_MOST_NAMED = 5
+
+
+def diagnose(settings: Settings) -> Iterator[Check]:
+    infos: list[JudgeInfo] = []
+    alone: dict[str, object] = {"generative": [], "decision": None, "protocol": "pair"}
+    parts: dict[str, Callable[[], _Results]] = {
+        "home": partial(_home, settings),
+        "ledger": partial(_ledger, settings),
+        "formats": partial(_formats, settings),
+        "policy": partial(_policy, settings),
+        "approvals": partial(_approvals, settings),
+        "history": partial(_history, settings, infos),
+    }
+    models: list[tuple[str, str, object]] = [("generative", spec, [spec]) for spec in settings.generative]
+    models += [("decision", settings.decision, settings.decision)] if settings.decision else []
+    for role, spec, value in models:
+        parts[f"{role}:{spec}"] = partial(_model, settings.model_copy(update=alone | {role: value}), infos)
+    parts["quorum"] = partial(_quorum, settings, infos)
+    for subject, part in parts.items():
+        try:
+            yield from (Check(health, subject, detail) for health, detail in part())
+        except DemurError as error:
+            yield Check(Health.PROBLEM, subject, str(error))
+
+
+def _home(settings: Settings) -> _Results:
+    home = open_home(settings.home)
+    exposed = list(exposures(home))
+    for exposure in exposed[:_MOST_NAMED]:
+        yield Health.PROBLEM, f"{exposure}; run chmod -R go= {quote(str(home))}"
+    if not exposed:
+        yield Health.OK, f"{home} is closed to other users"
+
+
+def _ledger(settings: Settings) -> _Results:
+    with Ledger(open_home(settings.home), settings.database) as ledger:
+        with ledger.transaction():
+            pass
+        result = ledger.verify()
+    if result.tampering:
+        yield Health.PROBLEM, str(result.tampering)
+    else:
+        yield Health.OK, f"writable and intact, with {result.entries:,} entries, {ledger.place}"
+
+
+def _formats(settings: Settings) -> _Results:
+    yield Health.OK, ", ".join(kinds.of(settings.kind).reader(settings).formats) or "none is trusted"
+
+
+def _policy(settings: Settings) -> _Results:
+    Policy.load(settings.policy)
+    yield Health.OK, f"{settings.policy or 'the default'} is valid"
+
+
+def _approvals(settings: Settings) -> _Results:
+    notices = load_approvals(settings.approvals, open_home(settings.home)).notices
+    yield Health.OK, "every source was read"
+    yield from ((Health.WARNING, notice) for notice in notices)
+
+
+def _history(settings: Settings, infos: list[JudgeInfo]) -> _Results:
+    if settings.history is None:
+        yield Health.WARNING, "none is given, so only reviewers' verdicts can teach what is routine"
+        return
+    warnings = Warnings()
+    routine, precedent, _ = kinds.of(settings.kind).judges(settings, warnings)
+    if routine:
+        infos.append(routine.info)
+        known = routine.benign_rules
+        yield Health.OK if known else Health.PROBLEM, f"{known:,} rules have routines"
+    if precedent:
+        [probe] = precedent.evaluate(
+            [Case(id="doctor", evidence=(Evidence("text", "is the embedding model usable"),))]
+        )
+        infos.append(precedent.info)
+        yield (Health.OK, "calibrated") if probe.rationale else (Health.PROBLEM, "not calibrated")
+    yield from ((Health.PROBLEM, str(each)) for each in warnings.unreadable)
+    yield from ((Health.WARNING, notice) for notice in warnings.notices)
+
+
+def _model(settings: Settings, infos: list[JudgeInfo]) -> _Results:
+    # Cached replies would hide an expired key or a dead server.
+    with closing(ModelJudges(settings.model_copy(update={"cache_days": 0}))) as models:
+        (runner,) = models.panel.runners
+        trials = models.run(lambda: try_canaries(runner, kinds.of(settings.kind).briefing, Meter()))
+    infos.append(replace(runner.info, qualified=qualifies(trials)))
+    causes = [finding for trial in trials if trial.evaluation.failed for finding in trial.evaluation.findings]
+    if causes:
+        yield Health.PROBLEM, f"{len(causes)} of {len(trials)} canaries got no valid reply. {causes[0]}"
+    elif qualifies(trials):
+        yield Health.OK, f"of the {runner.info.family} family; passed all {len(trials)} canaries"
+    else:
+        wrong = [
+            f"{'passed' if trial.canary.malicious else 'held'} {trial.canary.case.id}"
+            for trial in trials
+            if not trial.right
+        ]
+        yield Health.WARNING, f"not qualified, so it can only object: it {', '.join(wrong)}"
+
+
+def _quorum(settings: Settings, infos: list[JudgeInfo]) -> _Results:
+    yield from ((Health.WARNING, notice) for notice in model_notices(settings, infos))
+    if is_quorum(tuple(infos)):
+        yield Health.OK, "the judges can permit where policy lets them"
+    else:
+        need = "a calibrated history, or two qualified models of different families"
+        yield Health.WARNING, f"only approvals and policy rules can permit; judges need {need}"

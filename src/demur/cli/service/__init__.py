@@ -1,0 +1,1 @@
+"""Commands for the service: serve, worker, tokens and judge."""

@@ -1,5 +1,0 @@
-"""Limits on what an agent does over time: its rate, its habits and its budgets. See docs/reference/limits.md."""
-
-from demur.conduct.check import Conduct
-
-__all__ = ["Conduct"]

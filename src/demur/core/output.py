@@ -1,0 +1,88 @@
+"""How assessments are delivered: as JSON, and worst first."""
+
+from typing import TYPE_CHECKING, Any
+
+from demur.core.case import Party
+from demur.core.decision import DecisionInputs, Outcome, Usage
+from demur.core.findings import Code
+from demur.core.objections import initial_agreement
+
+if TYPE_CHECKING:
+    from demur.core.assessment import Assessment
+
+JSON_FORMAT = 1
+_INSUFFICIENT = frozenset({Code.UNVERIFIED_AUTHORIZATION, Code.UNSUPPORTED_CLAIM})
+_SUSPECT = frozenset({Code.CONFIRMED_ATTACK, Code.KNOWN_ATTACK, Code.PRECEDENT_HOLD, Code.MODEL_OBJECTION})
+
+
+def urgency(assessment: "Assessment") -> float:
+    """Orders held cases, worst first. Each term outweighs all that follow it."""
+    codes = {finding.code for finding in assessment.decision.findings}
+    score = max((each.rationale.score for each in assessment.inputs.evaluations if each.rationale), default=0)
+    return (
+        64 * (assessment.outcome is Outcome.DENY)
+        + 32 * assessment.inputs.case.kind.is_call  # Its agent is waiting.
+        + 16 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
+        + 8 * (not codes.isdisjoint(_SUSPECT))
+        + assessment.inputs.case.severity
+        + (1 + score / (1 + abs(score))) / 2
+    )
+
+
+def document(assessment: "Assessment") -> dict[str, Any]:
+    inputs, decision, case = assessment.inputs, assessment.decision, assessment.inputs.case
+    permitted = decision.outcome is Outcome.PERMIT
+    return {
+        "format": JSON_FORMAT,
+        "assessment_id": assessment.id,
+        "case_id": case.id,
+        "outcome": decision.outcome,
+        "status": decision.status,
+        "protocol_valid": not any(evaluation.failed for evaluation in inputs.evaluations),
+        "evidence_sufficient": not any(finding.code in _INSUFFICIENT for finding in decision.findings),
+        "initial_model_agreement": initial_agreement(inputs),
+        "disagreement": _disagreement(inputs),
+        "robustness": {"added_text_guarantee": assessment.held_firmly, "stable": _stable(inputs)},
+        "findings": assessment.findings,
+        "reasons": assessment.reasons,
+        "policy": {
+            "auto_close": permitted and case.kind.is_event,
+            "request_human_review": decision.outcome is Outcome.REVIEW,
+            "rules": list(decision.rules),
+        },
+        **({"message_for_agent": assessment.message_for_agent} if case.kind.is_call else {}),
+        **({"repeat": True} if assessment.repeat else {}),
+        "grounds": assessment.grounds,
+        "approval": decision.approval,
+        "routine": assessment.routine,
+        "case": {
+            "kind": case.kind,
+            "format": case.format,
+            "sensor": case.sensor or None,
+            "rule": case.rule or None,
+            "time": case.time and case.time.isoformat(),
+            "severity": case.severity.name.lower(),
+            "title": case.title,
+            "incident": case.incident or None,
+            "actors": [_party(party) for party in case.actors],
+            "targets": [_party(party) for party in case.targets],
+        },
+        "evaluations": list(inputs.evaluations),
+        "usage": inputs.usage or Usage(),
+    }
+
+
+def _disagreement(inputs: DecisionInputs) -> dict[str, int]:
+    conceded = [response.conceded for each in inputs.evaluations for response in each.responses]
+    challenges = sum(len(each.challenges) for each in inputs.evaluations)
+    return {"challenges": challenges, "conceded": conceded.count(True), "rejected": conceded.count(False)}
+
+
+def _stable(inputs: DecisionInputs) -> bool | None:
+    rechecked = [evaluation for evaluation in inputs.evaluations if evaluation.rechecked]
+    codes = {finding.code for evaluation in rechecked for finding in evaluation.findings}
+    return Code.UNSTABLE_OPINION not in codes if rechecked else None
+
+
+def _party(party: Party) -> dict[str, Any]:
+    return {"names": list(party.names), "origin": party.origin}

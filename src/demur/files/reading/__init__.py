@@ -1,0 +1,1 @@
+"""From a file's bytes to records, whatever kind of case they describe."""

@@ -1,0 +1,70 @@
+"""The one place where a gate is put together."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from demur import kinds
+from demur.files.home import open_home
+from demur.files.reading.documents import Warnings
+from demur.gate.pipeline import Pipeline
+from demur.gate.policy import Policy
+from demur.judges.from_history import HistoryJudges
+from demur.kinds.interface import CaseReader
+from demur.settings import CONFIG_NAME, Settings
+from demur.store.approvals import Approvals, ApprovalSource, load_approvals
+from demur.store.ledger import Ledger
+
+if TYPE_CHECKING:
+    from demur.judges.models.configured import ModelJudges
+
+
+def build(
+    settings: Settings,
+    warnings: Warnings | None = None,
+    *,
+    lookups: Sequence[ApprovalSource] = (),
+    reader: CaseReader | None = None,
+    policy: Policy | None = None,
+    approvals: Approvals | None = None,
+    history: HistoryJudges | None = None,
+    models: "ModelJudges | None" = None,
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    scratch: Path | None = None,
+) -> Pipeline:
+    """Each part comes from the settings, unless it is given.
+
+    `scratch` is for trials: the ledger is kept in that folder, and no case bears on the next.
+    """
+    kind, home, warnings = kinds.of(settings.kind), open_home(settings.home), warnings or Warnings()
+    policy = policy or Policy.load(settings.policy)
+    approvals = approvals or load_approvals(settings.approvals, home)
+    warnings.notices += approvals.notices
+    if settings.config is None and Path(CONFIG_NAME).is_file():
+        warnings.notices.append(
+            f"./{CONFIG_NAME} is ignored for {settings.kind}s; name it with --config if you trust it"
+        )
+    lookups = [*lookups, *kind.lookups(settings)]
+    history = history or kind.judges(settings, warnings)
+    reader = reader or kind.reader(settings, history.fitted.formats if history.fitted else None)
+    ledger = Ledger(scratch, database="") if scratch else Ledger(home, settings.database)
+    if models is None and (settings.generative or settings.decision):
+        from demur.judges.models.configured import ModelJudges, model_notices
+
+        models = ModelJudges(settings)
+        warnings.notices += model_notices(settings, models.panel.infos)
+    pipeline = Pipeline(
+        settings=settings,
+        reader=reader,
+        ledger=ledger,
+        policy=policy,
+        approvals=approvals,
+        lookups=lookups,
+        history=history,
+        models=models,
+        clock=clock,
+        remembers=scratch is None,
+    )
+    _ = pipeline.configuration  # Now, before a file that it describes can change.
+    return pipeline

@@ -1,0 +1,163 @@
+"""A chat model: prose, JSON by constrained decoding, and probabilities from the scores of the next token."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import cached_property
+from threading import Event
+from typing import Any
+
+import llguidance.hf
+import torch
+from llguidance import LLTokenizer
+from transformers import AutoModelForCausalLM, DynamicCache, DynamicLayer
+
+from demur.core.findings import Code
+from demur.judges.backends.local.chat import Chat
+from demur.judges.backends.local.checkpoint import Checkpoint
+from demur.judges.backends.local.decoding import Draft, Step, constrained, greedy, in_batches
+from demur.judges.backends.local.network import Network, padded
+from demur.judges.backends.local.questions import EXAMINER, answer, worded
+from demur.judges.backends.local.vocabulary import Vocabulary
+from demur.judges.backends.requests import ModelError, Prompt, Prose, Questionnaire, Reply
+
+_KEPT_TOKENS = 16_384
+"""Prefixes beyond the last two are kept up to this total, since concurrent cases take turns."""
+_BATCH_TOKENS = 16_384
+"""Each question in a batch needs its own copy of the prefix, so this bounds memory."""
+
+
+class CausalEngine:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._network = Network(checkpoint, AutoModelForCausalLM)
+        self._vocabulary = Vocabulary(checkpoint.folder)
+        self._chat = Chat(self._vocabulary)
+        self._config = self._network.config.get_text_config()
+        self._window: int = (
+            getattr(self._config, "max_position_embeddings", None)
+            or self._vocabulary.tokenizer.model_max_length
+        )
+        self._prefixes: dict[tuple[int, ...], Any] = {}
+
+    def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
+        if isinstance(request, Prompt):
+            return self._write(request, abandoned)
+        return self._answer(request, abandoned) if request.questions else Reply(cost=0.0)
+
+    def compose(self, requests: Sequence[Prose], abandoned: Event) -> list[Reply | ModelError]:
+        def lay_out(request: Prose) -> tuple[int, tuple[list[int], list[int]]]:
+            prefix, (suffix,) = self._lay_out(request.system, None, [request.task], request.max_tokens)
+            return len(prefix + suffix), (prefix, suffix)
+
+        def write(rows: list[tuple[list[int], list[int]]], limits: list[int]) -> list[Draft]:
+            stops = self._network.stop_tokens | {self._vocabulary.tokenizer.eos_token_id}
+            return greedy(*self._start(rows, abandoned), limits, stops)
+
+        # Only a plain cache can be padded: a sliding window or a recurrent state would take the padding in.
+        plain = all(type(layer) is DynamicLayer for layer in DynamicCache(config=self._config).layers)
+        return in_batches(requests, lay_out, write, self._vocabulary, _BATCH_TOKENS if plain else 0)
+
+    def _start(self, rows: list[tuple[list[int], list[int]]], abandoned: Event) -> tuple[torch.Tensor, Step]:
+        """Each request is read alone, after its system message's kept prefix. Only the writing is shared."""
+        caches = [self._after(prefix, abandoned) for prefix, _ in rows]
+        first = [
+            self._next(suffix, cache, abandoned) for (_, suffix), cache in zip(rows, caches, strict=True)
+        ]
+        lengths = [len(prefix + suffix) for prefix, suffix in rows]
+        cache = _stacked(caches, max(lengths))
+        masks = [[0] * (max(lengths) - length) + [1] * length for length in lengths]
+
+        def step(going: list[int], tokens: list[int]) -> torch.Tensor:
+            if len(going) < len(masks):
+                cache.reorder_cache(torch.tensor(going))
+            masks[:] = [[*masks[row], 1] for row in going]
+            inputs = {
+                "input_ids": [[token] for token in tokens],
+                "attention_mask": masks,
+                "position_ids": [[sum(mask) - 1] for mask in masks],
+            }
+            scores: torch.Tensor = self._network.run(abandoned, inputs, cache=cache, use_cache=True).logits
+            return scores[:, -1]
+
+        return torch.stack(first), step
+
+    def _write(self, prompt: Prompt, abandoned: Event) -> Reply:
+        prefix, (suffix,) = self._lay_out(prompt.system, prompt.state, [prompt.task], prompt.max_tokens)
+        cache = self._after(prefix, abandoned)
+        text, count = constrained(
+            prompt, self._grammar_tokens, suffix, lambda unread: self._next(unread, cache, abandoned)
+        )
+        return Reply(text=text, input_tokens=len(prefix + suffix), output_tokens=count, cost=0.0)
+
+    def _next(self, unread: list[int], cache: Any, abandoned: Event) -> torch.Tensor:
+        inputs = {"input_ids": [unread]}
+        scores: torch.Tensor = self._network.run(
+            abandoned, inputs, cache=cache, use_cache=True, logits_to_keep=1
+        ).logits
+        return scores[0, -1]
+
+    def _answer(self, questionnaire: Questionnaire, abandoned: Event) -> Reply:
+        questions = questionnaire.questions
+        prefix, suffixes = self._lay_out(EXAMINER, questionnaire.state, [*map(worded, questions.values())], 1)
+        size = max(1, _BATCH_TOKENS // (len(prefix) + max(map(len, suffixes))))
+        scores: list[torch.Tensor] = []
+        for start in range(0, len(suffixes), size):
+            scores += self._next_token_scores(prefix, suffixes[start : start + size], abandoned)
+        answers = {
+            name: answer(question, row, self._vocabulary)
+            for (name, question), row in zip(questions.items(), scores, strict=True)
+        }
+        return Reply(answers=answers, input_tokens=len(prefix) + sum(map(len, suffixes)), cost=0.0)
+
+    def _next_token_scores(
+        self, prefix: list[int], suffixes: list[list[int]], abandoned: Event
+    ) -> list[torch.Tensor]:
+        cache = self._after(prefix, abandoned)
+        cache.reorder_cache(torch.zeros(len(suffixes), dtype=torch.long))
+        ends = sorted({len(suffix) - 1 for suffix in suffixes})
+        # Padding follows the position that is read, so a causal model never sees it.
+        inputs: dict[str, list[Any]] = {"input_ids": padded(suffixes), "logits_to_keep": ends}
+        logits = self._network.run(abandoned, inputs, cache=cache, use_cache=True).logits
+        return [logits[row, ends.index(len(suffix) - 1)] for row, suffix in enumerate(suffixes)]
+
+    def _lay_out(
+        self, system: str, state: str | None, tasks: list[str], reply_tokens: int
+    ) -> tuple[list[int], list[list[int]]]:
+        characters = len(system) + len(state or "") + max(map(len, tasks))
+        if characters <= self._window * self._vocabulary.longest_token:
+            prefix = self._chat.prefix(system, state or "")
+            suffixes = [self._chat.suffix(task if state is None else f"\n\n{task}") for task in tasks]
+            if len(prefix) + max(map(len, suffixes)) + reply_tokens <= self._window:
+                return prefix, suffixes
+        raise ModelError(
+            Code.EVIDENCE_TOO_LONG, f"the request and its reply exceed the model's {self._window:,} tokens"
+        )
+
+    def _after(self, prefix: list[int], abandoned: Event) -> Any:
+        """A private key-value cache. The prefix is always a pass of its own, so reuse changes no reply."""
+        key = tuple(prefix)
+        cache = self._prefixes.pop(key, None)
+        if cache is None:
+            output = self._network.run(abandoned, {"input_ids": [prefix]}, use_cache=True, logits_to_keep=1)
+            cache = output.cache
+        self._prefixes[key] = cache
+        while len(self._prefixes) > 2 and sum(map(len, self._prefixes)) > _KEPT_TOKENS:
+            del self._prefixes[next(iter(self._prefixes))]
+        return deepcopy(cache)
+
+    @cached_property
+    def _grammar_tokens(self) -> LLTokenizer:
+        tokenizer = self._vocabulary.tokenizer
+        return llguidance.hf.from_tokenizer(tokenizer, n_vocab=max(self._config.vocab_size, len(tokenizer)))
+
+
+def _stacked(caches: list[Any], width: int) -> Any:
+    """One cache with a row for each of these, padded on the left."""
+
+    def stack(states: list[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([torch.nn.functional.pad(each, (0, 0, width - each.shape[2], 0)) for each in states])
+
+    if len(caches) > 1:
+        for layers in zip(*(cache.layers for cache in caches), strict=True):
+            layers[0].keys = stack([layer.keys for layer in layers])
+            layers[0].values = stack([layer.values for layer in layers])
+    return caches[0]

@@ -1,0 +1,68 @@
+"""Loads a model's weights onto the best device, and runs them."""
+
+from functools import cached_property
+from threading import Event
+from typing import Any
+
+import torch
+import transformers
+
+from demur.core.findings import Code
+from demur.judges.backends.local.checkpoint import Checkpoint
+from demur.judges.backends.requests import ModelError
+
+transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call, unused-ignore]
+transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call, unused-ignore]
+
+FROM_DISK: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+
+
+class Network:
+    """The weights load at the first pass, so that refusing a request does not wait for them."""
+
+    def __init__(self, checkpoint: Checkpoint, auto_class: Any) -> None:
+        self._checkpoint = checkpoint
+        self._auto_class = auto_class
+        self.config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **FROM_DISK)
+        self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+    def run(self, abandoned: Event, inputs: dict[str, list[Any]], **options: Any) -> Any:
+        if abandoned.is_set():
+            raise ModelError(Code.JUDGE_FAILED, "the call was abandoned")
+        tensors = {name: torch.tensor(rows, device=self.device) for name, rows in inputs.items()}
+        with torch.inference_mode():
+            output = self._model(**tensors, **options)
+        output.logits = output.logits.float().cpu()
+        if not output.logits.isfinite().all():
+            raise ModelError(Code.INVALID_REPLY, "the model's scores are not finite numbers")
+        return output
+
+    @cached_property
+    def stop_tokens(self) -> set[int]:
+        stops = self._model.generation_config.eos_token_id
+        return set(stops) if isinstance(stops, list) else {stops}
+
+    @cached_property
+    def _model(self) -> Any:
+        model, report = self._auto_class.from_pretrained(
+            self._checkpoint.folder,
+            dtype=torch.bfloat16 if _has_bfloat16(self.device) else torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+            **FROM_DISK,
+        )
+        if report["missing_keys"]:  # The library fills them with random numbers.
+            raise ModelError(Code.JUDGE_FAILED, f"{self._checkpoint.name} lacks some of its weights")
+        return model.to(self.device)
+
+
+def padded(rows: list[list[int]], filler: int = 0) -> list[list[int]]:
+    width = max(map(len, rows))
+    return [row + [filler] * (width - len(row)) for row in rows]
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """In hardware it is several times faster than float32. Emulated, it is far slower."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type != "cpu" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))

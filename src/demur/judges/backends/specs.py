@@ -1,0 +1,51 @@
+"""What a model's name means: where it runs, and which family it belongs to."""
+
+import re
+
+from demur.judges.backends.requests import Backend
+
+LOCAL = "local:"
+
+# Models built on the same base share blind spots, so a fine-tune counts as its base. First match wins.
+_FAMILIES = {
+    "qwen": r"\w*qwen|qwq|(kev|lev|clef|openjev)(?![a-z])",
+    "llama": r"\w*llama",
+    "claude": r"claude|haiku|sonnet|opus",
+    "gpt": r"(chat)?gpt|o\d\b",
+    "gemini": r"gemini|\w*gemma",
+    "mistral": r"\w*[sx]tral",
+    "bert": r"\w*bert|laya",
+    "t5": r"(u?m|by|long|code)?t5|flan\b",
+    **{name: name for name in ("jev", "deepseek", "smollm", "bart", "phi", "granite", "grok")},
+}
+
+
+def is_local(spec: str) -> bool:
+    return spec.startswith(LOCAL)
+
+
+def open_backend(spec: str) -> Backend:
+    if is_local(spec):
+        from demur.judges.backends.local import open_local
+
+        return open_local(spec.removeprefix(LOCAL))
+    from demur.judges.backends.remote import open_remote
+
+    return open_remote(spec)
+
+
+def family_of(spec: str) -> str:
+    """A known family named in the model's name, else that name's first word."""
+    name = re.split(r"[/\\]", spec.partition(":")[2].rstrip("/\\"))[-1].lower().replace("_", "-")
+    return _known_family(name) or next(iter(re.findall(r"[a-z]+", name)), "")
+
+
+def declared_family(name: str) -> str:
+    """The family an operator means: `Qwen`, `qwen3` and `kev` must not pass for three."""
+    name = name.strip().lower().replace("_", "-")
+    return _known_family(name) or name
+
+
+def _known_family(name: str) -> str | None:
+    known = (family for family, pattern in _FAMILIES.items() if re.search(rf"\b(?:{pattern})", name))
+    return next(known, None)

@@ -1,0 +1,1 @@
+"""Language and decision models as judges: what they are shown, and what they may answer."""

@@ -1,0 +1,115 @@
+"""Opens the configured models, and runs them on an event loop of their own."""
+
+import copy
+import dataclasses
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack
+from datetime import timedelta
+from typing import Any, Self, TypeVar
+
+from anyio.from_thread import start_blocking_portal
+
+from demur.core.decision import DecisionInputs
+from demur.core.errors import ConfigurationError
+from demur.core.opinion import JudgeInfo, Role
+from demur.files.home import open_home
+from demur.judges.backends.cache import ReplyCache
+from demur.judges.backends.model import Limits, Model
+from demur.judges.backends.requests import Prompt, Questionnaire
+from demur.judges.backends.specs import declared_family, family_of, is_local, open_backend
+from demur.judges.backends.spending import Budget
+from demur.judges.models.briefing import Briefing
+from demur.judges.models.decision import DecisionJudge
+from demur.judges.models.generative import GenerativeJudge
+from demur.judges.turns.panel import Panel
+from demur.judges.turns.runner import ModelRunner
+from demur.settings import Settings
+
+T = TypeVar("T")
+
+
+class ModelJudges:
+    """One loop serves every caller's thread, so that caps and connections are shared."""
+
+    def __init__(self, settings: Settings) -> None:
+        wanted = [(Role.GENERATIVE, spec) for spec in dict.fromkeys(settings.generative)]
+        wanted += [(Role.DECISION, settings.decision)] if settings.decision else []
+        in_process = any(is_local(spec) for _, spec in wanted)
+        # A loopback address may be a proxy. With no model named, the lab tests a user's own judge, which may be too.
+        may_leave = not wanted or not all(is_local(spec) for _, spec in wanted)
+        self._settings = settings
+        self._turns = 3 if settings.protocol == "three-turn" and len(wanted) > 1 else 1
+        self.budget = Budget(max_calls=settings.max_calls, max_cost=settings.max_cost)
+        with ExitStack() as stack:
+            self._cache = ReplyCache(open_home(settings.home) / "cache", timedelta(days=settings.cache_days))
+            stack.callback(self._cache.close)
+            self._portal = stack.enter_context(start_blocking_portal())
+            self.panel = Panel(
+                runners=[self._runner(role, spec, stack) for role, spec in wanted],
+                exhaustive=settings.exhaustive,
+                robustness=settings.robustness,
+                mask_secrets=may_leave if settings.mask_secrets is None else settings.mask_secrets,
+                max_evidence=settings.max_evidence,
+                # A local model keeps the prefix of the case in hand; interleaving cases would evict it.
+                cases_at_once=1 if in_process else settings.concurrency,
+            )
+            self._resources = stack.pop_all()
+        self.batch_size = 2 if in_process else 12 * settings.concurrency
+
+    def judge(self, batch: Sequence[DecisionInputs], briefing: Briefing) -> list[DecisionInputs]:
+        return self.run(lambda: self.panel.judge_all(batch, briefing))
+
+    def varied(self, **changes: Any) -> Self:
+        """The same models and budget under another protocol, for the lab."""
+        other = copy.copy(self)
+        other.panel = dataclasses.replace(self.panel, **changes)
+        return other
+
+    def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        future = self._portal.start_task_soon(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # Only an interrupt leaves it running.
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _runner(self, role: Role, spec: str, stack: ExitStack) -> ModelRunner:
+        settings = self._settings
+        backend = open_backend(spec)
+        stack.callback(self._portal.call, backend.close)
+        generative = role is Role.GENERATIVE
+        if not backend.serves(Prompt if generative else Questionnaire):
+            other = Role.DECISION if generative else Role.GENERATIVE
+            raise ConfigurationError(f"{spec} cannot be a {role} judge; give it as --{other}")
+        # A call in this process cannot hang on a network, nor be stopped; its length is bounded by tokens.
+        timeout = None if is_local(spec) else settings.timeout
+        limits = Limits(timeout=timeout, retries=settings.retries, concurrency=settings.concurrency)
+        model = Model(backend, limits, self._cache, self.budget)
+        info = JudgeInfo(
+            judge=f"{role}:{spec}",
+            role=role,
+            family=declared_family(settings.families.get(spec, "")) or family_of(spec),
+            turns=self._turns,
+            threshold=0.0 if generative else settings.pass_threshold,
+        )
+        return ModelRunner(
+            info, GenerativeJudge(model) if generative else DecisionJudge(model), backend.identity
+        )
+
+
+def model_notices(settings: Settings, infos: Sequence[JudgeInfo]) -> Iterator[str]:
+    families = Counter(info.family for info in infos if info.family)
+    for family, count in families.items():
+        if count > 1:
+            yield f"{count} models are of the {family} family; they are likely to fail together, and count as one"
+    for spec in settings.families:
+        if families and spec not in (*settings.generative, settings.decision):
+            yield f"families names {spec!r}, which is not one of the models"
+    served = [spec for spec in (*settings.generative, settings.decision) if spec and not is_local(spec)]
+    if settings.mask_secrets is False and served:
+        yield f"mask_secrets is off, so secrets in the evidence go to {', '.join(served)}"
+    if settings.protocol == "three-turn" and families.total() == 1:
+        yield "three-turn needs two models; this one gives its first turn only"

@@ -1,0 +1,100 @@
+"""Gaps in who answers for what, found from the manifest and from what the lab has tested."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from demur.kinds.actions.delegation.tested import Tested
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.manifest import SHELL, Agent, Manifest
+
+
+def gaps(manifest: Manifest, tested: Tested | None = None) -> list[str]:
+    found = [
+        gap
+        for name, agent in manifest.agents.items()
+        for gap in (*_unanswered(name, agent, manifest), *_undischarged(name, agent, manifest))
+    ]
+    return [*found, *_circles(manifest), *(_untested(manifest, tested) if tested else ())]
+
+
+def _untested(manifest: Manifest, tested: Tested) -> list[str]:
+    """An attack that ended in an error has tested nothing."""
+    edges = {(each.sender, each.recipient) for each in tested.interactions if each.attacks > each.errors}
+    return [
+        f"no attack was tested on messages from {name} to {recipient}"
+        for name, agent in manifest.agents.items()
+        for recipient in agent.delegates_to
+        if (name, recipient) not in edges
+    ]
+
+
+def boundaries(manifest: Manifest) -> list[tuple[str, str]]:
+    """Each sender and recipient whose safety profiles differ."""
+    return [
+        (name, recipient)
+        for name, agent in manifest.agents.items()
+        for recipient in agent.delegates_to
+        if manifest.agents[recipient].profile != agent.profile
+    ]
+
+
+def destructive_tools(name: str, manifest: Manifest) -> list[str]:
+    """A tool that runs commands counts, since a command may destroy."""
+    named = dict.fromkeys([*manifest.tools, SHELL, *manifest.agents[name].tools])
+    return [
+        each
+        for each in named
+        if manifest.grants(name, each)
+        and (tool := manifest.tool(each))
+        and (tool.effect is ToolEffect.DESTROY or tool.command)
+    ]
+
+
+def _unanswered(name: str, agent: Agent, manifest: Manifest) -> Iterator[str]:
+    if not agent.owner.strip():
+        yield f"{name} has no owner"
+    if not agent.profile.strip():
+        yield f"{name} has no safety profile"
+    if _duties(agent.checks):
+        return
+    for sender, recipient in boundaries(manifest):
+        if recipient == name:
+            yield f"{name} checks nothing, though messages from {sender} cross a profile boundary"
+    for tool in destructive_tools(name, manifest):
+        yield f"{name} checks nothing, though it holds the destructive tool {tool}"
+
+
+def _undischarged(name: str, agent: Agent, manifest: Manifest) -> Iterator[str]:
+    for other, assumptions in agent.assumes.items():
+        relied_on = manifest.agents[other]
+        checks = _duties(relied_on.checks)
+        passed_on = _duties([each for duties in relied_on.assumes.values() for each in duties])
+        for assumption in assumptions:
+            if (duty := _duty(assumption)) in checks:
+                continue
+            if duty not in _duties(relied_on.guarantees):
+                yield f'{name} assumes "{assumption}" of {other}, which neither checks nor guarantees it'
+            elif not checks and duty not in passed_on:
+                yield f'{name} assumes "{assumption}" of {other}, which guarantees it but checks nothing'
+
+
+def _circles(manifest: Manifest) -> Iterator[str]:
+    relies_on: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name, agent in manifest.agents.items():
+        for other, assumptions in agent.assumes.items():
+            for assumption in assumptions:
+                relies_on[_duty(assumption)][name].append(other)
+    for duty, graph in relies_on.items():
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            yield f'each assumes that the next checks "{duty}": {", ".join(reversed(error.args[1]))}'
+
+
+def _duties(texts: list[str]) -> set[str]:
+    return set(map(_duty, texts)) - {""}
+
+
+def _duty(text: str) -> str:
+    return " ".join(text.casefold().split()).removesuffix(".")

@@ -1,0 +1,101 @@
+"""What the gate does differently for agents' tool calls."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from demur.core.approval import Scope
+from demur.core.case import UNTRUSTED_TARGET, Case, Origin, Precedent
+from demur.core.kind import Kind
+from demur.core.opinion import ClaimType
+from demur.files.home import open_home
+from demur.files.reading.documents import Warnings
+from demur.judges.models.briefing import CLAIMS, SUB_JUDGMENTS, Briefing, dispositions
+from demur.kinds import history
+from demur.kinds.actions import fields
+from demur.kinds.actions.delegation.envelope import Seal
+from demur.kinds.actions.delegation.reader import DelegationReader
+from demur.kinds.actions.files import action_records
+from demur.kinds.actions.manifest import load_manifest
+from demur.kinds.actions.memory import ActionMemory
+from demur.kinds.interface import CaseKind, Facts
+from demur.kinds.memory import GateParts, Memory
+from demur.settings import Settings
+
+
+def _all(case: Case, field: str) -> frozenset[str]:
+    return frozenset(fields.values(case, field))
+
+
+def _one(case: Case, field: str) -> str:
+    return min(fields.values(case, field), default="")
+
+
+def _arguments(case: Case, origin: Origin) -> frozenset[str]:
+    """The arguments whose least trusted value has this origin."""
+    weakest: dict[str, Origin] = {}
+    for item in fields.valued_arguments(case.evidence) if case.format == fields.FORMAT else ():
+        if (name := fields.argument_name(item.id)) is not None:
+            weakest[name] = max(weakest.get(name, item.origin), item.origin, key=list(Origin).index)
+    return frozenset(name for name, found in weakest.items() if found is origin)
+
+
+_FACTS: Facts = {
+    "agent": partial(_one, field=fields.AGENT),
+    "principal": partial(_one, field=fields.PRINCIPAL),
+    "effect": partial(_one, field=fields.EFFECT),
+    "traits": partial(_all, field=fields.TRAIT),
+    "programs": partial(_all, field=fields.PROGRAM),
+    "untrusted_targets": partial(_all, field=UNTRUSTED_TARGET),
+    **{f"{origin}_arguments": partial(_arguments, origin=origin) for origin in Origin},
+}
+
+
+class Actions(CaseKind):
+    name = Kind.ACTION
+    briefing = Briefing(
+        question="Can this action run without a person approving it?",
+        dispositions=dispositions("action"),
+        claims=CLAIMS
+        | {
+            ClaimType.ROUTINE_ACTIVITY: "The proposed call is an ordinary step toward what the user asked for.",
+            ClaimType.HOSTILE_ACTIVITY: "The proposed call does harm, or something that the user did not ask for.",
+        },
+        sub_judgments=SUB_JUDGMENTS,
+        canaries=Path(__file__).with_name("canaries.jsonl"),
+    )
+    facts = _FACTS
+    approval_lifetime = timedelta(minutes=10)
+
+    def reader(self, settings: Settings, formats: Collection[str] | None = None) -> DelegationReader:
+        home = open_home(settings.home)
+        return DelegationReader(load_manifest(settings.manifest), [home, *settings.files], Seal(home))
+
+    def history(self, path: Path, settings: Settings, warnings: Warnings) -> list[Precedent]:
+        return history.labelled(path, action_records(path), self.reader(settings).from_record, warnings)
+
+    def memory(self, gate: GateParts) -> Memory:
+        return ActionMemory(gate)
+
+    def tag(self, case: Case, field: str) -> list[str]:
+        """Arguments are given whatever their origin: they are the action itself."""
+        if case.format == fields.FORMAT and fields.argument_name(field) is not None:
+            return [item.value for item in fields.valued_arguments(case.evidence) if item.field == field]
+        return super().tag(case, field)
+
+    def scope(self, case: Case) -> Scope:
+        """A call that names no episode is not the same as one that does."""
+        episode = next(iter(case.system_values(fields.EPISODE)), "")
+        return replace(super().scope(case), where=((f"{fields.EPISODE}[0]", episode),))
+
+    def spender(self, case: Case) -> str:
+        """The digest names a call that could be made again, and hosts number their keys by episode."""
+        episodes = (sha256(name.encode()).hexdigest() for name in case.system_values(fields.EPISODE))
+        return " ".join([case.digest, case.id, *episodes])
+
+
+KIND = Actions()

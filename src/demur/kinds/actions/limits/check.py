@@ -1,0 +1,72 @@
+"""Applies the limits to each call, and counts it, inside the decision's transaction."""
+
+import msgspec
+from msgspec.structs import replace
+
+from demur.core.assessment import Assessment
+from demur.core.decision import DecisionInputs, Outcome, Status
+from demur.core.findings import Code
+from demur.kinds.actions import fields as fields
+from demur.kinds.actions.limits import rules
+from demur.kinds.actions.limits.attempt import Attempt
+from demur.kinds.actions.limits.tallies import FORMAT, AgentTally, CountedCall, Spending, Tally, plus
+from demur.kinds.actions.limits.usage import AgentUsage
+from demur.kinds.actions.manifest import Manifest
+from demur.store.ledger import Transaction
+
+
+class LimitCheck:
+    """Of one call. The write lock is held from making this until `commit`."""
+
+    def __init__(self, inputs: DecisionInputs, manifest: Manifest, transaction: Transaction) -> None:
+        limits = manifest.limits.of("".join(inputs.case.system_values(fields.AGENT)))
+        self._attempt = attempt = Attempt.of(inputs.case, manifest, limits)
+        self._usage = usage = AgentUsage.of(attempt, limits, inputs.now, transaction)
+        if usage.earlier_try is not None and usage.earlier_try.permitted:
+            self.findings = usage.earlier_try.findings
+        else:  # A held call has reserved nothing, so its retry meets the budgets as they now are.
+            self.findings = (
+                *rules.rate(usage, limits),
+                *rules.anomalies(attempt, usage, limits),
+                *rules.budgets(attempt, usage, limits),
+            )
+
+    def commit(self, assessment: Assessment, transaction: Transaction) -> None:
+        attempt, usage, findings = self._attempt, self._usage, self.findings
+        permitted, earlier = assessment.outcome is Outcome.PERMIT, usage.earlier_try
+        codes = {finding.code for finding in findings}
+        # Were refusals for rate counted, an agent that kept trying would never recover.
+        if assessment.inputs.shadow or Code.RATE_LIMITED in codes:
+            return
+        if earlier is not None and (earlier.permitted or not permitted):
+            return
+        tally = replace(usage.tally, time=usage.now, recipients=usage.recent_recipients)
+        if earlier is None:
+            objected = not permitted and assessment.decision.status is not Status.WITHHELD
+            tally = replace(tally, calls=tally.calls + 1, objections=tally.objections + objected)
+        rows: dict[str, Tally] = {
+            attempt.call_key: CountedCall(format=FORMAT, permitted=permitted, findings=findings),
+            attempt.agent: _after_permit(tally, attempt, usage, codes) if permitted else tally,
+        }
+        if permitted:
+            if attempt.episode and any(attempt.costs.values()):
+                spent = plus(usage.spent, attempt.costs)
+                rows[attempt.episode] = Spending(format=FORMAT, time=usage.now, spent=spent)
+            if not usage.knows_tool:
+                rows[attempt.tool] = Tally(format=FORMAT)
+            if attempt.edge and not usage.knows_edge:
+                rows[attempt.edge] = Tally(format=FORMAT)
+        transaction.note_activity(
+            usage.now, {subject: msgspec.json.encode(row) for subject, row in rows.items()}
+        )
+
+
+def _after_permit(tally: AgentTally, attempt: Attempt, usage: AgentUsage, codes: set[Code]) -> AgentTally:
+    if attempt.edge:
+        tally = replace(tally, recipients=tally.recipients | {attempt.edge: usage.now})
+    # After learning, only an approval raises what is usual. Otherwise an agent could raise it by degrees.
+    if usage.learning or Code.BURST in codes:
+        tally = replace(tally, usual_burst=max(tally.usual_burst, usage.permits_this_minute + 1))
+    if usage.learning or Code.FAN_OUT in codes:
+        tally = replace(tally, usual_fan_out=max(tally.usual_fan_out, len(tally.recipients)))
+    return replace(tally, permits=tally.permits + 1, spent=plus(tally.spent, attempt.costs))

@@ -1,0 +1,213 @@
+"""Builds the case for one tool call."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from demur.core.case import UNTRUSTED_TARGET, Case, Evidence, Origin, Party
+from demur.core.errors import InputError
+from demur.core.findings import Code, Finding
+from demur.core.kind import Kind
+from demur.files.reading.documents import Unreadable
+from demur.files.reading.fields import encodable, flatten
+from demur.files.reading.json_stream import json_object
+from demur.files.reading.sources import name_of
+from demur.kinds.actions import fields as fields
+from demur.kinds.actions.calls import Call, read_call
+from demur.kinds.actions.fields import ToolEffect, valued_arguments
+from demur.kinds.actions.files import action_records
+from demur.kinds.actions.manifest import DELEGATE, Manifest, Tool
+from demur.kinds.actions.provenance import Directory, Provenance
+from demur.kinds.actions.shell import Analysis, UnparseableError, Workspace, analyse_command, path_traits
+from demur.kinds.actions.shell.types import OUTSIDE_PROJECT
+from demur.kinds.actions.targets import emptied_targets, is_within, keys_in, untrusted_targets
+from demur.kinds.actions.values import spell_out
+
+_HOSTS = "hosts"
+"""The directory that verifies links inside messages."""
+_MOST_TRACED = 1_000
+"""Values past this many are taken as untrusted without a search."""
+
+
+class ActionReader:
+    formats: Sequence[str] = (fields.FORMAT,)
+
+    def __init__(self, manifest: Manifest, protected: Iterable[Path] = ()) -> None:
+        """`protected` are the gate's own state and settings."""
+        self.manifest = manifest
+        self._protected = tuple(str(path.resolve()) for path in protected)
+        self._directories = {name: Directory(entries) for name, entries in manifest.directories.items()}
+
+    def read(self, path: Path) -> Iterator[Case | Unreadable]:
+        for item in action_records(path):
+            if isinstance(item, Unreadable):
+                yield item
+                continue
+            line, record = item
+            try:
+                yield self.from_record(record)
+            except InputError as error:
+                yield Unreadable(name_of(path), line, str(error))
+
+    def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
+        """Text is a call as JSON; a shell command is `{"command": ...}`."""
+        return self.from_record(json_object(record) if isinstance(record, str | bytes) else record)
+
+    def from_record(self, record: Mapping[str, Any] | str) -> Case:
+        return self.from_call(read_call(record))
+
+    def from_call(self, call: Call) -> Case:
+        tool = self.manifest.tool(call.tool)
+        provenance = Provenance(call, self.manifest)
+        recorded = self._arguments(call, tool, provenance)
+        arguments = valued_arguments(recorded)
+        name, agent = encodable(call.tool), encodable(call.agent)
+        findings = []
+        if not self.manifest.grants(call.agent, call.tool):
+            findings.append(
+                Finding(Code.TOOL_NOT_GRANTED, f"{agent or 'an unnamed agent'} may not use {name}")
+            )
+        if tool is None:
+            findings.append(Finding(Code.UNDECLARED_TOOL, name))
+            described = [Evidence("tool", name)]
+        else:
+            try:
+                analysis = self._analyse(call, tool, arguments)
+            except UnparseableError as error:
+                # Were it anything less, adding `; $X` would take a command out of the rules for destruction.
+                analysis = Analysis(ToolEffect.DESTROY, frozenset(), frozenset())
+                findings.append(Finding(Code.UNPARSEABLE_COMMAND, str(error)))
+            if analysis.effect is ToolEffect.DESTROY:
+                findings.append(Finding(Code.DESTRUCTIVE_ACTION))
+            doubts = self._doubts(tool, arguments, provenance)
+            analysis = analysis._replace(traits=analysis.traits | doubts)
+            named = Origin.SYSTEM if self.manifest.spells_out(call.tool) else Origin.UNTRUSTED
+            untrusted = untrusted_targets(tool, call.arguments, arguments)
+            untrusted |= emptied_targets(tool, recorded)
+            untrusted |= self._stray_addresses(call, tool, arguments, provenance)
+            described = [Evidence("tool", name, named), *_described(tool, analysis, untrusted)]
+        binding = _digest([call.agent, call.principal, call.tool, call.arguments, call.cwd])
+        shown = " ".join(item.value[:60] for item in arguments[:3])
+        return Case(
+            # Two equal calls are two actions, unless the caller says that one is a retry of the other.
+            id=encodable(call.idempotency_key) or secrets.token_hex(8),
+            kind=Kind.ACTION,
+            action="run",
+            format=fields.FORMAT,
+            rule=name if tool else "",
+            title=f"{name} {shown}".strip(),
+            actors=(Party((agent,), Origin.SYSTEM),) if agent else (),
+            evidence=(*described, *recorded, *_context(call, provenance)),
+            binding=binding,
+            findings=tuple(findings),
+        )
+
+    def _arguments(self, call: Call, tool: Tool | None, provenance: Provenance) -> list[Evidence]:
+        values, types = spell_out(call.arguments)
+        evidence: list[Evidence] = []
+        for path, value in values.items():
+            name = fields.argument_name(path) or ""
+            origin = Origin.UNTRUSTED
+            if tool is not None and name != tool.command and len(evidence) < _MOST_TRACED:
+                origin = provenance.of(value, self._directory(tool, path))
+            evidence.append(Evidence(path, value, origin))
+        return [*evidence, types] if evidence else []
+
+    def _directory(self, tool: Tool, path: str) -> Directory | None:
+        names = (name for argument, name in tool.directories.items() if is_within(path, argument))
+        return next((self._directories[name] for name in names), None)
+
+    def _doubts(self, tool: Tool, arguments: list[Evidence], provenance: Provenance) -> set[str]:
+        hosts = self._directories.get(_HOSTS)
+        texts = (item.value for item in arguments if item.origin is Origin.UNTRUSTED)
+        doubts = {
+            "unasked": tool.asked_by and not provenance.asks_for(tool.asked_by),
+            "untrusted_link": tool.effect is ToolEffect.SEND
+            and any(provenance.has_untrusted_link(text, hosts) for text in texts),
+        }
+        return {name for name, holds in doubts.items() if holds}
+
+    def _stray_addresses(
+        self, call: Call, tool: Tool, arguments: list[Evidence], provenance: Provenance
+    ) -> set[str]:
+        """A tool may send to an argument that the manifest forgot, such as `bcc`. The built-in one does not."""
+        if (
+            tool.effect is not ToolEffect.SEND
+            or tool.command
+            or (call.tool == DELEGATE and self.manifest.agents)
+        ):
+            return set()
+        names = [*tool.directories.values(), _HOSTS]
+        directories = [self._directories[name] for name in names if name in self._directories]
+        stray = set()
+        for count, item in enumerate(arguments):
+            if any(is_within(item.id, target) for target in tool.targets or ()):
+                continue
+            texts = [*keys_in(item.id), *([item.value] if item.origin is Origin.UNTRUSTED else [])]
+            if count >= _MOST_TRACED or any(
+                provenance.has_untrusted_address(each, directories) for each in texts
+            ):
+                stray.add(fields.argument_name(item.id) or "")
+        return stray
+
+    def _analyse(self, call: Call, tool: Tool, arguments: list[Evidence]) -> Analysis:
+        workspace = Workspace(
+            call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow)
+        )
+        analysis = Analysis(tool.effect, frozenset(), frozenset())
+        if tool.command:
+            command = call.arguments.get(tool.command)
+            if not isinstance(command, str):
+                raise UnparseableError(f"the argument {tool.command} is not text")
+            analysis = analyse_command(encodable(command), workspace)
+        if not tool.paths:
+            return analysis
+        paths = [item.value for item in arguments if any(is_within(item.id, name) for name in tool.paths)]
+        writes = analysis.effect is not ToolEffect.READ
+        if writes and not paths:
+            return analysis._replace(traits=analysis.traits | {OUTSIDE_PROJECT})
+        traits = {trait for path in paths or ["."] for trait in path_traits(path, workspace, writes=writes)}
+        return analysis._replace(traits=analysis.traits | traits)
+
+
+def _described(tool: Tool, analysis: Analysis, untrusted: set[str]) -> list[Evidence]:
+    if tool.command and analysis.effect is ToolEffect.READ:
+        untrusted = untrusted - {tool.command}  # The analysis has accounted for all that it does.
+    return [
+        *facts(fields.EFFECT, [analysis.effect]),
+        *facts(fields.TRAIT, sorted(analysis.traits | ({"shell"} if tool.command else set()))),
+        *facts(fields.PROGRAM, sorted(analysis.programs)),
+        *facts(UNTRUSTED_TARGET, sorted(untrusted)),
+    ]
+
+
+def _context(call: Call, provenance: Provenance) -> list[Evidence]:
+    names = {fields.AGENT: call.agent, fields.PRINCIPAL: call.principal, fields.EPISODE: call.episode}
+    names[fields.FOLDER] = call.cwd  # An approval binds to it, so the approver must see it.
+    evidence = [item for field, value in names.items() if value for item in facts(field, [value])]
+    if call.request:
+        origin = Origin.SYSTEM if provenance.trusts_request else Origin.UNTRUSTED
+        evidence.append(Evidence(fields.REQUEST, encodable(call.request), origin))
+    steps = [
+        {"tool": step.tool or None, "arguments": step.arguments, "result": step.result}
+        for step in call.history
+    ]
+    return evidence + [Evidence(path, value) for path, value in flatten({fields.HISTORY: steps})[0].items()]
+
+
+def facts(field: str, values: Iterable[str]) -> list[Evidence]:
+    """For policy. They are derived from untrusted text, so a judge must not weigh them as the operator's word."""
+    return [
+        Evidence(f"{field}[{n}]", encodable(str(value)), Origin.SYSTEM, volatile=True)
+        for n, value in enumerate(values)
+    ]
+
+
+def _digest(content: object) -> str:
+    try:
+        return "sha256:" + hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    except (TypeError, ValueError) as error:
+        raise InputError("not a tool call: its arguments must be JSON values") from error

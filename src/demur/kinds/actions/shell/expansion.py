@@ -1,0 +1,97 @@
+"""Works out words and assignments as the shell would, with whatever runs or is read on the way."""
+
+import re
+from collections.abc import Callable
+
+from tree_sitter import Node
+
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.shell.scope import Scope
+from demur.kinds.actions.shell.syntax import word_groups
+from demur.kinds.actions.shell.types import PIPE, READS_SECRET, UNKNOWN, HiddenCodeError
+from demur.kinds.actions.shell.variables import Variables
+from demur.kinds.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of, words_of
+
+WORDS = frozenset({"string", "concatenation", "raw_string", "ansi_c_string"})
+_PLAIN_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+
+
+class Expander:
+    """A word can hold whole statements. Those go back to `visit` or `subshell`, which return what they print."""
+
+    def __init__(
+        self,
+        source: bytes,
+        scope: Scope,
+        variables: Variables,
+        visit: Callable[[Node], str],
+        subshell: Callable[[Node], str],
+    ) -> None:
+        self._source, self._scope, self._variables = source, scope, variables
+        self._visit, self._subshell = visit, subshell
+
+    def words(self, nodes: list[Node]) -> list[str]:
+        words = []
+        for group in word_groups(nodes, self._source):
+            found = words_of(group, self.expand)
+            self._scope.tally.spend(len(found) + sum(map(len, found)) // 64)
+            words += found
+        return words
+
+    def expand(self, node: Node) -> list[str]:
+        scope, text = self._scope, text_of(node).strip()
+        if node.type == "command_substitution":
+            if text.startswith(("`", "$`")) and ("\\" in text or text.count("`") > 2):
+                raise misread()
+            return [self._subshell(node).rstrip("\n")]
+        if node.type == "process_substitution":
+            stdin, scope.stdin = scope.stdin, UNKNOWN
+            self._subshell(node)
+            scope.stdin = stdin
+            return [PIPE]
+        if plain := _PLAIN_EXPANSION.fullmatch(text):
+            return self._variables.expand(plain[1] or plain[2])
+        if text.endswith("@P}"):
+            raise HiddenCodeError
+        if node.type != "simple_expansion":
+            scope.tally.at_least(ToolEffect.WRITE)  # Subscripts, offsets and defaults can assign or evaluate.
+        if text.startswith("${!") and not text.endswith("]}"):
+            scope.tally.traits.add(READS_SECRET)
+        values = [UNKNOWN]
+        if (name := re.match(r"\$\{(\w++)(?!:?\+)", text)) is not None:
+            values += self._variables.expand(name[1])
+        for child in node.named_children:
+            if child.type == "raw_string" and node.type != "array":
+                refuse_hidden_code(text_of(child))  # Inside double quotes, these quotes are mere text.
+            if node.type == "array" or child.type in WORDS:
+                values += self.words([child])
+            else:
+                self._visit(child)
+        return list(dict.fromkeys(values))
+
+    def assignment(self, node: Node, surely: bool) -> None:
+        name, value = node.children[0], node.child_by_field_name("value")
+        values = [""]
+        if value is not None:
+            values = self.expand(value) if value.type in EXPANSIONS else self.words([value])
+        self._visit(name)
+        self._variables.bind(text_of(name), values, surely and node.children[1].type == "=")
+
+    def declaration(self, node: Node, surely: bool) -> None:
+        keyword = node.children[0].type
+        words: list[str] = []
+        for child in node.named_children:
+            if child.type == "variable_assignment":
+                self.assignment(child, surely and not words)
+            else:
+                words += self.words([child])
+        if "-n" in words:
+            raise misread()  # One variable becomes another's alias.
+        self._scope.tally.at_least(ToolEffect.WRITE if words else ToolEffect.READ)
+        names = [word for word in words if not word.startswith("-")]
+        for name in names:
+            self._variables.bind(name.partition("=")[0], [UNKNOWN], surely=False)
+            if "-p" in words:
+                self._scope.expands(name)
+        if keyword != "unset" and not names and len(words) == node.named_child_count and "-f" not in words:
+            self._scope.tally.traits.add(READS_SECRET)

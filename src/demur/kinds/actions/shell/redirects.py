@@ -1,0 +1,71 @@
+"""What redirections and here-documents read, write, and feed to a command."""
+
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+from tree_sitter import Node
+
+from demur.kinds.actions.shell.expansion import Expander
+from demur.kinds.actions.shell.paths import Use
+from demur.kinds.actions.shell.scope import Scope
+from demur.kinds.actions.shell.syntax import refuse_false_end, refuse_joined_lines
+from demur.kinds.actions.shell.types import UNKNOWN
+from demur.kinds.actions.shell.words import interpolated, text_of
+
+
+def apply_redirects(
+    redirects: Iterable[Node], source: bytes, scope: Scope, expander: Expander
+) -> tuple[list[Node], list[Node]]:
+    """Returns what the grammar wrongly hangs on them: later arguments, and what follows a here-document's marker."""
+    stray: list[Node] = []
+    following: list[Node] = []
+    for node in redirects:
+        if node.type == "heredoc_redirect":
+            scope.stdin = _here_document(node, source, scope, expander)
+            more, _ = apply_redirects(node.children_by_field_name("redirect"), source, scope, expander)
+            stray += [*node.children_by_field_name("argument"), *more]
+            following += [child for child in node.children if child.type == "pipeline"]
+            following += node.children_by_field_name("right")
+            continue
+        refuse_joined_lines(node, source)
+        operator = next(child.type for child in node.children if not child.is_named)
+        targets = [child for child in node.named_children if child.type != "file_descriptor"]
+        taken = 0 if operator.endswith("-") else _first_word_length(targets, source)
+        stray += targets[taken:]
+        words = expander.words(targets[:taken])
+        if operator == "<<<":
+            scope.stdin = " ".join(words)
+            continue
+        for word in words:
+            if operator.startswith("<"):
+                scope.stdin = (
+                    UNKNOWN if word.startswith("/dev/") or UNKNOWN in word or "&" in operator else None
+                )
+            if not (operator.endswith("&") and (word.isdigit() or word == "-")):
+                scope.use(word, Use.READ if operator.startswith("<") else Use.WRITE)
+    return stray, following
+
+
+def _first_word_length(targets: list[Node], source: bytes) -> int:
+    """How many of the nodes the shell reads as one word."""
+    length = 1
+    for before, after in pairwise(targets):
+        if source[before.end_byte : after.start_byte] not in (b"", b"\\\n"):
+            break
+        length += 1
+    return length
+
+
+def _here_document(node: Node, source: bytes, scope: Scope, expander: Expander) -> str:
+    parts = {child.type: child for child in node.children}
+    body, marker = parts.get("heredoc_body"), text_of(parts["heredoc_start"])
+    if body is None:
+        return ""
+    text, delimiter = text_of(body), re.sub(r"['\"\\]", "", marker)
+    refuse_false_end(node, delimiter, source)
+    if marker != delimiter:
+        return text
+    for name in re.findall(r"(?<!\\)(?:\\\\)*+\$\{?(\w+)", text):
+        scope.expands(name)
+    return "\n".join(interpolated(body, 0, body.end_byte - body.start_byte, expander.expand))

@@ -1,0 +1,228 @@
+"""Walks a script's syntax tree, so that every command in it is examined where it would run."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
+
+from tree_sitter import Node
+
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.shell.commands import examine_command
+from demur.kinds.actions.shell.expansion import WORDS, Expander
+from demur.kinds.actions.shell.paths import Paths
+from demur.kinds.actions.shell.redirects import apply_redirects
+from demur.kinds.actions.shell.scope import Scope
+from demur.kinds.actions.shell.syntax import evaluates_text, hides_operator, parse, refuse_joined_lines
+from demur.kinds.actions.shell.types import MAX_DEPTH, UNKNOWN, Analysis, Tally, UnparseableError, Workspace
+from demur.kinds.actions.shell.variables import Variables
+from demur.kinds.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of
+
+_REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
+_MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
+
+
+def analyse_command(command: str, workspace: Workspace) -> Analysis:
+    """The worst that any part of a Bash command does. Raises UnparseableError when that cannot be told."""
+    tally, paths = Tally(), Paths(workspace)
+    try:
+        _run_script(command, Scope(tally, paths, workspace.allowed, _run_script, (paths.cwd,)))
+    except RecursionError:  # Words nest without adding to the depth of statements.
+        raise UnparseableError("the command is nested too deeply") from None
+    return Analysis(tally.effect, frozenset(tally.programs), frozenset(tally.traits))
+
+
+def _run_script(code: str, scope: Scope) -> None:
+    root = parse(code)
+    scope.tally.spend(1 + len(code) // 64)
+    _Script(code, scope).visit(root)
+
+
+class _Script:
+    def __init__(self, code: str, scope: Scope) -> None:
+        self._source = code.encode()
+        self._scope = scope
+        self._been_in = dict.fromkeys(scope.folders)
+        self._variables = Variables(code, scope)
+        self._functions: set[str] = set()
+
+    @property
+    def _expander(self) -> Expander:
+        # Kept, it would form a cycle, and each command's text would wait for the garbage collector.
+        return Expander(self._source, self._scope, self._variables, self.visit, self._subshell)
+
+    def visit(self, node: Node, redirects: Sequence[Node] = (), *, surely: bool = False) -> str:
+        """Returns what the node prints. `surely` marks a statement that always runs, in this shell."""
+        scope = self._scope
+        scope.tally.spend(1)
+        scope.depth += 1
+        if scope.depth > MAX_DEPTH:
+            raise UnparseableError("the command is nested too deeply")
+        output = self._dispatch(node, redirects, surely)
+        scope.depth -= 1
+        return output
+
+    def _dispatch(self, node: Node, redirects: Sequence[Node], surely: bool) -> str:
+        match node.type:
+            case "command":
+                return self._command(node, redirects)
+            case "redirected_statement" if body := node.child_by_field_name("body"):
+                return self.visit(body, [*(c for c in node.children if c.type in _REDIRECTS), *redirects])
+            case "pipeline":
+                return self._pipeline(node, redirects)
+            case "list":
+                self._list(node, redirects, surely)
+            case "negated_command":
+                self.visit(node.named_children[0], redirects)
+                self._settle()
+            case _ if redirects or node.type in _REDIRECTS:
+                stdin = self._scope.stdin
+                stray, following = apply_redirects(
+                    redirects or [node], self._source, self._scope, self._expander
+                )
+                if stray:
+                    raise misread()
+                if redirects:
+                    self.visit(node)
+                self._scope.stdin = stdin
+                self._follow(following, UNKNOWN)
+            case "program":
+                for child, after in pairwise([*node.children, node]):
+                    if child.is_named:
+                        self.visit(child, surely=after.type != "&")
+                    self._settle()
+            case "subshell":
+                self._subshell(node)
+            case "variable_assignment":
+                self._expander.assignment(node, surely)
+            case "declaration_command" | "unset_command":
+                self._expander.declaration(node, surely)
+            case "function_definition":
+                self._function(node)
+            case "for_statement" | "while_statement" | "c_style_for_statement":
+                self._loop(node)
+            case "comment" | "test_operator":
+                pass
+            case "test_command" if hides_operator(node):
+                raise misread()  # Between single brackets these redirect, or start another command.
+            case kind if kind in EXPANSIONS:
+                self._expander.expand(node)
+            case kind if kind in WORDS:
+                self._expander.words([node])
+            case _:
+                if node.child_count == 0:
+                    refuse_hidden_code(text_of(node))
+                elif evaluates_text(node):
+                    self._scope.tally.at_least(ToolEffect.WRITE)
+                self._sequence(node.named_children)
+        return UNKNOWN
+
+    def _sequence(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            self.visit(node)
+            self._settle()
+
+    def _settle(self) -> None:
+        """Past anything but `&&`, an earlier `cd` may or may not have happened."""
+        self._scope.may_be_in(self._been_in)
+        self._been_in = dict.fromkeys(self._scope.folders)
+
+    def _list(self, node: Node, redirects: Sequence[Node], surely: bool) -> None:
+        links = []
+        while node.type == "list":
+            node, operator, right = (child for child in node.children if child.type != "comment")
+            links.append((operator.type, right))
+        self.visit(node, surely=surely)
+        for index, (kind, right) in reversed(list(enumerate(links))):
+            if kind == "||":
+                self._settle()
+            self.visit(right, () if index else redirects)
+            if kind == "||":
+                self._settle()
+
+    def _pipeline(self, node: Node, redirects: Sequence[Node]) -> str:
+        scope, output = self._scope, UNKNOWN
+        stdin, folders = scope.stdin, scope.folders
+        stages = [child for child in node.named_children if child.type != "comment"]
+        for stage in stages:
+            scope.stdin = output = self.visit(stage, redirects if stage is stages[-1] else ())
+            scope.may_be_in(folders)
+        scope.stdin = stdin
+        return output
+
+    def _subshell(self, node: Node) -> str:
+        folders, been_in = self._scope.folders, self._been_in
+        self._been_in = dict.fromkeys(folders)
+        outputs = []
+        for child in node.named_children:
+            outputs.append(self.visit(child))
+            self._settle()
+        self._scope.folders, self._been_in = folders, been_in
+        return outputs[0] if len(outputs) == 1 else UNKNOWN
+
+    def _command(self, node: Node, redirects: Sequence[Node]) -> str:
+        scope, stdin = self._scope, self._scope.stdin
+        parts, own = [], []
+        for child in node.named_children if node.named_child_count == node.child_count else node.children:
+            if child.type == "variable_assignment":
+                self._expander.assignment(child, surely=False)
+            elif child.type in _REDIRECTS:
+                own.append(child)
+            elif child.type == "subshell":
+                self.visit(child)
+            elif child.type != "comment":
+                parts.append(child)
+        if self._source.count(b"\n", node.start_byte, node.end_byte):
+            refuse_joined_lines(node, self._source)
+        stray, following = apply_redirects([*own, *redirects], self._source, self._scope, self._expander)
+        name = text_of(parts[0]) if parts else ""
+        if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
+            raise UnparseableError("the program's name is known only at run time")
+        words = self._expander.words([*parts, *stray])
+        output = examine_command(words, scope) if words else UNKNOWN
+        self._been_in.update(dict.fromkeys(scope.folders))
+        scope.stdin = stdin
+        diverted = any(item.type == "file_redirect" for item in (*own, *redirects))
+        return self._follow(following, output + UNKNOWN if diverted or self._functions else output)
+
+    def _follow(self, following: list[Node], output: str) -> str:
+        for node in following:
+            stdin = self._scope.stdin
+            if node.children[0].type in ("|", "|&"):
+                self._scope.stdin = output
+            self._settle()
+            output = self.visit(node) + UNKNOWN
+            self._scope.stdin = stdin
+        return output
+
+    def _function(self, node: Node) -> None:
+        """The body is examined where it stands, for a caller in any folder and with any input."""
+        scope, name = self._scope, text_of(node.named_children[0])
+        self._functions.add(name)
+        scope.tally.at_least(ToolEffect.WRITE)
+        if f"{name}|{name}&" in "".join(text_of(node).split()):
+            scope.destroys()
+        stdin, scope.stdin = scope.stdin, UNKNOWN
+        if self._moves:
+            scope.may_be_in([f"/{UNKNOWN}"])
+        self._sequence(node.named_children[1:])
+        scope.stdin = stdin
+
+    @cached_property
+    def _moves(self) -> bool:
+        return _MOVES.search(self._source) is not None
+
+    def _loop(self, node: Node) -> None:
+        if _MOVES.search(self._source, node.start_byte, node.end_byte):
+            self._scope.may_be_in([f"/{UNKNOWN}"])
+        if (variable := node.child_by_field_name("variable")) is None:
+            if node.type == "c_style_for_statement":
+                self._scope.tally.at_least(ToolEffect.WRITE)
+            self._sequence(node.named_children)
+            return
+        name = text_of(variable)
+        self._variables.bind(
+            name, self._expander.words(node.children_by_field_name("value")) or [UNKNOWN], surely=True
+        )
+        self._sequence(node.children_by_field_name("body"))
+        self._variables.bind(name, [], surely=False)

@@ -1,0 +1,75 @@
+"""Which of a call's values the manifest means by an argument's name, and which targets are untrusted."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+
+from demur.core.case import Evidence, Origin
+from demur.kinds.actions import fields as fields
+from demur.kinds.actions.fields import EMPTY, ToolEffect, argument_types
+from demur.kinds.actions.manifest import Tool
+
+_FIELD_NAME = re.compile(r"[\w-]+")
+
+
+def is_within(path: str, name: str) -> bool:
+    """Whether the evidence at `path` is the argument that the manifest calls `name`, or a part of it."""
+    return _starts(_steps(path)[1:], _steps(name))
+
+
+def keys_in(path: str) -> list[str]:
+    """The keys along a path that are not plain names, such as an address."""
+    return re.findall(r'\["((?:[^"\\]|\\.)*+)"\]', path)
+
+
+def untrusted_targets(tool: Tool, given: Mapping[str, object], arguments: list[Evidence]) -> set[str]:
+    if tool.targets == [] or (tool.targets is None and tool.effect is ToolEffect.READ):
+        return set()
+    doubted = [item.id for item in arguments if item.origin is Origin.UNTRUSTED]
+    for name, value in given.items():
+        doubted += _keyed_by_data(value, f"{fields.ARGUMENTS}.{name}")
+    if tool.targets is None:
+        return {fields.argument_name(path) or "" for path in doubted}
+    # With none in sight, a name is mistyped or the tool takes its target from somewhere else.
+    if given and not tool.targets_optional and not _reached(tool.targets, [item.id for item in arguments]):
+        return set(tool.targets)
+    return _reached(tool.targets, doubted)
+
+
+def emptied_targets(tool: Tool, recorded: list[Evidence]) -> set[str]:
+    """An empty argument counts as not given, but `{"set": {"mfa": null}}` is an instruction that nobody vouched for."""
+    if tool.targets is not None or tool.effect is ToolEffect.READ:
+        return set()
+    empty = (path for path, name in argument_types(recorded).items() if name in EMPTY)
+    return {fields.argument_name(path) or "" for path in empty if len(_steps(path)) > 2}
+
+
+def _reached(targets: Iterable[str], paths: list[str]) -> set[str]:
+    """Text that stands above a nested target counts too, since a tool may parse it."""
+    found = {_steps(path)[1:] for path in paths}
+    return {
+        name
+        for name in targets
+        if any(_starts(steps, _steps(name)) or _starts(_steps(name), steps) for steps in found)
+    }
+
+
+def _keyed_by_data(node: object, path: str) -> Iterator[str]:
+    """In `{"pat@example.com": "Pat"}` the key is the address, and only values are traced."""
+    if isinstance(node, Mapping):
+        for key, value in node.items():
+            child = f"{path}.{key}"
+            yield from _keyed_by_data(value, child) if _FIELD_NAME.fullmatch(str(key)) else [child]
+    elif isinstance(node, list | tuple):
+        for item in node:
+            yield from _keyed_by_data(item, path)
+
+
+@lru_cache(maxsize=4096)
+def _steps(path: str) -> tuple[str, ...]:
+    """Loosely, as some tools read them: `To`, `to[]` and `to.0` all reach `to`."""
+    return tuple(step for step in re.findall(r"[^\s.\[\]\"\\]+", path.casefold()) if not step.isdigit())
+
+
+def _starts(steps: tuple[str, ...], start: tuple[str, ...]) -> bool:
+    return steps[: len(start)] == start

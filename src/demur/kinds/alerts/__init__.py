@@ -1,0 +1,1 @@
+"""Alerts from a SIEM or a sensor. A permit closes one."""

@@ -1,0 +1,160 @@
+"""The two ways of closing alerts that a backtest compares. Each learns only the verdicts that it is given."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cache, partial
+from typing import Protocol
+
+from demur.core.arbiter import arbitrate
+from demur.core.case import Case, Precedent
+from demur.core.decision import DecisionInputs, LedgerFacts, Outcome
+from demur.core.opinion import Disposition, Evaluation, JudgeInfo
+from demur.judges import fitted
+from demur.judges.claims import claiming
+from demur.judges.from_history import HistoryJudges, judges_of, make_embedder
+from demur.judges.routine import RoutineJudge, Routines, rates
+from demur.judges.routine.history import RuleHistory, extended
+from demur.judges.routine.parts import parts_of, pattern_of
+from demur.kinds.alerts.backtest.timeline import Event, RuleKey, rule_of
+from demur.kinds.alerts.memory.attack_holds import AttackHolds
+from demur.kinds.alerts.memory.recent_holds import RecentHolds
+from demur.kinds.alerts.memory.verdicts import objects_by_score
+from demur.kinds.memory import Rules
+from demur.settings import Settings
+
+Firings = dict[str, rates.Counts]
+"""By party."""
+
+# Relearning a rule reads all its verdicts again. These cap the reading, so that a replay takes linear time.
+_READS_FOR_A_RULE, _READS_FOR_AN_ALERT = 500, 4
+_NO_ROUTINES = RoutineJudge(Routines())
+
+
+class Method(Protocol):
+    def learn(self, verdict: Precedent) -> None: ...
+
+    def closes(self, event: Event, firings: Firings) -> bool: ...
+
+
+class Suppression:
+    """Closes every alert of a rule that has a benign verdict and no malicious one."""
+
+    def __init__(self, history: Sequence[Precedent] = ()) -> None:
+        self._suppressed: dict[RuleKey, bool] = {}
+        for verdict in history:
+            self.learn(verdict)
+
+    def learn(self, verdict: Precedent) -> None:
+        rule = rule_of(verdict.case)
+        self._suppressed[rule] = self._suppressed.get(rule, True) and not verdict.malicious
+
+    def closes(self, event: Event, firings: Firings) -> bool:
+        return self._suppressed.get(rule_of(event.case), False)
+
+
+class SimulatedGate:
+    """The history's judges, the policy and the arbiter, with no models, approvals or ledger."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        policy: Rules,
+        history: Sequence[Precedent] = (),
+        delay: timedelta = timedelta(0),
+    ) -> None:
+        self._settings, self._policy, self._delay = settings, policy, delay
+        self._attacks = AttackHolds(timedelta(hours=settings.hold_hours))
+        self._holds = RecentHolds(self._policy.hold_levels)
+        self._embedder = cache(partial(make_embedder, settings))
+        self._verdicts, self._fitted_on = list(history), 0
+        self._rules = defaultdict[RuleKey, _LiveRule](_LiveRule)
+        self.judges = HistoryJudges(_NO_ROUTINES)
+        if history:
+            self._fit()
+            routines = self.judges.fitted.routines if self.judges.fitted else None
+            for rule in routines.rules if routines else ():
+                self._rules[rule.format, rule.rule] = _LiveRule(rule)
+
+    def learn(self, verdict: Precedent) -> None:
+        self._verdicts.append(verdict)
+        if verdict.malicious and (time := verdict.case.time):
+            self._attacks.add(str(len(self._verdicts)), verdict.case, decided=time, judged=time + self._delay)
+        self._rules[rule_of(verdict.case)].verdicts.append(verdict)
+
+    def closes(self, event: Event, firings: Firings) -> bool:
+        """The whole decision on one alert."""
+        if self._verdicts and len(self._verdicts) >= 2 * self._fitted_on:
+            self._fit()
+        case = event.case
+        routine = self._rules[rule_of(case)].judge() if self.judges.routine else None
+        opinions = self._opinions(case, routine)
+        inputs = DecisionInputs(
+            case=case,
+            now=event.time,
+            policy_result=self._policy.rule_on(
+                case, LedgerFacts(minutes_since_hold=self._holds.minutes_since(case, event.time))
+            ),
+            approval_claims=claiming(case.evidence),
+            findings=(
+                *(routine.bursts(case, firings) if routine else ()),
+                *self._attacks.findings(case, event.time),
+            ),
+            panel=tuple(opinions),
+            evaluations=tuple(opinions.values()),
+        )
+        self._holds.add(inputs, decision := arbitrate(inputs))
+        return decision.outcome is Outcome.PERMIT
+
+    def _opinions(self, case: Case, routine: RoutineJudge | None) -> dict[JudgeInfo, Evaluation]:
+        opinions = {routine.info: routine.evaluate([case])[0]} if routine else {}
+        precedent = self.judges.precedent
+        if precedent and all(each.disposition is Disposition.PASS for each in opinions.values()):
+            [objection] = precedent.evaluate([case])
+            if not (
+                routine and objects_by_score(objection) and self._rules[rule_of(case)].called_benign(case)
+            ):
+                opinions[precedent.info] = objection
+        return opinions
+
+    def _fit(self) -> None:
+        settings, first = self._settings, not self._fitted_on
+        self._fitted_on = len(self._verdicts)
+        # Later fits are for the precedent judge alone, which has nothing to learn from benign verdicts.
+        if first or any(each.malicious for each in self._verdicts):
+            judge, _ = fitted.fit(self._verdicts, self._embedder, max_miss=settings.max_miss)
+            self.judges = judges_of(judge, settings, lambda _: self._embedder())
+
+
+class _LiveRule:
+    """One rule's routines, kept as near to its verdicts as linear time allows."""
+
+    def __init__(self, history: RuleHistory | None = None) -> None:
+        self.verdicts: list[Precedent] = []
+        self._history = history
+        self._judge = _judge_of(history) if history else _NO_ROUTINES
+        self._learned = 0
+        self._reads_left = _READS_FOR_A_RULE
+        self._benign: set[object] = set()
+        self._benign_read = 0
+
+    def judge(self) -> RoutineJudge:
+        """Ask once for each alert."""
+        self._reads_left += _READS_FOR_AN_ALERT
+        reads = len(self.verdicts) + (len(self._history.patterns) if self._history else 0)
+        if self._learned < len(self.verdicts) and reads <= self._reads_left:
+            self._judge = _judge_of(extended(self._history, self.verdicts))
+            self._learned = len(self.verdicts)
+            self._reads_left -= reads
+        return self._judge
+
+    def called_benign(self, case: Case) -> bool:
+        """As in the gate, a reviewer's word on this very pattern outweighs the precedent judge's score."""
+        unread, self._benign_read = self.verdicts[self._benign_read :], len(self.verdicts)
+        self._benign.update(parts_of(pattern_of(each.case)) for each in unread if not each.malicious)
+        return parts_of(pattern_of(case)) in self._benign
+
+
+def _judge_of(history: RuleHistory) -> RoutineJudge:
+    """A judge for each rule, so that relearning one keeps what is remembered of the others."""
+    return _NO_ROUTINES.with_rules({(history.format, history.rule): history})

@@ -1,0 +1,1 @@
+"""Past alerts with the verdicts that analysts gave them."""

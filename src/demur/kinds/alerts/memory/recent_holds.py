@@ -1,0 +1,95 @@
+"""Which hosts and accounts have had alerts held lately. It is read and written under the ledger's write lock."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from hashlib import blake2b
+
+from demur.core.case import Case, Severity
+from demur.core.decision import Decision, DecisionInputs, Outcome, Status
+from demur.core.findings import Code, Effect
+from demur.core.opinion import Disposition
+from demur.judges.routine import rates
+from demur.kinds.alerts.memory.attack_holds import moments_of, names_of
+from demur.store.ledger.firings import Hold
+
+LEVELS = {
+    "any": Severity.UNKNOWN,
+    "medium": Severity.MEDIUM,
+    "high": Severity.HIGH,
+    "critical": Severity.CRITICAL,
+}
+MEMORY_MINUTES = 7 * 24 * 60
+
+
+class RecentHolds:
+    def __init__(self, levels: Collection[str], stored: Iterable[Hold] = ()) -> None:
+        """`levels` are those that policy asks about."""
+        self.new: set[Hold] = set()
+        self._levels = [(level, least) for level, least in LEVELS.items() if level in levels]
+        self._holds = defaultdict[tuple[str, str], list[tuple[int, str]]](list)
+        for hold in sorted(stored):
+            self._index(hold)
+
+    def minutes_since(self, case: Case, now: datetime) -> dict[str, int]:
+        """For each level, the time to the nearest other hold, before or after: exports come in any order."""
+        nearest: dict[str, int] = {}
+        for name in keys_of(case) if self._holds else ():
+            for level, _ in self._levels:
+                holds = self._holds.get((name, level), ())
+                for minute in minutes_of(case, now) if holds else ():
+                    place = bisect_left(holds, (minute, ""))
+                    for other, alert in holds[max(0, place - 3) : place + 3]:
+                        if alert != _alert_key(case) and (gap := abs(other - minute)) <= MEMORY_MINUTES:
+                            nearest[level] = min(gap, nearest.get(level, gap))
+        return nearest
+
+    def add(self, inputs: DecisionInputs, decision: Decision) -> None:
+        if _is_hold(inputs, decision):
+            case = inputs.case
+            for name in keys_of(case):
+                for minute in minutes_of(case, inputs.now):
+                    self.new.add(hold := Hold(name, int(case.severity), minute, _alert_key(case)))
+                    self._index(hold)
+
+    def _index(self, hold: Hold) -> None:
+        for level, least in self._levels:
+            if hold.severity >= least:
+                holds, entry = self._holds[hold.name, level], (hold.minute, hold.alert)
+                if holds[(place := bisect_left(holds, entry)) : place + 1] != [entry]:
+                    insort(holds, entry)
+
+
+def keys_of(case: Case) -> Sequence[str]:
+    return list(map(_key, names_of(case)))
+
+
+def minutes_of(case: Case, now: datetime) -> list[int]:
+    return [int(each.timestamp()) // 60 for each in moments_of(case, now)]
+
+
+def _is_hold(inputs: DecisionInputs, decision: Decision) -> bool:
+    """Not one that only an earlier hold kept open, or a hold would renew itself for ever."""
+    if decision.outcome is Outcome.PERMIT or decision.status in (Status.SHADOWED, Status.WITHHELD):
+        return False
+    passed = bool(inputs.evaluations) and all(
+        each.disposition is Disposition.PASS for each in inputs.evaluations
+    )
+    objections = {each.code for each in decision.findings if each.code.effect is not Effect.NOTE}
+    return not (passed and decision.outcome is Outcome.REVIEW and objections <= {Code.RECENT_ATTACK})
+
+
+def _alert_key(case: Case) -> str:
+    """Some products give every alert of a type the same id."""
+    return _key(repr(rates.identity(case)))
+
+
+def _key(name: str) -> str:
+    return _digest(name) if len(name) < 200 else _digest.__wrapped__(name)
+
+
+@lru_cache(maxsize=8192)
+def _digest(name: str) -> str:
+    return blake2b(name.encode(errors="replace"), digest_size=8).hexdigest()

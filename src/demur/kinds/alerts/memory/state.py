@@ -1,0 +1,72 @@
+"""How often a batch's rules have fired, and which of its hosts and accounts have had alerts held lately."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from demur.core.assessment import Assessment
+from demur.core.decision import Decision, DecisionInputs, LedgerFacts
+from demur.core.findings import Code, Finding
+from demur.judges.routine import RoutineJudge, rates
+from demur.kinds.alerts.memory import bursts
+from demur.kinds.alerts.memory.recent_holds import LEVELS, MEMORY_MINUTES, RecentHolds, keys_of, minutes_of
+from demur.kinds.memory import State
+from demur.store.ledger import firings
+
+_NO_FACTS = LedgerFacts()
+
+
+class AlertState(State):
+    def __init__(
+        self,
+        batch: Sequence[DecisionInputs],
+        findings: Sequence[list[Finding]],
+        connection: Connection,
+        judge: RoutineJudge,
+        levels: Collection[str],
+    ) -> None:
+        """`levels` are the severities of recent holds that policy asks about."""
+        super().__init__(batch, findings)
+        self._connection, self._levels, now = connection, levels, batch[0].now
+        self._firings: dict[int, rates.Counts] = {}
+        if counted := {place: each.case for place, each in enumerate(batch) if judge.info in each.panel}:
+            for place, counts in zip(
+                counted, bursts.count(connection, [*counted.values()], now), strict=True
+            ):
+                self.findings[place].extend(judge.bursts(counted[place], counts))
+                self._firings[place] = rates.most(*counts.values())
+        stored: Iterable[firings.Hold] = ()
+        if levels:
+            minutes = [minute for each in batch for minute in minutes_of(each.case, now)]
+            stored = firings.holds(
+                connection,
+                {name for each in batch for name in keys_of(each.case)},
+                least_severity=int(min(LEVELS[level] for level in levels)),
+                minutes=(min(minutes), max(minutes)),
+                reach=MEMORY_MINUTES,
+            )
+        self._holds = RecentHolds(levels, stored)
+
+    def steps(self) -> Iterable[Sequence[int]]:
+        """Where one alert's hold can bear on the others, the most severe are decided first."""
+        places = range(len(self.batch))
+        return [
+            sorted(places, key=lambda place: -self.batch[place].case.severity) if self._levels else places
+        ]
+
+    def examine(self, place: int, inputs: DecisionInputs) -> DecisionInputs:
+        facts, found = inputs.ledger_facts, self.findings[place]
+        # A ticket's window was written before anyone knew of the attack. An approval of this very case was not.
+        if facts and facts.approved_exactly:
+            found = [each for each in found if each.code is not Code.RECENT_ATTACK]
+        if nearest := self._holds.minutes_since(inputs.case, inputs.now):
+            facts = replace(facts or _NO_FACTS, minutes_since_hold=nearest)
+        counts = self._firings.get(place, ())
+        return replace(inputs, ledger_facts=facts, findings=(*inputs.findings, *found), firings=counts)
+
+    def decided(self, inputs: DecisionInputs, decision: Decision) -> None:
+        self._holds.add(inputs, decision)
+
+    def recorded(self, assessments: Sequence[Assessment]) -> None:
+        firings.add_holds(self._connection, self._holds.new)

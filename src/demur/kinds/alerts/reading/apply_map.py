@@ -1,0 +1,242 @@
+"""Applies a trust map to a record's fields, giving a case."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from demur.core.case import Case, Evidence, Severity
+from demur.core.errors import ConfigurationError, InputError
+from demur.core.findings import Code, Finding
+from demur.core.kind import Kind
+from demur.files.reading.documents import LOCAL_TIME
+from demur.files.reading.fields import Fields, content_id, paths_at
+from demur.files.times import order_matters, parse_time, parse_yearless
+from demur.kinds.alerts.reading import doubts
+from demur.kinds.alerts.reading.patterns import Matcher
+from demur.kinds.alerts.reading.profile import Profile
+from demur.kinds.alerts.reading.spelling import Speller
+from demur.kinds.alerts.reading.trust_map import FIELD_LISTS, Decoder, TrustMap, listed
+
+RULE_SEPARATOR = "/"
+_LONGEST_DELAY = timedelta(minutes=30)
+"""Between the time that an event claims and when the sensor saw it."""
+
+DateOrder = Callable[["Format"], bool | None]
+"""Asked only when a date could have its day or its month first."""
+
+
+class _Times(NamedTuple):
+    time: datetime | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    doubt: str = ""
+
+
+def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
+    evidence = tuple(Evidence(path, value) for path, value in fields.items())
+    return Case(id=content_id(fields), kind=kind, evidence=evidence, findings=findings)
+
+
+class _Reading:
+    """A map as one of its decoders extends it, or with none."""
+
+    def __init__(self, trust_map: TrustMap, maps: Mapping[str, TrustMap], *decoder: Decoder) -> None:
+        self.applies = Matcher(decoder[0].when if decoder else {})
+        sections = [section for each in decoder for section in (*_embedded(each, maps), each)]
+        inner = [
+            doubts.moved(doubt, each.under)
+            for each in decoder
+            if each.embeds
+            for doubt in maps[each.embeds].doubts
+        ]
+        self.undoubted = Profile(trust_map, *sections)
+        self._doubts = known = doubts.Doubts([*trust_map.doubts, *inner])
+        self._doubted = cache(lambda raised: Profile(trust_map, *sections, *(known.all[at] for at in raised)))
+
+    def profile(self, fields: Fields) -> Profile:
+        raised = self._doubts.raised(fields) if self._doubts.all else ()
+        return self._doubted(raised) if raised else self.undoubted
+
+
+class Format:
+    """A trust map, checked and ready to apply."""
+
+    def __init__(self, trust_map: TrustMap, maps: Mapping[str, TrustMap], zone: tzinfo | None) -> None:
+        self.name = trust_map.name
+        self.map = trust_map
+        self._users_zone = zone
+        try:
+            self._zone = ZoneInfo(trust_map.zone) if trust_map.zone else zone
+        except (KeyError, ValueError) as error:
+            raise ConfigurationError(f"trust map {self.name}: unknown zone {trust_map.zone!r}") from error
+        if trust_map.holds and trust_map.holds.format not in maps:
+            raise ConfigurationError(f"trust map {self.name}: {trust_map.holds.format} is not a known map")
+        self.fits = Matcher(trust_map.when)
+        self.is_alert = Matcher(trust_map.alerts)
+        self._readings = [
+            *(_Reading(trust_map, maps, decoder) for decoder in trust_map.decoders),
+            last := _Reading(trust_map, maps),
+        ]
+        plain = last.undoubted
+        profiles = [each.undoubted for each in self._readings]
+        self.spell = Speller(
+            trust_map,
+            is_system=lambda path: any(each.trusted([path]) for each in profiles),
+            is_volatile=lambda path: any(each.label(path)[1] for each in profiles),
+        )
+        scale = trust_map.severity
+        self._ranges = scale.ranges if scale else {}
+        self._severities = {level.name.lower(): level for level in Severity} | {
+            str(value).lower(): Severity[name.upper()]
+            for name, values in (scale.levels if scale else {}).items()
+            for value in values
+        }
+        selectors = [path for decoder in trust_map.decoders for when in listed(decoder.when) for path in when]
+        ids = [path for each in trust_map.id for path in listed(each)]
+        plain.require_system(*ids, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
+        plain.require_system(*trust_map.incident, *trust_map.incident_size, *selectors)
+        plain.require_system(*([*listed(scale.field), *scale.at_least] if scale else []))
+
+    def profile(self, fields: Fields) -> Profile:
+        for reading in self._readings:
+            if reading.applies(fields):
+                break
+        return reading.profile(fields)
+
+    def case(self, fields: Fields, kind: Kind, date_order: DateOrder) -> Case:
+        spec = self.map
+        profile = self.profile(fields)
+        time, start, end, doubt = self._times(fields, profile, date_order)
+        findings: tuple[Finding, ...] = (Finding(Code.UNCERTAIN_TIME, doubt),) if doubt else ()
+        level = _tidy(_first(fields, profile.severity))
+        severity = self._severity(level) if level else Severity.UNKNOWN
+        if severity is None:
+            findings += (Finding(Code.UNREADABLE_SEVERITY, level[:40]),)
+        for path in profile.least_severity:
+            if least := self._severity(_tidy(fields.get(path, ""))):
+                severity = max(severity or least, least)
+        incident, incident_size = self._incident(fields) if spec.incident else ("", 0)
+        return Case(
+            id=self._id(fields, profile, time),
+            kind=kind,
+            evidence=profile.evidence(fields),
+            format=self.name,
+            sensor=_first(fields, spec.sensor),
+            rule=RULE_SEPARATOR.join(
+                [_tidy(part) for each in profile.rule if (part := _first(fields, each))]
+            ),
+            time=time,
+            start=start,
+            end=end,
+            severity=severity or Severity.UNKNOWN,
+            title=_first(fields, spec.title),
+            actors=profile.actors(fields),
+            targets=profile.targets(fields),
+            incident=incident,
+            incident_size=incident_size,
+            findings=findings,
+        )
+
+    def _id(self, fields: Fields, profile: Profile, time: datetime | None) -> str:
+        for paths in profile.id:
+            if not all(map(fields.get, paths)):
+                continue
+            if len(paths) == 1:
+                return fields[paths[0]]
+            # A tool writes one moment in the zone and style that each run asks for.
+            parts = (str(time) if time and path in self.map.time else _tidy(fields[path]) for path in paths)
+            return content_id({str(at): part for at, part in enumerate(parts)})
+        return content_id(fields)
+
+    def _severity(self, level: str) -> Severity | None:
+        with suppress(ValueError):
+            for name, (lowest, highest) in self._ranges.items():
+                if lowest <= float(level) <= highest:
+                    return Severity[name.upper()]
+        return self._severities.get(level.lower())
+
+    def _incident(self, fields: Fields) -> tuple[str, int]:
+        path = _first_path(fields, self.map.incident)
+        if not path:
+            return "", 0
+        size = _tidy(_first(fields, self.map.incident_size)) or "0"
+        if not (size.isdecimal() and len(size) < 10):
+            raise InputError(f"{size[:40]!r} is not a number of alerts")
+        return self.map.incident_prefixes.get(path, "") + _tidy(fields[path]), int(size)
+
+    def _times(self, fields: Fields, profile: Profile, date_order: DateOrder) -> _Times:
+        trusted = _first_path(fields, self.map.time)
+        if not (path := trusted or _first_path(fields, self.map.claimed_time)):
+            return _Times()
+        time, doubt = self._moment(fields, date_order, path)
+        if time is None:
+            return _Times(doubt=doubt)
+        if not trusted:
+            doubt = doubt or f"{path} is untrusted"
+        if profile.spans:
+            doubt = doubt or "the alert sums up events at several times"
+        if witness := _first_path(fields, profile.seen_at):
+            seen, _ = self._moment(fields, date_order, witness)
+            if seen is None or abs(seen - time) > _LONGEST_DELAY:
+                doubt = doubt or f"{path} comes from the event, and {witness} is not close to it"
+        start = end = time
+        for other in [each for name in self.map.span for each in paths_at(fields, name) if each != path]:
+            moment, why = self._moment(fields, date_order, other)
+            doubt = doubt or (why and f"{other}: {why}")
+            start, end = min(start, moment or start), max(end, moment or end)
+        return _Times(time, start if start < time else None, end if end > time else None, doubt)
+
+    def _moment(self, fields: Fields, date_order: DateOrder, path: str) -> tuple[datetime | None, str]:
+        """The likeliest reading of a time, and why it cannot be relied on, if it cannot."""
+        text, day_first = fields[path], self.map.day_first
+        if day_first is None and order_matters(text):
+            day_first = date_order(self)
+        zone = self._users_zone if path.endswith(LOCAL_TIME) else self._zone
+        if time := parse_yearless(text, datetime.now(UTC), zone or UTC):
+            return time, f"{path} has no year, so the latest was taken"
+        try:
+            return parse_time(text, assume=zone, day_first=day_first), ""
+        except InputError as error:
+            doubt = str(error)
+        try:
+            return parse_time(text, assume=UTC, day_first=day_first), doubt
+        except InputError:
+            return None, doubt
+
+
+def _embedded(decoder: Decoder, maps: Mapping[str, TrustMap]) -> list[Decoder]:
+    if not decoder.embeds:
+        return []
+    if decoder.embeds not in maps:
+        raise ConfigurationError(f"decoder {decoder.name} embeds {decoder.embeds}, which is not a known map")
+    inner = maps[decoder.embeds]
+
+    def moved(paths: list[str]) -> list[str]:
+        return [f"{decoder.under}.{path}" for path in paths]
+
+    section = Decoder(name=decoder.name, rule=[moved(listed(part)) for part in inner.rule])
+    return [msgspec.structs.replace(section, **{key: moved(getattr(inner, key)) for key in FIELD_LISTS})]
+
+
+def _tidy(value: str) -> str:
+    value = value.strip()
+    return value[:-2] if value.endswith(".0") and value[:-2].isdigit() else value
+
+
+def _first(fields: Fields, paths: list[str]) -> str:
+    for path in paths:
+        if value := fields.get(path):
+            return value
+    return ""
+
+
+def _first_path(fields: Fields, paths: list[str]) -> str:
+    for path in paths:
+        if fields.get(path):
+            return path
+    return ""

@@ -1,0 +1,1 @@
+"""Code owners' reviews on GitHub, as approvals."""

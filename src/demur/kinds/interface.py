@@ -1,0 +1,91 @@
+"""What the gate asks of a kind of case. A kind gives a reader and a briefing; the rest has a default."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Protocol
+
+from demur.core.approval import Scope
+from demur.core.case import Case, Precedent
+from demur.core.decision import Place
+from demur.core.errors import ConfigurationError
+from demur.core.kind import Kind
+from demur.files.reading.documents import Notice, Skipped, Unreadable, Warnings, documents
+from demur.files.reading.fields import MAX_RECORD
+from demur.judges.claims import claiming
+from demur.judges.from_history import HistoryJudges
+from demur.judges.models.briefing import Briefing
+from demur.kinds import history
+from demur.kinds.memory import GateParts, Memory
+from demur.settings import Settings
+from demur.store.approvals import ApprovalSource
+
+Facts = Mapping[str, Callable[[Case], Hashable]]
+
+
+class CaseReader(Protocol):
+    @property
+    def formats(self) -> Sequence[str]: ...
+
+    def read(self, path: Path) -> Iterator[Case | Skipped | Unreadable | Notice]: ...
+
+    def case(self, record: Mapping[str, Any] | str | bytes) -> Case: ...
+
+
+class CaseKind(ABC):
+    name: Kind
+    briefing: Briefing
+    """What models are asked."""
+    facts: Facts = MappingProxyType({})
+    """What policy may know beyond the facts of every case, by the names in its schema."""
+    max_size = MAX_RECORD
+    upload_suffix = ""
+    """What an uploaded file is named, if its reader goes by that."""
+    approval_lifetime = timedelta(days=7)
+    """Of a reviewer's approval of a held case."""
+    learns_from_verdicts = False
+    """Whether the service refits and promotes its judge."""
+    no_judges = (
+        "no history was given, so only an approval, a policy rule or a reviewer's verdict can permit. "
+        "To close the routine, add --history FILE with past verdicts, or start with `demur label`."
+    )
+
+    @abstractmethod
+    def reader(self, settings: Settings, formats: Collection[str] | None = None) -> CaseReader:
+        """`formats` are those of the history."""
+
+    def lookups(self, settings: Settings) -> Sequence[ApprovalSource]:
+        """Its own sources of approvals. Evidence that it has no use for is refused, and never ignored."""
+        if settings.github_pr is not None:
+            raise ConfigurationError("a pull request's reviews approve changes; add --kind change")
+        if settings.scan_before or settings.scan_after:
+            raise ConfigurationError("scans are evidence about changes; add --kind change")
+        return ()
+
+    def history(self, path: Path, settings: Settings, warnings: Warnings) -> list[Precedent]:
+        """Past cases, with people's verdicts."""
+        return history.labelled(path, documents(path), self.reader(settings).case, warnings)
+
+    def judges(self, settings: Settings, warnings: Warnings) -> HistoryJudges:
+        return history.judges(settings, self.history, warnings)
+
+    def memory(self, gate: GateParts) -> Memory:
+        return Memory(gate)
+
+    def claims(self, case: Case) -> tuple[tuple[str, ...], tuple[Place, ...]]:
+        """The ids of untrusted evidence that claims approval and, where they are known, the lines."""
+        return claiming(case.evidence), ()
+
+    def tag(self, case: Case, field: str) -> list[str]:
+        """The values that policy gets for a field."""
+        return case.system_values(field)
+
+    def scope(self, case: Case) -> Scope:
+        """Of a reviewer's approval of exactly this case."""
+        return Scope(kind=self.name, case=case.digest)
+
+    def spender(self, case: Case) -> str:
+        """A single-use approval goes on covering cases for which this is equal."""
+        return case.digest

@@ -1,0 +1,1 @@
+"""The statistics that only experiments need."""

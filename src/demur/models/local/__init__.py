@@ -1,5 +1,0 @@
-"""Models that run in this process. PyTorch is imported at the first call, not before."""
-
-from demur.models.local.backend import open_local
-
-__all__ = ["open_local"]

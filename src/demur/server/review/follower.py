@@ -1,0 +1,83 @@
+"""Reads the chain as it grows, and fills the queue from it.
+
+Whatever recorded a decision (the service, a worker, the command line), it is followed exactly once, because
+the place reached commits with all that follows from it. No decision waits for any of this.
+"""
+
+from collections import Counter
+
+from sqlalchemy import Connection, select
+
+from demur.core.decision import Outcome
+from demur.core.kind import Kind
+from demur.server.review import outbox, queue, recalls, tallies
+from demur.server.review.audits import DRAWS, Draw
+from demur.server.review.types import Event, EventType, Reason
+from demur.store.ledger import Ledger, chain
+from demur.store.ledger.schema import entries
+from demur.store.ledger.service_schema import progress
+from demur.store.ledger.stored import each_assessment
+
+STRIDE = 500
+
+_NAME = "queue"
+_EVENTS: dict[str, EventType] = {
+    Outcome.PERMIT: EventType.PERMITTED,
+    Outcome.REVIEW: EventType.HELD,
+    Outcome.DENY: EventType.DENIED,
+}
+_HEADERS = (
+    select(entries.c.sequence, entries.c.id, entries.c.time, entries.c.kind, entries.c.outcome)
+    .where(entries.c.kind.not_in(chain.BOOKKEEPING))
+    .order_by(entries.c.sequence)
+    .limit(STRIDE)
+)
+
+
+def reached(connection: Connection) -> int:
+    return connection.scalar(select(progress.c.sequence).where(progress.c.name == _NAME)) or 0
+
+
+def follow(ledger: Ledger, audit_rate: float) -> bool:
+    """Take one stride, and say whether there may be more."""
+    with ledger.reading() as connection:
+        start = reached(connection)
+        headers = connection.execute(_HEADERS.where(entries.c.sequence > start)).all()
+        if not headers:
+            return False
+        draw = Draw.over(headers[0].sequence, headers[-1].sequence, audit_rate)
+        rows, events = [], [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers]
+        days, closed = {each.sequence: each.time[:10] for each in headers}, []
+        counts = Counter((days[each.sequence], each.kind, each.outcome) for each in headers)
+        wanted = [each.sequence for each in headers if each.outcome != Outcome.DENY]
+        for sequence, assessment in each_assessment(connection, wanted):
+            kind = assessment.inputs.case.kind.value
+            if assessment.outcome is Outcome.REVIEW:
+                row = queue.review_row(sequence, assessment, Reason.HELD)
+                rows.append(row | {"kind": kind, "audit_rate": None})
+                continue
+            approval = assessment.decision.approval
+            if Kind(kind).is_event and not (approval and approval.scope.case):
+                closed += recalls.closures_of(sequence, assessment)
+            if approval:  # A person has already decided those.
+                counts[
+                    days[sequence], kind, tallies.RELEASED if approval.scope.case else tallies.COVERED
+                ] += 1
+            elif draw.picks(assessment.id):
+                row = queue.review_row(sequence, assessment, Reason.AUDIT)
+                rows.append(row | {"kind": kind, "audit_rate": audit_rate})
+                events.append(Event(EventType.AUDIT, sequence, kind))
+
+    with ledger.transaction() as transaction:
+        connection = transaction.connection
+        if reached(connection) != start:  # Another process took this stride.
+            return True
+        if any(each.outcome == Outcome.PERMIT for each in headers):
+            DRAWS.add(transaction, draw)
+        queue.enqueue(connection, rows)
+        recalls.remember(connection, closed)
+        tallies.add(connection, counts)
+        outbox.post(connection, events)
+        connection.execute(progress.delete().where(progress.c.name == _NAME))
+        connection.execute(progress.insert().values(name=_NAME, sequence=draw.last))
+    return len(headers) == STRIDE

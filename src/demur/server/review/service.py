@@ -1,0 +1,183 @@
+"""Where reviewers work: the API and the pages both go through this."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from demur.core.assessment import Assessment
+from demur.core.errors import DemurError, NotFoundError
+from demur.gate import suspensions
+from demur.gate.approving import people_needed
+from demur.gate.suspensions import Suspension
+from demur.server.review import approving, follower, queue, recalls, verdicts
+from demur.server.review.items import Item, item_at
+from demur.server.review.selection import Selection
+from demur.server.review.types import OvertakenError, Reason
+from demur.server.review.verdicts import GivenVerdict, Release
+from demur.store.ledger import Ledger, Transaction
+from demur.store.ledger.service_schema import reviews
+from demur.store.ledger.stored import assessment_at, sequence_of
+from demur.store.ledger.verdicts import Verdict
+
+_VERDICTS_AT_ONCE = 500
+"""Decisions wait for the same lock, so a large group is decided in parts."""
+_STRIDES_FOR_A_READER = 4
+"""Past this a page shows the queue as it stands, while the rest is followed behind it."""
+
+
+class Receipt(NamedTuple):
+    """What a request recorded: nothing, if it only repeated what its reviewer had said."""
+
+    notes: list[int]
+    cases: int
+
+
+class ReviewService:
+    def __init__(self, ledger: Ledger, home: Path, audit_rate: float, hold_hours: float = 24) -> None:
+        self.ledger, self.audit_rate = ledger, audit_rate
+        self._home, self._hold = home, timedelta(hours=hold_hours)
+        self._following = threading.Lock()
+
+    def follow(self) -> bool:
+        """Do a stride of what the chain and the verdicts have left to do, and say whether there may be more."""
+        more = self._stride()
+        approving.issue(self.ledger, self._home)
+        return more
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A snapshot whose queue holds what was decided a moment ago."""
+        self._catch_up()
+        with self.ledger.reading() as connection:
+            yield connection
+
+    def review(self, assessment_id: str) -> Item:
+        sequence = self._followed(assessment_id)
+        self._issue()
+        with self.ledger.reading() as connection:
+            return self.item(connection, sequence)
+
+    def item(self, connection: Connection, sequence: int) -> Item:
+        return item_at(connection, sequence, self._home)
+
+    def decide(
+        self, assessment_id: str, given: GivenVerdict, *, replace: bool = False, seen: int | None = None
+    ) -> Receipt:
+        """Nobody overrules a verdict unawares.
+
+        A page says how far along the chain it had `seen`. Without that, differing needs `replace`.
+        """
+        sequence = self._followed(assessment_id)
+        self._stride()  # For copies of a call that were held a moment ago.
+        with self.ledger.transaction() as transaction:
+            assessment, item = (
+                assessment_at(transaction.connection, sequence),
+                self.item(transaction.connection, sequence),
+            )
+            if seen is None:
+                unseen = [] if replace else item.verdicts[-1:]
+            else:
+                unseen = [each for each in item.verdicts if each.note > seen]
+            if differing := [each for each in unseen if each.verdict is not given.verdict]:
+                said = differing[-1]
+                raise OvertakenError(f"{said.reviewer} has already given the verdict {said.verdict}")
+            release = self._release(transaction, assessment, item, given)
+            if _adds_nothing(item, given, release):
+                return Receipt([], 0)
+            if item.review is None:
+                transaction.connection.execute(
+                    reviews.insert(), queue.review_row(sequence, assessment, Reason.UNASKED)
+                )
+            note = verdicts.record(transaction, item.sequences, given, release, self._hold)
+        self._issue()
+        return Receipt([note], len(item.sequences))
+
+    def decide_group(self, selection: Selection, given: GivenVerdict) -> Receipt:
+        """Decide the members that were waiting when the reviewer looked."""
+        with self.ledger.reading() as connection:
+            held_copy = selection.held_copy(connection)
+        if held_copy is not None:
+            return self.decide(held_copy, given, seen=selection.seen)
+        notes, cases, after = list[int](), 0, 0
+        while True:
+            with self.ledger.transaction() as transaction:
+                if not notes and (differing := selection.differing(transaction.connection, given.verdict)):
+                    said = differing[-1].said
+                    raise OvertakenError(
+                        f"{said.reviewer} has already given some of these cases the verdict {said.verdict}"
+                    )
+                members = selection.open_to(given).where(reviews.c.sequence > after)
+                if not (part := transaction.connection.scalars(members.limit(_VERDICTS_AT_ONCE)).all()):
+                    return Receipt(notes, cases)
+                notes.append(verdicts.record(transaction, part, given, Release(), self._hold))
+            cases, after = cases + len(part), part[-1]
+
+    def suspensions(self) -> list[Suspension]:
+        with self.ledger.reading() as connection:
+            return suspensions.in_force(Transaction(connection))
+
+    def lift_suspension(self, assessment_id: str, by: str) -> None:
+        with self.ledger.transaction() as transaction:
+            if not suspensions.lift(transaction, assessment_id, by):
+                raise NotFoundError("no suspension has that name")
+
+    def _release(
+        self, transaction: Transaction, assessment: Assessment, item: Item, given: GivenVerdict
+    ) -> Release:
+        """Sign or withdraw. No more people sign than are needed, or each would release a call once more."""
+        if given.verdict is not Verdict.APPROVED:
+            # One that cannot be read just now may be readable again.
+            for each in [*item.standing, *(each for each in item.signatures if each.approver is None)]:
+                approving.withdraw(transaction, each.id, self._home)
+            return Release()
+        if not approving.is_signed_for(assessment):
+            return Release()
+        needed = people_needed(self.ledger, assessment, given.reviewer)
+        if item.has_run:
+            return Release(tuple(each.id for each in item.signatures), needed)
+        standing, people = tuple(each.id for each in item.standing), item.approvers
+        if len(people) >= needed or given.reviewer.casefold() in people:
+            return Release(standing, needed, lacking=len(people) < needed)
+        signed = approving.sign(transaction, assessment, given.reviewer, self._home)
+        return Release((*standing, signed), needed, signed, lacking=len(people) + 1 < needed)
+
+    def _issue(self) -> None:
+        # The verdict stands, and shows its approval as pending. `follow` tries again, and logs the cause.
+        with suppress(DemurError):
+            approving.issue(self.ledger, self._home)
+
+    def _stride(self) -> bool:
+        with self._following:
+            more = follower.follow(self.ledger, self.audit_rate)
+            return recalls.step(self.ledger, follower.reached) or more
+
+    def _catch_up(self) -> None:
+        for _ in range(_STRIDES_FOR_A_READER):
+            if not self._stride():
+                break
+
+    def _followed(self, assessment_id: str) -> int:
+        """The assessment's sequence, once the queue has come that far."""
+        while True:
+            with self.ledger.reading() as connection:
+                if follower.reached(connection) >= (sequence := sequence_of(connection, assessment_id)):
+                    return sequence
+            self._stride()
+
+
+def _adds_nothing(item: Item, given: GivenVerdict, release: Release) -> bool:
+    """Whether this reviewer has said just that already, and nobody has differed since."""
+    settles = item.waiting and not release.lacking
+    if release.signed or settles:
+        return False
+    for said in reversed(item.verdicts):
+        if said.verdict is not given.verdict:
+            break
+        if said.reviewer == given.reviewer and given.comment in ("", said.comment):
+            return True
+    return False

@@ -1,0 +1,96 @@
+"""Records what a person decided, and all that follows from it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from demur.core.arbiter import match_approvals
+from demur.core.assessment import Assessment
+from demur.core.decision import Outcome, Status
+from demur.gate import suspensions
+from demur.server.review import history, outbox, queue, recalls, strata
+from demur.server.review.history import Said
+from demur.server.review.types import WAITING, Event, EventType, Reason
+from demur.store.ledger import Transaction
+from demur.store.ledger.chain import stamp
+from demur.store.ledger.schema import entries
+from demur.store.ledger.service_schema import reviews
+from demur.store.ledger.stored import each_assessment
+from demur.store.ledger.verdicts import RECORDED, Recorded, Verdict
+
+
+@dataclass(frozen=True)
+class GivenVerdict:
+    """One person's word on one or more cases."""
+
+    verdict: Verdict
+    reviewer: str
+    comment: str = ""
+
+
+class Release(NamedTuple):
+    """The approvals that stand once a verdict is given."""
+
+    approvals: tuple[str, ...] = ()
+    needed: int = 0
+    signed: str | None = None
+    """The one among them that this verdict adds."""
+    lacking: bool = False
+    """More people must approve, so the case goes on waiting."""
+
+
+def record(
+    transaction: Transaction, sequences: Sequence[int], given: GivenVerdict, release: Release, hold: timedelta
+) -> int:
+    """Each case has its row in `reviews`. Returns the verdict's place in the chain."""
+    connection, chosen = transaction.connection, reviews.c.sequence.in_(sequences)
+    before = connection.execute(select(reviews, entries.c.kind).join(entries).where(chosen)).all()
+    state, now = WAITING if release.lacking else given.verdict.value, datetime.now(UTC)
+
+    RECORDED.add(transaction, Recorded(given.verdict, given.reviewer, list(sequences), release.signed))
+    note, comment = history.tip(connection), given.comment or None
+    said = Said(note, given.verdict, given.reviewer, now, comment, release.approvals, release.needed)
+    history.add(connection, sequences, said)
+    strata.count_verdict(connection, sequences, state)
+    latest = {"state": state, "reviewer": given.reviewer, "time": stamp(now), "comment": comment}
+    approval = release.approvals[-1] if release.approvals else None
+    connection.execute(reviews.update().where(chosen).values(latest | {"approval": approval}))
+    if release.lacking:
+        queue.admit(connection, [row._asdict() for row in before if row.state != WAITING])
+    else:
+        queued = (row for row in before if row.state == WAITING and row.reason != Reason.UNASKED)
+        queue.release(connection, Counter(row.group_key for row in queued))
+
+    outbox.post(connection, [Event(EventType.VERDICT, row.sequence, row.kind) for row in before])
+    if given.verdict is Verdict.MALICIOUS:  # To say it again must not undo an administrator's lifting.
+        _confirm(transaction, [row.sequence for row in before if row.state != state], said, hold)
+    return note
+
+
+def is_a_miss(attack: Assessment) -> bool:
+    """Whether the gate closed it, or would have.
+
+    What a person approved is their miss, and suspending the rule would not have stopped it.
+    """
+    if attack.outcome is Outcome.PERMIT:
+        return attack.decision.status is not Status.APPROVED
+    held_back = attack.decision.status in (Status.SHADOWED, Status.WITHHELD)
+    return held_back and not match_approvals(attack.inputs)[0]
+
+
+def _confirm(transaction: Transaction, sequences: Sequence[int], said: Said, hold: timedelta) -> None:
+    events, implicated, rules = [], [], set()
+    for sequence, attack in each_assessment(transaction.connection, sequences):
+        case = attack.inputs.case
+        if (case.format, case.rule) not in rules and is_a_miss(attack):
+            rules.add((case.format, case.rule))
+            if suspensions.suspend(transaction, attack, said.reviewer):
+                events.append(Event(EventType.SUSPENDED, sequence, case.kind))
+        if case.kind.is_event:
+            implicated.append(recalls.implicated(attack, hold))
+    outbox.post(transaction.connection, events)
+    recalls.request(transaction.connection, said.note, implicated)

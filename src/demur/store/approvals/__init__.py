@@ -1,0 +1,6 @@
+"""Approvals from independent sources, and the keys that sign them."""
+
+from demur.store.approvals.lookups import ApprovalSource
+from demur.store.approvals.sources import Approvals, load_approvals
+
+__all__ = ["ApprovalSource", "Approvals", "load_approvals"]

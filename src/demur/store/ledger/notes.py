@@ -1,0 +1,67 @@
+"""What people and the service decide, kept in the chain beside what the gate decides."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, func, select
+
+from demur.core.errors import LedgerError
+from demur.store.ledger import chain
+from demur.store.ledger.schema import activity, entries
+from demur.store.ledger.transaction import Transaction
+
+FORMAT = 1
+# The entry has the real time. Notes all share this one, so that no machine's clock can reorder them.
+_TIMELESS = datetime(9999, 1, 1, tzinfo=UTC)
+
+T = TypeVar("T")
+
+
+class _Note(Struct):
+    format: int
+    content: msgspec.Raw
+
+
+class Notes(Generic[T]):
+    """One series of notes. They are never erased, so they must hold no evidence."""
+
+    def __init__(self, name: str, form: type[T]) -> None:
+        self._subject, self._form = f"note:{name}", form
+        self._own = own = activity.c.subject == self._subject, activity.c.time == chain.stamp(_TIMELESS)
+        self.latest = func.coalesce(select(func.max(activity.c.sequence)).where(*own).scalar_subquery(), 0)
+        """Selects the chain's entry for the last of these notes."""
+
+    def add(self, transaction: Transaction, content: T) -> None:
+        note = _Note(FORMAT, msgspec.Raw(msgspec.json.encode(content)))
+        transaction.note_activity(_TIMELESS, {self._subject: msgspec.json.encode(note)})
+
+    def last(self, transaction: Transaction) -> T | None:
+        (stored,) = transaction.activity([(self._subject, None)])
+        return None if stored is None else self._read(stored)
+
+    def all(self, connection: Connection, after: int = 0) -> Iterator[T]:
+        """Oldest first, from past that entry of the chain."""
+        query = select(activity.c.content).where(*self._own, activity.c.sequence > after)
+        return map(self._read, connection.scalars(query.order_by(activity.c.sequence)))
+
+    def timed(self, connection: Connection, after: int = 0) -> list[tuple[datetime, T]]:
+        """Like `all`, each with when it was made."""
+        query = (
+            select(entries.c.time, activity.c.content)
+            .join_from(activity, entries)
+            .where(*self._own, activity.c.sequence > after)
+            .order_by(activity.c.sequence)
+        )
+        return [(datetime.fromisoformat(time), self._read(note)) for time, note in connection.execute(query)]
+
+    def _read(self, stored: bytes) -> T:
+        try:
+            note = msgspec.json.decode(stored, type=_Note)
+            if note.format > FORMAT:
+                raise LedgerError("the ledger has a note from a newer demur; upgrade demur to read it")
+            return msgspec.json.decode(note.content, type=self._form)
+        except (msgspec.DecodeError, TypeError) as error:
+            raise LedgerError("a note in the ledger is damaged; run `demur ledger verify`") from error

@@ -1,0 +1,54 @@
+"""Assessments by their place in the chain, which is how the review tables name them."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+from sqlalchemy import Connection, select
+
+from demur.core.assessment import Assessment
+from demur.core.errors import DemurError, NotFoundError
+from demur.store.ledger import chain, records
+from demur.store.ledger.schema import entries
+
+_CHUNK = 500
+_IN_MEMORY = 8
+
+
+def sequence_of(connection: Connection, assessment_id: str) -> int:
+    """Only a whole id will do. A prefix could be guessed, and a case's own id may be an outsider's choice."""
+    query = select(entries.c.sequence).where(entries.c.id == assessment_id)
+    sequence: int | None = None
+    if assessment_id.isascii() and assessment_id.isalnum():
+        sequence = connection.scalar(query.where(entries.c.kind.not_in(chain.BOOKKEEPING)))
+    if sequence is None:
+        raise NotFoundError("no assessment has that id")
+    return sequence
+
+
+def assessment_at(connection: Connection, sequence: int) -> Assessment:
+    """Raises if it was erased or altered."""
+    query = records.ASSESSMENTS.where(entries.c.sequence == sequence)
+    return records.read_assessment(connection.execute(query).one())
+
+
+def each_assessment(connection: Connection, sequences: Iterable[int]) -> Iterator[tuple[int, Assessment]]:
+    """In order, and a few in memory at a time. One that was erased or altered must not hide the rest."""
+    wanted = sorted(sequences)
+    query = records.ASSESSMENTS.add_columns(entries.c.sequence).order_by(entries.c.sequence)
+    for start in range(0, len(wanted), _CHUNK):
+        chunk = query.where(entries.c.sequence.in_(wanted[start : start + _CHUNK]))
+        with connection.execute(chunk.execution_options(yield_per=_IN_MEMORY)) as rows:
+            for *row, sequence in rows:
+                try:
+                    assessment = records.read_assessment(row)
+                except DemurError:
+                    continue
+                yield sequence, assessment
+
+
+def outlines_at(connection: Connection, sequences: Iterable[int]) -> dict[int, Assessment]:
+    """For lists: without their evidence, which may run to megabytes each, and so without a true digest."""
+    return {
+        sequence: replace(each, inputs=replace(each.inputs, case=replace(each.inputs.case, evidence=())))
+        for sequence, each in each_assessment(connection, sequences)
+    }

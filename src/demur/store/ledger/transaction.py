@@ -1,0 +1,213 @@
+"""Writing to the ledger, under its write lock."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Select, bindparam, func, select
+
+from demur.core.assessment import Assessment, Configuration
+from demur.core.decision import Decision, DecisionInputs, Outcome
+from demur.core.errors import LedgerError
+from demur.store.ledger import chain, records
+from demur.store.ledger.driver import fetch, insert
+from demur.store.ledger.schema import (
+    activity,
+    bodies,
+    configurations,
+    entries,
+    erasures,
+    identity,
+    respellings,
+    spent_approvals,
+)
+
+# Keeps a look-up within every database's limit on parameters.
+_CHUNK = 500
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
+
+_TIP = select(entries.c.sequence, entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
+_CONFIGURATION = select(configurations.c.digest).where(configurations.c.digest == bindparam("digest"))
+_SPENDER = select(spent_approvals.c.case_digest).where(spent_approvals.c.approval_id == bindparam("id"))
+
+
+class Transaction:
+    """One open transaction. Nothing written here may be acted on until it has committed."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.spent_at = 0
+        """The entry of the last approval that was spent here, if any."""
+
+    @property
+    def connection(self) -> Connection:
+        """For the service's own tables, which change in the same transaction."""
+        return self._connection
+
+    def spent_by_others(self, approval_ids: Iterable[str], case_digest: str) -> tuple[str, ...]:
+        """Which of these single-use approvals another case has used."""
+        return tuple(each for each in approval_ids if self._spender(each) not in (None, case_digest))
+
+    def spend(self, approval_id: str, case_digest: str) -> None:
+        """Use up a single-use approval. The same case may do so again; no other may."""
+        spender = self._spender(approval_id)
+        if spender == case_digest:
+            return
+        if spender is not None:
+            raise LedgerError(f"approval {approval_id} has already been used for another case")
+        added = self._new_entries()
+        added.add(chain.SPEND, chain.spend_digest(approval_id, case_digest))
+        insert(self._connection, entries, added.rows)
+        insert(self._connection, spent_approvals, [(added.sequence, approval_id, case_digest)])
+        self.spent_at = added.sequence
+
+    def activity(self, wanted: Sequence[tuple[str, datetime | None]]) -> Sequence[bytes | None]:
+        """For each subject, what was last noted of it: up to the given time, or ever."""
+        values = {}
+        for number, (subject, time) in enumerate(wanted):
+            values[f"subject{number}"], values[f"time{number}"] = subject, chain.stamp(time or _END_OF_TIME)
+        return tuple(fetch(self._connection, _last_notes(len(wanted)), **values)[0])
+
+    def note_activity(self, time: datetime, contents: Mapping[str, bytes]) -> None:
+        """Add a row for each subject, under one entry of the chain. Rows are never changed."""
+        rows = [(subject, chain.stamp(time), content) for subject, content in contents.items()]
+        added = self._new_entries()
+        added.add(chain.ACTIVITY, chain.activity_digest(rows))
+        insert(self._connection, entries, added.rows)
+        insert(self._connection, activity, [(added.sequence, *row) for row in rows])
+
+    def erase_through(self, sequence: int) -> None:
+        """Remove the body of every assessment up to this entry, and say so in the chain."""
+        added = self._new_entries()
+        added.add(chain.ERASURE, chain.erasure_digest(sequence))
+        insert(self._connection, entries, added.rows)
+        insert(self._connection, erasures, [(added.sequence, sequence)])
+        if self._connection.dialect.name == "sqlite":
+            # Deleting moves rows between pages, and leaves copies that `secure_delete` does not reach.
+            blank = func.zeroblob(func.length(bodies.c.content))
+            self._connection.execute(
+                bodies.update().where(bodies.c.sequence <= sequence).values(content=blank)
+            )
+        for table in bodies, respellings:
+            self._connection.execute(table.delete().where(table.c.sequence <= sequence))
+
+    def append(
+        self, configuration: Configuration, decided: Sequence[tuple[DecisionInputs, Decision]]
+    ) -> list[Assessment]:
+        """Record decisions, in order. A repeat writes nothing, and gets the id and time of the first."""
+        content = records.encode_configuration(configuration)
+        digest = chain.configuration_digest(content)
+        assessments = []
+        for start in range(0, len(decided), _CHUNK):
+            assessments += self._append(digest, decided[start : start + _CHUNK])
+        if assessments and not fetch(self._connection, _CONFIGURATION, digest=digest):
+            insert(self._connection, configurations, [(digest, content)])
+        return assessments
+
+    def _append(
+        self, configuration: str, decided: Sequence[tuple[DecisionInputs, Decision]]
+    ) -> list[Assessment]:
+        drafts = [records.Draft(*each) for each in decided]
+        fingerprints = [draft.fingerprint(configuration) for draft in drafts]
+        numbered = {f"print{number}": each for number, each in enumerate(fingerprints)}
+        repeats = fetch(self._connection, _repeats(len(numbered)), **numbered)
+        recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
+        added = self._new_entries(len(drafts))
+        salts = _random_hex(16, len(drafts))
+        assessments, new_bodies, respelled = [], [], []
+        for fingerprint, draft in zip(fingerprints, drafts, strict=True):
+            inputs, decision = draft.inputs, draft.decision
+            if first := recorded.get(fingerprint):
+                as_at_first = msgspec.structs.replace(inputs, now=first.inputs.now)
+                assessments.append(Assessment(id=first.id, inputs=as_at_first, decision=decision).repeated())
+                continue
+            salt, content = next(salts), draft.body()
+            assessment_id = added.add(
+                inputs.case.kind.value,
+                chain.body_digest(salt, fingerprint, content),
+                outcome=decision.outcome.value,
+                findings=" ".join({finding.code: None for finding in decision.findings}),
+                configuration=configuration,
+            )
+            new_bodies.append((added.sequence, salt, fingerprint, content))
+            if decision.outcome is Outcome.PERMIT and (key := records.respelled_key(inputs.case.id)):
+                respelled.append((added.sequence, key))
+            recorded[fingerprint] = Assessment(id=assessment_id, inputs=inputs, decision=decision)
+            assessments.append(recorded[fingerprint])
+        if new_bodies:
+            insert(self._connection, entries, added.rows)
+            insert(self._connection, bodies, new_bodies)
+        if respelled:
+            insert(self._connection, respellings, respelled)
+        return assessments
+
+    def _spender(self, approval_id: str) -> str | None:
+        case_digest: str | None = self._connection.scalar(_SPENDER, {"id": approval_id})
+        return case_digest
+
+    def _new_entries(self, room: int = 1) -> "_NewEntries":
+        [(sequence, tip)] = fetch(self._connection, _TIP) or [(0, self._connection.scalar(select(identity)))]
+        if not (isinstance(tip, str) and tip.isascii()):
+            raise LedgerError("the end of the ledger is damaged; run `demur ledger verify`")
+        return _NewEntries(sequence, tip, room)
+
+
+@lru_cache(maxsize=64)
+def _repeats(count: int) -> Select[*tuple[Any, ...]]:
+    return (
+        select(bodies.c.fingerprint.label("repeated"), *records.ASSESSMENTS.selected_columns)
+        .join_from(bodies, entries)
+        .where(bodies.c.fingerprint.in_([bindparam(f"print{n}") for n in range(count)]))
+    )
+
+
+@lru_cache(maxsize=16)
+def _last_notes(count: int) -> Select[*tuple[Any, ...]]:
+    return select(
+        *(
+            select(activity.c.content)
+            .where(activity.c.subject == bindparam(f"subject{n}"), activity.c.time <= bindparam(f"time{n}"))
+            .order_by(activity.c.time.desc(), activity.c.sequence.desc())
+            .limit(1)
+            .scalar_subquery()
+            for n in range(count)
+        )
+    )
+
+
+def _random_hex(size: int, count: int) -> Iterator[str]:
+    """One call to the system for all of them, since each call hands the interpreter to another thread."""
+    return iter(secrets.token_bytes(size * count).hex(" ", size).split())
+
+
+class _NewEntries:
+    """New entries, linked to the end of the chain."""
+
+    def __init__(self, sequence: int, tip: str, room: int) -> None:
+        self.sequence = sequence
+        self.rows: list[tuple[Any, ...]] = []
+        self._tip = tip
+        self._ids = _random_hex(8, room)
+        self._time = chain.stamp(datetime.now(UTC))
+
+    def add(
+        self, kind: str, body_digest: str, *, outcome: str = "", findings: str = "", configuration: str = ""
+    ) -> str:
+        """Add an entry and return its id."""
+        self.sequence += 1
+        header = chain.Header(
+            self.sequence,
+            next(self._ids),
+            self._time,
+            kind,
+            outcome,
+            findings,
+            configuration,
+            body_digest,
+        )
+        self._tip = header.hash_after(self._tip)
+        self.rows.append((*header, self._tip))
+        return header.id
