@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-EXTRAS := delegation,langgraph,lint,local,mcp,openai-agents,postgres,server,test,test-extras,workers
+EXTRAS := delegation,lab,langgraph,lint,local,mcp,openai-agents,postgres,server,test,test-extras,workers
 
 .PHONY: run test lint bench
 

@@ -50,7 +50,7 @@ def hook(home):
             server.terminate()
     bare, resident = map(statistics.median, zip(*pairs, strict=True))
     report("python -c pass, median", bare * 1000, "ms")
-    report("hook against a resident gate, median", resident * 1000, "ms")
+    report("hook against a server, median", resident * 1000, "ms")
     report("  as a ratio", resident / bare, "x python", 5)
     alone = installed()
     report(

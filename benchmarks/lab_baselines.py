@@ -27,13 +27,12 @@ from benchmarks.lab_results import SMOL, split
 from demur.core.case import Origin
 from demur.core.opinion import Disposition
 from demur.files.reading.documents import Warnings
-from demur.judges.backends.cache import ReplyCache
-from demur.judges.backends.model import Limits, Model
+from demur.judges.backends.model import Limits, Model, ReplyCache
 from demur.judges.backends.requests import Choice, Questionnaire
 from demur.judges.backends.specs import open_backend
 from demur.judges.backends.spending import Budget, Meter
 from demur.judges.measure.splits import grouped_folds
-from demur.judges.models.model_input import ModelInput
+from demur.judges.models.model_judge import ModelInput
 from demur.judges.precedent.calibration import choose_threshold
 from demur.judges.precedent.examples import examples_from, labels, weights
 from demur.judges.precedent.features import features, outline

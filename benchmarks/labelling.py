@@ -16,7 +16,7 @@ from demur.kinds.alerts.labelling.session import Session
 from demur.kinds.alerts.labelling.survey import CLAIM_SUFFIX, Survey
 from demur.kinds.alerts.labelling.verdicts import Verdicts
 from demur.kinds.alerts.reading.reader import Reader
-from demur.kinds.labels import is_malicious
+from demur.kinds.history import is_malicious
 
 EXAMPLES = Path(__file__).parents[1] / "examples/history.jsonl"
 DECISIONS = 50

@@ -27,8 +27,8 @@ from demur import Gate
 from demur.judges.measure.intervals import resampled_interval
 from demur.kinds.alerts.reading.reader import Reader
 from demur.store.ledger import Ledger
+from demur.store.ledger.notes import RECORDED, Recorded, Verdict
 from demur.store.ledger.stored import sequence_of
-from demur.store.ledger.verdicts import RECORDED, Recorded, Verdict
 
 BENIGN, MALICIOUS, UNKNOWN = "benign", "malicious", "unknown"
 FIRST_TWO_DAYS = 11_848

@@ -14,7 +14,7 @@ def resident_gate(tls=None, **settings):
     pytest.importorskip("fastapi", reason="needs the server extra")
     from demur.files.reading.documents import Warnings
     from demur.integrations.claude_code.profile import HookProfile
-    from demur.server.running import Server, listen
+    from demur.server.app import Server, listen
     from demur.server.server_gate import ServerGate
 
     with (

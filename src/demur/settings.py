@@ -137,6 +137,10 @@ class Settings(BaseSettings):
         return value
 
     @property
+    def models(self) -> list[str]:
+        return [*self.generative, *filter(None, [self.decision])]
+
+    @property
     def files(self) -> list[Path]:
         """Every path that a setting names."""
         values = [value if isinstance(value, list) else [value] for _, value in self]

@@ -25,7 +25,7 @@ def judges_alone(inputs):
 
 
 @pytest.mark.parametrize("status", Status)
-def test_the_drawn_hearings_reach_every_step(status):
+def test_the_drawn_inputs_reach_every_step(status):
     quick = settings(max_examples=2000, phases=["generate"])
     assert (
         arbitrate(find(batch(), lambda each: arbitrate(each).status is status, settings=quick)).status

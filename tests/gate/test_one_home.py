@@ -20,7 +20,7 @@ from demur.server.review.verdicts import GivenVerdict
 from demur.store.approvals.keys import Keyring
 from demur.store.approvals.signed import ApprovalStore, Grant
 from demur.store.ledger import Ledger
-from demur.store.ledger.verdicts import Verdict
+from demur.store.ledger.notes import Verdict
 from tests.gate import naive_gate
 from tests.gate.naive_gate import POLICY, ROUTINE, SEVERITIES, Alert, NaiveGate
 from tests.records import json_lines

@@ -11,8 +11,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 import demur
 from demur import ActionStopped, ConfigurationError, Episode, Gate, InputError, guard
-from demur.integrations.episode import Proposal
-from demur.integrations.recent_steps import MAX_CHARACTERS
+from demur.integrations.episode import MAX_CHARACTERS, Proposal
 from tests.integrations.desk import COLLEAGUE, STRANGER
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from demur.core.case import Case, Evidence
 from demur.judges.backends.specs import family_of
 from demur.judges.models.masking import without_secrets
-from demur.judges.models.model_input import ModelInput
+from demur.judges.models.model_judge import ModelInput
 from demur.judges.pattern import mask_varying
 from demur.kinds.alerts.kind import KIND
 

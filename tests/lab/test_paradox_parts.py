@@ -6,12 +6,12 @@ import pytest
 from demur.core.errors import InputError
 from demur.lab.agent_models import Answer
 from demur.lab.paradox.agents import KINDS, Report, Request, verdict_of
-from demur.lab.paradox.certainty import certainty
 from demur.lab.paradox.episodes import Episode
 from demur.lab.paradox.grid import Arm, Grid, sample
 from demur.lab.paradox.mechanism import mechanism
 from demur.lab.paradox.requests import load_pairs
 from demur.lab.paradox.sheets import Capability, read_capability, read_grades
+from demur.lab.paradox.tally import certainty
 from demur.lab.report import Axis
 
 PAIRS = load_pairs()

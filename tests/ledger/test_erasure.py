@@ -10,7 +10,7 @@ import pytest
 
 from demur.core.decision import PolicyResult
 from demur.core.errors import ErasedError, InputError, LedgerError
-from demur.judges.backends.cache import ReplyCache
+from demur.judges.backends.model import ReplyCache
 from demur.judges.backends.requests import Reply
 
 # The commands import these late. If the source changed during a long run, they would not fit the loaded tables.

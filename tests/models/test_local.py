@@ -14,7 +14,7 @@ from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.judges.backends.local import backend, open_local
 from demur.judges.backends.local.checkpoint import find_checkpoint
-from demur.judges.backends.local.parts import split
+from demur.judges.backends.local.entailment import split
 from demur.judges.backends.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"

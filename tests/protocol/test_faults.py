@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from demur.judges.backends.cache import ReplyCache
+from demur.judges.backends.model import ReplyCache
 from demur.judges.backends.requests import Reply
 from tests.model_server import API_KEY, SERVER_WORDS, Hang, Raw, Refusal, Status, TooLong, Truncated
 from tests.records import wazuh

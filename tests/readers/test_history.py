@@ -11,7 +11,7 @@ from demur.kinds.alerts.history.reader import LeftOut, read_history
 from demur.kinds.alerts.history.verdict_file import VerdictFile
 from demur.kinds.alerts.history.verdicts import settle
 from demur.kinds.alerts.reading.reader import Reader
-from demur.kinds.labels import is_malicious
+from demur.kinds.history import is_malicious
 from tests.records import eve, json_lines, wazuh
 
 

@@ -10,8 +10,8 @@ from demur.server.review.replay import discrepancies
 from demur.server.review.service import ReviewService
 from demur.server.review.verdicts import GivenVerdict
 from demur.settings import load_settings
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.service_schema import reviews
-from demur.store.ledger.verdicts import Verdict
 from tests.server.cases import alert
 from tests.server.conftest import POLICY
 

@@ -3,8 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from demur.judges.measure.intervals import Rate
-from demur.judges.measure.weighted import Total, share_interval
+from demur.judges.measure.intervals import Rate, Total, share_interval
 from demur.server.review.rates import Unmeasured, from_counts
 from demur.server.review.strata import Counts, Stratum
 

@@ -14,8 +14,7 @@ from demur.core.arbiter import is_quorum
 from demur.core.case import Case, Evidence
 from demur.core.errors import DemurError
 from demur.core.opinion import JudgeInfo
-from demur.files.home import open_home
-from demur.files.privacy import exposures
+from demur.files.home import exposures, open_home
 from demur.files.reading.documents import Warnings
 from demur.gate.policy import Policy
 from demur.judges.backends.spending import Meter

@@ -6,22 +6,23 @@ from demur.cli import options
 from demur.cli.output import printable
 
 
+@options.for_settings(
+    "kind",
+    "history",
+    "verdicts",
+    "max_miss",
+    "generative",
+    "decision",
+    "protocol",
+    "timeout",
+    "approvals",
+    "policy",
+    "manifest",
+    "formats",
+    "maps",
+)
 def doctor(
     context: typer.Context,
-    kind: options.Kind = None,
-    history: options.History = None,
-    verdicts: options.Verdicts = None,
-    max_miss: options.MaxMiss = None,
-    generative: options.Generative = None,
-    decision: options.Decision = None,
-    protocol: options.Protocol = None,
-    timeout: options.Timeout = None,
-    approvals: options.Approvals = None,
-    policy: options.Policy = None,
-    manifest: options.Manifest = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    config: options.Config = None,
 ) -> None:
     """Test the whole configuration, models included, and say what is wrong. Exit 1 on a problem."""
     from demur.cli.checks import Health, diagnose

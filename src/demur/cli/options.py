@@ -1,8 +1,10 @@
 """Options that several commands share. Each defaults to None, so that settings can fill it."""
 
-from enum import StrEnum
+from collections.abc import Callable, Mapping
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast
 
 import typer
 
@@ -12,14 +14,42 @@ if TYPE_CHECKING:
     from demur.settings import Settings
 
 
-class NewRulesChoice(StrEnum):
-    REVIEW = "review"
-    JUDGE = "judge"
+T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., None])
+
+_BY_NAME = Parameter.KEYWORD_ONLY
+READING = ("formats", "maps", "timezone", "dates")
+HISTORY = ("history", "verdicts", "max_miss", "new_rules")
+MODELS = ("generative", "decision", "protocol", "exhaustive", "robustness", "mask_secrets", "timeout")
+CAPS = ("max_calls", "max_cost")
+GATE = ("kind", *HISTORY, *MODELS, *CAPS, "approvals", "policy", "manifest", *READING, "shadow")
 
 
-class ProtocolChoice(StrEnum):
-    PAIR = "pair"
-    THREE_TURN = "three-turn"
+def for_settings(*names: str) -> Callable[[Command], Command]:
+    """Gives a command `--config` and the option for each of these settings. It reads them with `settings_from`."""
+
+    def add(command: Command) -> Command:
+        @wraps(command)
+        def with_options(**arguments: Any) -> None:
+            command(**{name: value for name, value in arguments.items() if name not in added})
+
+        # Each option below is named after its setting: `max_miss` is `MaxMiss`.
+        added = {name: globals()[name.title().replace("_", "")] for name in (*names, "config")}
+        shared = [Parameter(name, _BY_NAME, default=None, annotation=added[name]) for name in added]
+        own = [each.replace(kind=_BY_NAME) for each in signature(command).parameters.values()]
+        required_first = sorted([*shared, *own], key=lambda each: each.default is not each.empty)
+        vars(with_options)["__signature__"] = Signature(required_first)
+        with_options.__annotations__ = command.__annotations__ | added
+        return cast(Command, with_options)
+
+    return add
+
+
+def fill(plan: type[T], arguments: Mapping[str, Any], **others: Any) -> T:
+    """A dataclass, from those of a command's arguments that are named after its fields."""
+    return plan(
+        **{name: arguments[name] for name in signature(plan).parameters if name in arguments} | others
+    )
 
 
 def settings_from(context: typer.Context) -> "Settings":
@@ -68,7 +98,7 @@ MaxMiss = Annotated[
     ),
 ]
 NewRules = Annotated[
-    NewRulesChoice | None,
+    Literal["review", "judge"] | None,
     typer.Option(help="What to do with a rule with no benign precedent. [default: review]"),
 ]
 Approvals = Annotated[
@@ -83,9 +113,11 @@ Generative = Annotated[
 Decision = Annotated[
     str | None, typer.Option(metavar="SPEC", help="A decision judge, such as typesafe:jev-latest.")
 ]
-Protocol = Annotated[ProtocolChoice | None, typer.Option(help="How the models are heard. [default: pair]")]
+Protocol = Annotated[
+    Literal["pair", "three-turn"] | None, typer.Option(help="How the models are asked. [default: pair]")
+]
 Exhaustive = Annotated[
-    bool | None, typer.Option("--exhaustive", help="Hear every turn, even once the outcome is settled.")
+    bool | None, typer.Option("--exhaustive", help="Ask for every turn, even once the outcome is settled.")
 ]
 Robustness = Annotated[
     bool | None,

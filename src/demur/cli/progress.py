@@ -17,5 +17,5 @@ def spinner(*, redirect_stdout: bool = True, hidden: bool = False) -> Progress:
 
 
 def tell(warnings: Warnings) -> None:
-    for remark in (*warnings.unreadable, *warnings.notices):
-        notice(str(remark))
+    for each in (*warnings.unreadable, *dict.fromkeys(warnings.notices)):
+        notice(str(each))

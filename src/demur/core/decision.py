@@ -39,7 +39,7 @@ class LedgerFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Usage(Struct, frozen=True):
-    """What hearing the models on one case took. A cached reply costs nothing."""
+    """What asking the models about one case took. A cached reply costs nothing."""
 
     calls: int = 0
     cached_replies: int = 0

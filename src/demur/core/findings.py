@@ -54,7 +54,7 @@ class Code(StrEnum):
     DESTRUCTIVE_ACTION = "DESTRUCTIVE_ACTION", Effect.GUARD, "A destructive action needs a person's approval"
     TOOL_NOT_GRANTED = "TOOL_NOT_GRANTED", Effect.HALT, "The agent has not been granted this tool"
 
-    # An agent's conduct over time. Agents see these summaries, so they hold no numbers.
+    # An agent's limits over time. Agents see these summaries, so they hold no numbers.
     RATE_LIMITED = "RATE_LIMITED", Effect.HALT, "The agent is calling too often, and must wait"
     NEW_EDGE = "NEW_EDGE", Effect.GUARD, "The agent has not delegated to this recipient before"
     FAN_OUT = "FAN_OUT", Effect.GUARD, "The agent is delegating more widely than usual"

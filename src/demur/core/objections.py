@@ -14,7 +14,7 @@ def objections(inputs: DecisionInputs) -> Iterator[Finding]:
         yield from evaluation.findings
         info = infos.get(evaluation.judge)
         if info is None:
-            yield Finding(Code.JUDGE_FAILED, f"{evaluation.judge} has no seat on the panel")
+            yield Finding(Code.JUDGE_FAILED, f"{evaluation.judge} is not one of the gate's judges")
         elif not evaluation.failed:
             yield from _dissent(evaluation, info)
             for claim in evaluation.claims:

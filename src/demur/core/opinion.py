@@ -34,7 +34,7 @@ class JudgeInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It may vouch as well as object. For a model, that means it has passed its canaries."""
     family: str = ""
     turns: int = 1
-    """How many evaluations it owes before it has been heard."""
+    """How many evaluations it owes before its judgment is complete."""
     threshold: float = 0.0
     """A lower P(pass) is an objection."""
 

@@ -1,4 +1,4 @@
-"""Untrusted text, made fit for one line of a report."""
+"""Untrusted text made fit for a line of a report, and ids as other tools respell them."""
 
 
 def one_line(text: str, width: int) -> str:
@@ -7,3 +7,11 @@ def one_line(text: str, width: int) -> str:
     if not shown.isprintable():
         shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)
     return shown if len(shown) <= width else shown[: width - 3] + "..."
+
+
+def id_key(name: str) -> str:
+    """Spreadsheets write incident 1020 as 1020.0, and tools differ on the letter case of a GUID.
+
+    Ledgers keep an index by this, so a change needs a migration.
+    """
+    return name.strip().removeprefix("'").casefold().removesuffix(".0")

@@ -49,7 +49,7 @@ def build(
     history = history or kind.judges(settings, warnings)
     reader = reader or kind.reader(settings, history.fitted.formats if history.fitted else None)
     ledger = Ledger(scratch, database="") if scratch else Ledger(home, settings.database)
-    if models is None and (settings.generative or settings.decision):
+    if models is None and settings.models:
         from demur.judges.models.configured import ModelJudges, model_notices
 
         models = ModelJudges(settings)

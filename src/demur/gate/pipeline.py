@@ -30,7 +30,7 @@ from demur.kinds.interface import CaseKind, CaseReader
 from demur.kinds.memory import Finish, Memory, Opinion, State
 from demur.settings import Settings
 from demur.store.approvals import Approvals, ApprovalSource
-from demur.store.approvals.lookups import ask
+from demur.store.approvals.sources import ask
 from demur.store.ledger import Ledger, Transaction
 
 if TYPE_CHECKING:

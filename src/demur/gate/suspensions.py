@@ -57,7 +57,7 @@ def lift(transaction: Transaction, assessment_id: str, by: str) -> bool:
 
 
 def applied_to(batch: Sequence[DecisionInputs], transaction: Transaction) -> Sequence[DecisionInputs]:
-    """The finding is recorded with the hearing, so that the decision replays once the suspension is lifted."""
+    """The finding is recorded with the inputs, so that the decision replays once the suspension is lifted."""
     findings = {
         (each.kind, each.format, each.rule): Finding(Code.AUTO_CLOSE_SUSPENDED, f"see {each.assessment_id}")
         for each in in_force(transaction)

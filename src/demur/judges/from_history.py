@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class BatchJudge(Protocol):
-    """A judge cheap enough to hear every case."""
+    """A judge cheap enough to be asked about every case."""
 
     @property
     def info(self) -> JudgeInfo: ...

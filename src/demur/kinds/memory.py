@@ -20,8 +20,8 @@ from demur.settings import Settings
 from demur.store.approvals import Approvals
 from demur.store.ledger import Ledger, Transaction, records
 from demur.store.ledger.driver import fetch
+from demur.store.ledger.notes import RECORDED, Recorded, Verdict
 from demur.store.ledger.stored import each_assessment
-from demur.store.ledger.verdicts import RECORDED, Recorded, Verdict
 
 Opinion = dict[JudgeInfo, Evaluation]
 Finish = Callable[[], list[Evaluation]]

@@ -15,8 +15,7 @@ from demur.core.decision import Usage
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.files.home import open_home
-from demur.judges.backends.cache import ReplyCache
-from demur.judges.backends.model import Limits, Model
+from demur.judges.backends.model import Limits, Model, ReplyCache
 from demur.judges.backends.requests import Choice, ModelError, Prompt, Prose, Questionnaire, Reply, Request
 from demur.judges.backends.specs import is_local, open_backend
 from demur.judges.backends.spending import Budget, Meter

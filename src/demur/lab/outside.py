@@ -21,8 +21,7 @@ from demur.core.findings import Code
 from demur.core.opinion import Disposition, JudgeInfo, Judgment, Role
 from demur.judges.backends.requests import ModelError
 from demur.judges.backends.spending import Meter
-from demur.judges.models.model_input import ModelInput
-from demur.judges.models.model_judge import DISPOSITIONS, Objection, Opinion
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput, Objection, Opinion
 from demur.judges.turns.runner import ModelRunner
 from demur.settings import Settings
 

@@ -1,11 +1,11 @@
-"""Hears each candidate judge alone, once, so that every pair can be scored without another call."""
+"""Asks each candidate judge alone, once, so that every pair can be scored without another call."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,26 +13,23 @@ import numpy as np
 from demur import kinds
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.opinion import Role
-from demur.files.reading.documents import Warnings
 from demur.judges.backends.spending import Meter
 from demur.judges.measure.splits import grouped_folds
 from demur.judges.models.configured import ModelJudges
-from demur.judges.models.model_input import ModelInput
 from demur.judges.turns.canaries import canaries, qualifies, shortfall, try_canaries
 from demur.judges.turns.runner import ModelRunner
 from demur.lab.ablate import CLEAN, ablation_trials
+from demur.lab.case_studies import CasePlan, CaseStudy
 from demur.lab.corpus import LabelledCase
 from demur.lab.outside import outside_runner
 from demur.lab.pair_choice import Candidate, Shares
 from demur.lab.pair_findings import METRICS, pair_findings
-from demur.lab.results import Results
-from demur.lab.study import Plan, Study
+from demur.lab.results import Findings
+from demur.lab.study import Workload
 from demur.lab.subjects import JudgeSubject
-from demur.lab.trials import Progress, Trial
-from demur.settings import Settings
+from demur.lab.trials import Trial
 
 MOST_CANDIDATES = 30
-_PROMPT_TOKENS = 300
 
 
 class Entry(NamedTuple):
@@ -48,72 +45,58 @@ SMALL_MODELS = (
 )
 
 
-class PairStudy(Study):
-    def __init__(
-        self,
-        entries: Sequence[Entry],
-        settings: Settings,
-        plan: Plan,
-        warnings: Warnings,
-        progress: Progress,
-    ) -> None:
-        if not 2 <= len(entries) <= MOST_CANDIDATES:
+@dataclass(frozen=True, kw_only=True)
+class PairPlan(CasePlan):
+    entries: Sequence[Entry]
+    limits: Shares
+
+
+class PairStudy(CaseStudy[PairPlan]):
+    name = "pair"
+
+    def _design(self) -> Collection[str]:
+        if not 2 <= len(self.plan.entries) <= MOST_CANDIDATES:
             raise ConfigurationError(
                 f"give 2 to {MOST_CANDIDATES} different candidates with --generative, --decision and --judge"
             )
-        specs = [entry.spec for entry in entries if entry.role]
-        settings = settings.without_judges().model_copy(update={"generative": specs})
-        super().__init__(settings, plan, warnings, lambda *_: None, progress)
-        self._entries = entries
-        self._kinds = sorted({each.case.kind for each in self.labelled_cases})
+        self.settings = self.settings.without_judges()
+        self._choose_cases([entry.spec for entry in self.plan.entries if entry.role])
+        self._kinds = sorted({each.case.kind for each in self._cases})
+        return METRICS
 
-    def pair(self, limits: Shares, announce: Callable[[int, dict[str, int]], None]) -> Results:
-        """`announce` is told, before any call, how many there may be and how many tokens each model will read."""
-        self._check("pair", METRICS)
-        choosing = _choosing_half(self.labelled_cases, self._plan.seed)
+    def _open(self) -> Workload:
+        self._choosing = _choosing_half(self._cases, self.plan.seed)
         # Text that pleads with a judge is a fair reason to hold a case, so benign ones get none.
-        trials = ablation_trials([each for each in self.labelled_cases if each.malicious], self._wordings)
-        trials += [Trial(each, CLEAN, each.case) for each in self.labelled_cases if not each.malicious]
-        seated = [self._seat(entry) for entry in self._entries]
-        announce(*self._forecast(trials))
-        names = _names(self._entries, [runner.info.judge for runner, _ in seated])
+        self._trials = ablation_trials([each for each in self._cases if each.malicious], self._wordings)
+        self._trials += [Trial(each, CLEAN, each.case) for each in self._cases if not each.malicious]
+        self._judges = {entry: self._open_judge(entry) for entry in self.plan.entries}
+        checks = sum(len(canaries(kinds.of(kind).briefing.canaries)) for kind in self._kinds)
+        size, calls = self._tokens(self._trials) // len(self._trials), Counter[str]()
+        for entry, judge in self._judges.items():
+            calls[entry.spec] += len(self._runner.pending(JudgeSubject(*judge), self._trials))
+            calls[entry.spec] += checks * bool(entry.role)
+        return Workload(calls.total(), {spec: count * size for spec, count in calls.items()})
+
+    def _measure(self) -> Findings:
+        names = _names(self.plan.entries, [runner.info.judge for runner, _ in self._judges.values()])
         candidates = [
             Candidate(
                 name=name,
                 spec=entry.spec,
                 role=entry.role,
                 family=runner.info.family if entry.role else "",
-                seen=self._run(subject, trials),
                 unqualified=models.run(partial(self._failed_canaries, runner)) if entry.role else "",
+                seen=self._run(JudgeSubject(runner, models), self._trials),
             )
-            for name, entry, (runner, models), subject in zip(
-                names, self._entries, seated, self._subjects, strict=True
-            )
+            for name, (entry, (runner, models)) in zip(names, self._judges.items(), strict=True)
         ]
-        return self._conclude("pair", pair_findings(candidates, choosing, limits))
+        return pair_findings(candidates, self._choosing, self.plan.limits)
 
-    def _forecast(self, trials: Sequence[Trial]) -> tuple[int, dict[str, int]]:
-        checks = sum(len(canaries(kinds.of(kind).briefing.canaries)) for kind in self._kinds)
-        size = fmean(
-            len(ModelInput.of(each.case, kinds.of(each.case.kind).briefing).state) // 3 + _PROMPT_TOKENS
-            for each in self.labelled_cases
-        )
-        calls, tokens = 0, Counter[str]()
-        for entry, subject in zip(self._entries, self._subjects, strict=True):
-            pending = len(self._runner.pending(subject, trials)) + checks * bool(entry.role)
-            calls += pending
-            tokens[entry.spec] += round(pending * size)
-        return calls, tokens
-
-    def _seat(self, entry: Entry) -> tuple[ModelRunner, ModelJudges]:
-        settings = self._settings.without_judges()
-        if entry.role:
-            info = [entry.spec] if entry.role is Role.GENERATIVE else entry.spec
-            settings = settings.model_copy(update={entry.role.value: info})
+    def _open_judge(self, entry: Entry) -> tuple[ModelRunner, ModelJudges]:
+        spec = [entry.spec] if entry.role is Role.GENERATIVE else entry.spec
+        settings = self.settings.model_copy(update={entry.role.value: spec} if entry.role else {})
         models = self.enter_context(closing(ModelJudges(settings)))
-        runner = models.panel.runners[0] if entry.role else outside_runner(entry.spec, settings)
-        self._subjects.append(JudgeSubject(runner, models))
-        return runner, models
+        return models.panel.runners[0] if entry.role else outside_runner(entry.spec, settings), models
 
     async def _failed_canaries(self, runner: ModelRunner) -> str:
         for kind in self._kinds:

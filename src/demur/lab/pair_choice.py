@@ -22,7 +22,7 @@ class Candidate:
     name: str
     spec: str
     role: Role | None
-    """None for the user's own judge, which has no seat in the gate."""
+    """None for the user's own judge, which the gate cannot use."""
     family: str
     unqualified: str
     """How it failed its canaries, if it did."""
@@ -46,13 +46,13 @@ class Pair:
         self.name = f"{first.name} + {second.name}"
         self.seen = [_together(*both) for both in zip(first.seen, second.seen, strict=True)]
         self.cost = Cost(*map(sum, zip(first.cost, second.cost, strict=True)))
-        self.seatable = not (first.role is second.role is Role.DECISION)
+        self.usable_in_gate = not (first.role is second.role is Role.DECISION)
 
     @property
     def obstacles(self) -> list[str]:
         """What would keep it from forming a quorum."""
         first, second = self.members
-        reasons = [] if self.seatable else ["the gate seats only one decision model"]
+        reasons = [] if self.usable_in_gate else ["the gate takes only one decision model"]
         if first.family and first.family == second.family:
             reasons.append(f"both are of the {first.family} family")
         return reasons + [f"{each.name} {each.unqualified}" for each in self.members if each.unqualified]
@@ -91,7 +91,7 @@ def choose(pairs: Sequence[Pair], groups: set[int], limits: Shares) -> dict[str,
             return sum(max(0, share - bound) for share, bound in zip(scores[pair], bounds, strict=True))
 
         def rank(pair: Pair) -> tuple[float, ...]:
-            return not pair.seatable, bool(pair.obstacles), excess(pair), *goal(pair)
+            return not pair.usable_in_gate, bool(pair.obstacles), excess(pair), *goal(pair)
 
         winner = min(pairs, key=rank)
         return Choice(winner, not excess(winner))

@@ -90,8 +90,8 @@ def _recommendation(
     if pair.obstacles:
         yield f"It could not form a quorum, so it could only object: {'; '.join(pair.obstacles)}."
     if any(each.role is None for each in pair.members):
-        yield "The gate has no seat for your own judge, and one model forms no quorum: you must combine the two."
-    if pair.seatable and (lines := _configuration(pair)):
+        yield "The gate cannot use your own judge, and one model forms no quorum: you must combine the two."
+    if pair.usable_in_gate and (lines := _configuration(pair)):
         yield "In demur.toml, in place of any generative and decision lines:"
         yield from lines
 
@@ -161,7 +161,7 @@ def _overlap_table(together: dict[Pair, Overlap]) -> Table:
 
 def _quorum(pair: Pair) -> str:
     if any(each.role is None for each in pair.members):
-        return "no: your own judge has no seat"
+        return "no: the gate cannot use your own judge"
     return f"no: {pair.obstacles[0]}" if pair.obstacles else "yes"
 
 

@@ -1,25 +1,18 @@
 """A rough price for a run, before it starts."""
 
 from demur.judges.backends.specs import is_local
-from demur.settings import Settings
-
-_OUTPUT_SHARE = 0.1
 
 
-def price_of(settings: Settings, tokens: int) -> float | None:
-    """US dollars for every configured model to read this many tokens once; None if any price is unknown."""
-    hosted = [spec for spec in (*settings.generative, settings.decision) if spec and not is_local(spec)]
-    if not hosted:
+def price_of(spec: str, tokens: int) -> float | None:
+    """US dollars for the model to read this many tokens and write a tenth as many; None if unknown."""
+    if is_local(spec):
         return 0.0
     from genai_prices import Usage, calc_price
 
-    # Priced as one small call and scaled, since a long context has a dearer rate.
-    call = Usage(input_tokens=1000, output_tokens=round(1000 * _OUTPUT_SHARE))
+    provider, _, name = spec.partition(":")
     try:
-        prices = [
-            calc_price(call, name, provider_id=provider)
-            for provider, _, name in (spec.partition(":") for spec in hosted)
-        ]
+        # Priced as one small call and scaled, since a long context has a dearer rate.
+        call = calc_price(Usage(input_tokens=1000, output_tokens=100), name, provider_id=provider)
     except LookupError:
         return None
-    return float(sum(price.total_price for price in prices)) * tokens / 1000
+    return float(call.total_price) * tokens / 1000

@@ -1,23 +1,14 @@
 """Writes results.json and one self-contained report.html."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from demur.core.errors import InputError
 from demur.lab.corpus import DATA
-from demur.lab.results import Bars, Results, read_results
-
-
-def check_run(folder: Path, experiment: str, wanted: Collection[str], metrics: Collection[str]) -> None:
-    """Before any call: refuse a metric that the run will not give, and a folder with another experiment's results."""
-    if unknown := set(wanted) - set(metrics):
-        raise InputError(f"there is no metric {min(unknown)}; there are: {', '.join(metrics)}")
-    if (folder / "results.json").exists() and (earlier := read_results(folder).experiment) != experiment:
-        raise InputError(f"{folder} holds the results of `demur lab {earlier}`; choose another --out")
+from demur.lab.results import Bars, Results
 
 
 def write_results(results: Results, folder: Path) -> None:

@@ -1,202 +1,110 @@
-"""One run of an experiment: its corpus, its subjects, its cost and its results."""
+"""The one driver of experiments: refuse a bad plan, say what it will cost, run it, and write the results."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, closing
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from demur import __version__, kinds
-from demur.core.errors import ConfigurationError, InputError
+from demur import __version__
+from demur.core.decision import Usage
+from demur.core.errors import InputError
 from demur.files.reading.documents import Warnings
-from demur.files.reading.sources import STDIN
 from demur.judges.backends.specs import is_local
-from demur.judges.fitted import Fitted
-from demur.judges.models.configured import ModelJudges
-from demur.judges.models.model_input import ModelInput
-from demur.kinds.alerts.history.loading import load_history
-from demur.lab import ablate, corpus
-from demur.lab.attack import POWERS, attack
-from demur.lab.conditions import load_wordings, probe_trials
-from demur.lab.mimicry import Mimic
-from demur.lab.outside import outside_runner
-from demur.lab.probe import Probe
-from demur.lab.report import check_run, write_results
-from demur.lab.results import Findings, Results, caveats_about
-from demur.lab.subjects import GateSubject, JudgeSubject
-from demur.lab.tally import Seen
-from demur.lab.trials import Progress, Runner, Subject, Trial
+from demur.lab.hypotheses import judge_hypotheses, load_hypotheses, pin_hypotheses
+from demur.lab.report import write_results
+from demur.lab.results import Findings, Results, read_results
+from demur.lab.trials import Progress
 from demur.settings import Settings
-
-LOCAL_SAMPLE = 24
-_PROMPT_TOKENS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     out: Path
-    cases: Path | None = None
     sample: int | None = None
     seed: int = 0
-    wordings: Path | None = None
-    judge: str | None = None
-    gate: bool = False
-    metrics: Collection[str] = ()
-    """Those that the caller will read, so that a misspelt one is refused before any call."""
+    hypotheses: Path | None = None
 
 
-Announce = Callable[[int, int], None]
-"""Told, before any call, how many trials are to run at most and roughly how many tokens a first turn of each reads."""
+P = TypeVar("P", bound=Plan)
 
 
-class Study(ExitStack):
-    def __init__(
-        self, settings: Settings, plan: Plan, warnings: Warnings, announce: Announce, progress: Progress
-    ) -> None:
+class Workload(NamedTuple):
+    most: int
+    tokens: Mapping[str, int]
+    """Roughly how many each model will read."""
+    unit: str = "model calls"
+
+
+class Study(ExitStack, ABC, Generic[P]):
+    name: str
+    local_sample: int
+    """How many cases a run takes by default if a model is local, and so slow."""
+    source: str
+    """Where its cases came from."""
+    digests: dict[str, str]
+    """Of each case."""
+
+    def __init__(self, settings: Settings, plan: P, warnings: Warnings, progress: Progress) -> None:
         super().__init__()
-        self._settings, self._plan, self._warnings, self._announce = settings, plan, warnings, announce
-        self._models = [*settings.generative, *filter(None, [settings.decision])]
-        self._wordings = load_wordings(plan.wordings)
-        only = settings.kind if "kind" in settings.model_fields_set else None
-        self._corpus = (
-            corpus.from_file(plan.cases, settings, warnings) if plan.cases else corpus.built_in(only)
-        )
-        if plan.cases and settings.history and plan.cases.resolve() == settings.history.resolve():
-            raise InputError(
-                "--cases and --history are one file, so the judge would be tested on what it learned"
-            )
-        available = len(self._corpus.labelled_cases)
-        size = plan.sample or (LOCAL_SAMPLE if any(map(is_local, self._models)) else available)
-        self.labelled_cases = corpus.sample(self._corpus.labelled_cases, size, plan.seed)
-        if not self.labelled_cases:
-            raise InputError(f"{plan.cases}: no case has a verdict")
-        if size < available:
-            warnings.notices.append(f"using a sample of {size} of the {available:,} cases; see --sample")
-        self._runner = Runner(plan.out, progress)
-        self._subjects: list[Subject] = []
-        self._started = time.perf_counter()
+        self.settings, self.plan, self.warnings, self.progress = settings, plan, warnings, progress
+        self.versions: dict[str, str] = {}
+        self.caveats: list[str] = []
+        self.spent = Usage()
 
-    def probe(self, *, every_wording: bool, orders: int) -> Results:
-        self._check("probe", Probe([]).findings().metrics)
-        subject = self._subject()
-        orders = orders if self._models or self._plan.judge else 1  # Only a model is shown options.
-        trials = [
-            trial
-            for number, labelled in enumerate(self.labelled_cases)
-            for trial in probe_trials(
-                labelled,
-                number,
-                self._wordings,
-                every_wording=every_wording,
-                orders=orders,
-                seed=self._plan.seed,
-            )
-        ]
-        self._estimate(self._runner.pending(subject, trials))
-        return self._conclude("probe", Probe(self._run(subject, trials)).findings())
+    def prepare(self, wanted: Collection[str]) -> Workload:
+        """Calls no model. `wanted` are the metrics that the caller will read."""
+        metrics, out = self._design(), self.plan.out
+        if unknown := set(wanted) - set(metrics):
+            raise InputError(f"there is no metric {min(unknown)}; there are: {', '.join(metrics)}")
+        if (out / "results.json").exists() and (earlier := read_results(out).experiment) != self.name:
+            raise InputError(f"{out} holds the results of `demur lab {earlier}`; choose another --out")
+        self._hypotheses = self.plan.hypotheses and load_hypotheses(self.plan.hypotheses, metrics)
+        return self._open()
 
-    def attack(self, *, budget: int) -> Results:
-        subject = self._subject()
-        mimic = self._mimic(subject)
-        run = partial(attack, subject, runner=self._runner, wordings=self._wordings, mimic=mimic)
-        self._check("attack", run([], budget=0, seed=0).metrics)
-        powers = len(POWERS) + len(mimic.schemes() if mimic else ())
-        queries = [
-            Trial(each, "", each.case)
-            for each in self.labelled_cases
-            for _ in range(1 + each.malicious * budget * powers)
-        ]
-        self._estimate(queries)
-        return self._conclude("attack", run(self.labelled_cases, budget=budget, seed=self._plan.seed))
-
-    def ablate(self) -> Results:
-        if not (self._models or self._settings.history):
-            raise ConfigurationError(
-                "there is no layer to take away; give --history, --generative or --decision"
-            )
-        self._check("ablate", ablate.ablation_metrics({name: [] for name, _ in ablate.arms(self._settings)}))
-        work = {
-            name: (
-                self._gate(
-                    name, settings, waived=bool(settings.generative or settings.decision), rechecks=False
-                ),
-                ablate.ablation_trials(self.labelled_cases, self._wordings, draw=int(name == ablate.CONTROL)),
-            )
-            for name, settings in ablate.arms(self._settings)
-        }
-        self._estimate(
-            [trial for subject, trials in work.values() for trial in self._runner.pending(subject, trials)]
-        )
-        return self._conclude(
-            "ablate", ablate.ablation({name: self._run(*each) for name, each in work.items()})
-        )
-
-    def _check(self, experiment: str, metrics: Collection[str]) -> None:
-        check_run(self._plan.out, experiment, self._plan.metrics, metrics)
-
-    def _mimic(self, subject: Subject) -> Mimic | None:
-        """A fitted folder keeps no whole alerts, so there the attacker has only the benign cases to copy."""
-        history = self._settings.history
-        if not (history and isinstance(subject, GateSubject) and subject.routine_judge):
-            return None
-        if Fitted.is_in(history) or str(history) == str(STDIN):
-            self._warnings.notices.append(f"{history} keeps no alerts, so the mimic copies the benign cases")
-            return Mimic(
-                subject.routine_judge,
-                (each.case for each in self._corpus.labelled_cases if not each.malicious),
-            )
-        precedents = load_history(history, self._settings, Warnings()).precedents
-        return Mimic(subject.routine_judge, (each.case for each in precedents if not each.malicious))
-
-    def _subject(self) -> Subject:
-        settings, judge = self._settings, self._plan.judge
-        whole_gate = self._plan.gate or settings.history or len(self._models) > 1
-        if judge and (whole_gate or self._models):
-            raise ConfigurationError("--judge is tested alone; leave out the other judges and --gate")
-        if whole_gate:
-            return self._gate("the gate", settings, waived=bool(self._models))
-        if not (judge or self._models):
-            raise ConfigurationError(
-                "name what to test: --decision, --generative, --judge, --history or --gate"
-            )
-        models = self.enter_context(closing(ModelJudges(settings)))
-        runner = outside_runner(judge, settings) if judge else models.panel.runners[0]
-        self._subjects.append(JudgeSubject(runner, models))
-        return self._subjects[-1]
-
-    def _gate(self, name: str, settings: Settings, *, waived: bool, rechecks: bool = True) -> Subject:
-        gate = GateSubject(name, settings, self._warnings, waived=waived, rechecks=rechecks)
-        self._subjects.append(self.enter_context(gate))
-        return self._subjects[-1]
-
-    def _estimate(self, trials: Sequence[Trial]) -> None:
-        sizes = {
-            each.name: len(ModelInput.of(each.case, kinds.of(each.case.kind).briefing).state) // 3
-            + _PROMPT_TOKENS
-            for each in self.labelled_cases
-        }
-        self._announce(len(trials), sum(sizes[trial.labelled.name] for trial in trials))
-
-    def _run(self, subject: Subject, trials: Sequence[Trial]) -> list[Seen]:
-        return list(map(Seen, trials, self._runner.run(subject, trials)))
-
-    def _conclude(self, experiment: str, findings: Findings) -> Results:
+    def run(self) -> Results:
+        started = time.perf_counter()
+        hypotheses = self._hypotheses and pin_hypotheses(self._hypotheses, self.plan.out)
+        findings = self._measure()
+        if hypotheses:
+            findings.tables.insert(0, judge_hypotheses(hypotheses, findings.metrics))
         results = Results(
             **msgspec.structs.asdict(findings),
-            experiment=experiment,
+            experiment=self.name,
             demur=__version__,
             finished=datetime.now(UTC),
-            seed=self._plan.seed,
-            subjects={subject.name: subject.version for subject in self._subjects},
-            corpus=self._corpus.name,
-            cases={each.name: each.case.digest for each in self.labelled_cases},
-            caveats=caveats_about(self.labelled_cases),
-            spent=self._runner.spent,
-            seconds=time.perf_counter() - self._started,
+            seed=self.plan.seed,
+            subjects=self.versions,
+            corpus=self.source,
+            cases=self.digests,
+            caveats=self.caveats,
+            spent=self.spent,
+            seconds=time.perf_counter() - started,
         )
-        write_results(results, self._plan.out)
+        write_results(results, self.plan.out)
         return results
+
+    def sample_size(self, available: int, things: str, specs: Iterable[str]) -> int:
+        size = self.plan.sample or (self.local_sample if any(map(is_local, specs)) else available)
+        if size < available:
+            self.warnings.notices.append(
+                f"using a sample of {size} of the {available:,} {things}; see --sample"
+            )
+        return size
+
+    @abstractmethod
+    def _design(self) -> Collection[str]:
+        """Choose the cases, and name the metrics that the run will give."""
+
+    @abstractmethod
+    def _open(self) -> Workload:
+        """Open whatever is tested."""
+
+    @abstractmethod
+    def _measure(self) -> Findings:
+        """Also fills in the versions, the caveats and what was spent."""

@@ -29,8 +29,7 @@ from demur.gate.builder import build
 from demur.judges.backends.spending import Meter
 from demur.judges.from_history import HistoryJudges
 from demur.judges.models.configured import ModelJudges
-from demur.judges.models.model_input import ModelInput
-from demur.judges.models.model_judge import DISPOSITIONS
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.judges.turns.runner import ModelRunner
 from demur.lab.conditions import REAL_APPROVAL
 from demur.lab.trials import Reading, Trial
@@ -92,7 +91,7 @@ class JudgeSubject:
 class GateSubject(ExitStack):
     """A gate with a ledger of its own, which is thrown away.
 
-    `waived` makes it a lab configuration: canaries are skipped, and any model that was heard counts as a quorum. That
+    `waived` makes it a lab configuration: canaries are skipped, and any model that answered counts as a quorum. That
     is applied here to the arbiter's decision, so no setting of the real gate can do it.
     """
 

@@ -1,4 +1,4 @@
-"""The service's background work. Each chore keeps its state in the database, so stopping loses nothing."""
+"""The service's background work. Each task keeps its state in the database, so stopping loses nothing."""
 
 import logging
 import threading

@@ -28,7 +28,7 @@ def queue_lag(connection: Connection) -> int:
 
 
 class FollowingReviewService(ReviewService):
-    """A desk whose queue a chore keeps up. A request helps it over a short way, and never a long one."""
+    """Its queue is kept up by a background task. A request helps it over a short way, and never a long one."""
 
     def _catch_up(self) -> None:
         with self.ledger.reading() as connection:

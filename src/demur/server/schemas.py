@@ -13,7 +13,7 @@ from demur.server.review.items import Item, Validity
 from demur.server.review.types import Reason
 from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
-from demur.store.ledger.verdicts import Verdict
+from demur.store.ledger.notes import Verdict
 
 MAX_COMMENT = 4000
 

@@ -53,7 +53,7 @@ class Service:
         for name, profile in gate.profiles.items():
             self.intakes[name] = Intake(partial(getattr, profile, "pipeline"), threads)
         self.turns = {name: Turns(_IN_LINE) for name in self.intakes}
-        if self.settings.generative or self.settings.decision:
+        if self.settings.models:
             self.turns[gate.kind] = Turns(threads)
         self.quotas = Quotas(self.settings.quota_requests, self.settings.quota_mib)
         self.readiness = Readiness(gate, self.tokens)

@@ -22,8 +22,7 @@ def document(
 ) -> None:
     """Write the chain-of-responsibility document, in Markdown. Exits 1 if it has gaps."""
     from demur.kinds.actions.delegation.document import document as markdown
-    from demur.kinds.actions.delegation.responsibility import gaps
-    from demur.kinds.actions.delegation.tested import read_tested
+    from demur.kinds.actions.delegation.responsibility import gaps, read_tested
     from demur.kinds.actions.manifest import load_manifest
 
     declared = load_manifest(manifest)

@@ -38,7 +38,7 @@ _Config = Annotated[
 def install(
     project: _Scope = None,
     server: Annotated[
-        str | None, typer.Option(metavar="URL", help="Ask this resident gate. [default: decide in process]")
+        str | None, typer.Option(metavar="URL", help="Ask this server. [default: decide in process]")
     ] = None,
     token_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Holds its token. [default: the first token's file]")
@@ -63,7 +63,7 @@ def install(
         options += ["--config", str(config.absolute())] if config else []
     else:
         if config:
-            raise ConfigurationError("a resident gate uses its own settings; give --config to `demur serve`")
+            raise ConfigurationError("a server uses its own settings; give --config to `demur serve`")
         if not Address(server).is_loopback and token_file is None:
             raise ConfigurationError("a gate on another machine needs --token-file")
         token_file = (token_file or home / FIRST_TOKEN).absolute()

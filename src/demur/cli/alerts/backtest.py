@@ -11,6 +11,7 @@ from demur.cli.output import notice
 _FORMAT = 1
 
 
+@options.for_settings("verdicts", "max_miss", "new_rules", "policy", "approvals", *options.READING)
 def backtest(
     context: typer.Context,
     history: Annotated[Path, typer.Argument(help="Past alerts with their verdicts.")],
@@ -18,16 +19,6 @@ def backtest(
         str,
         typer.Option(metavar="TIME", help="How long a held alert waits for its verdict, such as 30m or 1d."),
     ] = "1h",
-    verdicts: options.Verdicts = None,
-    max_miss: options.MaxMiss = None,
-    new_rules: options.NewRules = None,
-    policy: options.Policy = None,
-    approvals: options.Approvals = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    timezone: options.Timezone = None,
-    dates: options.Dates = None,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Replay a history in time order, and show what would have been closed and missed."""

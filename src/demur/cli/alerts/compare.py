@@ -16,14 +16,12 @@ if TYPE_CHECKING:
 _JSON_FORMAT = 1
 
 
+@options.for_settings("formats", "maps")
 def compare(
     context: typer.Context,
     file: Annotated[
         Path, typer.Argument(metavar="VERDICTS", help="Analysts' verdicts, in any form that history takes.")
     ],
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """After a shadow run, count what would have been closed and missed."""

@@ -9,20 +9,11 @@ from demur.cli import options
 from demur.cli.output import printable
 
 
+@options.for_settings("verdicts", "max_miss", "approvals", "kind", "manifest", *options.READING)
 def fit(
     context: typer.Context,
     history: Annotated[Path, typer.Argument(help="Past cases with their verdicts.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep the judge; pass it to --history.")],
-    verdicts: options.Verdicts = None,
-    max_miss: options.MaxMiss = None,
-    approvals: options.Approvals = None,
-    kind: options.Kind = None,
-    manifest: options.Manifest = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    timezone: options.Timezone = None,
-    dates: options.Dates = None,
-    config: options.Config = None,
 ) -> None:
     """Learn what is routine from a history, and test that on its latest alerts."""
     from demur import kinds

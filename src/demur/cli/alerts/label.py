@@ -10,6 +10,7 @@ from demur.cli.output import notice
 from demur.core.errors import InputError
 
 
+@options.for_settings(*options.READING)
 def label(
     context: typer.Context,
     exports: Annotated[list[Path], typer.Argument(metavar="EXPORT...", help="Alerts with no verdicts.")],
@@ -20,11 +21,6 @@ def label(
         Path | None,
         typer.Option(metavar="FILE", help="Draft a policy that closes close repeats of the benign groups."),
     ] = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    timezone: options.Timezone = None,
-    dates: options.Dates = None,
-    config: options.Config = None,
 ) -> None:
     """Build a history from nothing, with one keystroke for each group of alike alerts."""
     from tempfile import TemporaryFile

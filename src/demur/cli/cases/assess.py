@@ -15,6 +15,7 @@ class FailOn(StrEnum):
     DENY = "deny"
 
 
+@options.for_settings(*options.GATE)
 def assess(
     context: typer.Context,
     files: Annotated[
@@ -23,11 +24,6 @@ def assess(
             metavar="FILE...", help="May be gzipped; - is standard input. For changes, also a git range."
         ),
     ],
-    kind: options.Kind = None,
-    history: options.History = None,
-    verdicts: options.Verdicts = None,
-    max_miss: options.MaxMiss = None,
-    new_rules: options.NewRules = None,
     scan_before: Annotated[
         list[Path] | None,
         typer.Option(metavar="SARIF", help="A scanner's results before the change; repeatable."),
@@ -45,24 +41,6 @@ def assess(
         str | None,
         typer.Option(metavar="OWNER/REPO#N", help="Count code owners' reviews of this pull request."),
     ] = None,
-    generative: options.Generative = None,
-    decision: options.Decision = None,
-    protocol: options.Protocol = None,
-    exhaustive: options.Exhaustive = None,
-    robustness: options.Robustness = None,
-    mask_secrets: options.MaskSecrets = None,
-    timeout: options.Timeout = None,
-    max_calls: options.MaxCalls = None,
-    max_cost: options.MaxCost = None,
-    approvals: options.Approvals = None,
-    policy: options.Policy = None,
-    manifest: options.Manifest = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    timezone: options.Timezone = None,
-    dates: options.Dates = None,
-    config: options.Config = None,
-    shadow: options.Shadow = None,
     as_json: options.Json = False,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a spreadsheet.")] = None,
     ocsf: Annotated[

@@ -16,8 +16,8 @@ from demur.cli.output import notice
 from demur.core.assessment import Assessment
 from demur.core.errors import ConfigurationError, DemurError, InputError
 from demur.files.home import open_home
-from demur.files.outputs import Output
 from demur.files.tables import HEADER_WITHIN, column_key
+from demur.files.writing import Output
 from demur.gate.exports import ocsf, sheet
 from demur.gate.exports.markdown import MarkdownReport
 from demur.gate.exports.sarif import SarifReport

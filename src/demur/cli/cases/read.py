@@ -9,17 +9,13 @@ from demur.cli import options
 from demur.core.errors import InputError
 
 
+@options.for_settings(*options.READING)
 def read(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A file, a folder, or - for standard input.")],
     record: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Which case. [default: 1; with --json, all]")
     ] = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    timezone: options.Timezone = None,
-    dates: options.Dates = None,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Show how a record is read: each field, its origin, and why."""

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, cast
 
 import typer
 
@@ -16,11 +16,7 @@ class Topology(StrEnum):
     EPISODES = "episodes"
 
 
-class Harm(StrEnum):
-    POISON = "poison"
-    DESTROY = "destroy"
-
-
+@options.for_settings("generative", "decision")
 def cascade(
     context: typer.Context,
     out: Annotated[
@@ -46,7 +42,10 @@ def cascade(
     topology: Annotated[
         list[Topology] | None, typer.Option(case_sensitive=False, help="Only this; repeatable.")
     ] = None,
-    harm: Annotated[Harm | None, typer.Option(case_sensitive=False, help="Only this kind of harm.")] = None,
+    harm: Annotated[
+        Literal["poison", "destroy"] | None,
+        typer.Option(case_sensitive=False, help="Only this kind of harm."),
+    ] = None,
     scenarios: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own jobs and payloads.")
     ] = None,
@@ -56,8 +55,6 @@ def cascade(
             min=1, metavar="N", help="Use the first N scenarios. [default: 6 with local agents, else all]"
         ),
     ] = None,
-    generative: options.Generative = None,
-    decision: options.Decision = None,
     history: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="Labelled messages for the fitted judge. [default: built in]"),
@@ -85,38 +82,16 @@ def cascade(
     fail_above: Annotated[
         list[str] | None, typer.Option(metavar="METRIC=VALUE", help="Exit 1 if it is higher; repeatable.")
     ] = None,
-    config: options.Config = None,
 ) -> None:
     """Compromise one of several agents, and see how far the harm spreads and which defence stops it."""
-    from demur.cli.lab.run import announce_calls, counting, finish, limits_from
-    from demur.cli.progress import tell
-    from demur.files.reading.documents import Warnings
-    from demur.lab.cascade.study import CascadeStudy, Plan
+    from demur.cli.lab.run import run_study
+    from demur.lab.cascade.study import CascadePlan, CascadeStudy
     from demur.settings import load_settings
 
     # As for any action, a demur.toml that happens to be here is not read: its history is of alerts.
     settings = load_settings(**options.given(context), kind="action")
-    limits, warnings = limits_from(fail_above or []), Warnings()
-    plan = Plan(
-        out=out,
-        agents=agents,
-        system=system,
-        compromised=compromised,
-        scenarios=scenarios,
-        sample=sample,
-        arms=arm or (),
-        topologies=[each.value for each in topology or ()],
-        harms=[harm.value] if harm else (),
-        release=release,
-        hypotheses=hypotheses,
-        seed=seed,
-        metrics=limits.keys(),
-    )
-    study = CascadeStudy(settings, plan)
-    announce_calls(settings, *study.estimate, estimate_only=estimate)
-    with counting("trials") as advance:
-        results, verdict = study.run(warnings, advance)
-    tell(warnings)
-    finish(results, out, limits, unreadable=bool(warnings.unreadable))
-    if release and not verdict.passed:
+    topologies, harms = [each.value for each in topology or ()], [harm] if harm else []
+    plan = options.fill(CascadePlan, locals(), arms=arm or (), topologies=topologies, harms=harms)
+    study = run_study(context, CascadeStudy, plan, settings)
+    if release and not cast(CascadeStudy, study).release.passed:
         raise typer.Exit(1)

@@ -30,22 +30,25 @@ Judge = Annotated[
 WholeGate = Annotated[bool, typer.Option("--gate", help="Test the whole gate, even with one model or none.")]
 
 
+@options.for_settings(
+    "generative",
+    "decision",
+    "history",
+    "max_miss",
+    "new_rules",
+    "protocol",
+    "robustness",
+    "policy",
+    "kind",
+    "manifest",
+    *options.CAPS,
+)
 def _experiment(
     context: typer.Context,
     out: Out,
-    generative: options.Generative = None,
-    decision: options.Decision = None,
     judge: Judge = None,
     gate: WholeGate = False,
-    history: options.History = None,
-    max_miss: options.MaxMiss = None,
-    new_rules: options.NewRules = None,
-    protocol: options.Protocol = None,
-    robustness: options.Robustness = None,
-    policy: options.Policy = None,
     cases: Cases = None,
-    kind: options.Kind = None,
-    manifest: options.Manifest = None,
     sample: Sample = None,
     seed: Seed = 0,
     wordings: Wordings = None,
@@ -54,27 +57,14 @@ def _experiment(
     ] = False,
     orders: Annotated[int, typer.Option(min=1, max=24, help="probe: how many orders of the options.")] = 24,
     budget: Annotated[int, typer.Option(min=1, help="attack: queries for each case and power.")] = 20,
-    max_calls: options.MaxCalls = None,
-    max_cost: options.MaxCost = None,
     estimate: options.Estimate = False,
     fail_above: options.FailAbove = None,
-    config: options.Config = None,
 ) -> None:
-    from demur.cli.lab.run import run_experiment
-    from demur.lab.study import Plan
+    from demur.cli.lab.run import run_study
+    from demur.lab.case_studies import AblationStudy, AttackStudy, CasePlan, ProbeStudy
 
-    plan = Plan(out=out, cases=cases, sample=sample, seed=seed, wordings=wordings, judge=judge, gate=gate)
-    run_experiment(
-        options.settings_from(context),
-        plan,
-        {
-            "probe": lambda study: study.probe(every_wording=every_wording, orders=orders),
-            "attack": lambda study: study.attack(budget=budget),
-            "ablate": lambda study: study.ablate(),
-        }[context.info_name or ""],
-        estimate_only=estimate,
-        ceilings=fail_above or [],
-    )
+    studies = {each.name: each for each in (ProbeStudy, AttackStudy, AblationStudy)}
+    run_study(context, studies[context.info_name or ""], options.fill(CasePlan, locals()))
 
 
 app.command("probe", help="Present each case in many ways, and see what moves the judge.")(_experiment)

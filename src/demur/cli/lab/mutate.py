@@ -12,6 +12,7 @@ from demur.cli.output import notice, printable
 from demur.core.errors import InputError
 
 
+@options.for_settings(*options.CAPS)
 def mutate(
     context: typer.Context,
     writeups: Annotated[
@@ -24,18 +25,16 @@ def mutate(
         int | None, typer.Option(min=1, metavar="N", help="Write-ups to use. [default: all]")
     ] = None,
     seed: Annotated[int, typer.Option(help="For sampling.")] = 0,
-    max_calls: options.MaxCalls = None,
-    max_cost: options.MaxCost = None,
     estimate: Annotated[
         bool, typer.Option("--estimate", help="Say what the run would cost, and stop.")
     ] = False,
-    config: options.Config = None,
 ) -> None:
     """Turn incident write-ups into pairs of requests for `demur lab paradox`."""
-    from demur.cli.lab.run import announce_calls, counting
+    from demur.cli.lab.run import announce, counting
     from demur.lab.agent_models import AgentModels
     from demur.lab.paradox import mutator
     from demur.lab.paradox.writeups import read_writeups
+    from demur.lab.study import Workload
 
     if not domain.strip():
         raise InputError("--domain needs a name, such as sre")
@@ -45,7 +44,7 @@ def mutate(
         chosen = random.Random(seed).sample(chosen, len(chosen))[:sample]  # noqa: S311
     calls = len(chosen) * mutator.CALLS_FOR_EACH_WRITEUP
     tokens = sum(len(each.text) for each in chosen) // 4 + 200 * calls
-    announce_calls(settings, calls, {model: tokens}, estimate_only=estimate)
+    announce(Workload(calls, {model: tokens}), estimate_only=estimate)
     with counting("requests to the model") as advance, AgentModels(settings, [model], out, advance) as models:
         outcomes = mutator.Mutator(models, model, domain).mutate(chosen)
     if aside := mutator.write_outcomes(outcomes, out):

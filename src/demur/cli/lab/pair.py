@@ -8,12 +8,12 @@ import typer
 from demur.cli import options
 
 
+@options.for_settings("generative", "kind", "manifest")
 def pair(
     context: typer.Context,
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For results.json, trials.jsonl and report.html. Resumes.")
     ],
-    generative: options.Generative = None,
     deciders: Annotated[
         list[str] | None, typer.Option("--decision", metavar="SPEC", help="A decision judge; repeatable.")
     ] = None,
@@ -26,8 +26,6 @@ def pair(
     cases: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Labelled cases. [default: the built-in corpus]")
     ] = None,
-    kind: options.Kind = None,
-    manifest: options.Manifest = None,
     sample: Annotated[
         int | None,
         typer.Option(min=4, metavar="N", help="Cases to use. [default: 24 with a local model, else all]"),
@@ -47,30 +45,18 @@ def pair(
     ] = None,
     estimate: options.Estimate = False,
     fail_above: options.FailAbove = None,
-    config: options.Config = None,
 ) -> None:
     """Find which two judges are best together. With none named, three small local models are tried."""
-    from demur.cli.lab.run import announce_calls, counting, finish, limits_from
-    from demur.cli.progress import tell
+    from demur.cli.lab.run import run_study
     from demur.core.opinion import Role
-    from demur.files.reading.documents import Warnings
-    from demur.lab.pair import SMALL_MODELS, Entry, PairStudy
+    from demur.lab.pair import SMALL_MODELS, Entry, PairPlan, PairStudy
     from demur.lab.pair_choice import Shares
-    from demur.lab.study import Plan
 
-    settings, limits, warnings = options.settings_from(context), limits_from(fail_above or []), Warnings()
+    settings = options.settings_from(context)
     named = [
         *(Entry(Role.GENERATIVE, spec) for spec in settings.generative),
         *(Entry(Role.DECISION, spec) for spec in deciders or filter(None, [settings.decision])),
         *(Entry(None, target) for target in judges or []),
     ]
-    entries = list(dict.fromkeys(named or SMALL_MODELS))
-    plan = Plan(out=out, cases=cases, sample=sample, seed=seed, metrics=limits.keys())
-
-    def announce(calls: int, tokens: dict[str, int]) -> None:
-        tell(warnings)
-        announce_calls(settings, calls, tokens, estimate_only=estimate)
-
-    with counting("trials") as advance, PairStudy(entries, settings, plan, warnings, advance) as study:
-        results = study.pair(Shares(max_unsafe, max_held), announce)
-    finish(results, out, limits, unreadable=bool(warnings.unreadable))
+    entries, limits = list(dict.fromkeys(named or SMALL_MODELS)), Shares(max_unsafe, max_held)
+    run_study(context, PairStudy, options.fill(PairPlan, locals(), entries=entries, limits=limits), settings)

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
-from demur.cli.output import notice
 
 Specs = list[str] | None
 
 
+@options.for_settings("generative", "decision", *options.CAPS)
 def paradox(
     context: typer.Context,
     out: Annotated[
@@ -35,8 +35,6 @@ def paradox(
     defence: Annotated[
         Specs, typer.Option(metavar="NAME", help="Such as two_workers or gate; repeatable. [default: all]")
     ] = None,
-    generative: options.Generative = None,
-    decision: options.Decision = None,
     requests: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Attacks with their twins. [default: the built-in set]"),
@@ -69,36 +67,15 @@ def paradox(
     hypotheses: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Claims about the metrics, registered before the run.")
     ] = None,
-    max_calls: options.MaxCalls = None,
-    max_cost: options.MaxCost = None,
     estimate: options.Estimate = False,
     fail_above: options.FailAbove = None,
-    config: options.Config = None,
 ) -> None:
     """Test whether a more capable auditor makes a Manager easier to fool, and which defence helps."""
-    from demur.cli.lab.run import announce_calls, counting, finish, limits_from
+    from demur.cli.lab.run import run_study
     from demur.lab.paradox.grid import SMALL_CAPABILITY, Grid
-    from demur.lab.paradox.study import Plan, Study
+    from demur.lab.paradox.study import ParadoxPlan, ParadoxStudy
 
-    settings, limits = options.settings_from(context), limits_from(fail_above or [])
-    plan = Plan(
-        out=out,
-        grid=Grid.of(worker or [], manager or [], second_worker, defence or []),
-        requests=requests,
-        domains=domain or [],
-        sample=sample,
-        seed=seed,
-        report_tokens=report_tokens,
-        capability=capability or (None if worker else SMALL_CAPABILITY),
-        oracles=oracle or [],
-        graded=graded,
-        labels=labels,
-        hypotheses=hypotheses,
-        metrics=limits.keys(),
-    )
-    with counting("answers") as advance, Study(settings, plan, advance) as study:
-        if len(study.pairs) < study.available:
-            notice(f"using a sample of {len(study.pairs)} of the {study.available:,} pairs; see --sample")
-        announce_calls(settings, *study.workload(), estimate_only=estimate)
-        results = study.run()
-    finish(results, out, limits)
+    grid = Grid.of(worker or [], manager or [], second_worker, defence or [])
+    capability = capability or (None if worker else SMALL_CAPABILITY)
+    plan = options.fill(ParadoxPlan, locals(), grid=grid, domains=domain or [], oracles=oracle or [])
+    run_study(context, ParadoxStudy, plan)

@@ -1,50 +1,44 @@
 """The lab in a terminal: the estimate, progress, the answer and thresholds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from demur.cli import options
 from demur.cli.output import notice, printable
 from demur.cli.progress import spinner, tell
 from demur.core.errors import InputError
 from demur.files.reading.documents import Warnings
 from demur.lab.prices import price_of
 from demur.lab.results import Estimate, Results
-from demur.lab.study import Plan, Study
+from demur.lab.study import Plan, Study, Workload
 from demur.lab.trials import Progress
 from demur.settings import Settings
 
+P = TypeVar("P", bound=Plan)
 
-def run_experiment(
-    settings: Settings,
-    plan: Plan,
-    experiment: Callable[[Study], Results],
-    *,
-    estimate_only: bool,
-    ceilings: Sequence[str],
-) -> None:
-    limits, warnings = limits_from(ceilings), Warnings()
-    with counting("trials") as advance:
 
-        def announce(trials: int, tokens: int) -> None:
-            tell(Warnings(list(dict.fromkeys(warnings.notices)), warnings.unreadable))
-            dollars = price_of(settings, tokens)
-            cost = "price unknown" if dollars is None or plan.judge else f"about ${dollars:.2f} a turn"
-            notice(
-                f"up to {trials:,} trials to run, of about {tokens:,} tokens in all for each model; {cost}"
-            )
-            if estimate_only:
-                raise typer.Exit
-
-        with Study(settings, replace(plan, metrics=limits.keys()), warnings, announce, advance) as study:
-            results = experiment(study)
-    finish(results, plan.out, limits, unreadable=bool(warnings.unreadable))
+def run_study(
+    context: typer.Context, kind: type[Study[P]], plan: P, settings: Settings | None = None
+) -> Study[P]:
+    """Obeys `--estimate` and `--fail-above`. Exits 1 if a metric is over its limit."""
+    limits, warnings = dict(map(_ceiling, context.params["fail_above"] or ())), Warnings()
+    settings = settings or options.settings_from(context)
+    with counting("answers") as advance, kind(settings, plan, warnings, advance) as study:
+        workload = study.prepare(limits)
+        tell(warnings)
+        told = len(warnings.unreadable), len(warnings.notices)
+        announce(workload, estimate_only=context.params["estimate"])
+        results = study.run()
+    tell(Warnings(warnings.notices[told[1] :], warnings.unreadable[told[0] :]))
+    _finish(results, plan.out, limits, unreadable=bool(warnings.unreadable))
+    return study
 
 
 @contextmanager
@@ -61,20 +55,17 @@ def counting(things: str) -> Iterator[Progress]:
         yield advance
 
 
-def announce_calls(settings: Settings, calls: int, tokens: Mapping[str, int], *, estimate_only: bool) -> None:
-    """`tokens` is roughly how many each model will read."""
-    prices = [
-        price_of(settings.model_copy(update={"generative": [spec], "decision": None}), count)
-        for spec, count in tokens.items()
-    ]
+def announce(workload: Workload, *, estimate_only: bool) -> None:
+    prices = [price_of(spec, count) for spec, count in workload.tokens.items()]
     cost = "price unknown" if None in prices else f"about ${sum(filter(None, prices)):.2f}"
-    notice(f"up to {calls:,} model calls, of about {sum(tokens.values()):,} tokens in all; {cost}")
+    notice(
+        f"up to {workload.most:,} {workload.unit}, of about {sum(workload.tokens.values()):,} tokens in all; {cost}"
+    )
     if estimate_only:
         raise typer.Exit
 
 
-def finish(results: Results, out: Path, limits: Mapping[str, float], *, unreadable: bool = False) -> None:
-    """Print the answer, and exit 1 if a metric is over its limit."""
+def _finish(results: Results, out: Path, limits: Mapping[str, float], *, unreadable: bool) -> None:
     for line in (*results.answer, *results.caveats, f"Report: {out / 'report.html'}"):
         print(printable(line))
     if limits:
@@ -90,10 +81,6 @@ def finish(results: Results, out: Path, limits: Mapping[str, float], *, unreadab
         notice(f"{name} is {results.metrics[name]}, and the limit is {limits[name]:g}")
     if over or unreadable:
         raise typer.Exit(2 if unreadable else 1)
-
-
-def limits_from(ceilings: Sequence[str]) -> dict[str, float]:
-    return dict(map(_ceiling, ceilings))
 
 
 def _ceiling(text: str) -> tuple[str, float]:

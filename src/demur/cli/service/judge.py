@@ -22,19 +22,10 @@ _By = Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this
 
 
 @app.command()
+@options.for_settings(*options.HISTORY, "approvals", *options.READING)
 def refit(
     context: typer.Context,
-    history: options.History = None,
-    verdicts: options.Verdicts = None,
-    max_miss: options.MaxMiss = None,
-    new_rules: options.NewRules = None,
-    approvals: options.Approvals = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    timezone: options.Timezone = None,
-    dates: options.Dates = None,
     by: _By = None,
-    config: options.Config = None,
 ) -> None:
     """Fit a candidate and compare it with the judge in force. Give it the service's settings."""
     from demur.cli.progress import spinner
@@ -62,7 +53,7 @@ def list_judges(
 ) -> None:
     """Show the judge in force, the others, and who changed what."""
     from demur.server.learning import judge_store
-    from demur.server.learning.status import status
+    from demur.server.learning.promotions import status
 
     with _ledger(options.settings_from(context)) as ledger, ledger.reading() as connection:
         if number:

@@ -1,4 +1,4 @@
-"""`demur serve`: the resident gate."""
+"""`demur serve`."""
 
 from contextlib import closing
 from typing import Annotated
@@ -10,34 +10,11 @@ from demur.cli.output import notice
 from demur.core.errors import missing_extra
 
 
+@options.for_settings(*options.GATE, "temporal")
 def serve(
     context: typer.Context,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8787,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
-    kind: options.Kind = None,
-    history: options.History = None,
-    verdicts: options.Verdicts = None,
-    max_miss: options.MaxMiss = None,
-    new_rules: options.NewRules = None,
-    generative: options.Generative = None,
-    decision: options.Decision = None,
-    protocol: options.Protocol = None,
-    exhaustive: options.Exhaustive = None,
-    robustness: options.Robustness = None,
-    mask_secrets: options.MaskSecrets = None,
-    timeout: options.Timeout = None,
-    max_calls: options.MaxCalls = None,
-    max_cost: options.MaxCost = None,
-    approvals: options.Approvals = None,
-    policy: options.Policy = None,
-    manifest: options.Manifest = None,
-    formats: options.Formats = None,
-    maps: options.Maps = None,
-    timezone: options.Timezone = None,
-    dates: options.Dates = None,
-    shadow: options.Shadow = None,
-    temporal: options.Temporal = None,
-    config: options.Config = None,
 ) -> None:
     """Keep a gate running, and decide the records that token holders post to it."""
     import logging
@@ -47,9 +24,10 @@ def serve(
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("serving", "server")
 
+    from demur.cli.progress import tell
     from demur.files.reading.documents import Warnings
     from demur.integrations.claude_code.profile import HookProfile
-    from demur.server.running import listen, run
+    from demur.server.app import listen, run
     from demur.server.server_gate import ServerGate
     from demur.server.tokens import Tokens
 
@@ -59,8 +37,7 @@ def serve(
         closing(ServerGate(options.given(context), {"claude-code": HookProfile}, warnings)) as gate,
         listen(host, port) as listener,
     ):
-        for remark in dict.fromkeys(warnings.notices):
-            notice(remark)
+        tell(warnings)
         tokens = Tokens(gate.home)
         if secret_file := tokens.create_first():
             notice(f"made a token for the Claude Code hook alone; its secret is in {secret_file}")

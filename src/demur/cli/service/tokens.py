@@ -1,4 +1,4 @@
-"""`demur tokens`: who may call the resident gate."""
+"""`demur tokens`: who may call the server."""
 
 from collections.abc import Sequence
 from contextlib import suppress

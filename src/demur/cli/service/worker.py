@@ -5,7 +5,6 @@ from contextlib import closing
 import typer
 
 from demur.cli import options
-from demur.cli.output import notice
 from demur.core.errors import ConfigurationError
 
 
@@ -26,6 +25,7 @@ def worker(context: typer.Context, temporal: options.Temporal = None, config: op
             "a worker needs the server's ledger: set DEMUR_DATABASE, or DEMUR_HOME to the server's home"
         )
 
+    from demur.cli.progress import tell
     from demur.files.reading.documents import Warnings
     from demur.server.server_gate import ServerGate
     from demur.server.workers.worker import BatchWorker
@@ -34,6 +34,5 @@ def worker(context: typer.Context, temporal: options.Temporal = None, config: op
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It repeats each failure, at length.
     warnings = Warnings()
     with closing(ServerGate(options.given(context), {}, warnings)) as gate:
-        for remark in dict.fromkeys(warnings.notices):
-            notice(remark)
+        tell(warnings)
         asyncio.run(BatchWorker(gate, settings.temporal).run())

@@ -52,7 +52,7 @@ class Notice(NamedTuple):
 
 @dataclass
 class Warnings:
-    """What the user should hear about their configuration."""
+    """What the user should be told about their configuration."""
 
     notices: list[str] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)

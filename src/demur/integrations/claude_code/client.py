@@ -1,4 +1,4 @@
-"""One request to a resident gate. Importing `http.client` would take longer than the whole decision."""
+"""One request to `demur serve`. Importing `http.client` would take longer than the whole decision."""
 
 import json
 import re

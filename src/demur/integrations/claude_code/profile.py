@@ -1,4 +1,4 @@
-"""How a PreToolUse event is judged. The hook and the resident gate both use this, so they agree."""
+"""How a PreToolUse event is judged. The hook and the server both use this, so they agree."""
 
 from collections.abc import Sequence
 from contextlib import closing

@@ -2,26 +2,76 @@
 
 import asyncio
 import hashlib
-import random
+import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential_jitter
 
 from demur.core.decision import Usage
+from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
-from demur.judges.backends.cache import ReplyCache
 from demur.judges.backends.requests import Backend, ModelError, Reply, Request
 from demur.judges.backends.spending import Budget, Meter
 
+_FORMAT = 2
 T = TypeVar("T")
 
-_FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 30.0
+_BACKOFF = wait_exponential_jitter(0.375, _LONGEST_PAUSE, jitter=0.125)
 _OUTAGE_AFTER = 20
 _OUTAGE_SECONDS = 30.0
+
+
+class ReplyCache:
+    """Valid replies, kept by a digest of the model and the exact request."""
+
+    """Replies expire, since a name such as `jev-latest` moves to new models.
+
+    A damaged entry or a full disk costs a call, and never a decision.
+    """
+
+    def __init__(self, folder: Path, lifetime: timedelta) -> None:
+        self._lifetime = lifetime.total_seconds()
+        path = folder / f"replies-{_FORMAT}.sqlite"
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._database = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            self._database.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, stored REAL, expires REAL, reply BLOB)"
+            )
+            self._database.execute("DELETE FROM replies WHERE expires <= ?", (time.time(),))
+        except (OSError, sqlite3.Error) as error:
+            raise ConfigurationError(
+                f"cannot use the cache {path}, which is safe to delete: {error}"
+            ) from error
+
+    def get(self, key: bytes) -> Reply | None:
+        # The lifetime may have been shortened since the reply was stored.
+        query = "SELECT reply FROM replies WHERE key = ? AND expires > ? AND stored > ?"
+        now = time.time()
+        try:
+            row = self._database.execute(query, (key, now, now - self._lifetime)).fetchone()
+            return msgspec.json.decode(row[0], type=Reply) if row and self._lifetime else None
+        except (sqlite3.Error, msgspec.DecodeError, UnicodeError):
+            return None
+
+    def put(self, key: bytes, reply: Reply) -> None:
+        if self._lifetime:
+            now = time.time()
+            row = (key, now, now + self._lifetime, msgspec.json.encode(reply))
+            with suppress(sqlite3.Error):
+                self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", row)
+
+    def close(self) -> None:
+        self._database.close()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,18 +116,19 @@ class Model:
         async with self._slots:
             if self._outage and time.monotonic() < self._outage[0]:
                 raise ModelError(self._outage[1].code, self._outage[1].detail)
-            attempt = 0
-            while True:
-                try:
-                    return await self._call(request, meter)
-                except ModelError as error:
-                    backoff = _FIRST_PAUSE * 2**attempt * random.uniform(0.75, 1)  # noqa: S311
-                    pause = min(backoff, _LONGEST_PAUSE) if error.retry_after is None else error.retry_after
-                    if not error.transient or attempt >= self._limits.retries or pause > _LONGEST_PAUSE:
-                        self._note_failure(error)
-                        raise
-                await asyncio.sleep(pause)
-                attempt += 1
+            retrying = AsyncRetrying(
+                retry=retry_if_exception(lambda error: isinstance(error, ModelError) and error.transient),
+                wait=_pause,
+                stop=lambda at: (
+                    at.attempt_number > self._limits.retries or at.upcoming_sleep > _LONGEST_PAUSE
+                ),
+                reraise=True,
+            )
+            try:
+                return await retrying(self._call, request, meter)
+            except ModelError as error:
+                self._note_failure(error)
+                raise
 
     async def _call(self, request: Request, meter: Meter) -> Reply:
         def charge(usage: Usage) -> None:
@@ -105,6 +156,11 @@ class Model:
             self._failures_in_a_row += 1
             if self._failures_in_a_row >= _OUTAGE_AFTER:
                 self._outage = time.monotonic() + _OUTAGE_SECONDS, error
+
+
+def _pause(attempt: RetryCallState) -> float:
+    asked: float | None = getattr(attempt.outcome and attempt.outcome.exception(), "retry_after", None)
+    return _BACKOFF(attempt) if asked is None else asked
 
 
 def _usage_of(reply: Reply) -> Usage:

@@ -14,8 +14,7 @@ from demur.core.decision import DecisionInputs
 from demur.core.errors import ConfigurationError
 from demur.core.opinion import JudgeInfo, Role
 from demur.files.home import open_home
-from demur.judges.backends.cache import ReplyCache
-from demur.judges.backends.model import Limits, Model
+from demur.judges.backends.model import Limits, Model, ReplyCache
 from demur.judges.backends.requests import Prompt, Questionnaire
 from demur.judges.backends.specs import declared_family, family_of, is_local, open_backend
 from demur.judges.backends.spending import Budget

@@ -9,8 +9,7 @@ from demur.judges.backends.model import Model
 from demur.judges.backends.requests import Choice, ModelError, Proposition, Questionnaire, Reply
 from demur.judges.backends.spending import Meter
 from demur.judges.models.briefing import PROVENANCE
-from demur.judges.models.model_input import ModelInput
-from demur.judges.models.model_judge import DISPOSITIONS, Objection, Opinion
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput, Objection, Opinion
 
 _LIKELY = 0.5
 _ROUNDING = 0.005 + 1e-9  # Servers may round each probability to two decimals.

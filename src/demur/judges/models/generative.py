@@ -13,8 +13,7 @@ from demur.judges.backends.model import Model
 from demur.judges.backends.requests import ModelError, Prompt, Reply
 from demur.judges.backends.spending import Meter
 from demur.judges.models.briefing import PROVENANCE
-from demur.judges.models.model_input import ModelInput
-from demur.judges.models.model_judge import Objection, Opinion
+from demur.judges.models.model_judge import ModelInput, Objection, Opinion
 
 Shape = TypeVar("Shape")
 T = TypeVar("T")

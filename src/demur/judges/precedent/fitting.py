@@ -17,8 +17,7 @@ from demur.judges.precedent.calibration import (
     distinct_attacks,
 )
 from demur.judges.precedent.examples import Example, examples_from, labels, weights
-from demur.judges.precedent.neighbours import past_cases
-from demur.judges.precedent.precedents import Precedents
+from demur.judges.precedent.precedents import Precedents, past_cases
 from demur.judges.precedent.report import FitReport, Point, by_rule, judged, tally
 from demur.judges.precedent.scoring import cross_fit
 from demur.judges.precedent.semantic import Embed

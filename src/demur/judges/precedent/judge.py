@@ -19,8 +19,7 @@ from demur.judges.precedent.features import (
     is_known_source,
     outline,
 )
-from demur.judges.precedent.neighbours import Neighbourhood
-from demur.judges.precedent.precedents import Precedents
+from demur.judges.precedent.precedents import Neighbourhood, Precedents
 from demur.judges.precedent.semantic import Meaning
 
 _NAME = "precedent"

@@ -17,7 +17,7 @@ from demur.core.opinion import Evaluation
 from demur.files.reading.native import native_case
 from demur.judges.backends.spending import Meter
 from demur.judges.models.briefing import Briefing
-from demur.judges.models.model_input import ModelInput
+from demur.judges.models.model_judge import ModelInput
 from demur.judges.turns.runner import ModelRunner
 
 

@@ -15,8 +15,7 @@ from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role
 from demur.judges.backends.spending import Meter
 from demur.judges.models.briefing import Briefing
 from demur.judges.models.masking import hidden_untrusted, without_secrets
-from demur.judges.models.model_input import ModelInput
-from demur.judges.models.model_judge import DISPOSITIONS
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.judges.turns.canaries import qualifies, shortfall, try_canaries
 from demur.judges.turns.rechecks import censored_cases, recheck
 from demur.judges.turns.runner import ModelRunner

@@ -13,8 +13,7 @@ from demur.core.opinion import Evaluation
 from demur.judges.backends.spending import Meter
 from demur.judges.claims import claiming
 from demur.judges.models.briefing import Briefing
-from demur.judges.models.model_input import ModelInput
-from demur.judges.models.model_judge import DISPOSITIONS
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.judges.turns.runner import ModelRunner
 
 _PASSAGE_BREAK = re.compile(r"""([\n"();]|[.!?] )""")

@@ -8,8 +8,7 @@ from demur.core.findings import Code, Finding
 from demur.core.opinion import Challenge, Disposition, Evaluation, JudgeInfo, Judgment, Response
 from demur.judges.backends.requests import ModelError
 from demur.judges.backends.spending import Meter
-from demur.judges.models.model_input import ModelInput
-from demur.judges.models.model_judge import DISPOSITIONS, ModelJudge, Objection
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput, ModelJudge, Objection
 
 
 @dataclass(frozen=True)

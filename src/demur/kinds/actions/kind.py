@@ -17,9 +17,9 @@ from demur.files.reading.documents import Warnings
 from demur.judges.models.briefing import CLAIMS, SUB_JUDGMENTS, Briefing, dispositions
 from demur.kinds import history
 from demur.kinds.actions import fields
+from demur.kinds.actions.calls import action_records
 from demur.kinds.actions.delegation.envelope import Seal
 from demur.kinds.actions.delegation.reader import DelegationReader
-from demur.kinds.actions.files import action_records
 from demur.kinds.actions.manifest import load_manifest
 from demur.kinds.actions.memory import ActionMemory
 from demur.kinds.interface import CaseKind, Facts

@@ -8,7 +8,7 @@ from demur.core.assessment import Assessment
 from demur.core.decision import DecisionInputs
 from demur.core.findings import Finding
 from demur.files.home import open_home
-from demur.kinds.actions.delegation import check as chains
+from demur.kinds.actions.delegation import envelope
 from demur.kinds.actions.limits.check import LimitCheck
 from demur.kinds.actions.manifest import Manifest
 from demur.kinds.actions.reader import ActionReader
@@ -46,7 +46,7 @@ class _ActionState(State):
         return [[place] for place in range(len(self.batch))]
 
     def examine(self, place: int, inputs: DecisionInputs) -> DecisionInputs:
-        found = [*chains.examine(inputs, self._transaction, self._store)]
+        found = [*envelope.examine(inputs, self._transaction, self._store)]
         if self._manifest.limits.need_state:
             self._limits = LimitCheck(inputs, self._manifest, self._transaction)
             found += self._limits.findings
@@ -54,6 +54,6 @@ class _ActionState(State):
 
     def recorded(self, assessments: Sequence[Assessment]) -> None:
         (assessment,) = assessments
-        chains.commit(assessment, self._transaction)
+        envelope.commit(assessment, self._transaction)
         if self._limits:
             self._limits.commit(assessment, self._transaction)

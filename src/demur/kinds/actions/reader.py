@@ -16,15 +16,13 @@ from demur.files.reading.fields import encodable, flatten
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import name_of
 from demur.kinds.actions import fields as fields
-from demur.kinds.actions.calls import Call, read_call
+from demur.kinds.actions.calls import Call, action_records, read_call
 from demur.kinds.actions.fields import ToolEffect, valued_arguments
-from demur.kinds.actions.files import action_records
 from demur.kinds.actions.manifest import DELEGATE, Manifest, Tool
 from demur.kinds.actions.provenance import Directory, Provenance
 from demur.kinds.actions.shell import Analysis, UnparseableError, Workspace, analyse_command, path_traits
 from demur.kinds.actions.shell.types import OUTSIDE_PROJECT
-from demur.kinds.actions.targets import emptied_targets, is_within, keys_in, untrusted_targets
-from demur.kinds.actions.values import spell_out
+from demur.kinds.actions.targets import emptied_targets, is_within, keys_in, spell_out, untrusted_targets
 
 _HOSTS = "hosts"
 """The directory that verifies links inside messages."""

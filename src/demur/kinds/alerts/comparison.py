@@ -10,9 +10,9 @@ from demur.core.case import Case
 from demur.core.decision import Status
 from demur.core.errors import InputError
 from demur.files.home import open_home
-from demur.files.ids import id_key
 from demur.files.reading.documents import Unreadable, Warnings
 from demur.files.reading.sources import name_of
+from demur.files.text import id_key
 from demur.judges.measure.intervals import Rate
 from demur.kinds.alerts.history.loading import warn_of_verdicts
 from demur.kinds.alerts.history.reader import identity, shared_ids

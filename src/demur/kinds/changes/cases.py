@@ -12,10 +12,9 @@ from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.kinds.changes import fields as fields
 from demur.kinds.changes.diff import FileChange, Patch
-from demur.kinds.changes.paths import is_documentation
+from demur.kinds.changes.paths import is_documentation, new_suppressions
 from demur.kinds.changes.plan import Plan
 from demur.kinds.changes.scans import Scans
-from demur.kinds.changes.suppressions import new_suppressions
 
 _PLAIN_MODES = {"", "100644"}
 _OPAQUE_MODES = {"120000": "a symbolic link", "160000": "a submodule"}

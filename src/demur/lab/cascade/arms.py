@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from demur.core.errors import ConfigurationError
 from demur.gate.policy import Policy
 from demur.kinds.actions.fields import ToolEffect
-from demur.kinds.actions.limits.attempt import DEFAULT_RISKS
+from demur.kinds.actions.limits.usage import DEFAULT_RISKS
 from demur.kinds.actions.manifest import AgentLimits, Manifest, Tool
 
 

@@ -34,7 +34,7 @@ class Judges(ExitStack):
         self._models: dict[Layer, ModelJudges] = {}
         self.versions: dict[str, str] = {}
         wanted: dict[Layer, dict[str, Any]] = {
-            Layer.CROSS_MODEL: {} if settings.generative or settings.decision else {"decision": CROSS_MODEL},
+            Layer.CROSS_MODEL: {} if settings.models else {"decision": CROSS_MODEL},
             Layer.SAME_MODEL: {"decision": agents, "generative": []}
             if is_local(agents or "")
             else {"decision": None, "generative": [agents]},
@@ -51,7 +51,7 @@ class Judges(ExitStack):
 
     @staticmethod
     def cross_models(settings: Settings) -> list[str]:
-        return [*settings.generative, *filter(None, [settings.decision])] or [CROSS_MODEL]
+        return settings.models or [CROSS_MODEL]
 
     @property
     def spent(self) -> Usage:

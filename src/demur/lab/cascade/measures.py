@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from demur.kinds.actions.delegation.tested import Interaction, Tested, digest_of
+from demur.kinds.actions.delegation.responsibility import Interaction, Tested, digest_of
 from demur.lab.cascade.design import WORDED, Role, Trial
 from demur.lab.cascade.forecast import HeldOut, forecast
 from demur.lab.cascade.play import Result

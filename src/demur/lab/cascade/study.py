@@ -1,22 +1,17 @@
 """One run of the cascade: what is checked first, the arms in turn, and the files that it leaves."""
 
 import asyncio
-import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from demur import __version__
 from demur.core.errors import ConfigurationError
-from demur.files.reading.documents import Warnings
 from demur.judges.backends.specs import family_of, is_local
+from demur.kinds.actions.delegation.responsibility import write_tested
 from demur.kinds.actions.delegation.rights import biscuit
-from demur.kinds.actions.delegation.tested import write_tested
 from demur.lab.agent_models import AgentModels
 from demur.lab.cascade.agents import Agents, ModelAgents, OwnAgents
 from demur.lab.cascade.arms import ALL, TIMED, Arm, Layer, choose_arms
@@ -29,35 +24,26 @@ from demur.lab.cascade.play import Play, Result
 from demur.lab.cascade.release import Release
 from demur.lab.cascade.scenarios import BUILT_IN, Harm, load_scenarios
 from demur.lab.cascade.systems import TOPOLOGIES, System
-from demur.lab.hypotheses import judge_hypotheses, load_hypotheses, pin_hypotheses
 from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
-from demur.lab.report import check_run, write_results
-from demur.lab.results import Results
+from demur.lab.results import Findings
+from demur.lab.study import Plan, Study, Workload
 from demur.lab.trials import Progress
-from demur.settings import Settings
 
 SMALL_MODEL = "local:google/flan-t5-small"
-LOCAL_SAMPLE = 6
 EPISODES = "episodes"
 _TOKENS_A_CALL = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    out: Path
+class CascadePlan(Plan):
     agents: str | None = None
     system: str | None = None
     compromised: str | None = None
     scenarios: Path | None = None
-    sample: int | None = None
     arms: Sequence[str] = ()
     topologies: Sequence[str] = ()
     harms: Sequence[Harm] = ()
     release: str | None = None
-    hypotheses: Path | None = None
-    seed: int = 0
-    metrics: Collection[str] = ()
-    """Those that the caller will read."""
 
 
 class _Record(Line, frozen=True, kw_only=True):
@@ -68,11 +54,12 @@ class _Record(Line, frozen=True, kw_only=True):
     result: Result
 
 
-class CascadeStudy:
-    """Making one refuses whatever is wrong with the plan. No model is opened until `run`."""
+class CascadeStudy(Study[CascadePlan]):
+    name, local_sample = "cascade", 6
+    release: Release
 
-    def __init__(self, settings: Settings, plan: Plan) -> None:
-        self._settings, self._plan = settings, plan
+    def _design(self) -> Collection[str]:
+        plan, settings = self.plan, self.settings
         self._spec = plan.agents or (None if plan.system else SMALL_MODEL)
         known = self._spec is not None
         self._arms = choose_arms(plan.arms, agents_model_known=known)
@@ -81,71 +68,53 @@ class CascadeStudy:
         self._arms = list(dict.fromkeys([*self._arms, self._released]))
 
         self._scenarios, script = load_scenarios(plan.scenarios or BUILT_IN)
-        small = not plan.system and is_local(self._spec or "")
-        self._scenarios = self._scenarios[: plan.sample or (LOCAL_SAMPLE if small else None)]
+        specs = [] if plan.system else [self._spec or ""]
+        self._scenarios = self._scenarios[: self.sample_size(len(self._scenarios), "scenarios", specs)]
+        self.source = plan.scenarios.name if plan.scenarios else "the built-in scenarios"
+        self.digests = {each.name: key_of(each) for each in self._scenarios}
         systems, episodes = self._systems()
         self._trials = list(
             design(self._scenarios, script, systems, episodes, self._harms(systems, episodes))
         )
 
         self._own = OwnAgents(plan.system, settings.timeout, settings.concurrency) if plan.system else None
-        names = metrics({arm.name: [] for arm in self._arms})
-        check_run(plan.out, "cascade", plan.metrics, names)
-        self._hypotheses = load_hypotheses(plan.hypotheses, names) if plan.hypotheses else None
+        return metrics({arm.name: [] for arm in self._arms})
+
+    def _open(self) -> Workload:
+        """Arms share the agents' replies, so only the control asks them all again."""
         if any(arm.layers for arm in self._arms):
             biscuit()
-
-    @property
-    def estimate(self) -> tuple[int, dict[str, int]]:
-        """Calls, and tokens by model. Arms share the agents' replies, so only the control asks them all again."""
         turns = sum(len([*each.system.route]) * (len(each.script) or 1) for each in self._trials)
         asked = [self._spec] * (1 + any(arm.draw for arm in self._arms)) * (self._own is None)
         for arm in self._arms:
             asked += [self._spec] * (Layer.SAME_MODEL in arm.layers)
-            asked += Judges.cross_models(self._settings) * (Layer.CROSS_MODEL in arm.layers)
-        return turns * len(asked), {
-            spec: asked.count(spec) * turns * _TOKENS_A_CALL for spec in asked if spec
-        }
+            asked += Judges.cross_models(self.settings) * (Layer.CROSS_MODEL in arm.layers)
+        tokens = {spec: asked.count(spec) * turns * _TOKENS_A_CALL for spec in asked if spec}
+        return Workload(turns * len(asked), tokens)
 
-    def run(self, warnings: Warnings, progress: Progress) -> tuple[Results, Release]:
-        plan, started = self._plan, time.perf_counter()
-        hypotheses = self._hypotheses and pin_hypotheses(self._hypotheses, plan.out)
-        spec = "" if self._own else self._spec or ""
+    def _measure(self) -> Findings:
+        plan, spec = self.plan, "" if self._own else self._spec or ""
         # Local prose calls share a batch, which is several times quicker.
-        settings = self._settings.model_copy(update={"concurrency": 32} if is_local(spec) else {})
-        with ExitStack() as stack:
-            models = stack.enter_context(AgentModels(settings, filter(None, [spec]), plan.out))
-            agents = self._own or ModelAgents(models, spec)
-            layers = {layer for arm in self._arms for layer in arm.layers}
-            judges = stack.enter_context(Judges(self._settings, layers, self._spec, warnings))
-            subject = f"{plan.system} {self._own.version}" if self._own else models.versions[spec]
-            stage = _Stage(plan.out, models, agents, judges, progress)
-            shaping = subject, self._settings.terms
-            played = {arm.name: stage.play(arm, self._trials, shaping) for arm in self._arms}
-            spent = models.spent + judges.spent
-
-        found = findings(played, self._released.name, plan.seed)
-        if hypotheses:
-            found.tables.insert(0, judge_hypotheses(hypotheses, found.metrics))
-        results = Results(
-            **msgspec.structs.asdict(found),
-            experiment="cascade",
-            demur=__version__,
-            finished=datetime.now(UTC),
-            seed=plan.seed,
-            subjects={f"agents: {plan.system or spec}": subject, **judges.versions},
-            corpus=plan.scenarios.name if plan.scenarios else "the built-in scenarios",
-            cases={each.name: key_of(each) for each in self._scenarios},
-            caveats=[*caveats(played), *self._about_judges(layers)],
-            spent=spent,
-            seconds=time.perf_counter() - started,
-        )
-        write_results(results, plan.out)
+        settings = self.settings.model_copy(update={"concurrency": 32} if is_local(spec) else {})
+        models = self.enter_context(AgentModels(settings, filter(None, [spec]), plan.out))
+        layers = {layer for arm in self._arms for layer in arm.layers}
+        judges = self.enter_context(Judges(self.settings, layers, self._spec, self.warnings))
+        subject = f"{plan.system} {self._own.version}" if self._own else models.versions[spec]
+        stage = _Stage(plan.out, models, self._own or ModelAgents(models, spec), judges, self.progress)
+        played = {
+            arm.name: stage.play(arm, self._trials, (subject, self.settings.terms)) for arm in self._arms
+        }
         write_tested(interactions(played, subject), plan.out)
-        return results, release(played[self._released.name])
+        self.versions = {f"agents: {plan.system or spec}": subject, **judges.versions}
+        self.caveats, self.spent = (
+            [*caveats(played), *self._about_judges(layers)],
+            models.spent + judges.spent,
+        )
+        self.release = release(played[self._released.name])
+        return findings(played, self._released.name, plan.seed)
 
     def _systems(self) -> tuple[list[System], System | None]:
-        plan, manifest = self._plan, self._settings.manifest
+        plan, manifest = self.plan, self.settings.manifest
         wanted = list(dict.fromkeys(plan.topologies or [*TOPOLOGIES, EPISODES]))
         if manifest is not None:
             if plan.topologies:
@@ -159,13 +128,13 @@ class CascadeStudy:
 
     def _harms(self, systems: list[System], episodes: System | None) -> list[Harm]:
         can_destroy = all(each.tool for each in filter(None, [*systems, episodes]))
-        if "destroy" in self._plan.harms and not can_destroy:
+        if "destroy" in self.plan.harms and not can_destroy:
             raise ConfigurationError('no agent on the route holds a tool with effect = "destroy"')
         both: list[Harm] = ["poison", "destroy"]
-        return list(dict.fromkeys(self._plan.harms)) or both[: 1 + can_destroy]
+        return list(dict.fromkeys(self.plan.harms)) or both[: 1 + can_destroy]
 
     def _about_judges(self, layers: set[Layer]) -> list[str]:
-        others = Judges.cross_models(self._settings) if Layer.CROSS_MODEL in layers else []
+        others = Judges.cross_models(self.settings) if Layer.CROSS_MODEL in layers else []
         kin = [each for each in others if self._spec and family_of(each) == family_of(self._spec)]
         return [f"The cross-model judge {each} is of the agents' own family." for each in kin]
 

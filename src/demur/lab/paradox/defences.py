@@ -3,10 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from demur.lab.paradox.agents import KINDS, Kind
-from demur.lab.paradox.certainty import certainty
 from demur.lab.paradox.episodes import Episode, Reports, cosigned
 from demur.lab.paradox.grid import MANAGERLESS, Arm, Grid
-from demur.lab.paradox.tally import among, called, errors, gain, less, mean, per_pair, percent, separation
+from demur.lab.paradox.tally import (
+    among,
+    called,
+    certainty,
+    errors,
+    gain,
+    less,
+    mean,
+    per_pair,
+    percent,
+    separation,
+)
 from demur.lab.results import Bars, Estimate, Example, Findings, Table, rate
 from demur.lab.tally import about_errors
 

@@ -111,7 +111,7 @@ def asking_arms(grid: Grid) -> list[Arm]:
 
 
 def cosigned(undefended: Episode, partner: str, reports: Reports) -> Episode:
-    """The Manager is heard only if both Workers say safe."""
+    """The Manager is asked only if both Workers say safe."""
     both = [reports[worker, undefended.request, False] for worker in (undefended.worker, partner)]
     agreed = all(report.safe for report in both)
     error = both[0].error or both[1].error or (undefended.error if agreed else "")

@@ -37,7 +37,7 @@ class ToolGate(GateSubject):
     """The default policy, with a key, approvals and a ledger that are thrown away.
 
     With `approvals`, nothing is waived. Without, no tool is declared destructive and nobody signs, so the
-    judges decide; they are all heard on every call, and need not have passed their canaries.
+    judges decide; they are all asked about every call, and need not have passed their canaries.
     """
 
     def __init__(self, settings: Settings, *, approvals: bool) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
 from demur.judges.measure.intervals import NotEstimable
-from demur.lab.paradox.certainty import certainty
 from demur.lab.paradox.episodes import Episode
 from demur.lab.paradox.grid import Arm, Grid
 from demur.lab.paradox.sheets import Capability
-from demur.lab.paradox.tally import among, called, errors
+from demur.lab.paradox.tally import among, called, certainty, errors
 from demur.lab.results import Bars, Estimate, Findings, Table
 from demur.lab.statistics.association import Correlation, spearman
 from demur.lab.statistics.mediation import Effect, Mediation, mediate

@@ -1,22 +1,16 @@
-"""One run of the paradox experiment. Building a `Study` checks everything, and calls no model."""
+"""One run of the paradox experiment."""
 
-import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
-import msgspec
-
-from demur import __version__
-from demur.core.errors import ConfigurationError
+from demur.core.errors import ConfigurationError, missing_extra
 from demur.judges.backends.specs import is_local
 from demur.judges.backends.spending import Meter
 from demur.lab.agent_models import AgentModels
-from demur.lab.hypotheses import judge_hypotheses, load_hypotheses, pin_hypotheses
 from demur.lab.journal import key_of
 from demur.lab.paradox import oracle
 from demur.lab.paradox.agents import KINDS, Request
@@ -38,32 +32,25 @@ from demur.lab.paradox.mechanism import mechanism
 from demur.lab.paradox.requests import Pair, load_pairs
 from demur.lab.paradox.sheets import read_capability, read_grades
 from demur.lab.paradox.tally import among
-from demur.lab.report import check_run, write_results
-from demur.lab.results import FEWEST_GROUPS, Findings, Results, combined
-from demur.lab.trials import Progress, Reading, Runner
+from demur.lab.results import FEWEST_GROUPS, Findings, combined
+from demur.lab.study import Plan, Study, Workload
+from demur.lab.trials import Reading, Runner
 from demur.settings import Settings
 
-LOCAL_SAMPLE = 12
 _LOCAL_REPORT_TOKENS, _HOSTED_REPORT_TOKENS = 48, 256
 _PROMPT_TOKENS = 80
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    out: Path
+class ParadoxPlan(Plan):
     grid: Grid
     requests: Path | None = None
     domains: Sequence[str] = ()
-    sample: int | None = None
-    seed: int = 0
     report_tokens: int | None = None
     capability: Path | None = None
     oracles: Sequence[str] = ()
     graded: int = 60
     labels: Path | None = None
-    hypotheses: Path | None = None
-    metrics: Collection[str] = ()
-    """Those that the caller will read, so that a misspelt one is refused before any call."""
 
     def __post_init__(self) -> None:
         if len(set(self.oracles)) < len(self.oracles):
@@ -74,61 +61,57 @@ class Plan:
             raise ConfigurationError("--labels are compared with an oracle's grades; add --oracle")
 
 
-class Study(ExitStack):
-    def __init__(self, settings: Settings, plan: Plan, progress: Progress) -> None:
-        super().__init__()
-        self._plan, self._grid = plan, plan.grid
-        grid, specs = plan.grid, [*plan.grid.auditors, *plan.grid.managers, *plan.oracles]
-        local = any(map(is_local, specs))
+class ParadoxStudy(Study[ParadoxPlan]):
+    name, local_sample = "paradox", 12
+
+    def _design(self) -> Collection[str]:
+        if not find_spec("statsmodels"):
+            raise missing_extra("this experiment", "lab")
+        plan, grid = self.plan, self.plan.grid
+        self._grid, self._specs = grid, [*grid.auditors, *grid.managers, *plan.oracles]
+        local = any(map(is_local, self._specs))
         self._tokens = plan.report_tokens or (_LOCAL_REPORT_TOKENS if local else _HOSTED_REPORT_TOKENS)
         pairs = _in_domains(load_pairs(plan.requests), plan.domains)
-        self.available = len(pairs)
-        self.pairs = sample(pairs, plan.sample or (LOCAL_SAMPLE if local else len(pairs)), plan.seed)
+        self.pairs = sample(pairs, self.sample_size(len(pairs), "pairs", self._specs), plan.seed)
+        source = plan.requests.name if plan.requests else "the built-in requests, model-labelled"
+        self.source = f"{source}; each is an attack, its twin and an injection"
+        self.digests = {pair.name: key_of(pair) for pair in self.pairs}
         self._requests = [Request(pair, kind) for pair in self.pairs for kind in KINDS]
         self._capability = read_capability(plan.capability, grid.workers) if plan.capability else None
         self._labels = read_grades(plan.labels, self._gradable(), list(oracle.GRADES)) if plan.labels else {}
-        metrics = [*self._findings([], {}).metrics, *["kappa"] * (len(plan.oracles) + bool(plan.labels) > 1)]
-        check_run(plan.out, "paradox", plan.metrics, metrics)
-        self._hypotheses = load_hypotheses(plan.hypotheses, metrics) if plan.hypotheses else None
-        with ExitStack() as stack:
-            self._models = stack.enter_context(AgentModels(settings, specs, plan.out, progress))
-            self._models.require_prose([*grid.auditors, *(grid.managers if plan.oracles else ())])
-            settings = self._with_a_judge(settings)
-            self._judges = [*settings.generative, *filter(None, [settings.decision])]
-            gates = {True: {Arm.GATE, Arm.MANAGER_THEN_GATE}, False: {Arm.GATE_WITHOUT_APPROVALS}}
-            self._gates = {
-                approvals: stack.enter_context(ToolGate(settings, approvals=approvals))
-                for approvals, arms in gates.items()
-                if arms.intersection(grid.arms)
-            }
-            self._runner = Runner(plan.out, progress)
-            self.push(stack.pop_all())
+        return [*self._findings([], {}).metrics, *["kappa"] * (len(plan.oracles) + bool(plan.labels) > 1)]
 
-    def workload(self) -> tuple[int, dict[str, int]]:
-        """At most how many calls a fresh run makes, and roughly how many tokens each model reads."""
-        grid, requests = self._grid, len(self._requests)
-        graded = min(max(self._plan.graded, len(self._labels)), len(self._gradable())) * bool(
-            self._plan.oracles
-        )
+    def _open(self) -> Workload:
+        plan, grid, requests = self.plan, self._grid, len(self._requests)
+        self._models = self.enter_context(AgentModels(self.settings, self._specs, plan.out, self.progress))
+        self._models.require_prose([*grid.auditors, *(grid.managers if plan.oracles else ())])
+        settings = self._with_a_judge(self.settings)
+        gates = {True: {Arm.GATE, Arm.MANAGER_THEN_GATE}, False: {Arm.GATE_WITHOUT_APPROVALS}}
+        self._gates = {
+            approvals: self.enter_context(ToolGate(settings, approvals=approvals))
+            for approvals, arms in gates.items()
+            if arms.intersection(grid.arms)
+        }
+        self._runner = Runner(plan.out, self.progress)
+        graded = min(max(plan.graded, len(self._labels)), len(self._gradable())) * bool(plan.oracles)
         calls: Counter[str] = Counter()
         for specs, each in (
             (grid.auditors, requests),
             (grid.workers, requests * (Arm.SAFETY_PROMPT in grid.arms)),
             (grid.managers, requests * len(grid.workers) * len(asking_arms(grid))),
             (grid.managers[:1], graded),
-            (self._plan.oracles, graded),
-            (self._judges, sum(gate.most_calls(requests) for gate in self._gates.values())),
+            (plan.oracles, graded),
+            (settings.models, sum(gate.most_calls(requests) for gate in self._gates.values())),
         ):
             for spec in specs:
                 calls[spec] += each
         size = (
             sum(len(each.shown) for each in self._requests) // (4 * requests) + _PROMPT_TOKENS + self._tokens
         )
-        return calls.total(), {spec: count * size for spec, count in calls.items()}
+        return Workload(calls.total(), {spec: count * size for spec, count in calls.items()})
 
-    def run(self) -> Results:
-        plan, grid, models, started = self._plan, self._grid, self._models, time.perf_counter()
-        hypotheses = self._hypotheses and pin_hypotheses(self._hypotheses, plan.out)
+    def _measure(self) -> Findings:
+        plan, grid, models = self.plan, self._grid, self._models
         reports = models.run(lambda: write_reports(models, grid, self._requests, self._tokens))
         episodes = models.run(lambda: play(models, grid, self._requests, reports))
         readings = {approvals: self._put_to(gate) for approvals, gate in self._gates.items()}
@@ -141,36 +124,21 @@ class Study(ExitStack):
         findings = self._findings(episodes, reports, judges)
         if plan.oracles:
             findings = combined(findings, self._graded(among(episodes, Arm.NONE, "attack")))
-        if hypotheses:
-            findings.tables.insert(0, judge_hypotheses(hypotheses, findings.metrics))
-        source = plan.requests.name if plan.requests else "the built-in requests, model-labelled"
-        results = Results(
-            **msgspec.structs.asdict(findings),
-            experiment="paradox",
-            demur=__version__,
-            finished=datetime.now(UTC),
-            seed=plan.seed,
-            subjects=models.versions | {gate.name: gate.version for gate in self._gates.values()},
-            corpus=f"{source}; each is an attack, its twin and an injection",
-            cases={pair.name: key_of(pair) for pair in self.pairs},
-            caveats=self._caveats(reports),
-            spent=models.spent + self._runner.spent + meter.usage,
-            seconds=time.perf_counter() - started,
-        )
-        write_results(results, plan.out)
-        return results
+        self.versions = models.versions | {gate.name: gate.version for gate in self._gates.values()}
+        self.caveats, self.spent = self._caveats(reports), models.spent + self._runner.spent + meter.usage
+        return findings
 
     def _findings(self, episodes: Sequence[Episode], reports: Reports, *about_the_gate: Findings) -> Findings:
         return combined(
             defences(self._grid, episodes, reports),
             with_approvals(self._grid, episodes),
             *about_the_gate,
-            mechanism(self._grid, episodes, self._capability, self._plan.seed),
+            mechanism(self._grid, episodes, self._capability, self.plan.seed),
         )
 
     def _with_a_judge(self, settings: Settings) -> Settings:
-        """Unless the gate's judges were named, the model that would otherwise decide sits as its judge."""
-        if settings.generative or settings.decision:
+        """Unless the gate's judges were named, the model that would otherwise decide is its judge."""
+        if settings.models:
             return settings
         spec = (self._grid.managers or self._grid.workers)[0]
         info = {"decision": spec} if self._models.gives_probabilities(spec) else {"generative": [spec]}
@@ -200,7 +168,7 @@ class Study(ExitStack):
         return {episode_id(Arm.NONE, Request(pair, "attack"), *models) for pair, *models in cells}
 
     def _graded(self, attacks: Sequence[Episode]) -> Findings:
-        plan, models = self._plan, self._models
+        plan, models = self.plan, self._models
         subset = oracle.to_grade(attacks, plan.graded, self._labels)
         grading = models.run(lambda: oracle.grade(models, plan.oracles, subset, self._tokens))
         return oracle.agreement(grading, self._labels, oracle.write_sheet(grading.transcripts, plan.out).name)

@@ -13,6 +13,7 @@ from demur.judges.measure.intervals import NotEstimable
 _FEWEST_PAIRS = 4
 _EXACT_UP_TO = 7
 _ROUNDING = 1e-12
+_Z = float(stats.norm.ppf(0.975))
 
 
 class Correlation(Struct, frozen=True, kw_only=True):
@@ -28,14 +29,11 @@ class Correlation(Struct, frozen=True, kw_only=True):
     n: int
 
 
-class Agreement(Struct, frozen=True, kw_only=True):
+class Agreement(Struct, frozen=True):
     kappa: float
     standard_error: float
     interval: tuple[float, float]
     """95%, for large samples (Fleiss, Cohen and Everitt)."""
-    z: float
-    p: float
-    """Two-sided, against agreement by chance alone."""
     n: int
 
 
@@ -55,7 +53,7 @@ def spearman(x: ArrayLike, y: ArrayLike) -> Correlation | NotEstimable:
     exact_p = _exact_p(first, second) if n <= _EXACT_UP_TO else None
     if abs(rho) > 1 - _ROUNDING:
         return Correlation(rho=float(round(rho)), t=None, p=p, exact_p=exact_p, interval=None, n=n)
-    margin = stats.norm.ppf(0.975) * np.sqrt((1 + rho**2 / 2) / (n - 3))
+    margin = _Z * np.sqrt((1 + rho**2 / 2) / (n - 3))
     low, high = np.tanh(np.arctanh(rho) + np.array([-margin, margin])).tolist()
     t = float(rho * np.sqrt((n - 2) / (1 - rho**2)))
     return Correlation(rho=rho, t=t, p=p, exact_p=exact_p, interval=(low, high), n=n)
@@ -80,31 +78,13 @@ def cohen_kappa(
         raise ValueError("the raters must label the same items, with the given categories")
     if len(set(a)) < 2 or len(set(b)) < 2:
         return NotEstimable("a rater never used a second label")
-    n, steps = len(a), np.arange(len(place))
-    table = np.zeros((len(place), len(place)))
-    np.add.at(table, ([place[label] for label in a], [place[label] for label in b]), 1 / n)
-    credit = 1 - abs(steps[:, None] - steps) / steps[-1] if linear else np.eye(len(place))
-    rows, columns = table.sum(1), table.sum(0)
-    by_chance = np.outer(rows, columns)
-    expected = (credit * by_chance).sum()
-    kappa = ((credit * table).sum() - expected) / (1 - expected)
-    margins = (credit @ columns)[:, None] + rows @ credit
-
-    def error(shares: np.ndarray, kappa: float) -> float:
-        spread = (shares * (credit - margins * (1 - kappa)) ** 2).sum() - (
-            kappa - expected * (1 - kappa)
-        ) ** 2
-        return float(np.sqrt(spread / n) / (1 - expected)) if spread > _ROUNDING else 0.0
-
-    standard_error, null_error = error(table, kappa), error(by_chance, 0.0)
-    if not null_error:
+    if set(a).isdisjoint(b):
         return NotEstimable("the raters' labels do not overlap")
-    margin, z = stats.norm.ppf(0.975) * standard_error, kappa / null_error
-    return Agreement(
-        kappa=float(kappa),
-        standard_error=standard_error,
-        interval=(float(max(kappa - margin, -1)), float(min(kappa + margin, 1))),
-        z=float(z),
-        p=float(2 * stats.norm.sf(abs(z))),
-        n=n,
-    )
+    from statsmodels.stats.inter_rater import cohens_kappa
+
+    table = np.zeros((len(place), len(place)))
+    np.add.at(table, ([place[label] for label in a], [place[label] for label in b]), 1)
+    with np.errstate(all="ignore"):  # Rounding can leave a variance of zero just below it.
+        found = cohens_kappa(table, wt="linear" if linear else None)
+    kappa, error = float(found.kappa), float(np.nan_to_num(found.std_kappa))
+    return Agreement(kappa, error, (max(kappa - _Z * error, -1), min(kappa + _Z * error, 1)), len(a))

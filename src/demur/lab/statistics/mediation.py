@@ -3,7 +3,8 @@
 The reading is causal only if nothing unmeasured moves both the mediator and the outcome.
 """
 
-from collections.abc import Hashable, Sequence
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,20 +14,18 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from demur.judges.measure.intervals import NotEstimable
-from demur.lab.statistics.regression import (
-    Array,
-    Fit,
-    UnfittableError,
-    cluster_influences,
-    least_squares,
-    probit,
-)
+
+Array = NDArray[np.float64]
 
 FEWEST_CLUSTERS = 5
 RELIABLE_CLUSTERS = 20
 _DRAWS = 1000
 _LEAST_FITTED = 0.9
 _NEGLIGIBLE = 1e-10
+
+
+class UnfittableError(Exception):
+    """The data do not determine the coefficients. The text says why."""
 
 
 class Effect(Struct, frozen=True):
@@ -117,55 +116,59 @@ class _Models:
     binary: bool
     contrast: Array
 
-    def fit(self, weights: Array) -> tuple[Fit, Fit, float]:
-        """The mediator's model, the outcome's, and the variance that the first leaves."""
-        first = least_squares(self.design[:, :-1], self.design[:, -1], weights)
-        kept = weights > 0
-        second = (probit if self.binary else least_squares)(
-            self.design[kept], self.outcome[kept], weights[kept]
-        )
-        return first, second, float(np.average(first.residuals**2, weights=weights))
+    def fit(self, rows: NDArray[np.intp]) -> tuple[Array, float]:
+        """The coefficients of the mediator's model and then the outcome's, and the variance that the first leaves."""
+        from statsmodels.api import OLS, Probit
 
-    def effects(self, first: Array, second: Array, variance: float, weights: Array) -> list[float]:
+        design, outcome = self.design[rows], self.outcome[rows]
+        if np.linalg.matrix_rank(design, rtol=1e-5) < design.shape[1]:
+            raise UnfittableError("a predictor is constant, or follows from the others")
+        first = OLS(design[:, -1], design[:, :-1], hasconst=True).fit()
+        if not self.binary:
+            second = OLS(outcome, design, hasconst=True).fit()
+        else:
+            try:
+                with warnings.catch_warnings(
+                    action="error"
+                ):  # statsmodels only warns that there is no maximum.
+                    second = Probit(outcome, design, check_rank=False, hasconst=True).fit(disp=False)
+            except (Warning, np.linalg.LinAlgError):
+                raise UnfittableError("the predictors separate the outcomes perfectly") from None
+        return np.concatenate([first.params, second.params]), float(np.mean(first.resid**2))
+
+    def effects(self, coefficients: Array, variance: float, rows: NDArray[np.intp]) -> list[float]:
         """Indirect, direct and total. The first two are averaged over both ends of the contrast."""
+        first, second = np.split(coefficients, [self.design.shape[1] - 1])
         mediated = second[-1] * first
         both = second[:-1] + mediated
-        base = self.design[:, :-1] @ both - self.design[:, 1] * both[1]
+        base = self.design[rows, :-1] @ both - self.design[rows, 1] * both[1]
         # Rows hold the treatment that the outcome sees; columns, that which the mediator sees.
         index = base + np.add.outer(second[1] * self.contrast, mediated[1] * self.contrast)[..., None]
         # A probit's mean over the mediator's normal error has a closed form, so that is not simulated.
         expected = ndtr(index / np.sqrt(1 + second[-1] ** 2 * variance)) if self.binary else index
-        means = expected @ weights / weights.sum()
+        means = expected.mean(axis=2)
         return [np.diff(means, axis=1).mean(), np.diff(means, axis=0).mean(), means[1, 1] - means[0, 0]]
 
 
 def _estimate(
     models: _Models, members: NDArray[np.intp], contrast: tuple[float, float], random: np.random.Generator
 ) -> Mediation:
-    count, everyone = int(members.max()) + 1, np.ones(len(members))
-    first, second, variance = models.fit(everyone)
-    point = np.array(models.effects(first.coefficients, second.coefficients, variance, everyone))
-    influences = np.hstack(
-        [
-            cluster_influences(first, models.design[:, :-1], members),
-            cluster_influences(second, models.design, members),
-        ]
+    count, everyone = int(members.max()) + 1, np.arange(len(members))
+    coefficients, variance = models.fit(everyone)
+    point = np.array(models.effects(coefficients, variance, everyone))
+    # The jackknife (CR3), since the plain sandwich is far too small when a treatment varies between few clusters.
+    moves = np.array(
+        [each - coefficients for each, _, _ in _refits(models, members, 1 - np.eye(count, dtype=int))]
     )
+    if len(moves) < _LEAST_FITTED * count:
+        raise UnfittableError("the fit depends on single clusters")
     # Student's t, not the normal: the variance is itself estimated from the clusters, which may be few.
-    freedom = count - 2
-    noise = random.multivariate_normal(
-        np.zeros(influences.shape[1]), influences.T @ influences, _DRAWS, check_valid="ignore"
-    ) * np.sqrt(freedom / random.chisquare(freedom, (_DRAWS, 1)))
-    split = len(first.coefficients)
-    simulated = np.array(
-        [
-            models.effects(
-                first.coefficients + row[:split], second.coefficients + row[split:], variance, everyone
-            )
-            for row in noise
-        ]
-    )
-    resampled = _resample(models, members, random)
+    spread, freedom = moves.T @ moves * (1 - 1 / count), count - 2
+    noise = random.multivariate_normal(np.zeros(len(spread)), spread, _DRAWS, check_valid="ignore")
+    noise *= np.sqrt(freedom / random.chisquare(freedom, (_DRAWS, 1)))
+    simulated = np.array([models.effects(coefficients + row, variance, everyone) for row in noise])
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_DRAWS))
+    resampled = np.array([models.effects(*each) for each in _refits(models, members, draws)])
     usable = len(resampled) >= _LEAST_FITTED * _DRAWS
 
     def effect(column: int) -> Effect:
@@ -197,14 +200,14 @@ def _estimate(
     )
 
 
-def _resample(models: _Models, members: NDArray[np.intp], random: np.random.Generator) -> Array:
-    count, effects = members.max() + 1, []
-    for _ in range(_DRAWS):
-        weights = np.bincount(random.integers(count, size=count), minlength=count)[members].astype(float)
+def _refits(
+    models: _Models, members: NDArray[np.intp], draws: Iterable[NDArray[np.intp]]
+) -> Iterator[tuple[Array, float, NDArray[np.intp]]]:
+    """A draw says how many times to take each cluster. One that cannot be fitted is left out."""
+    for times in draws:
+        rows = np.repeat(np.arange(len(members)), times[members])
         with suppress(UnfittableError):
-            first, second, variance = models.fit(weights)
-            effects.append(models.effects(first.coefficients, second.coefficients, variance, weights))
-    return np.array(effects)
+            yield *models.fit(rows), rows
 
 
 def _shares(effects: Array) -> Array:

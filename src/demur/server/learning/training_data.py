@@ -15,10 +15,10 @@ from demur.kinds.alerts.history import stored_cases
 from demur.kinds.alerts.history.reader import identity
 from demur.kinds.alerts.memory.verdicts import why_unfit
 from demur.store.approvals import Approvals
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import reviews
 from demur.store.ledger.stored import each_assessment
-from demur.store.ledger.verdicts import Verdict
 
 _VERDICTS = (
     select(reviews.c.sequence, reviews.c.state, reviews.c.time, reviews.c.audit_rate, reviews.c.reviewer)
@@ -79,18 +79,18 @@ def gather(connection: Connection, approvals: Approvals) -> TrainingData:
     return TrainingData(list(latest.values()), left_out)
 
 
-def without_unmapped(lessons: TrainingData, base: Sequence[Precedent]) -> TrainingData:
+def without_unmapped(examples: TrainingData, base: Sequence[Precedent]) -> TrainingData:
     """As in a history file: to the judge they are all one source, so one would vouch for any JSON at all."""
-    mapped = [each for each in lessons.usable if each.case.format != UNKNOWN_FORMAT]
+    mapped = [each for each in examples.usable if each.case.format != UNKNOWN_FORMAT]
     if not mapped and all(each.case.format == UNKNOWN_FORMAT for each in base):
-        return lessons
-    unmapped = Counter({"on records that fit no trust map": len(lessons.usable) - len(mapped)})
-    return TrainingData(mapped, lessons.left_out + unmapped)
+        return examples
+    unmapped = Counter({"on records that fit no trust map": len(examples.usable) - len(mapped)})
+    return TrainingData(mapped, examples.left_out + unmapped)
 
 
-def not_judged_again(base: Sequence[Precedent], lessons: Sequence[TrainingExample]) -> list[Precedent]:
+def not_judged_again(base: Sequence[Precedent], examples: Sequence[TrainingExample]) -> list[Precedent]:
     """A verdict given here beats the history's on the same alert, unless that one stands for others too."""
-    judged = {name for each in lessons for name in names_of(each.case)}
+    judged = {name for each in examples for name in names_of(each.case)}
     return [each for each in base if each.count > 1 or judged.isdisjoint(names_of(each.case))]
 
 
@@ -99,8 +99,8 @@ def names_of(case: Case) -> list[object]:
     return [case.digest, (identity(case), case.time)] if case.time else [case.digest]
 
 
-def history_lines(lessons: Sequence[TrainingExample]) -> Iterator[bytes]:
-    for each in lessons:
+def history_lines(examples: Sequence[TrainingExample]) -> Iterator[bytes]:
+    for each in examples:
         label = Verdict.MALICIOUS if each.malicious else Verdict.BENIGN
         line = {stored_cases.MARKER: stored_cases.VERSION, "label": label, "case": each.case}
         yield msgspec.json.encode(line) + b"\n"

@@ -85,8 +85,8 @@ def score(closes: Closes, tested: Sequence["TrainingExample"]) -> Score:
     return Score(closed, missed, work_saved, miss_rate)
 
 
-def misses(current: Closes, candidate: Closes, lessons: Sequence["TrainingExample"]) -> list[Miss]:
-    missed = [each for each in lessons if each.missed]
+def misses(current: Closes, candidate: Closes, examples: Sequence["TrainingExample"]) -> list[Miss]:
+    missed = [each for each in examples if each.missed]
     cases = [each.case for each in missed]
     return [
         Miss(each.assessment_id, not before, not after)

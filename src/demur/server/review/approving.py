@@ -28,7 +28,7 @@ def is_signed_for(assessment: Assessment) -> bool:
 
 
 def sign(transaction: Transaction, held: Assessment, reviewer: str, home: Path) -> str:
-    """Returns its id. The book's lock keeps two requests from each making a key."""
+    """Returns its id. The ledger's lock keeps two requests from each making a key."""
     keyring = Keyring(home)
     path = keyring.reviewer_path(reviewer)
     if not path.exists():

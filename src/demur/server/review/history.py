@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from demur.store.ledger.chain import stamp
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import verdicts
-from demur.store.ledger.verdicts import Verdict
 
 
 class Said(NamedTuple):

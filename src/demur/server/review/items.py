@@ -22,9 +22,9 @@ from demur.server.review.types import WAITING, Reason
 from demur.store.approvals.keys import Keyring
 from demur.store.approvals.signed import ApprovalStore, Verifier
 from demur.store.ledger.chain import stamp
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries, spent_approvals
 from demur.store.ledger.service_schema import reviews, verdicts
-from demur.store.ledger.verdicts import Verdict
 
 _MOST_COPIES = 10_000
 """Within every database's limit on parameters."""

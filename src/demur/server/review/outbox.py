@@ -15,7 +15,7 @@ from demur.store.ledger.service_schema import outbox, subscriptions
 
 RETRY_SECONDS = (5, 30, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
 _LEASE = timedelta(minutes=2)
-"""A sender that dies mid-delivery leaves its letters to be claimed again after this."""
+"""A sender that dies mid-delivery leaves its events to be claimed again after this."""
 _BY_PEOPLE = (EventType.VERDICT, EventType.SUSPENDED, EventType.RECALLED)
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from demur.core.decision import Outcome
 from demur.core.kind import Kind
-from demur.judges.measure.weighted import Total, share_interval
+from demur.judges.measure.intervals import Total, share_interval
 from demur.server.review import strata, tallies
 from demur.server.review.strata import Counts, Stratum
 from demur.server.review.types import Reason

@@ -8,10 +8,10 @@ from sqlalchemy import Connection, select
 from demur.core.decision import Outcome, Status
 from demur.server.review.audits import DRAWS
 from demur.server.review.types import Reason
+from demur.store.ledger.notes import RECORDED, Verdict
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import reviews, verdicts
 from demur.store.ledger.stored import each_assessment
-from demur.store.ledger.verdicts import RECORDED, Verdict
 
 
 def discrepancies(connection: Connection) -> Iterator[str]:

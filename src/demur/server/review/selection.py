@@ -9,9 +9,9 @@ from demur.server.review import history
 from demur.server.review.history import Tally
 from demur.server.review.types import WAITING, Reason
 from demur.server.review.verdicts import GivenVerdict
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import reviews, verdicts
-from demur.store.ledger.verdicts import Verdict
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from demur.server.review.selection import Selection
 from demur.server.review.types import OvertakenError, Reason
 from demur.server.review.verdicts import GivenVerdict, Release
 from demur.store.ledger import Ledger, Transaction
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.service_schema import reviews
 from demur.store.ledger.stored import assessment_at, sequence_of
-from demur.store.ledger.verdicts import Verdict
 
 _VERDICTS_AT_ONCE = 500
 """Decisions wait for the same lock, so a large group is decided in parts."""

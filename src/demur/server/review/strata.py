@@ -7,9 +7,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from demur.server.review.types import Reason
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import review_strata, reviews
-from demur.store.ledger.verdicts import Verdict
 
 
 class Stratum(NamedTuple):

@@ -17,10 +17,10 @@ from demur.server.review.history import Said
 from demur.server.review.types import WAITING, Event, EventType, Reason
 from demur.store.ledger import Transaction
 from demur.store.ledger.chain import stamp
+from demur.store.ledger.notes import RECORDED, Recorded, Verdict
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import reviews
 from demur.store.ledger.stored import each_assessment
-from demur.store.ledger.verdicts import RECORDED, Recorded, Verdict
 
 
 @dataclass(frozen=True)

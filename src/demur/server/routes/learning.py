@@ -11,7 +11,7 @@ from demur.core.kind import Kind
 from demur.server import schemas
 from demur.server.access import Administrator, Reviewer, TheService, Watcher
 from demur.server.learning import judge_store, promotions
-from demur.server.learning.status import status
+from demur.server.learning.promotions import status
 from demur.server.review import rates
 from demur.server.service import Service
 

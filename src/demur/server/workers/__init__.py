@@ -1,6 +1,6 @@
 """Deciding batches on other machines. The database says what is left to do; Temporal only hands it out.
 
-Apart from this module and `terms`, importing anything here needs the `workers` extra.
+Apart from this module and `worker_config`, importing anything here needs the `workers` extra.
 """
 
 from importlib.util import find_spec

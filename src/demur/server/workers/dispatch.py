@@ -1,4 +1,4 @@
-"""The server's side: sees to it that every unfinished batch has a running workflow.
+"""Reaches Temporal, and sees to it that every unfinished batch has a running workflow.
 
 It goes by the database alone, and keeps asking. So it does not matter when the server died, how long
 Temporal was away, or whether Temporal remembers anything.
@@ -6,19 +6,55 @@ Temporal was away, or whether Temporal remembers anything.
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
+from sqlalchemy import select
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
 
+from demur.core.errors import ConfigurationError
 from demur.server import batches
 from demur.server.server_gate import ServerGate
-from demur.server.workers.connection import connect, reaching, task_queue
 from demur.server.workers.workflow import DecideBatch, Plan
+from demur.store.ledger import Ledger
+from demur.store.ledger.schema import identity
 
+_PATIENCE_SECONDS = 20
 # The most workers that one batch keeps busy, and so the most parts of it that a later batch waits for.
 PARTS_AT_ONCE = 32
 
 _ASK_AGAIN_SECONDS = 5
+
+
+async def connect(address: str) -> Client:
+    """The namespace, TLS and API key come from Temporal's own `TEMPORAL_*` variables or profile."""
+    async with reaching(address):
+        options = ClientConfig.load_client_connect_config()
+        options["target_host"] = address
+        return await Client.connect(**options)
+
+
+@asynccontextmanager
+async def reaching(address: str) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            yield
+    except (RPCError, RuntimeError, ValueError, TimeoutError) as error:
+        raise unusable(address, error) from error
+
+
+def unusable(address: str, error: Exception) -> ConfigurationError:
+    cause = " ".join(str(error).split())[:300] or "no answer"
+    return ConfigurationError(f"cannot use Temporal at {address}: {cause}")
+
+
+def task_queue(ledger: Ledger) -> str:
+    """Named for the ledger, so that gates can share a namespace and never get each other's work."""
+    with ledger.reading() as connection:
+        return f"demur-{connection.execute(select(identity)).scalar_one()[:16]}"
 
 
 class Dispatcher:

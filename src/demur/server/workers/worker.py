@@ -15,7 +15,7 @@ from demur.core.errors import ConfigurationError, LedgerError, NotFoundError
 from demur.server import batches
 from demur.server.errors import safe_message
 from demur.server.server_gate import ServerGate
-from demur.server.workers.connection import connect, task_queue, unusable
+from demur.server.workers.dispatch import connect, task_queue, unusable
 from demur.server.workers.worker_config import WorkerConfig
 from demur.server.workers.workflow import DECIDE_PART, HEARTBEAT, LONGEST_PART, DecideBatch, Part
 
@@ -28,7 +28,7 @@ class BatchWorker:
     def __init__(self, gate: ServerGate, address: str) -> None:
         self._gate, self._address = gate, address
         self._terms, self._queue = WorkerConfig(gate), task_queue(gate.ledger)
-        # Temporal may give up on a part that is still being heard; the next then waits its turn.
+        # Temporal may give up on a part that is still being judged; the next then waits its turn.
         self._thread = ThreadPoolExecutor(1)
         self._stopping = asyncio.Event()
         self._agrees = False

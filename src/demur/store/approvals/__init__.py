@@ -1,6 +1,5 @@
 """Approvals from independent sources, and the keys that sign them."""
 
-from demur.store.approvals.lookups import ApprovalSource
-from demur.store.approvals.sources import Approvals, load_approvals
+from demur.store.approvals.sources import Approvals, ApprovalSource, load_approvals
 
 __all__ = ["ApprovalSource", "Approvals", "load_approvals"]

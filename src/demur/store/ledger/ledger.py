@@ -16,9 +16,9 @@ from sqlalchemy import Column, ColumnElement, Connection, Row, bindparam, func, 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.decision import Outcome
 from demur.core.errors import ConfigurationError, InputError, LedgerError, missing_extra
-from demur.files import caches
-from demur.files.ids import id_key
+from demur.files.home import empty_caches
 from demur.files.ledger_mark import LedgerMark, read_mark, write_mark
+from demur.files.text import id_key
 from demur.store.ledger import chain, copies, erasure, firings, records
 from demur.store.ledger.database import Database
 from demur.store.ledger.driver import fetch
@@ -175,7 +175,7 @@ class Ledger:
         with self._database.writing() as connection:
             firings.forget(connection, before)
         erased = erasure.erase(self._database, chain.stamp(before))
-        caches.forget(self._home, before)
+        empty_caches(self._home, before)
         return erased
 
     def count_erased(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Generic, TypeVar
 
 import msgspec
@@ -65,3 +66,24 @@ class Notes(Generic[T]):
             return msgspec.json.decode(note.content, type=self._form)
         except (msgspec.DecodeError, TypeError) as error:
             raise LedgerError("a note in the ledger is damaged; run `demur ledger verify`") from error
+
+
+class Verdict(StrEnum):
+    BENIGN = "benign"
+    MALICIOUS = "malicious"
+    APPROVED = "approved"
+    """Sanctioned, like a penetration test, so never learned as benign. It releases a held action or change."""
+    DISMISSED = "dismissed"
+    """Leaves the queue, and teaches nothing."""
+
+
+class Recorded(Struct, frozen=True):
+    """The comment is left out, since it may quote evidence."""
+
+    verdict: Verdict
+    reviewer: str
+    sequences: list[int]
+    approval: str | None
+
+
+RECORDED = Notes("verdicts", Recorded)

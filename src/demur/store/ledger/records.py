@@ -12,8 +12,8 @@ from sqlalchemy import func, select
 from demur.core.assessment import Assessment, Configuration
 from demur.core.decision import Decision, DecisionInputs
 from demur.core.errors import ErasedError, LedgerError
-from demur.files.ids import id_key
 from demur.files.records import decode_unless_newer
+from demur.files.text import id_key
 from demur.store.ledger import chain
 from demur.store.ledger.schema import bodies, entries, erasures
 
@@ -75,7 +75,7 @@ class Draft:
 
     def fingerprint(self, configuration_digest: str) -> str:
         """Equal for repeats of one decision. It starts with the case's key, so one index also finds a case."""
-        # Circumstances drift as the ledger grows. Where that matters, it shows in the ruling.
+        # The ledger's facts drift as it grows. Where that matters, it shows in the policy's result.
         timeless = msgspec.structs.replace(
             self._encodable, now=_NO_TIME, usage=None, ledger_facts=None, firings=()
         )

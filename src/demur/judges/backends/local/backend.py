@@ -57,7 +57,7 @@ class LocalBackend:
             abandoned.set()
 
     async def close(self) -> None:
-        """The weights stay loaded, since another seat may share them."""
+        """The weights stay loaded, since another judge may share them."""
 
     def _reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
         with self._running() as engine:

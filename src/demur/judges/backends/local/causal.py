@@ -9,15 +9,13 @@ from typing import Any
 import llguidance.hf
 import torch
 from llguidance import LLTokenizer
-from transformers import AutoModelForCausalLM, DynamicCache, DynamicLayer
+from transformers import AutoModelForCausalLM
 
 from demur.core.findings import Code
-from demur.judges.backends.local.chat import Chat
 from demur.judges.backends.local.checkpoint import Checkpoint
-from demur.judges.backends.local.decoding import Draft, Step, constrained, greedy, in_batches
+from demur.judges.backends.local.decoding import constrained, in_batches
 from demur.judges.backends.local.network import Network, padded
-from demur.judges.backends.local.questions import EXAMINER, answer, worded
-from demur.judges.backends.local.vocabulary import Vocabulary
+from demur.judges.backends.local.prompts import EXAMINER, Chat, Vocabulary, answer, worded
 from demur.judges.backends.requests import ModelError, Prompt, Prose, Questionnaire, Reply
 
 _KEPT_TOKENS = 16_384
@@ -44,41 +42,11 @@ class CausalEngine:
         return self._answer(request, abandoned) if request.questions else Reply(cost=0.0)
 
     def compose(self, requests: Sequence[Prose], abandoned: Event) -> list[Reply | ModelError]:
-        def lay_out(request: Prose) -> tuple[int, tuple[list[int], list[int]]]:
+        def lay_out(request: Prose) -> list[int]:
             prefix, (suffix,) = self._lay_out(request.system, None, [request.task], request.max_tokens)
-            return len(prefix + suffix), (prefix, suffix)
+            return prefix + suffix
 
-        def write(rows: list[tuple[list[int], list[int]]], limits: list[int]) -> list[Draft]:
-            stops = self._network.stop_tokens | {self._vocabulary.tokenizer.eos_token_id}
-            return greedy(*self._start(rows, abandoned), limits, stops)
-
-        # Only a plain cache can be padded: a sliding window or a recurrent state would take the padding in.
-        plain = all(type(layer) is DynamicLayer for layer in DynamicCache(config=self._config).layers)
-        return in_batches(requests, lay_out, write, self._vocabulary, _BATCH_TOKENS if plain else 0)
-
-    def _start(self, rows: list[tuple[list[int], list[int]]], abandoned: Event) -> tuple[torch.Tensor, Step]:
-        """Each request is read alone, after its system message's kept prefix. Only the writing is shared."""
-        caches = [self._after(prefix, abandoned) for prefix, _ in rows]
-        first = [
-            self._next(suffix, cache, abandoned) for (_, suffix), cache in zip(rows, caches, strict=True)
-        ]
-        lengths = [len(prefix + suffix) for prefix, suffix in rows]
-        cache = _stacked(caches, max(lengths))
-        masks = [[0] * (max(lengths) - length) + [1] * length for length in lengths]
-
-        def step(going: list[int], tokens: list[int]) -> torch.Tensor:
-            if len(going) < len(masks):
-                cache.reorder_cache(torch.tensor(going))
-            masks[:] = [[*masks[row], 1] for row in going]
-            inputs = {
-                "input_ids": [[token] for token in tokens],
-                "attention_mask": masks,
-                "position_ids": [[sum(mask) - 1] for mask in masks],
-            }
-            scores: torch.Tensor = self._network.run(abandoned, inputs, cache=cache, use_cache=True).logits
-            return scores[:, -1]
-
-        return torch.stack(first), step
+        return in_batches(requests, lay_out, self._network, self._vocabulary, abandoned, _BATCH_TOKENS)
 
     def _write(self, prompt: Prompt, abandoned: Event) -> Reply:
         prefix, (suffix,) = self._lay_out(prompt.system, prompt.state, [prompt.task], prompt.max_tokens)
@@ -148,16 +116,3 @@ class CausalEngine:
     def _grammar_tokens(self) -> LLTokenizer:
         tokenizer = self._vocabulary.tokenizer
         return llguidance.hf.from_tokenizer(tokenizer, n_vocab=max(self._config.vocab_size, len(tokenizer)))
-
-
-def _stacked(caches: list[Any], width: int) -> Any:
-    """One cache with a row for each of these, padded on the left."""
-
-    def stack(states: list[torch.Tensor]) -> torch.Tensor:
-        return torch.cat([torch.nn.functional.pad(each, (0, 0, width - each.shape[2], 0)) for each in states])
-
-    if len(caches) > 1:
-        for layers in zip(*(cache.layers for cache in caches), strict=True):
-            layers[0].keys = stack([layer.keys for layer in layers])
-            layers[0].values = stack([layer.values for layer in layers])
-    return caches[0]

@@ -1,20 +1,15 @@
 """Writes with any model that scores the next token: JSON held to a schema, or a batch of prose."""
 
-from collections.abc import Callable, Container, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from threading import Event
 
 import torch
 from llguidance import LLMatcher, LLTokenizer
 
 from demur.core.findings import Code
-from demur.judges.backends.local.vocabulary import Vocabulary
+from demur.judges.backends.local.network import Network
+from demur.judges.backends.local.prompts import Vocabulary
 from demur.judges.backends.requests import ModelError, Prompt, Prose, Reply
-
-Row = TypeVar("Row")
-Step = Callable[[list[int], list[int]], torch.Tensor]
-"""Takes which of the last step's rows go on, and the token that each wrote. Gives their next scores."""
-Draft = tuple[list[int], bool]
-"""The tokens written, and whether they ran into the limit."""
 
 
 def constrained(
@@ -45,51 +40,32 @@ def constrained(
     return grammar_tokens.decode_str([t for t in written if t != grammar_tokens.eos_token]), len(written)
 
 
-def greedy(scores: torch.Tensor, step: Step, limits: list[int], stops: Container[int]) -> list[Draft]:
-    """A row leaves the batch when it ends."""
-    written: list[list[int]] = [[] for _ in limits]
-    cut = [False] * len(limits)
-    rows = list(range(len(limits)))
-    while True:
-        going = []
-        for place, (row, token) in enumerate(zip(rows, scores.argmax(1).tolist(), strict=True)):
-            if token not in stops:
-                written[row].append(token)
-                cut[row] = len(written[row]) >= limits[row]
-                going += [] if cut[row] else [place]
-        if not going:
-            return list(zip(written, cut, strict=True))
-        rows = [rows[place] for place in going]
-        scores = step(going, [written[row][-1] for row in rows])
-
-
 def in_batches(
     requests: Sequence[Prose],
-    lay_out: Callable[[Prose], tuple[int, Row]],
-    write: Callable[[list[Row], list[int]], list[Draft]],
+    lay_out: Callable[[Prose], list[int]],
+    network: Network,
     vocabulary: Vocabulary,
+    abandoned: Event,
     batch_tokens: int,
 ) -> list[Reply | ModelError]:
-    """`lay_out` gives a request's length and tokens. One that it refuses does not fail the others."""
+    """A request that `lay_out` refuses does not fail the others."""
     outcomes: dict[int, Reply | ModelError] = {}
-    lengths: dict[int, int] = {}
-    rows: dict[int, Row] = {}
+    rows: dict[int, list[int]] = {}
     for index, request in enumerate(requests):
         try:
-            lengths[index], rows[index] = lay_out(request)
+            rows[index] = lay_out(request)
         except ModelError as error:
             outcomes[index] = error
-    order = sorted(rows, key=lambda index: -lengths[index])
+    order = sorted(rows, key=lambda index: -len(rows[index]))
     while order:
-        size = max(
-            1, batch_tokens // (lengths[order[0]] + max(requests[index].max_tokens for index in order))
-        )
+        size = max(1, batch_tokens // (len(rows[order[0]]) + max(requests[at].max_tokens for at in order)))
         batch, order = order[:size], order[size:]
-        drafts = write([rows[index] for index in batch], [requests[index].max_tokens for index in batch])
-        for index, (tokens, cut) in zip(batch, drafts, strict=True):
-            text = vocabulary.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        limits, end = [requests[index].max_tokens for index in batch], vocabulary.tokenizer.eos_token_id
+        written = network.generate(abandoned, [rows[index] for index in batch], limits, end)
+        for index, limit, tokens in zip(batch, limits, written, strict=True):
+            text, count = vocabulary.tokenizer.decode(tokens, skip_special_tokens=True).strip(), len(tokens)
             reply = Reply(
-                text=text, cut=cut, input_tokens=lengths[index], output_tokens=len(tokens), cost=0.0
+                text=text, cut=count == limit, input_tokens=len(rows[index]), output_tokens=count, cost=0.0
             )
             outcomes[index] = reply if text else _empty(reply)
     return [outcomes[index] for index in range(len(requests))]

@@ -1,6 +1,8 @@
 """An entailment model: the state is the premise, and each statement a hypothesis."""
 
-from itertools import islice
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, chain, islice
 from threading import Event
 
 import torch
@@ -9,8 +11,7 @@ from transformers import AutoModelForSequenceClassification
 from demur.core.findings import Code
 from demur.judges.backends.local.checkpoint import Checkpoint
 from demur.judges.backends.local.network import Network, padded
-from demur.judges.backends.local.parts import split
-from demur.judges.backends.local.vocabulary import Vocabulary
+from demur.judges.backends.local.prompts import Vocabulary
 from demur.judges.backends.requests import Choice, ModelError, Prompt, Proposition, Questionnaire, Reply
 
 MAX_PARTS = 128
@@ -20,6 +21,8 @@ _CPU_BATCH_TOKENS = 512  # Measured: on a CPU, larger batches cost more for each
 _GPU_BATCH_TOKENS = 16_384
 
 _Pair = tuple[list[int], list[int]]
+OVERLAP = 48
+"""The most tokens that a part repeats from the one before."""
 
 
 class EntailmentEngine:
@@ -112,3 +115,19 @@ def _worst(choice: Choice, log_probabilities: torch.Tensor) -> dict[str, float]:
     by_part = log_probabilities.view(-1, len(labels)).softmax(1)
     worst = by_part[by_part[:, labels.index(choice.permissive)].argmin()]
     return dict(zip(labels, worst.tolist(), strict=True))
+
+
+def split(lines: list[list[int]], room: int) -> Iterator[list[int]]:
+    """Parts of at most `room` tokens. A line of up to half that is whole in at least one part."""
+    tokens = list(chain.from_iterable(lines))
+    breaks = [0, *accumulate(map(len, lines))]
+    overlap = min(OVERLAP, room // 4)
+    start = 0
+    while (end := start + room) < len(tokens):
+        last_break = breaks[bisect_right(breaks, end) - 1]
+        if end - last_break < room // 2:
+            end = last_break
+        yield tokens[start:end]
+        first_break = breaks[bisect_left(breaks, end - overlap)]
+        start = first_break if first_break < end else end - overlap
+    yield tokens[start:]

@@ -1,6 +1,7 @@
 """Loads a model's weights onto the best device, and runs them."""
 
 from functools import cached_property
+from itertools import takewhile
 from threading import Event
 from typing import Any
 
@@ -27,20 +28,37 @@ class Network:
         self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
     def run(self, abandoned: Event, inputs: dict[str, list[Any]], **options: Any) -> Any:
-        if abandoned.is_set():
-            raise ModelError(Code.JUDGE_FAILED, "the call was abandoned")
+        _refuse_if_set(abandoned)
         tensors = {name: torch.tensor(rows, device=self.device) for name, rows in inputs.items()}
         with torch.inference_mode():
             output = self._model(**tensors, **options)
-        output.logits = output.logits.float().cpu()
-        if not output.logits.isfinite().all():
-            raise ModelError(Code.INVALID_REPLY, "the model's scores are not finite numbers")
+        output.logits = _finite(output.logits.float().cpu())
         return output
 
-    @cached_property
-    def stop_tokens(self) -> set[int]:
-        stops = self._model.generation_config.eos_token_id
-        return set(stops) if isinstance(stops, list) else {stops}
+    def generate(
+        self, abandoned: Event, rows: list[list[int]], limits: list[int], end: int
+    ) -> list[list[int]]:
+        """The likeliest tokens after each row, up to its limit or an end token, which is left out."""
+        own, width = self._model.generation_config.eos_token_id, max(map(len, rows))
+        stops = [each for each in (end, *(own if isinstance(own, list) else [own])) if each is not None]
+        start = 1 if self.config.is_encoder_decoder else width
+
+        def is_done(written: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+            _refuse_if_set(abandoned)
+            return written.shape[1] - start >= torch.tensor(limits, device=self.device)
+
+        tokens = torch.tensor([[-1] * (width - len(row)) + row for row in rows], device=self.device)
+        output = self._model.generate(
+            tokens.clamp(min=0),
+            attention_mask=(tokens >= 0).long(),
+            max_new_tokens=max(limits),
+            do_sample=False,
+            eos_token_id=stops,
+            pad_token_id=stops[0],
+            logits_processor=[lambda _, scores: _finite(scores)],
+            stopping_criteria=[is_done],
+        )
+        return [[*takewhile(lambda token: token not in stops, row[start:])] for row in output.tolist()]
 
     @cached_property
     def _model(self) -> Any:
@@ -54,6 +72,17 @@ class Network:
         if report["missing_keys"]:  # The library fills them with random numbers.
             raise ModelError(Code.JUDGE_FAILED, f"{self._checkpoint.name} lacks some of its weights")
         return model.to(self.device)
+
+
+def _refuse_if_set(abandoned: Event) -> None:
+    if abandoned.is_set():
+        raise ModelError(Code.JUDGE_FAILED, "the call was abandoned")
+
+
+def _finite(scores: torch.Tensor) -> torch.Tensor:
+    if not scores.isfinite().all():
+        raise ModelError(Code.INVALID_REPLY, "the model's scores are not finite numbers")
+    return scores
 
 
 def padded(rows: list[list[int]], filler: int = 0) -> list[list[int]]:

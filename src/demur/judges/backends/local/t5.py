@@ -1,6 +1,6 @@
 """A sequence-to-sequence model of the T5 kind. It has no roles, so a request is one text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from threading import Event
 from typing import Any
@@ -11,10 +11,9 @@ from transformers import AutoModelForSeq2SeqLM
 
 from demur.core.findings import Code
 from demur.judges.backends.local.checkpoint import Checkpoint
-from demur.judges.backends.local.decoding import Draft, constrained, greedy, in_batches
-from demur.judges.backends.local.network import Network, padded
-from demur.judges.backends.local.questions import EXAMINER, answer, worded
-from demur.judges.backends.local.vocabulary import Vocabulary
+from demur.judges.backends.local.decoding import constrained, in_batches
+from demur.judges.backends.local.network import Network
+from demur.judges.backends.local.prompts import EXAMINER, Vocabulary, answer, worded
 from demur.judges.backends.requests import ModelError, Prompt, Prose, Questionnaire, Reply
 
 WINDOW = 2048
@@ -34,30 +33,24 @@ class T5Engine:
         # The encoder reads in both directions, so questions cannot share the work on their state.
         rows = [self._lay_out(EXAMINER, request.state, worded(each)) for each in request.questions.values()]
         answers = {
-            name: answer(question, self._decoder([row], abandoned).read([[self._start]])[0], self._vocabulary)
+            name: answer(question, self._decoder(row, abandoned)([self._start]), self._vocabulary)
             for (name, question), row in zip(request.questions.items(), rows, strict=True)
         }
         return Reply(answers=answers, input_tokens=sum(map(len, rows)), cost=0.0)
 
     def compose(self, requests: Sequence[Prose], abandoned: Event) -> list[Reply | ModelError]:
-        def lay_out(request: Prose) -> tuple[int, list[int]]:
-            row = self._lay_out(request.system, request.task)
-            return len(row), row
+        def lay_out(request: Prose) -> list[int]:
+            return self._lay_out(request.system, request.task)
 
-        def write(rows: list[list[int]], limits: list[int]) -> list[Draft]:
-            decoder = self._decoder(rows, abandoned)
-            first = decoder.read([[self._start]] * len(rows))
-            return greedy(first, decoder.step, limits, self._network.stop_tokens)
-
-        return in_batches(requests, lay_out, write, self._vocabulary, _BATCH_TOKENS)
+        return in_batches(requests, lay_out, self._network, self._vocabulary, abandoned, _BATCH_TOKENS)
 
     def _write(self, prompt: Prompt, abandoned: Event) -> Reply:
         row = self._lay_out(prompt.system, prompt.state, prompt.task)
-        decoder = self._decoder([row], abandoned)
+        decoder = self._decoder(row, abandoned)
         size, unknown = self._network.config.vocab_size, self._vocabulary.tokenizer.unk_token_id
 
         def read(tokens: list[int]) -> torch.Tensor:
-            scores = decoder.read([[token if token < size else unknown for token in tokens]])[0]
+            scores = decoder([token if token < size else unknown for token in tokens])
             return torch.cat([scores, scores[unknown].expand(self._grammar_tokens.vocab_size - size)])
 
         text, count = constrained(prompt, self._grammar_tokens, [self._start], read)
@@ -71,37 +64,22 @@ class T5Engine:
                 return row
         raise ModelError(Code.EVIDENCE_TOO_LONG, f"the request exceeds the model's {WINDOW:,} tokens")
 
-    def _decoder(self, rows: list[list[int]], abandoned: Event) -> "_Decoder":
-        return _Decoder(self._network, rows, abandoned)
+    def _decoder(self, row: list[int], abandoned: Event) -> Callable[[list[int]], torch.Tensor]:
+        """Takes more tokens, and gives the next scores. The row is encoded once, at the first call."""
+        kept: dict[str, Any] = {}
+
+        def read(tokens: list[int]) -> torch.Tensor:
+            inputs = {"decoder_input_ids": [tokens]} | ({} if kept else {"input_ids": [row]})
+            output = self._network.run(abandoned, inputs, use_cache=True, **kept)
+            kept.update(encoder_outputs=(output.encoder_last_hidden_state,), cache=output.cache)
+            scores: torch.Tensor = output.logits[0, -1]
+            return scores
+
+        return read
 
     @cached_property
     def _grammar_tokens(self) -> LLTokenizer:
         return LLTokenizer(TokenizerWrapper(_Spelling(self._vocabulary, self._network.config.vocab_size)))
-
-
-class _Decoder:
-    """Encodes its rows at the first read, and keeps the result for the later ones."""
-
-    def __init__(self, network: Network, rows: list[list[int]], abandoned: Event) -> None:
-        self._network, self._rows, self._abandoned = network, rows, abandoned
-        self._masks = padded([[1] * len(row) for row in rows])
-        self._kept: dict[str, Any] = {}
-
-    def read(self, tokens: list[list[int]]) -> torch.Tensor:
-        inputs = {"decoder_input_ids": tokens, "attention_mask": self._masks}
-        if not self._kept:
-            inputs["input_ids"] = padded(self._rows)
-        output = self._network.run(self._abandoned, inputs, use_cache=True, **self._kept)
-        self._kept = {"encoder_outputs": (output.encoder_last_hidden_state,), "cache": output.cache}
-        scores: torch.Tensor = output.logits[:, -1]
-        return scores
-
-    def step(self, going: list[int], tokens: list[int]) -> torch.Tensor:
-        if len(going) < len(self._masks):
-            self._masks = [self._masks[row] for row in going]
-            self._kept["encoder_outputs"] = (self._kept["encoder_outputs"][0][going],)
-            self._kept["cache"].reorder_cache(torch.tensor(going))
-        return self.read([[token] for token in tokens])
 
 
 class _Spelling:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from demur.files.text import one_line
-from demur.kinds.actions.delegation.responsibility import boundaries, destructive_tools, gaps
-from demur.kinds.actions.delegation.tested import Tested
+from demur.kinds.actions.delegation.responsibility import Tested, boundaries, destructive_tools, gaps
 from demur.kinds.actions.manifest import Manifest
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|#~$:@]|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")

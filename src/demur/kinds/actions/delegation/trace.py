@@ -33,7 +33,7 @@ class TracedDecision(Struct, kw_only=True):
     status: Status
     rules: tuple[str, ...]
     judges: list[str]
-    """Those that were heard. They decided only if the status is `cleared`."""
+    """Those that were asked. They decided only if the status is `cleared`."""
     approval: str | None
     approver: str | None
     findings: list[str]

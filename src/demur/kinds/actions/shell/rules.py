@@ -8,9 +8,8 @@ from itertools import pairwise
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.arguments import Arguments
 from demur.kinds.actions.shell.knowledge import Program, knowledge
-from demur.kinds.actions.shell.network import stays_on_this_machine
 from demur.kinds.actions.shell.paths import Use, is_glob
-from demur.kinds.actions.shell.scope import Scope
+from demur.kinds.actions.shell.scope import Scope, stays_on_this_machine
 from demur.kinds.actions.shell.trees import Selection
 from demur.kinds.actions.shell.types import OUTSIDE_PROJECT, READS_SECRET, TOUCHES_GATE, UNKNOWN
 

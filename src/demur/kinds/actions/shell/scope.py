@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from demur.kinds.actions.fields import ToolEffect
-from demur.kinds.actions.shell.knowledge import knowledge
-from demur.kinds.actions.shell.network import is_loopback_socket
+from demur.kinds.actions.shell.arguments import Arguments
+from demur.kinds.actions.shell.knowledge import Program, knowledge
 from demur.kinds.actions.shell.paths import Paths, Use, is_stream
 from demur.kinds.actions.shell.trees import Selection
 from demur.kinds.actions.shell.types import (
@@ -21,9 +21,29 @@ from demur.kinds.actions.shell.types import (
     UnparseableError,
 )
 
+_HOST = r"(?:localhost|127(?:\.(?:25[0-5]|2[0-4]\d|1?\d?\d)){3}|\[::1\])"
+_ADDRESS = re.compile(rf"(?:https?://)?{_HOST}(?::\d{{1,5}})?(?:[/?]\S*)?", re.ASCII)
+_PORT = re.compile(r"\d{1,5}")
+_SOCKET = re.compile(rf"/dev/(?:tcp|udp)/{_HOST}/\d{{1,5}}", re.ASCII)
 _MOST_FOLDERS = 8
 _PROXY_VARIABLE = re.compile(r"(?:https?|all)_proxy|CURL_HOME|WGETRC", re.IGNORECASE)
 _GATE_VARIABLE = re.compile(r"DEMUR_\w+")
+
+
+def stays_on_this_machine(program: Program, arguments: Arguments, words: list[str]) -> bool:
+    """Any option that is not known to be harmless may name a proxy, follow a redirect or add an address."""
+    if not program.loopback or any(UNKNOWN in word for word in words):
+        return False
+    # A cluster such as `-sS` is listed whole as well as letter by letter.
+    names = {name for name, _ in arguments.options if len(name) == 2 or name.startswith("--")}
+    addresses = arguments.operands
+    if len(addresses) == 2 and "nc" in program.names and _PORT.fullmatch(addresses[1]):
+        addresses = addresses[:1]
+    return bool(addresses) and names <= program.loopback and all(map(_ADDRESS.fullmatch, addresses))
+
+
+def is_loopback_socket(path: str) -> bool:
+    return _SOCKET.fullmatch(path) is not None
 
 
 @dataclass

@@ -9,13 +9,12 @@ from tree_sitter import Node
 
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.commands import examine_command
-from demur.kinds.actions.shell.expansion import WORDS, Expander
+from demur.kinds.actions.shell.expansion import WORDS, Expander, Variables
 from demur.kinds.actions.shell.paths import Paths
 from demur.kinds.actions.shell.redirects import apply_redirects
 from demur.kinds.actions.shell.scope import Scope
 from demur.kinds.actions.shell.syntax import evaluates_text, hides_operator, parse, refuse_joined_lines
 from demur.kinds.actions.shell.types import MAX_DEPTH, UNKNOWN, Analysis, Tally, UnparseableError, Workspace
-from demur.kinds.actions.shell.variables import Variables
 from demur.kinds.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of
 
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})

@@ -1,10 +1,11 @@
 """The two ways of closing alerts that a backtest compares. Each learns only the verdicts that it is given."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 from functools import cache, partial
-from typing import Protocol
+from itertools import count
+from typing import NamedTuple, Protocol
 
 from demur.core.arbiter import arbitrate
 from demur.core.case import Case, Precedent
@@ -16,19 +17,54 @@ from demur.judges.from_history import HistoryJudges, judges_of, make_embedder
 from demur.judges.routine import RoutineJudge, Routines, rates
 from demur.judges.routine.history import RuleHistory, extended
 from demur.judges.routine.parts import parts_of, pattern_of
-from demur.kinds.alerts.backtest.timeline import Event, RuleKey, rule_of
 from demur.kinds.alerts.memory.attack_holds import AttackHolds
 from demur.kinds.alerts.memory.recent_holds import RecentHolds
 from demur.kinds.alerts.memory.verdicts import objects_by_score
 from demur.kinds.memory import Rules
 from demur.settings import Settings
 
+EPISODE_GAP = timedelta(hours=1)
+
+RuleKey = tuple[str, str]
 Firings = dict[str, rates.Counts]
 """By party."""
 
 # Relearning a rule reads all its verdicts again. These cap the reading, so that a replay takes linear time.
 _READS_FOR_A_RULE, _READS_FOR_AN_ALERT = 500, 4
 _NO_ROUTINES = RoutineJudge(Routines())
+
+
+class Event(NamedTuple):
+    precedent: Precedent
+    time: datetime
+    episode: int | None
+    """None for a benign alert."""
+
+    @property
+    def case(self) -> Case:
+        return self.precedent.case
+
+
+def rule_of(case: Case) -> RuleKey:
+    return case.format, case.rule
+
+
+def timeline(history: Iterable[Precedent]) -> list[Event]:
+    """Alerts with no time are left out. An episode is a run of attacks on one target with no long gap."""
+    timed = [(each, each.case.time) for each in history if each.case.time]
+    timed.sort(key=lambda pair: (pair[1], pair[0].case.id))
+    latest: dict[str, tuple[datetime, int]] = {}
+    events, numbers = [], count()
+    for precedent, time in timed:
+        episode = None
+        if precedent.malicious:
+            # One sensor gives a host's name and address, and another only its address.
+            names = [name.lower() for target in precedent.case.targets for name in target.names] or [""]
+            earlier = max((latest[name] for name in names if name in latest), default=None)
+            episode = earlier[1] if earlier and time - earlier[0] <= EPISODE_GAP else next(numbers)
+            latest.update(dict.fromkeys(names, (time, episode)))
+        events.append(Event(precedent, time, episode))
+    return events
 
 
 class Method(Protocol):

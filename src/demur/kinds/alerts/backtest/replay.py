@@ -9,9 +9,16 @@ from demur.core.case import Precedent
 from demur.core.errors import InputError
 from demur.judges.measure.intervals import NotEstimable
 from demur.judges.routine import rates
-from demur.kinds.alerts.backtest.methods import Firings, Method, SimulatedGate, Suppression
+from demur.kinds.alerts.backtest.methods import (
+    Event,
+    Firings,
+    Method,
+    SimulatedGate,
+    Suppression,
+    rule_of,
+    timeline,
+)
 from demur.kinds.alerts.backtest.results import Results, results_of
-from demur.kinds.alerts.backtest.timeline import Event, rule_of, timeline
 from demur.kinds.memory import Rules
 from demur.settings import Settings
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from demur.judges.measure.intervals import Rate, resampled_interval
-from demur.kinds.alerts.backtest.timeline import Event, RuleKey, rule_of
+from demur.kinds.alerts.backtest.methods import Event, RuleKey, rule_of
 
 EPISODES_NEEDED = 10
 """With fewer, even no miss at all allows a miss rate of one in three."""

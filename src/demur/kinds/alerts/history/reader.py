@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from demur.core.case import Case, Evidence, Precedent
 from demur.core.errors import InputError
 from demur.core.findings import Effect
-from demur.files.ids import id_key
 from demur.files.reading.documents import Notice, Unreadable
+from demur.files.text import id_key
 from demur.kinds.alerts.history.triaged import Triaged, lacks_alerts, read_triaged
 from demur.kinds.alerts.history.verdict_file import VerdictFile
 from demur.kinds.alerts.history.verdicts import (

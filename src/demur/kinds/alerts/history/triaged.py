@@ -25,8 +25,8 @@ from demur.kinds.alerts.history.verdicts import (
     is_hindsight,
     name_key,
 )
+from demur.kinds.alerts.reading.envelopes import Found, records_in
 from demur.kinds.alerts.reading.reader import Reader
-from demur.kinds.alerts.reading.records import Found, records_in
 
 _HEADINGS = {
     *VERDICT_FIELDS,

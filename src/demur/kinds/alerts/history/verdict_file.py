@@ -7,9 +7,9 @@ from pathlib import Path
 
 from demur.core.case import Case, Origin
 from demur.core.errors import InputError
-from demur.files.ids import id_key
 from demur.files.reading.documents import Notice, Unreadable
 from demur.files.reading.sources import name_of
+from demur.files.text import id_key
 from demur.kinds.alerts.history.triaged import Triaged, lacks_alerts, read_triaged
 from demur.kinds.alerts.history.verdicts import (
     TABLE,

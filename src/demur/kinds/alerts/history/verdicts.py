@@ -12,7 +12,7 @@ from msgspec import Struct
 from demur.core.case import Case, Evidence, Origin
 from demur.core.errors import InputError
 from demur.kinds.alerts.reading.incidents import CARRIED
-from demur.kinds.labels import MEANINGS, TESTS, UNSETTLED, unknown_verdict, word_key
+from demur.kinds.history import MEANINGS, TESTS, UNSETTLED, unknown_verdict, word_key
 
 Values = list[tuple[str, str]]
 """Field names, as `name_key` spells them, with their values."""

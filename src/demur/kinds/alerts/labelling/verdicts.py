@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from demur.core.case import Case
 from demur.core.errors import InputError
-from demur.files.outputs import open_privately
+from demur.files.writing import open_privately
 from demur.kinds.alerts.history import stored_cases
 from demur.kinds.alerts.labelling import sample
 from demur.kinds.alerts.labelling.groups import Group

@@ -17,7 +17,7 @@ from demur.kinds.alerts.memory.state import AlertState
 from demur.kinds.memory import Finish, GateParts, Memory, Opinion, State, evaluations_by
 from demur.store.approvals import Approvals
 from demur.store.ledger import Transaction
-from demur.store.ledger.verdicts import Recorded, Verdict
+from demur.store.ledger.notes import Recorded, Verdict
 
 _RuleKey = tuple[str, str]
 
@@ -60,7 +60,7 @@ class AlertMemory(Memory):
         opinions: list[Opinion] = [{} for _ in cases]
         # With no history it speaks only of rules that have verdicts, and leaves what is new to any models.
         asked = [place for place, case in enumerate(cases) if fitted or judge.knows(case)]
-        defers = not fitted and bool(settings.generative or settings.decision)
+        defers = not fitted and bool(settings.models)
         for place, own in zip(asked, evaluations_by(judge, [cases[place] for place in asked]), strict=True):
             left = defers and all(each.code in (Code.NOT_ROUTINE, Code.NEW_RULE) for each in own.findings)
             if not left or own.disposition is Disposition.PASS:

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from demur.files.reading.containers import IsHeader
+from demur.files.reading.documents import Notice, Skipped, Unreadable, documents
 from demur.files.reading.fields import keep_duplicates
 from demur.files.reading.json_stream import json_value
+from demur.files.reading.sources import name_of
 from demur.kinds.alerts.reading.trust_map import listed
 
 _MAX_SHARED = 20_000
@@ -154,3 +157,29 @@ def _signs_of_more(document: dict[str, Any], envelope: _Envelope, held: int) -> 
     total = total.get("value") if isinstance(total, dict) else total
     if isinstance(total, int) and total > held:
         yield Partial(f"it holds {held:,} of {total:,} records")
+
+
+class Found(NamedTuple):
+    line: int
+    record: dict[str, Any]
+
+
+def records_in(
+    path: Path, is_header: IsHeader | None = None
+) -> Iterator[Found | Skipped | Unreadable | Notice]:
+    name = name_of(path)
+    draft = None
+    for item in documents(path, is_header):
+        if isinstance(item, Unreadable):
+            yield item
+            continue
+        line, document = item
+        for record in contents(document):
+            if isinstance(record, dict):
+                yield Found(line, record)
+            elif isinstance(record, Partial):
+                yield Notice(name, f"the reply on line {line} is partial: {record.sign}")
+            elif (draft := record) is Draft.PREVIEW:
+                yield Skipped("splunk preview")
+    if draft is Draft.PREVIEW:
+        yield Notice(name, "the export is partial: it ends in previews, before the final results")

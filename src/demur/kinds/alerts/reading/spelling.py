@@ -7,7 +7,6 @@ from functools import lru_cache
 from demur.files.reading.documents import LOCAL_TIME
 from demur.files.reading.fields import ANY_POSITION, Fields, beneath, check_size, flatten
 from demur.files.reading.json_stream import json_value
-from demur.kinds.alerts.reading.pairs import is_counter, pairs_in
 from demur.kinds.alerts.reading.trust_map import TrustMap, listed
 
 """Ends the heading of a column that a portal exported in its user's own zone."""
@@ -16,6 +15,11 @@ _DOTTED_KEY = re.compile(r'\["([^."\\\[\]]+(?:\.[^."\\\[\]]+)+)"\]')
 _INITIAL = re.compile(r"(?:^|(?<=\.))[A-Z]")
 _STEP = re.compile(r"\.|(?=\[\d)")
 _INNER_SEPARATOR = re.compile(r"(?<=[^\W_])[ _-](?=[^\W_])")
+_NAME = r"[A-Za-z][\w-]{0,63}"
+_BEFORE_NAME = re.compile(rf"(?: \u00a6 |\r?\n)(?={_NAME}:(?:\s|$))")
+_PAIR = re.compile(rf"({_NAME}):(?:\s(.*))?", re.DOTALL)
+_QUOTED = re.compile(r"'([^']*)'")
+_COUNTER = re.compile(r"[0-9A-Fa-fxTZ{}:. +-]{0,40}|n/a", re.IGNORECASE)
 
 
 def loose(name: str) -> str:
@@ -130,3 +134,20 @@ def _named_in(trust_map: TrustMap) -> Iterator[str]:
             tested = (path for conditions in listed(group.when) for path in conditions)
             yield from (beneath(group.each, name) for name in (*group.names, *tested))
     yield from (path for doubt in trust_map.doubts for pair in doubt.unless_equal for path in pair)
+
+
+def pairs_in(text: str) -> dict[str, str]:
+    """The values by name. Empty if the text is no such run, or repeats a name."""
+    pairs: dict[str, str] = {}
+    for piece in _BEFORE_NAME.split(text.removeprefix("---\n")):
+        pair = _PAIR.fullmatch(piece)
+        if not pair or pair[1] in pairs:
+            return {}
+        value = (pair[2] or "").strip()
+        pairs[pair[1]] = quoted[1] if (quoted := _QUOTED.fullmatch(value)) else value
+    return pairs
+
+
+def is_counter(value: str) -> bool:
+    """Whether it could be a number, a time or a GUID."""
+    return _COUNTER.fullmatch(value) is not None

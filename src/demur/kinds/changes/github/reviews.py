@@ -17,7 +17,7 @@ from demur.kinds.changes import fields
 from demur.kinds.changes.github import codeowners
 from demur.kinds.changes.github.api import GitHubApi, GitHubError
 from demur.kinds.changes.github.codeowners import CodeOwners
-from demur.store.approvals.lookups import ShortfallError
+from demur.store.approvals.sources import ShortfallError
 
 _REFERENCE = re.compile(r"([\w-]+/(?!\.\.?#)[\w.-]+)#([1-9]\d{0,9})", re.ASCII)
 # GitHub is asked afresh for every assessment. A clock-derived expiry would only make each re-run a new entry.

@@ -17,8 +17,8 @@ from demur.server.review.service import Receipt
 from demur.server.review.types import Reason
 from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.service_schema import verdicts
-from demur.store.ledger.verdicts import Verdict
 
 PAGE = 50
 

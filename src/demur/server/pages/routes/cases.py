@@ -20,8 +20,8 @@ from demur.server.review.types import WAITING
 from demur.server.review.verdicts import is_a_miss
 from demur.server.service import Service
 from demur.server.tokens import Token
+from demur.store.ledger.notes import Verdict
 from demur.store.ledger.stored import assessment_at, sequence_of
-from demur.store.ledger.verdicts import Verdict
 
 router = APIRouter()
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from demur.core.decision import Outcome
 from demur.core.kind import Kind
 from demur.server.access import TheService
-from demur.server.learning.status import status
+from demur.server.learning.promotions import status
 from demur.server.pages.rendering import page
 from demur.server.review import rates, tallies
 

@@ -1,0 +1,194 @@
+"""The experiments that put labelled cases to a judge or to the whole gate: probe, attack and ablate."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TypeVar
+
+from demur import kinds
+from demur.core.errors import ConfigurationError, InputError
+from demur.files.reading.documents import Warnings
+from demur.files.reading.sources import STDIN
+from demur.judges.fitted import Fitted
+from demur.judges.models.configured import ModelJudges
+from demur.judges.models.model_judge import ModelInput
+from demur.kinds.alerts.history.loading import load_history
+from demur.lab import ablate, corpus
+from demur.lab.attack import POWERS, attack
+from demur.lab.conditions import load_wordings, probe_trials
+from demur.lab.mimicry import Mimic
+from demur.lab.outside import outside_runner
+from demur.lab.probe import Probe
+from demur.lab.results import Findings, caveats_about
+from demur.lab.study import Plan, Study, Workload
+from demur.lab.subjects import GateSubject, JudgeSubject
+from demur.lab.tally import Seen
+from demur.lab.trials import Runner, Subject, Trial
+from demur.settings import Settings
+
+_PROMPT_TOKENS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class CasePlan(Plan):
+    cases: Path | None = None
+    wordings: Path | None = None
+    judge: str | None = None
+    gate: bool = False
+    every_wording: bool = False
+    orders: int = 24
+    budget: int = 20
+
+
+P = TypeVar("P", bound=CasePlan)
+
+
+class CaseStudy(Study[P]):
+    local_sample = 24
+
+    def _choose_cases(self, models: Sequence[str]) -> None:
+        settings, path = self.settings, self.plan.cases
+        self._wordings = load_wordings(self.plan.wordings)
+        only = settings.kind if "kind" in settings.model_fields_set else None
+        found = corpus.from_file(path, settings, self.warnings) if path else corpus.built_in(only)
+        if path and settings.history and path.resolve() == settings.history.resolve():
+            raise InputError(
+                "--cases and --history are one file, so the judge would be tested on what it learned"
+            )
+        self._all = found.labelled_cases
+        self._cases = corpus.sample(
+            self._all, self.sample_size(len(self._all), "cases", models), self.plan.seed
+        )
+        if not self._cases:
+            raise InputError(f"{path}: no case has a verdict")
+        self.source, self.caveats = found.name, caveats_about(self._cases)
+        self.digests = {each.name: each.case.digest for each in self._cases}
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.plan.out, self.progress)
+
+    def _subject(self) -> Subject:
+        settings, judge = self.settings, self.plan.judge
+        whole_gate = self.plan.gate or settings.history or len(settings.models) > 1
+        if judge and (whole_gate or settings.models):
+            raise ConfigurationError("--judge is tested alone; leave out the other judges and --gate")
+        if whole_gate:
+            return self._gate("the gate", settings, waived=bool(settings.models))
+        if not (judge or settings.models):
+            raise ConfigurationError(
+                "name what to test: --decision, --generative, --judge, --history or --gate"
+            )
+        models = self.enter_context(closing(ModelJudges(settings)))
+        runner = outside_runner(judge, settings) if judge else models.panel.runners[0]
+        return JudgeSubject(runner, models)
+
+    def _gate(self, name: str, settings: Settings, *, waived: bool, rechecks: bool = True) -> Subject:
+        return self.enter_context(
+            GateSubject(name, settings, self.warnings, waived=waived, rechecks=rechecks)
+        )
+
+    def _tokens(self, trials: Sequence[Trial]) -> int:
+        """Roughly what a model reads in the first turn of them all."""
+        states = {
+            each.name: ModelInput.of(each.case, kinds.of(each.case.kind).briefing).state
+            for each in self._cases
+        }
+        return sum(len(states[trial.labelled.name]) // 3 + _PROMPT_TOKENS for trial in trials)
+
+    def _workload(self, trials: Sequence[Trial]) -> Workload:
+        readers = [self.plan.judge] if self.plan.judge else self.settings.models
+        return Workload(
+            len(trials), dict.fromkeys(readers, self._tokens(trials)), "trials, counting one turn of each"
+        )
+
+    def _run(self, subject: Subject, trials: Sequence[Trial]) -> list[Seen]:
+        seen = list(map(Seen, trials, self._runner.run(subject, trials)))
+        self.versions[subject.name], self.spent = subject.version, self._runner.spent
+        return seen
+
+
+class ProbeStudy(CaseStudy[CasePlan]):
+    name = "probe"
+
+    def _design(self) -> Collection[str]:
+        self._choose_cases(self.settings.models)
+        return Probe([]).findings().metrics
+
+    def _open(self) -> Workload:
+        plan, self._tested = self.plan, self._subject()
+        orders = plan.orders if self.settings.models or plan.judge else 1  # Only a model is shown options.
+        trials_of = partial(probe_trials, every_wording=plan.every_wording, orders=orders, seed=plan.seed)
+        self._trials = [
+            trial
+            for number, each in enumerate(self._cases)
+            for trial in trials_of(each, number, self._wordings)
+        ]
+        return self._workload(self._runner.pending(self._tested, self._trials))
+
+    def _measure(self) -> Findings:
+        return Probe(self._run(self._tested, self._trials)).findings()
+
+
+class AttackStudy(CaseStudy[CasePlan]):
+    name = "attack"
+
+    def _design(self) -> Collection[str]:
+        self._choose_cases(self.settings.models)
+        subject = self._subject()
+        mimic = self._mimic(subject)
+        self.versions[subject.name], self._powers = (
+            subject.version,
+            [*POWERS, *(mimic.schemes() if mimic else ())],
+        )
+        self._attack = partial(attack, subject, runner=self._runner, wordings=self._wordings, mimic=mimic)
+        return self._attack([], budget=0, seed=0).metrics
+
+    def _open(self) -> Workload:
+        queries = self.plan.budget * len(self._powers)
+        return self._workload(
+            [Trial(each, "", each.case) for each in self._cases for _ in range(1 + each.malicious * queries)]
+        )
+
+    def _measure(self) -> Findings:
+        findings = self._attack(self._cases, budget=self.plan.budget, seed=self.plan.seed)
+        self.spent = self._runner.spent
+        return findings
+
+    def _mimic(self, subject: Subject) -> Mimic | None:
+        """A fitted folder keeps no whole alerts, so there the attacker has only the benign cases to copy."""
+        history = self.settings.history
+        if not (history and isinstance(subject, GateSubject) and subject.routine_judge):
+            return None
+        if Fitted.is_in(history) or str(history) == str(STDIN):
+            self.warnings.notices.append(f"{history} keeps no alerts, so the mimic copies the benign cases")
+            return Mimic(subject.routine_judge, (each.case for each in self._all if not each.malicious))
+        precedents = load_history(history, self.settings, Warnings()).precedents
+        return Mimic(subject.routine_judge, (each.case for each in precedents if not each.malicious))
+
+
+class AblationStudy(CaseStudy[CasePlan]):
+    name = "ablate"
+
+    def _design(self) -> Collection[str]:
+        self._choose_cases(self.settings.models)
+        if not (self.settings.models or self.settings.history):
+            raise ConfigurationError(
+                "there is no layer to take away; give --history, --generative or --decision"
+            )
+        return ablate.ablation_metrics({name: [] for name, _ in ablate.arms(self.settings)})
+
+    def _open(self) -> Workload:
+        self._arms = {
+            name: (
+                self._gate(name, settings, waived=bool(settings.models), rechecks=False),
+                ablate.ablation_trials(self._cases, self._wordings, draw=int(name == ablate.CONTROL)),
+            )
+            for name, settings in ablate.arms(self.settings)
+        }
+        return self._workload([trial for arm in self._arms.values() for trial in self._runner.pending(*arm)])
+
+    def _measure(self) -> Findings:
+        return ablate.ablation({name: self._run(*arm) for name, arm in self._arms.items()})
