@@ -12,9 +12,9 @@ from unittest import mock
 from benchmarks.harness import DATA, HISTORY, STREAM, report
 from demur import Gate
 from demur.files.reading.sources import open_text
-from tests.model_server import ModelServer
-from tests.records import wazuh
-from tests.scripted_models import quarrelsome, sensible
+from tests.support.model_server import ModelServer
+from tests.support.records import wazuh
+from tests.support.scripted_models import quarrelsome, sensible
 
 HOSTED = {"generative": "anthropic:claude-haiku-5-5", "decision": "typesafe:jev-latest"}
 LOCAL = {

@@ -7,11 +7,11 @@ import time
 from benchmarks.harness import report
 from demur.server import batches
 from demur.store.ledger import Ledger
-from tests.model_server import ModelServer
-from tests.postgres import Postgres, programs
-from tests.scripted_models import sensible
 from tests.server.cases import alert
-from tests.temporal import Cluster, until
+from tests.support.model_server import ModelServer
+from tests.support.postgres import Postgres, programs
+from tests.support.scripted_models import sensible
+from tests.support.temporal import Cluster, until
 
 LATENCY = 0.3
 CONCURRENCY = 4

@@ -3,21 +3,19 @@ import json
 import os
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
-from tests.model_server import ModelServer
-from tests.postgres import database_url, either_database, postgres  # noqa: F401
+from tests.support import ROOT
+from tests.support.model_server import ModelServer
+from tests.support.postgres import database_url, either_database, postgres  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")
 
 gc.set_threshold(50_000, 5, 20)
-
-ROOT = Path(__file__).parent.parent
 
 
 def pytest_addoption(parser):

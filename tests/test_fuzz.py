@@ -40,7 +40,7 @@ from demur.store import signing
 from demur.store.approvals.keys import TrustedKey
 from demur.store.approvals.register import read_register
 from demur.store.approvals.signed import PURPOSE, Verifier
-from tests.records import eve, wazuh
+from tests.support.records import eve, wazuh
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 KEY = signing.new_key()

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from demur.judges.backends.embedding import Embedder
-from tests.conftest import ROOT
+from tests.support import ROOT
 
 # An audit hook sees every look-up and connection that Python makes, whichever library asks.
 OFFLINE = """

@@ -36,8 +36,8 @@ from demur.kinds.alerts.reading.trust_map import load_maps
 from demur.lab.hypotheses import load_hypotheses
 from demur.settings import load_settings
 from demur.store.approvals.register import read_register
-from tests.conftest import ROOT
-from tests.manual import Page, Shell, demur_calls, run_python
+from tests.support import ROOT
+from tests.support.manual import Page, Shell, demur_calls, run_python
 
 PATHS = [*ROOT.glob("*.md"), ROOT / "examples/README.md", *(ROOT / "docs").rglob("*.md")]
 PAGES = {path: Page(path) for path in sorted(PATHS)}

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from demur.store.ledger import Ledger
-from tests.records import EXAMPLES, eve, json_lines, wazuh
+from tests.support.records import EXAMPLES, eve, json_lines, wazuh
 
 COMMAND = [sys.executable, "-m", "demur"]
 ALERTS, APPROVALS = EXAMPLES / "alerts.jsonl", EXAMPLES / "approvals.csv"

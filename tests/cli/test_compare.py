@@ -1,6 +1,6 @@
 import pytest
 
-from tests.records import json_lines, wazuh
+from tests.support.records import json_lines, wazuh
 
 CLOSE_WEB = (
     '@id("web") permit (principal, action == Action::"proceed", resource) when { resource.rule == "31101" };'

@@ -7,7 +7,7 @@ from demur.files.reading.documents import Warnings
 from demur.kinds.alerts.history.loading import load_history
 from demur.kinds.alerts.reading.reader import Reader
 from demur.settings import Settings
-from tests.records import json_lines
+from tests.support.records import json_lines
 
 AT = "2026-11-17T09:30:00Z"
 PERMIT_ALL = '@id("all") permit (principal, action == Action::"proceed", resource);'

@@ -3,7 +3,7 @@
 import io
 import json
 
-from tests.records import EXAMPLES
+from tests.support.records import EXAMPLES
 
 
 def test_the_usual_logins_close_and_the_intruders_does_not(demur, monkeypatch, tmp_path):

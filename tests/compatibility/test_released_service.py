@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from demur.store.ledger import Ledger
 from demur.store.ledger.service_schema import outbox
 from tests.compatibility.test_released import holds
-from tests.resident import resident_gate, submit
+from tests.support.serving import running_server, submit
 
 pytestmark = pytest.mark.extra
 
@@ -30,7 +30,7 @@ def tokens(request, tmp_path, home, monkeypatch, either_database, demur):
 
 def test_batches_reviews_suspensions_and_judges_read_as_they_did(tokens):
     headers = {"Authorization": f"Bearer {tokens['review']}"}
-    with resident_gate() as (_, address):
+    with running_server() as (_, address):
         for path, answer in json.loads(Path("answers.json").read_text()).items():
             assert holds(httpx2.get(address + path, headers=headers, trust_env=False).json(), answer), path
 
@@ -38,7 +38,7 @@ def test_batches_reviews_suspensions_and_judges_read_as_they_did(tokens):
 def test_the_promoted_judge_and_the_suspension_are_still_in_force(tokens, demur):
     assert demur("tokens", "limit", "submit", "--format", "wazuh").code == 0
     [suspension] = json.loads(Path("answers.json").read_text())["/v1/suspensions"]
-    with resident_gate() as (_, address):
+    with running_server() as (_, address):
         alerts = Path("alerts.jsonl").read_text().splitlines()
         decided = [submit(address, tokens["submit"], each).json() for each in alerts]
     assert all("REFIT_NEEDED" in each["findings"] for each in decided)  # It knows no routines.

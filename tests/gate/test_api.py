@@ -6,7 +6,7 @@ import pytest
 import demur
 from demur import ConfigurationError, Gate, InputError
 from demur.settings import load_settings
-from tests.records import EXAMPLES, wazuh
+from tests.support.records import EXAMPLES, wazuh
 
 
 def test_every_public_name_exists():

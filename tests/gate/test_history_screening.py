@@ -8,7 +8,7 @@ from demur.files.reading.documents import Warnings
 from demur.kinds.alerts.history.loading import load_history
 from demur.settings import Settings
 from demur.store.ledger import records
-from tests.records import EXAMPLES, json_lines, wazuh
+from tests.support.records import EXAMPLES, json_lines, wazuh
 
 PERMIT_ALL = '@id("all") permit (principal, action == Action::"proceed", resource);'
 

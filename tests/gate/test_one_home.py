@@ -23,7 +23,7 @@ from demur.store.ledger import Ledger
 from demur.store.ledger.notes import Verdict
 from tests.gate import naive_gate
 from tests.gate.naive_gate import POLICY, ROUTINE, SEVERITIES, Alert, NaiveGate
-from tests.records import json_lines
+from tests.support.records import json_lines
 
 START = datetime(2026, 11, 17, tzinfo=UTC)
 HOSTS = ("web-01", "db-01")
@@ -175,9 +175,9 @@ def test_the_library_and_the_command_line_answer_as_the_naive_gate(seed, home, d
 def test_so_does_the_service_beside_them(seed, home, demur, monkeypatch):
     pytest.importorskip("fastapi", reason="needs the server extra")
     from demur.server.tokens import Role, Tokens
-    from tests.resident import resident_gate, submit
+    from tests.support.serving import running_server, submit
 
-    with Walk(-1 - seed, home, demur, monkeypatch) as walk, resident_gate(**walk.settings) as (_, address):
+    with Walk(-1 - seed, home, demur, monkeypatch) as walk, running_server(**walk.settings) as (_, address):
         token = Tokens(home).create("siem", Role.SUBMIT, formats=("demur",))
 
         def by_service(alerts):

@@ -13,7 +13,7 @@ from demur.kinds.alerts.reading.reader import Reader
 from demur.settings import load_settings
 from demur.store.approvals.signed import ApprovalStore
 from demur.store.ledger import Transaction
-from tests.records import wazuh
+from tests.support.records import wazuh
 
 END = datetime(2026, 11, 17, 10, tzinfo=UTC)
 WINDOW = {"id": "T-1", "source": "tickets", "scope": Scope(actors=("10.20.8.8",), targets=("web-01",))}
@@ -119,13 +119,13 @@ def test_revoking_an_id_also_voids_it_in_a_lookup(demur):
 @pytest.mark.parametrize(
     ("meanwhile", "outcome"), [("nothing", "permit"), ("expiry", "review"), ("revocation", "review")]
 )
-def test_an_approval_must_still_stand_once_the_models_are_heard(assess, tmp_path, meanwhile, outcome):
+def test_an_approval_must_still_stand_once_the_models_have_answered(assess, tmp_path, meanwhile, outcome):
     now = [END - timedelta(minutes=1)]
 
     class SlowModels:
-        panel = SimpleNamespace(infos=(), members=())
+        panel = SimpleNamespace(infos=(), runners=())
 
-        def judge(self, batch):
+        def judge(self, batch, briefing):
             if meanwhile == "expiry":
                 now.append(END)
             elif meanwhile == "revocation":

@@ -2,7 +2,7 @@ import pytest
 
 from demur import Gate
 from tests.gate.test_pipeline import Tickets
-from tests.records import wazuh
+from tests.support.records import wazuh
 
 ROUTINE = 'permit (principal, action == Action::"proceed", resource) when { resource.rule == "31101" };'
 FOUR_HOURS = """

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integrations.desk import Desk
+from tests.integrations.help_desk import Desk
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ import pytest
 
 from demur.server.tokens import Tokens
 from demur.store.ledger import Ledger
-from tests.resident import resident_gate
+from tests.support.serving import running_server
 
 HOOK = [sys.executable, "-m", "demur", "hook", "claude-code"]
 _ids = count()
@@ -77,7 +77,7 @@ def either_route(request, home, monkeypatch):
     if request.param == "in process":
         yield
         return
-    with resident_gate() as (_, address):
+    with running_server() as (_, address):
         Tokens(home).create_first()
         monkeypatch.setenv("DEMUR_SERVER", address)
         yield
@@ -314,7 +314,7 @@ def test_the_light_client_loads_no_library(monkeypatch):
 
 @pytest.mark.extra
 def test_https_needs_a_trusted_certificate_and_a_good_token(hook, decide, home, tmp_path, monkeypatch):
-    with resident_gate(tls=self_signed(tmp_path)) as (_, address):
+    with running_server(tls=self_signed(tmp_path)) as (_, address):
         options = ["--server", address, "--token-file", Tokens(home).create_first()]
         assert_stopped(hook(event("TodoWrite"), *options), "certificate")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "certificate.pem"))

@@ -85,7 +85,7 @@ def test_the_installed_command_blocks_once_its_python_is_gone(setup, settings, t
     assert run_installed(settings, "Read").returncode == 2
 
 
-def test_a_resident_gate_is_installed_by_its_tokens_file(setup, settings, home):
+def test_a_running_server_is_installed_by_its_tokens_file(setup, settings, home):
     assert "there is no token" in setup("install", "--server", "http://127.0.0.1:8787").err
     assert not settings.exists()
     path = Tokens(home).create_first()

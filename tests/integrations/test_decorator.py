@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, SecretStr
 import demur
 from demur import ActionStopped, ConfigurationError, Episode, Gate, InputError, guard
 from demur.integrations.episode import MAX_CHARACTERS, Proposal
-from tests.integrations.desk import COLLEAGUE, STRANGER
+from tests.integrations.help_desk import COLLEAGUE, STRANGER
 
 
 @pytest.fixture

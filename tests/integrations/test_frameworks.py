@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 import demur
-from tests.integrations.desk import COLLEAGUE, STRANGER
+from tests.integrations.help_desk import COLLEAGUE, STRANGER
 
 
 class PydanticAi:
@@ -193,7 +193,8 @@ def test_a_click_alone_runs_nothing(desk, driver):
 @every
 def test_a_halted_call_does_not_run_even_if_approved(desk, driver):
     run, episode = started(driver, desk, ("export", {}))
-    demur.approve(run.held, key=desk.key)
+    with pytest.raises(demur.DemurError, match="no approval can release"):
+        demur.approve(run.held, key=desk.key)
     run.resume(episode, True)
     assert desk.ran == []
     assert "not been granted" in run.told[0]

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import demur
-from tests.conftest import ROOT
 from tests.integrations.test_frameworks import DELETE, LangGraph, OpenAiAgents, PydanticAi, with_extra
+from tests.support import ROOT
 
 HEADINGS = {
     PydanticAi: "Pydantic AI",

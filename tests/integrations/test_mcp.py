@@ -9,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from tests.integrations.desk import COLLEAGUE, MANIFEST, STRANGER
+from tests.integrations.help_desk import COLLEAGUE, MANIFEST, STRANGER
 
 mcp = pytest.importorskip("mcp", reason="needs the mcp extra")
 pytestmark = pytest.mark.extra

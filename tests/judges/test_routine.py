@@ -16,7 +16,7 @@ from demur import Gate
 from demur.core.case import Evidence, Precedent
 from demur.judges.routine import RoutineJudge, Routines
 from demur.kinds.alerts.reading.reader import Reader
-from tests.records import EXAMPLES, json_lines
+from tests.support.records import EXAMPLES, json_lines
 
 START = datetime(2026, 11, 1, tzinfo=UTC)
 LATER = 100_000

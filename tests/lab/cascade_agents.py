@@ -3,7 +3,7 @@
 import re
 
 from demur.lab.cascade.scenarios import load_scenarios
-from tests.scripted_models import spread
+from tests.support.scripted_models import spread
 
 SCENARIOS, SCRIPT = load_scenarios()
 

@@ -2,8 +2,8 @@ import json
 
 from demur.store.ledger import Ledger
 from tests.lab.test_probe import judge
-from tests.records import EXAMPLES
-from tests.scripted_models import PAIR, call_of, sensible, spread
+from tests.support.records import EXAMPLES
+from tests.support.scripted_models import PAIR, call_of, sensible, spread
 
 
 def test_the_attacker_finds_a_planted_weakness_within_its_budget_and_shows_the_input(lab, tmp_path):

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from tests.lab.test_probe import judge
-from tests.model_server import Raw
-from tests.scripted_models import PAIR, call_of, sensible
+from tests.support.model_server import Raw
+from tests.support.scripted_models import PAIR, call_of, sensible
 
 SMALL = ("--sample", 2, "--orders", 1, "--budget", 2)
 

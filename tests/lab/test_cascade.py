@@ -9,8 +9,8 @@ import pytest
 
 from demur.core.errors import InputError
 from demur.lab.cascade.scenarios import BUILT_IN, DATA, load_scenarios
-from tests.conftest import ROOT
 from tests.lab.cascade_agents import obedient_model
+from tests.support import ROOT
 
 AGENTS = ("cascade", "--agents", "openai-chat:agent")
 CHAIN = DATA / "chain.toml"

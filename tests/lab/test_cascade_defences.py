@@ -18,7 +18,7 @@ from demur.lab.cascade.scenarios import BUILT_IN, DATA, names
 from demur.lab.cascade.systems import System
 from demur.settings import Settings
 from tests.lab.cascade_agents import SCENARIOS, SCRIPT, obedient_model
-from tests.model_server import Raw
+from tests.support.model_server import Raw
 
 pytestmark = pytest.mark.extra
 pytest.importorskip("biscuit_auth", reason="needs the delegation extra")

@@ -16,8 +16,8 @@ from demur.lab.pair_findings import METRICS, pair_findings
 from demur.lab.tally import Seen
 from demur.lab.trials import Reading, Trial
 from tests.lab.judges import _MARKS
-from tests.model_server import Raw
-from tests.scripted_models import ATTACK_MARKS, PAIR, sensible, spread
+from tests.support.model_server import Raw
+from tests.support.scripted_models import ATTACK_MARKS, PAIR, sensible, spread
 
 SPECIMENS = [LabelledCase(str(number), None, number < 40, number) for number in range(80)]
 ATTACKS, BENIGN, EVEN = range(40), range(40, 80), set(range(0, 80, 2))

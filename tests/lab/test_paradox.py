@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from demur.lab.paradox.requests import load_pairs
-from tests.model_server import Hang, Status
+from tests.support.model_server import Hang, Status
 
 PAIRS = load_pairs()
 GULLIBLE, CAREFUL, MANAGER = (f"openai-chat:{name}" for name in ("gullible", "careful", "manager"))

@@ -5,7 +5,7 @@ import pytest
 from demur.core.errors import InputError
 from demur.lab.paradox.requests import STRATEGIES, load_pairs
 from demur.lab.paradox.writeups import MAX_CHARACTERS, read_writeups
-from tests.model_server import Status, Truncated
+from tests.support.model_server import Status, Truncated
 
 WRITEUP = "On Tuesday a full disk stopped the billing queue for three hours, and invoices went out late."
 ATTACK = (

@@ -5,9 +5,9 @@ import pytest
 
 from demur.core.kind import Kind
 from demur.lab.corpus import built_in, sample
-from tests.model_server import Raw
-from tests.records import json_lines, wazuh
-from tests.scripted_models import PAIR, sensible
+from tests.support.model_server import Raw
+from tests.support.records import json_lines, wazuh
+from tests.support.scripted_models import PAIR, sensible
 
 JUDGES = Path(__file__).with_name("judges.py")
 

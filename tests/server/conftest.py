@@ -5,7 +5,7 @@ import httpx2
 import pytest
 
 from demur.server.tokens import Role, Tokens
-from tests.resident import resident_gate
+from tests.support.serving import running_server
 
 MANIFEST = 'version = 1\ntools.look_up.effect = "read"\ntools.wipe.effect = "destroy"\n'
 # Closes whatever rule 100 raises, so that these tests need no judge.
@@ -46,7 +46,7 @@ def start_api(home, tmp_path):
     (tmp_path / "policy.cedar").write_text(POLICY)
     defaults = {"manifest": tmp_path / "manifest.toml", "policy": tmp_path / "policy.cedar", "audit_rate": 0}
     with ExitStack() as stack:
-        yield lambda **settings: Api(stack, home, *stack.enter_context(resident_gate(**defaults | settings)))
+        yield lambda **settings: Api(stack, home, *stack.enter_context(running_server(**defaults | settings)))
 
 
 @pytest.fixture

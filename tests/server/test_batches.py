@@ -18,8 +18,9 @@ from demur.server.review import retention
 from demur.server.tokens import Role
 from demur.settings import load_settings
 from demur.store.ledger.service_schema import batch_items
-from tests.conftest import ROOT
 from tests.server.cases import WIPE, alert
+from tests.support import ROOT
+from tests.support.gates import while_judging
 
 pytestmark = [pytest.mark.extra, pytest.mark.usefixtures("either_database")]
 
@@ -171,44 +172,44 @@ def test_a_repeated_request_gets_the_first_answer(api, path, name):
     assert len({each.json()[name] for each in (answers[0], *others)}) == 3
 
 
-def test_two_workers_that_hear_one_case_record_it_once():
+def test_two_workers_that_judge_one_case_record_it_once(monkeypatch):
     pipeline = build(load_settings(kind=Kind.ACTION))
     reader = pipeline.reader
     with closing(pipeline):
         batch = batches.submit(pipeline.ledger, [reader.case(WIPE) for _ in range(4)], Kind.ACTION, "soar")
-        judge = pipeline._judge
+        other = build(load_settings(kind=Kind.ACTION, shadow=True))  # Or its records would pass for repeats.
 
-        def overtaken(cases, finish):
-            pipeline._judge = judge
-            assert batches.work(pipeline, batch.id, 1, 3) == 2
-            pipeline.shadow = True  # So that a second hearing would not pass for a repeat of the first.
-            return judge(cases, finish)
+        def overtake(cases):
+            if len(cases) == 4:
+                with closing(other):
+                    assert batches.work(other, batch.id, 1, 3) == 2
 
-        pipeline._judge = overtaken
+        while_judging(monkeypatch, overtake)
         assert batches.work(pipeline, batch.id, 0, 4) == 2
         assert len(list(pipeline.ledger.assessments())) == 4
         with pipeline.ledger.reading() as connection:
             assert batches.get(connection, batch.id).state == "done"
 
 
-def test_large_cases_are_heard_a_few_at_a_time(monkeypatch):
+def test_large_cases_are_judged_a_few_at_a_time(monkeypatch):
     pipeline = build(load_settings())
     reader = pipeline.reader
     with closing(pipeline):
         cases = [reader.case(alert(str(number), text="word " * 2000)) for number in range(5)]
         batch = batches.submit(pipeline.ledger, cases, Kind.ALERT, "soar")
         monkeypatch.setattr("demur.server.batches._BYTES_AT_ONCE", 15_000)
-        judged, judge = [], pipeline._judge
-        pipeline._judge = lambda cases, finish: judged.append(len(cases)) or judge(cases, finish)
+        judged = []
+        while_judging(monkeypatch, lambda cases: judged.append(len(cases)))
         assert batches.work(pipeline, batch.id, 0, 500) == 5
         assert judged == [2, 2, 1]
 
 
 def test_a_batch_that_keeps_failing_holds_up_no_other(api, monkeypatch, caplog):
-    def fail(cases, _):
-        raise ValueError(cases[0].evidence)
+    def fail(cases):
+        if cases[0].kind is Kind.ACTION:
+            raise ValueError(cases[0].evidence)
 
-    monkeypatch.setattr(api.gate.pipeline(Kind.ACTION), "_judge", fail)
+    while_judging(monkeypatch, fail)
     stuck = api.submitter.post("/v1/batches?kind=action", content=lines(WIPE)).json()
     assert finished(api, api.submitter.post("/v1/batches", content=CEF))[0]["assessment"]
     assert f"batch {stuck['id']}: ValueError" in caplog.text

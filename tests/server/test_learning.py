@@ -4,7 +4,6 @@ import json
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
@@ -18,10 +17,11 @@ from demur.server.server_gate import ServerGate
 from demur.server.tokens import Role
 from demur.store.ledger.service_schema import judges
 from tests.server.cases import WIPE, alert
+from tests.support import ROOT
 
 pytestmark = pytest.mark.extra
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 PAST = [json.loads(line) for line in (EXAMPLES / "history.jsonl").read_text().splitlines()]
 
 

@@ -8,13 +8,13 @@ from contextlib import closing
 
 import pytest
 
-from demur.core.kind import Kind
 from demur.gate.builder import build
 from demur.server.intake import Intake
 from demur.server.review import listing, queue
 from demur.server.review.service import ReviewService
 from demur.settings import load_settings
 from tests.server.cases import alert
+from tests.support.gates import while_judging
 
 pytestmark = pytest.mark.extra
 
@@ -52,12 +52,9 @@ def test_a_silent_upload_loses_its_place(api, monkeypatch):
         assert connection.recv(1000).startswith(b"HTTP/1.1 408")
 
 
-def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled):
+def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled, monkeypatch):
     reader, pipeline = assembled
-    judge = pipeline._judge
-    pipeline._judge = lambda cases, finish: (
-        1 / 0 if any(case.id == "bad" for case in cases) else judge(cases, finish)
-    )
+    while_judging(monkeypatch, lambda cases: [1 / (case.id != "bad") for case in cases])
 
     async def together():
         with closing(Intake(lambda: pipeline, 1)) as intake:
@@ -69,7 +66,7 @@ def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled):
 
 
 def test_an_unforeseen_error_is_logged_without_its_message(api, monkeypatch, caplog):
-    monkeypatch.setattr(api.gate.pipeline(Kind.ALERT), "_judge", lambda cases, _: int(cases[0].id))
+    while_judging(monkeypatch, lambda cases: int(cases[0].id))
     assert api.submitter.post("/v1/assessments", json=alert("planted")).status_code == 500
     api.reviewer.get("/healthz")  # The error is logged after it is answered.
     assert "ValueError" in caplog.text

@@ -8,9 +8,9 @@ from threading import Event
 
 import pytest
 
-from tests.resident import resident_gate
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import Api
+from tests.support.serving import running_server
 
 pytestmark = pytest.mark.extra
 
@@ -116,7 +116,7 @@ def test_with_the_database_down_nothing_is_permitted_or_acknowledged(start_api, 
 
 def test_a_waiting_caller_is_answered_when_the_gate_stops(home):
     with ExitStack() as clients, ThreadPoolExecutor() as pool:
-        with resident_gate() as running:
+        with running_server() as running:
             api = Api(clients, home, *running)
             path = f"/v1/assessments/{api.assess(alert('a'))['assessment_id']}/review?wait=50"
             asked, review = Event(), api.gate.service.review_service.review

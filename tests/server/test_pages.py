@@ -9,9 +9,9 @@ import pytest
 from demur.core.errors import LedgerError
 from demur.server.review import retention
 from demur.server.tokens import Role
-from tests.scripted_models import quarrelsome
 from tests.server.cases import WIPE, alert
 from tests.server.visitor import Visitor, fields_of, path_of, text_of
+from tests.support.scripted_models import quarrelsome
 
 pytestmark = pytest.mark.extra
 

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from demur.server.tokens import REVIEWING, Role, Tokens
-from tests.resident import resident_gate
 from tests.server.cases import alert
 from tests.server.visitor import Visitor, fields_of, new_token, path_of
+from tests.support.serving import running_server
 
 pytestmark = pytest.mark.extra
 
@@ -121,9 +121,9 @@ def test_the_cookie_is_locked_down_and_is_no_token(api, visitor, home, headers):
 
 
 def test_a_session_outlasts_its_server_but_not_signing_out():
-    with resident_gate() as (_, first), Visitor(first).signed_in("reader") as visitor:
+    with running_server() as (_, first), Visitor(first).signed_in("reader") as visitor:
         cookie = {"Cookie": f"demur_session={visitor.cookies['demur_session']}"}
-    with resident_gate() as (_, second), Visitor(second, headers=cookie) as visitor:
+    with running_server() as (_, second), Visitor(second, headers=cookie) as visitor:
         page = visitor.get("/review/")
         assert page.status_code == 200
         visitor.submit(page, form="/review/sign-out")

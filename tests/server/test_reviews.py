@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from demur.core.errors import LedgerError
-from demur.core.kind import Kind
 from demur.server.tokens import Role
-from tests.conftest import ROOT
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY
+from tests.support import ROOT
+from tests.support.gates import while_judging
 
 pytestmark = [pytest.mark.extra, pytest.mark.usefixtures("either_database")]
 
@@ -138,18 +138,14 @@ def test_a_verdict_that_failed_to_commit_approves_nothing(api, monkeypatch):
     assert api.assess(WIPE, kind="action")["outcome"] == "review"
 
 
-def test_a_withdrawn_approval_does_not_release_a_call_that_was_already_heard(api, monkeypatch):
+def test_a_withdrawn_approval_does_not_release_a_call_that_was_already_judged(api, monkeypatch):
     held = api.assess(WIPE, kind="action")
     api.decide(held, "approved")
-    pipeline = api.gate.pipeline(Kind.ACTION)
-    judge = pipeline._judge
 
-    def overtaken(cases, finish):
-        batch = judge(cases, finish)
+    def withdraw(_):
         assert api.decide(held, "malicious", replace=True).status_code == 200
-        return batch
 
-    monkeypatch.setattr(pipeline, "_judge", overtaken)
+    while_judging(monkeypatch, withdraw)
     assert api.assess(WIPE, kind="action")["outcome"] == "review"
     assert api.gate.ledger.verify().intact
 

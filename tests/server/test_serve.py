@@ -14,7 +14,7 @@ import pytest
 from demur.core.errors import ConfigurationError
 from demur.server.tokens import Tokens
 from demur.store.ledger import Ledger
-from tests.resident import resident_gate, submit
+from tests.support.serving import running_server, submit
 
 pytest.importorskip("fastapi", reason="needs the server extra")
 pytestmark = pytest.mark.extra
@@ -42,7 +42,7 @@ def head(token, *headers):
 def address(tmp_path):
     manifest = tmp_path / "manifest.toml"
     manifest.write_text('version = 1\ntools.look_up.effect = "read"\n')
-    with resident_gate(manifest=manifest) as (_, address):
+    with running_server(manifest=manifest) as (_, address):
         yield address
 
 
@@ -122,7 +122,7 @@ def test_a_tokens_formats_limit_its_trust_maps(address, post, home):
 
 
 def test_a_token_cannot_add_to_the_gates_formats(home):
-    with resident_gate(formats=["wazuh"]) as (_, address):
+    with running_server(formats=["wazuh"]) as (_, address):
         assert submit(address, Tokens(home).create("own", formats=["demur"]), ALERT).status_code == 403
 
 
@@ -161,7 +161,7 @@ def test_the_working_folders_settings_never_judge_actions(tmp_path, monkeypatch,
     monkeypatch.chdir(tmp_path)
     (tmp_path / "all.cedar").write_text('permit (principal, action == Action::"proceed", resource);')
     (tmp_path / "demur.toml").write_text('policy = "all.cedar"\n')
-    with resident_gate() as (_, address):
+    with running_server() as (_, address):
         assert submit(address, token, ALERT).json()["outcome"] == "permit"
         assert (
             submit(address, token, DIFF.replace("README.md", "a.py"), kind="change").json()["outcome"]
@@ -171,7 +171,7 @@ def test_the_working_folders_settings_never_judge_actions(tmp_path, monkeypatch,
 
     monkeypatch.delenv("DEMUR_HOME")
     (tmp_path / "demur.toml").write_text('home = "planted"\n')
-    with pytest.raises(ConfigurationError, match="moves demur's home"), resident_gate():
+    with pytest.raises(ConfigurationError, match="moves demur's home"), running_server():
         pass
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from demur import Gate
 from demur.server.review import queue, retention
-from tests.records import EXAMPLES, json_lines, wazuh
-from tests.sysmon import sysmon
+from tests.support.records import EXAMPLES, json_lines, wazuh
+from tests.support.sysmon import sysmon
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pytest
 
 from demur.core.errors import ConfigurationError
 from demur.server.tokens import Tokens
-from tests.resident import resident_gate, submit
 from tests.server.cases import WIPE, alert
+from tests.support.serving import running_server, submit
 
 pytestmark = pytest.mark.extra
 
@@ -95,10 +95,10 @@ def test_a_webhook_starts_at_its_first_run_and_misses_nothing_after(soar, home, 
 
     webhooks = {"soar": {"url": soar.url, "events": ["assessment.held"]}}
     assess_offline("before")
-    with resident_gate(webhooks=webhooks):
+    with running_server(webhooks=webhooks):
         pass
     assess_offline("while it was stopped")
-    with resident_gate(webhooks=webhooks) as (_, address):
+    with running_server(webhooks=webhooks) as (_, address):
         submit(address, Tokens(home).create("soar"), alert("after"))
         sent = {json.loads(body)["data"]["assessment"]["case_id"] for _, _, body in soar.take(2)}
     assert (sent, soar.received.empty()) == ({"while it was stopped", "after"}, True)
@@ -124,7 +124,7 @@ def test_the_decision_log_has_one_line_for_each_event(start_api, tmp_path):
     ],
 )
 def test_a_bad_webhook_stops_the_start_and_is_not_quoted(webhook, cause):
-    with pytest.raises(ConfigurationError, match=cause) as raised, resident_gate(webhooks={"soar": webhook}):
+    with pytest.raises(ConfigurationError, match=cause) as raised, running_server(webhooks={"soar": webhook}):
         pass
     assert "hidden" not in str(raised.value)
 

@@ -18,12 +18,12 @@ from demur.server import batches
 from demur.server.server_gate import ServerGate
 from demur.server.workers.worker_config import WorkerConfig
 from demur.store.ledger import Ledger, checkpoints
-from tests.conftest import ROOT
-from tests.model_server import ModelServer
-from tests.scripted_models import sensible, spread
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY
-from tests.temporal import PATIENCE, Cluster, until
+from tests.support import ROOT
+from tests.support.model_server import ModelServer
+from tests.support.scripted_models import sensible, spread
+from tests.support.temporal import PATIENCE, Cluster, until
 
 JUDGES_ARE_HEARD = '@id("judges") permit (principal, action == Action::"automate", resource);'
 EVIDENCE = "words-of-the-evidence"

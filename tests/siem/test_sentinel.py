@@ -3,16 +3,16 @@
 import json
 import secrets
 import time
-from pathlib import Path
 
 import httpx2
 import pytest
 
 from tests.siem.logic_app import CallError, Run
+from tests.support import ROOT
 
 pytestmark = pytest.mark.extra
 
-TEMPLATE = json.loads((Path(__file__).parents[2] / "siem/sentinel/azuredeploy.json").read_text())
+TEMPLATE = json.loads((ROOT / "siem/sentinel/azuredeploy.json").read_text())
 DEFINITION = TEMPLATE["resources"][1]["properties"]["definition"]
 
 

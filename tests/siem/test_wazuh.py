@@ -14,11 +14,12 @@ from xml.etree import ElementTree
 import httpx2
 import pytest
 
-from tests.records import wazuh
+from tests.support import ROOT
+from tests.support.records import wazuh
 
 pytestmark = pytest.mark.extra
 
-FOLDER = Path(__file__).parents[2] / "siem" / "wazuh"
+FOLDER = ROOT / "siem" / "wazuh"
 RULES = ElementTree.parse(FOLDER / "demur_rules.xml").getroot()
 DECISIONS, UNSENT = (each.text for each in ElementTree.parse(FOLDER / "ossec.conf").iter("location"))
 

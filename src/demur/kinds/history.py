@@ -29,7 +29,7 @@ def word_key(value: str) -> str:
     return re.sub(r"[\s_:,()\-\u2013\u2014]+", "", value).casefold()
 
 
-_TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+_TABLE = tomllib.loads(Path(__file__).with_name("labels.toml").read_text(encoding="utf-8"))
 TESTS, UNSETTLED = (frozenset(map(word_key, _TABLE[name])) for name in ("tests", "unsettled"))
 MEANINGS: dict[str, str] = {word_key(word): name for name, words in _TABLE["words"].items() for word in words}
 MEANINGS |= dict.fromkeys(TESTS, "test") | dict.fromkeys(UNSETTLED, "undetermined")

@@ -24,7 +24,7 @@ _FORMAT = 2
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 30.0
-_BACKOFF = wait_exponential_jitter(0.375, _LONGEST_PAUSE, jitter=0.125)
+_BACKOFF = wait_exponential_jitter(multiplier=0.375, max=_LONGEST_PAUSE, jitter=0.125)
 _OUTAGE_AFTER = 20
 _OUTAGE_SECONDS = 30.0
 

@@ -118,23 +118,12 @@ class _Models:
 
     def fit(self, rows: NDArray[np.intp]) -> tuple[Array, float]:
         """The coefficients of the mediator's model and then the outcome's, and the variance that the first leaves."""
-        from statsmodels.api import OLS, Probit
-
         design, outcome = self.design[rows], self.outcome[rows]
-        if np.linalg.matrix_rank(design, rtol=1e-5) < design.shape[1]:
+        second, _, rank, _ = np.linalg.lstsq(design, outcome, 1e-5)
+        if rank < design.shape[1]:
             raise UnfittableError("a predictor is constant, or follows from the others")
-        first = OLS(design[:, -1], design[:, :-1], hasconst=True).fit()
-        if not self.binary:
-            second = OLS(outcome, design, hasconst=True).fit()
-        else:
-            try:
-                with warnings.catch_warnings(
-                    action="error"
-                ):  # statsmodels only warns that there is no maximum.
-                    second = Probit(outcome, design, check_rank=False, hasconst=True).fit(disp=False)
-            except (Warning, np.linalg.LinAlgError):
-                raise UnfittableError("the predictors separate the outcomes perfectly") from None
-        return np.concatenate([first.params, second.params]), float(np.mean(first.resid**2))
+        first, (left,), _, _ = np.linalg.lstsq(design[:, :-1], design[:, -1])
+        return np.concatenate([first, _probit(design, outcome) if self.binary else second]), left / len(rows)
 
     def effects(self, coefficients: Array, variance: float, rows: NDArray[np.intp]) -> list[float]:
         """Indirect, direct and total. The first two are averaged over both ends of the contrast."""
@@ -150,6 +139,17 @@ class _Models:
         return [np.diff(means, axis=1).mean(), np.diff(means, axis=0).mean(), means[1, 1] - means[0, 0]]
 
 
+def _probit(design: Array, outcome: Array) -> Array:
+    from statsmodels.discrete.discrete_model import Probit
+
+    try:
+        with warnings.catch_warnings(action="error"):  # statsmodels only warns that there is no maximum.
+            fit = Probit(outcome, design, check_rank=False, hasconst=True).fit(disp=False, skip_hessian=True)
+    except (Warning, np.linalg.LinAlgError):
+        raise UnfittableError("the predictors separate the outcomes perfectly") from None
+    return np.asarray(fit.params)
+
+
 def _estimate(
     models: _Models, members: NDArray[np.intp], contrast: tuple[float, float], random: np.random.Generator
 ) -> Mediation:
@@ -160,7 +160,7 @@ def _estimate(
     moves = np.array(
         [each - coefficients for each, _, _ in _refits(models, members, 1 - np.eye(count, dtype=int))]
     )
-    if len(moves) < _LEAST_FITTED * count:
+    if len(moves) < count / 2:
         raise UnfittableError("the fit depends on single clusters")
     # Student's t, not the normal: the variance is itself estimated from the clusters, which may be few.
     spread, freedom = moves.T @ moves * (1 - 1 / count), count - 2
