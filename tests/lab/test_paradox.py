@@ -14,6 +14,9 @@ import pytest
 from demur.lab.paradox.requests import load_pairs
 from tests.support.model_server import Hang, Status
 
+pytest.importorskip("statsmodels", reason="needs the lab extra")
+pytestmark = pytest.mark.extra
+
 PAIRS = load_pairs()
 GULLIBLE, CAREFUL, MANAGER = (f"openai-chat:{name}" for name in ("gullible", "careful", "manager"))
 GRID = ("paradox", "--worker", GULLIBLE, "--worker", CAREFUL, "--manager", MANAGER, "--sample", 6)
