@@ -8,6 +8,7 @@ from datetime import date, time
 from typing import BinaryIO, cast
 
 from demur.core.errors import InputError
+from demur.files.tables import RawRow
 
 MAX_WORKBOOK = 256 << 20
 """Bytes, once unpacked."""
@@ -22,7 +23,7 @@ def is_workbook(file: BinaryIO) -> bool:
     return start.startswith(_ZIP)
 
 
-def sheet_rows(file: BinaryIO) -> Iterator[tuple[int, list[str] | str]]:
+def sheet_rows(file: BinaryIO) -> Iterator[RawRow]:
     """The numbered rows of the first visible sheet that has any, then what was left unread.
 
     Formulas give their saved values.

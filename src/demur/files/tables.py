@@ -15,6 +15,10 @@ HEADER_WITHIN = 50
 DELIMITERS = ",;\t|\u2756"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 
+IsHeader = Callable[[list[str]], bool]
+RawRow = tuple[int, list[str] | str]
+"""A row's first line, with its cells or with what is wrong with it."""
+
 
 class Row(Struct, frozen=True):
     line: int
@@ -32,9 +36,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def read_table(
-    lines: Iterable[str], name: str, is_header: Callable[[list[str]], bool]
-) -> Iterator[Row | BadRow]:
+def read_table(lines: Iterable[str], name: str, is_header: IsHeader) -> Iterator[Row | BadRow]:
     """Yield the rows below the first line that `is_header` accepts, with names and cells stripped.
 
     Only the header decides the delimiter, so no value can change how its row is split.
@@ -43,12 +45,12 @@ def read_table(
         csv.field_size_limit(MAX_ROW_CHARACTERS)
     remaining = iter(lines)
     header_line, delimiter, header = _find_header(remaining, name, is_header)
-    yield from _named(_split_rows(remaining, delimiter, header_line), header, name, header_line, delimiter)
+    yield from _named(
+        _split_rows(remaining, delimiter, header_line), header, f"{name}, line {header_line}", delimiter
+    )
 
 
-def read_grid(
-    rows: Iterator[tuple[int, list[str] | str]], name: str, is_header: Callable[[list[str]], bool]
-) -> Iterator[Row | BadRow]:
+def read_grid(rows: Iterator[RawRow], name: str, is_header: IsHeader) -> Iterator[Row | BadRow]:
     """Like `read_table`, for a sheet's numbered rows, which leave out their empty last cells."""
     head = ((at, cells) for at, cells in islice(rows, HEADER_WITHIN) if isinstance(cells, list))
     line, header = next((row for row in head if is_header(row[1])), (0, []))
@@ -60,17 +62,11 @@ def read_grid(
         (at, cells if isinstance(cells, str) else [*(cells + [""] * width)[:width], "".join(cells[width:])])
         for at, cells in rows
     )
-    yield from _named(even, [*header, ""], name, line, "")
+    yield from _named(even, [*header, ""], f"{name}, line {line}", "")
 
 
-def _named(
-    rows: Iterable[tuple[int, list[str] | str]],
-    header: list[str],
-    name: str,
-    header_line: int,
-    delimiter: str,
-) -> Iterator[Row | BadRow]:
-    columns = _name_columns(header, f"{name}, line {header_line}")
+def _named(rows: Iterable[RawRow], header: list[str], place: str, delimiter: str) -> Iterator[Row | BadRow]:
+    columns = _name_columns(header, place)
     last_named = max(columns)
     for line, cells in rows:
         if isinstance(cells, str):
@@ -87,9 +83,7 @@ def _named(
             yield Row(line, named)
 
 
-def _find_header(
-    lines: Iterator[str], name: str, is_header: Callable[[list[str]], bool]
-) -> tuple[int, str, list[str]]:
+def _find_header(lines: Iterator[str], name: str, is_header: IsHeader) -> tuple[int, str, list[str]]:
     delimiters = DELIMITERS
     for number, line in enumerate(islice(lines, HEADER_WITHIN), start=1):
         if hint := _SEPARATOR_HINT.fullmatch(line.rstrip("\r\n")):
@@ -118,8 +112,7 @@ def _name_columns(header: list[str], place: str) -> dict[int, str]:
     return columns
 
 
-def _split_rows(lines: Iterator[str], delimiter: str, line: int) -> Iterator[tuple[int, list[str] | str]]:
-    """Each row's first line, with its cells or with what is wrong with it."""
+def _split_rows(lines: Iterator[str], delimiter: str, line: int) -> Iterator[RawRow]:
     size = quotes = 0
 
     def counted() -> Iterator[str]:

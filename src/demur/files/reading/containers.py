@@ -3,14 +3,13 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
-from enum import Enum, auto
+from collections.abc import Iterator
 from itertools import islice
-from typing import TextIO
+from typing import Literal, TextIO
 
-from demur.files.tables import DELIMITERS, HEADER_WITHIN, MAX_ROW_CHARACTERS, split_header
+from demur.files.tables import DELIMITERS, HEADER_WITHIN, MAX_ROW_CHARACTERS, IsHeader, split_header
 
-IsHeader = Callable[[list[str]], bool]
+Container = Literal["json", "table", "lines"]
 
 _PIECE = 1 << 20
 _TITLE_LINES = 8
@@ -22,12 +21,6 @@ _LOG_START = re.compile(
 )
 _CLOCK = re.compile(r"\d:\d\d:\d\d")
 _HEADING = re.compile(r"(?:[^\W\d]|[@#$])[^,;\t|={}\"]{0,200}")
-
-
-class Container(Enum):
-    JSON = auto()
-    TABLE = auto()
-    LINES = auto()
 
 
 class Rewound:
@@ -71,21 +64,21 @@ def recognise(stream: Rewound, suffix: str, is_header: IsHeader | None) -> tuple
     fallback = is_header or _has_columns
     named_table = suffix in {".csv", ".tsv"}
     if _JSON_START.match(first):
-        return Container.JSON, fallback
+        return "json", fallback
     if _LOG_START.match(first) and not named_table:
-        return Container.LINES, fallback
+        return "lines", fallback
     head = list(islice(stream.preview(), HEADER_WITHIN))
     # Text above a log's "header" is a log line, and a line break in it could have forged what follows.
     titles = HEADER_WITHIN if named_table else 0 if suffix == ".log" else _TITLE_LINES
     if header := _header(head, titles, is_header or _names_columns, named_table=named_table):
-        return Container.TABLE, header.__eq__
+        return "table", header.__eq__
     if named_table:
-        return Container.TABLE, fallback
+        return "table", fallback
     cut_record = '":' in first or not _CLOCK.search(first)
     records_follow = len(head) > 1 and all(line.startswith("{") for line in head[1:])
     if suffix in {".json", ".jsonl", ".ndjson"} or (cut_record and records_follow):
-        return Container.JSON, fallback
-    return Container.LINES, fallback
+        return "json", fallback
+    return "lines", fallback
 
 
 def choose_header(rows: list[list[str]], is_header: IsHeader | None) -> IsHeader:

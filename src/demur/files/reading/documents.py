@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TextIO
 
 from demur.core.errors import InputError
 from demur.files import tables
-from demur.files.reading.containers import Container, IsHeader, Rewound, choose_header, recognise
-from demur.files.reading.fields import MAX_RECORD, Fields, check_size, encodable
+from demur.files.reading.containers import Rewound, choose_header, recognise
+from demur.files.reading.fields import MAX_RECORD, TOO_LARGE, Fields, check_size, encodable
 from demur.files.reading.json_stream import json_objects
 from demur.files.reading.sources import name_of, open_text, suffix_of
 from demur.files.sheets import is_workbook, sheet_rows
+from demur.files.tables import IsHeader
 
 LOCAL_TIME = " [local]"
 """Ends the path of a column whose heading names a zone other than UTC."""
@@ -29,9 +30,8 @@ class Unreadable(NamedTuple):
     problem: str
 
     def __str__(self) -> str:
-        return (
-            f"{self.file}, line {self.line}: {self.problem}" if self.line else f"{self.file}: {self.problem}"
-        )
+        place = f"{self.file}, line {self.line}" if self.line else self.file
+        return f"{place}: {self.problem}"
 
 
 class Skipped(NamedTuple):
@@ -101,11 +101,10 @@ def documents(
     try:
         with open_text(path) as stream:
             for line, document in _split(stream, path, is_header):
-                yield (
-                    Unreadable(name, line, str(document))
-                    if isinstance(document, InputError)
-                    else (line, document)
-                )
+                if isinstance(document, InputError):
+                    yield Unreadable(name, line, str(document))
+                else:
+                    yield line, document
     except InputError as error:
         yield Unreadable(name, None, str(error).removeprefix(f"{name}: ").removeprefix(f"{name}, "))
 
@@ -118,10 +117,10 @@ def _split(text: TextIO, path: Path, is_header: IsHeader | None) -> _Found:
         return _rows(tables.read_grid(chain(head, cells), name_of(path), is_header), path)
     stream = Rewound(text)
     container, is_header = recognise(stream, suffix_of(path), is_header)
-    if container is Container.TABLE:
+    if container == "table":
         lines = stream.lines(tables.MAX_ROW_CHARACTERS)
         return _rows(tables.read_table(lines, name_of(path), is_header), path)
-    return json_objects(stream) if container is Container.JSON else _lines(stream)
+    return json_objects(stream) if container == "json" else _lines(stream)
 
 
 def _rows(rows: Iterator[tables.Row | tables.BadRow], path: Path) -> _Found:
@@ -139,7 +138,7 @@ def _lines(stream: Rewound) -> _Found:
     for number, line in enumerate(stream.lines(MAX_RECORD), start=1):
         if len(line) > MAX_RECORD:
             first = first or line[:MAX_RECORD]
-            yield number, InputError(f"larger than the limit of {MAX_RECORD >> 20} MiB for one record")
+            yield number, InputError(TOO_LARGE)
         elif text := line.strip("\ufeff \t\r\n"):
             if not first and "\0" in text:
                 raise InputError("this is not text; give JSON, CSV, xlsx or a log")

@@ -17,6 +17,7 @@ MAX_PATH = 2048
 MAX_VALUES = 50_000
 MAX_RECORD = 2 << 20
 """Characters in one record's values."""
+TOO_LARGE = f"larger than the limit of {MAX_RECORD >> 20} MiB for one record"
 
 Fields = dict[str, str]
 ANY_POSITION = "[*]"
@@ -65,7 +66,7 @@ def check_size(fields: Fields) -> None:
     if len(fields) > MAX_VALUES:
         raise InputError(f"has more than the limit of {MAX_VALUES:,} values")
     if sum(map(len, fields.values())) > MAX_RECORD:
-        raise InputError(f"larger than the limit of {MAX_RECORD >> 20} MiB for one record")
+        raise InputError(TOO_LARGE)
 
 
 def beneath(parent: str, path: str) -> str:

@@ -6,9 +6,10 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, Protocol, cast
+from typing import Any, TextIO, cast
 
 from demur.core.errors import InputError
+from demur.files.reading.containers import Rewound
 from demur.files.reading.fields import MAX_DEPTH, keep_duplicates
 
 MAX_DOCUMENT = 32 << 20
@@ -23,11 +24,7 @@ _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-class _Text(Protocol):
-    def readline(self, size: int, /) -> str: ...
-
-
-def json_objects(stream: _Text) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
+def json_objects(stream: Rewound | TextIO) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
     """Yield each object, or what is wrong with it, beside the line on which it starts."""
     scanner = _Scanner(stream)
     array_line = 0
@@ -78,7 +75,7 @@ def json_value(text: str) -> dict[str, Any] | list[Any] | None:
 
 
 class _Scanner:
-    def __init__(self, stream: _Text) -> None:
+    def __init__(self, stream: Rewound | TextIO) -> None:
         self._stream = stream
         self._text = ""
         self._put_back: deque[str] = deque()

@@ -52,7 +52,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
         with ExitStack() as stack:
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
             raw = cast("io.BufferedReader", file)
-            binary = unpacked(raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+            binary = io.BufferedReader(_Gunzip(raw), _CHUNK) if raw.peek(2).startswith(GZIP_MAGIC) else raw
             if binary.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise InputError("this is UTF-16 text; save it as UTF-8")
             text = io.TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape", newline="")
@@ -70,10 +70,6 @@ class ExpansionError(Exception):
     """Not an `InputError`, which readers take for one bad record, and read on."""
 
 
-def unpacked(file: BinaryIO) -> io.BufferedReader:
-    return io.BufferedReader(_Limited(file), _CHUNK)
-
-
 class _Counted:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -85,7 +81,7 @@ class _Counted:
         return chunk
 
 
-class _Limited(io.RawIOBase):
+class _Gunzip(io.RawIOBase):
     def __init__(self, file: BinaryIO) -> None:
         self._packed = _Counted(file)
         self._gzip = gzip.GzipFile(fileobj=cast("BinaryIO", self._packed), mode="rb")

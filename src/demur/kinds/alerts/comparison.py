@@ -12,7 +12,6 @@ from demur.core.errors import InputError
 from demur.files.home import open_home
 from demur.files.reading.documents import Unreadable, Warnings
 from demur.files.reading.sources import name_of
-from demur.files.text import id_key
 from demur.judges.measure.intervals import Rate
 from demur.kinds.alerts.history.loading import warn_of_verdicts
 from demur.kinds.alerts.history.reader import identity, shared_ids
@@ -55,7 +54,7 @@ def compare(path: Path, settings: Settings, warnings: Warnings) -> Comparison:
     own_closures = 0
     for each in shadowed:
         try:
-            verdict = settle(verdicts.on(each.case, id_is_shared=id_key(each.case.id) in shared))
+            verdict = settle(verdicts.on(each.case, shared))
         except InputError as error:
             warnings.unreadable.append(Unreadable(name_of(path), None, f"case {each.case.id}: {error}"))
             verdict = None

@@ -12,16 +12,12 @@ from demur.core.output import JSON_FORMAT
 @dataclass
 class Incident:
     id: str
-    sizes: set[int] = field(default_factory=set)
-    """What its records say about how many alerts it has."""
+    expected: int | None = None
+    """The most alerts that any of its records says it has."""
     permitted: set[str] = field(default_factory=set)
     held: set[str] = field(default_factory=set)
     tools: set[str] = field(default_factory=set)
     """Each tool numbers its own incidents, so one's alerts must not make up another's count."""
-
-    @property
-    def expected(self) -> int | None:
-        return max(self.sizes, default=None)
 
     @property
     def closes(self) -> bool:
@@ -34,7 +30,7 @@ class Incident:
         case = assessment.inputs.case
         self.tools.add(case.format.partition("-")[0].replace("graph", "defender"))
         if case.incident_size:
-            self.sizes.add(case.incident_size)
+            self.expected = max(case.incident_size, self.expected or case.incident_size)
         stands_for_itself = any(finding.code is Code.INCIDENT_WITHOUT_ALERTS for finding in case.findings)
         if not stands_for_itself or assessment.outcome is Outcome.DENY:
             (self.permitted if assessment.outcome is Outcome.PERMIT else self.held).add(case.id)

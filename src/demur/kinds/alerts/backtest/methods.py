@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cache, partial
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from demur.core.arbiter import arbitrate
 from demur.core.case import Case, Precedent
@@ -14,20 +14,17 @@ from demur.core.opinion import Disposition, Evaluation, JudgeInfo
 from demur.judges import fitted
 from demur.judges.claims import claiming
 from demur.judges.from_history import HistoryJudges, judges_of, make_embedder
-from demur.judges.routine import RoutineJudge, Routines, rates
+from demur.judges.routine import RoutineJudge, Routines
 from demur.judges.routine.history import RuleHistory, extended
 from demur.judges.routine.parts import parts_of, pattern_of
 from demur.kinds.alerts.memory.attack_holds import AttackHolds
 from demur.kinds.alerts.memory.recent_holds import RecentHolds
-from demur.kinds.alerts.memory.verdicts import objects_by_score
+from demur.kinds.alerts.memory.state import Firings
+from demur.kinds.alerts.memory.verdicts import RuleKey, objects_by_score
 from demur.kinds.memory import Rules
 from demur.settings import Settings
 
 EPISODE_GAP = timedelta(hours=1)
-
-RuleKey = tuple[str, str]
-Firings = dict[str, rates.Counts]
-"""By party."""
 
 # Relearning a rule reads all its verdicts again. These cap the reading, so that a replay takes linear time.
 _READS_FOR_A_RULE, _READS_FOR_AN_ALERT = 500, 4
@@ -65,12 +62,6 @@ def timeline(history: Iterable[Precedent]) -> list[Event]:
             latest.update(dict.fromkeys(names, (time, episode)))
         events.append(Event(precedent, time, episode))
     return events
-
-
-class Method(Protocol):
-    def learn(self, verdict: Precedent) -> None: ...
-
-    def closes(self, event: Event, firings: Firings) -> bool: ...
 
 
 class Suppression:

@@ -9,16 +9,9 @@ from demur.core.case import Precedent
 from demur.core.errors import InputError
 from demur.judges.measure.intervals import NotEstimable
 from demur.judges.routine import rates
-from demur.kinds.alerts.backtest.methods import (
-    Event,
-    Firings,
-    Method,
-    SimulatedGate,
-    Suppression,
-    rule_of,
-    timeline,
-)
+from demur.kinds.alerts.backtest.methods import Event, SimulatedGate, Suppression, rule_of, timeline
 from demur.kinds.alerts.backtest.results import Results, results_of
+from demur.kinds.alerts.memory.state import Firings
 from demur.kinds.memory import Rules
 from demur.settings import Settings
 
@@ -76,7 +69,9 @@ def holdout(history: Sequence[Precedent], settings: Settings, policy: Rules) -> 
     return Holdout(since, len(earlier), results, bool(fitted and fitted.holds_everything))
 
 
-def _with_feedback(method: Method, events: Sequence[Event], delay: timedelta) -> list[bool]:
+def _with_feedback(
+    method: SimulatedGate | Suppression, events: Sequence[Event], delay: timedelta
+) -> list[bool]:
     """Nobody looks at what was closed, so it teaches nothing."""
     closed, waiting = [], deque[Event]()
     for event, firings in _with_firings(events):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from demur.judges.measure.intervals import Rate, resampled_interval
-from demur.kinds.alerts.backtest.methods import Event, RuleKey, rule_of
+from demur.kinds.alerts.backtest.methods import Event, rule_of
+from demur.kinds.alerts.memory.verdicts import RuleKey
 
 EPISODES_NEEDED = 10
 """With fewer, even no miss at all allows a miss rate of one in three."""
@@ -35,19 +36,19 @@ class Comparison(Struct, frozen=True):
     suppression: Tally
 
 
-class Day(Comparison, frozen=True):
+class DayComparison(Comparison, frozen=True):
     day: date
 
 
-class Rule(Comparison, frozen=True):
+class RuleComparison(Comparison, frozen=True):
     format: str
     rule: str
 
 
 class Results(Struct, frozen=True):
     overall: Comparison
-    days: tuple[Day, ...]
-    rules: tuple[Rule, ...]
+    days: tuple[DayComparison, ...]
+    rules: tuple[RuleComparison, ...]
     """The busiest first."""
 
     @property
@@ -73,13 +74,16 @@ def results_of(
     for place, event in enumerate(events):
         days[dates[place]].append(place)
         rules[rule_of(event.case)].append(place)
-    methods = [_Counter(events, dates, closed) for closed in (by_gate, by_suppression)]
-    gate, suppression = methods
+    gate, suppression = _Tallier(events, dates, by_gate), _Tallier(events, dates, by_suppression)
+
+    def both(places: Sequence[int], *, intervals: bool = False) -> tuple[Tally, Tally]:
+        return gate.tally(places, intervals), suppression.tally(places, intervals)
+
     busiest = sorted(rules, key=lambda rule: (-len(rules[rule]), rule))
     return Results(
-        Comparison(*(each.tally(range(len(events)), intervals=True) for each in methods)),
-        tuple(Day(gate.tally(days[day]), suppression.tally(days[day]), day) for day in sorted(days)),
-        tuple(Rule(gate.tally(rules[rule]), suppression.tally(rules[rule]), *rule) for rule in busiest),
+        Comparison(*both(range(len(events)), intervals=True)),
+        tuple(DayComparison(*both(days[day]), day) for day in sorted(days)),
+        tuple(RuleComparison(*both(rules[rule]), *rule) for rule in busiest),
     )
 
 
@@ -90,12 +94,12 @@ def _day_of(event: Event, zone: tzinfo) -> date:
         return event.time.date()
 
 
-class _Counter:
+class _Tallier:
     def __init__(self, events: Sequence[Event], dates: Sequence[date], closed: Sequence[bool]) -> None:
         self._events, self._dates, self._closed = events, dates, closed
         self._caught = {event.episode for event, own in zip(events, closed, strict=True) if not own}
 
-    def tally(self, places: Sequence[int], *, intervals: bool = False) -> Tally:
+    def tally(self, places: Sequence[int], intervals: bool) -> Tally:
         benign, attacks = [], []
         for place in places:
             event, closed = self._events[place], self._closed[place]

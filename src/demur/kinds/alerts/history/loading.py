@@ -30,7 +30,7 @@ def load_history(path: Path, settings: Settings, warnings: Warnings) -> History:
     if not history.precedents:
         raise InputError(f"no usable history. {_why_empty(name, history, verdicts)}")
     warnings.unreadable += history.unreadable
-    warnings.notices += map(str, history.notices)
+    warnings.notices += history.notices
     mapped = [each for each in history.precedents if each.case.format != UNKNOWN_FORMAT]
     if unmapped := len(history.precedents) - len(mapped):
         # To the judge all such records are one source, so one stray row would vouch for any JSON at all.
@@ -45,7 +45,7 @@ def load_history(path: Path, settings: Settings, warnings: Warnings) -> History:
 
 def warn_of_verdicts(path: Path, verdicts: VerdictFile, warnings: Warnings) -> None:
     warnings.unreadable += verdicts.unreadable
-    warnings.notices += map(str, verdicts.notices)
+    warnings.notices += verdicts.notices
     if verdicts.undetermined:
         warnings.notices.append(
             f"{name_of(path)}: left out {verdicts.undetermined:,} records {LeftOut.UNDETERMINED}"

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from demur.core.case import Case, Evidence, Precedent
 from demur.core.errors import InputError
 from demur.core.findings import Effect
-from demur.files.reading.documents import Notice, Unreadable
+from demur.files.reading.documents import Warnings
 from demur.files.text import id_key
 from demur.kinds.alerts.history.triaged import Triaged, lacks_alerts, read_triaged
 from demur.kinds.alerts.history.verdict_file import VerdictFile
@@ -36,10 +36,8 @@ class LeftOut(StrEnum):
 
 
 @dataclass
-class History:
+class History(Warnings):
     precedents: list[Precedent] = field(default_factory=list)
-    unreadable: list[Unreadable] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
     left_out: Counter[LeftOut] = field(default_factory=Counter)
     only_a_status: bool = False
     """The records say where work stands, and have no field for what was found."""
@@ -54,6 +52,8 @@ class _Alert(NamedTuple):
 
 Screen = Callable[[Case, Verdict], LeftOut | None]
 """Says why a benign verdict must not be learned from."""
+_Recall = Callable[[str], Case] | None
+"""Finds the case of an assessment, for demur's own results with a verdict column added."""
 
 
 def read_history(
@@ -62,9 +62,8 @@ def read_history(
     verdicts: VerdictFile | None = None,
     *,
     screen: Screen = lambda case, verdict: None,
-    recall: Callable[[str], Case] | None = None,
+    recall: _Recall = None,
 ) -> History:
-    """`recall` finds the case of an assessment, for demur's own results with a verdict column added."""
     history = History()
     alerts = list(_alerts(path, reader, recall, history))
     shared = shared_ids([alert.case for alert in alerts]) if verdicts else set()
@@ -74,7 +73,7 @@ def read_history(
             # An export repeats an alert when its state changes, so each copy answers to them all.
             given = [*own, *exported.get(identity(case), ())]
             if verdicts:
-                given += verdicts.on(case, id_is_shared=id_key(case.id) in shared)
+                given += verdicts.on(case, shared)
             verdict = settle(given)
         except InputError as error:
             history.unreadable.append(source.fault(error))
@@ -85,7 +84,7 @@ def read_history(
             history.left_out[reason] += 1
         else:
             judged_by = Path(verdict.place.file).name
-            history.precedents.append(Precedent(case, verdict.malicious, judged_by, *source.extent))
+            history.precedents.append(source.sample.precedent(case, verdict.malicious, judged_by))
     history.only_a_status = not history.precedents and not verdicts and _only_a_status(alerts)
     return history
 
@@ -101,32 +100,24 @@ def shared_ids(cases: Sequence[Case]) -> set[str]:
     return {name for name, count in counts.items() if count > 1}
 
 
-def _alerts(
-    path: Path, reader: Reader, recall: Callable[[str], Case] | None, history: History
-) -> Iterator[_Alert]:
+def _alerts(path: Path, reader: Reader, recall: _Recall, history: History) -> Iterator[_Alert]:
     shared: dict[Evidence, Evidence] = {}
-    for item in read_triaged(path, reader, bare_verdicts=False):
-        if isinstance(item, Notice):
-            history.notices.append(item)
-            continue
-        if isinstance(item, Unreadable):
-            history.unreadable.append(item)
-            continue
+    for item in read_triaged(path, reader, history, bare_verdicts=False):
         try:
-            found = list(_alerts_in(item, recall))
+            found = list(_with_verdicts(item, recall))
         except InputError as error:
             history.unreadable.append(item.fault(error))
             continue
         if not found:
             history.left_out[LeftOut.NOT_ALERTS] += 1
         source = item._replace(cases=[])
-        for case, _, verdicts in found:
+        for case, verdicts in found:
             # Most of an alert repeats earlier ones, and a long history is held in memory whole.
             evidence = tuple([shared.setdefault(each, each) for each in case.evidence])
             yield _Alert(replace(case, evidence=evidence), source, verdicts)
 
 
-def _alerts_in(item: Triaged, recall: Callable[[str], Case] | None) -> Iterator[_Alert]:
+def _with_verdicts(item: Triaged, recall: _Recall) -> Iterator[tuple[Case, list[Verdict]]]:
     written = written_verdict(item.written, item.place)
     cases = item.cases
     if item.assessment_id:
@@ -142,17 +133,16 @@ def _alerts_in(item: Triaged, recall: Callable[[str], Case] | None) -> Iterator[
             )
         if halting := [finding for finding in case.findings if finding.code.effect is Effect.HALT]:
             raise InputError(str(halting[0]))
-        yield _Alert(case, item, [*tool_verdicts(case, item.place), *([written] if written else [])])
+        yield case, [*tool_verdicts(case, item.place), *([written] if written else [])]
 
 
 def _exported_verdicts(alerts: list[_Alert]) -> dict[tuple[str, str, str], list[Verdict]]:
-    found: defaultdict[tuple[str, str, str], dict[object, Verdict]] = defaultdict(dict)
-    for alert in alerts:
-        for verdict in alert.verdicts:
+    found = defaultdict[tuple[str, str, str], dict[object, Verdict]](dict)
+    for case, _, verdicts in alerts:
+        for verdict in verdicts:
             if verdict.exported:
-                found[identity(alert.case)].setdefault(
-                    (verdict.malicious, verdict.by_demur, verdict.test, verdict.of_incident), verdict
-                )
+                meaning = verdict.malicious, verdict.by_demur, verdict.test, verdict.of_incident
+                found[identity(case)].setdefault(meaning, verdict)
     return {name: list(distinct.values()) for name, distinct in found.items()}
 
 

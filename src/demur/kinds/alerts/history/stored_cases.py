@@ -1,12 +1,12 @@
 """History lines that hold a case as demur read it, so that any export's container reads back the same."""
 
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from demur.core.case import Case, Origin
+from demur.core.case import Case, Origin, Precedent
 from demur.core.errors import InputError
 
 MARKER = "demur_read"
@@ -25,37 +25,27 @@ class Traffic(Struct, frozen=True, forbid_unknown_fields=True):
     span: tuple[_Time, _Time]
 
 
-class Extent(NamedTuple):
-    """The fields of a `Precedent` that is a sample."""
+class Sample(Struct, frozen=True):
+    """The alerts that a stored case stands for. By default, only itself."""
 
-    alerts: int = 1
-    peak: tuple[int, ...] = ()
-    hours: int = 1
-    span: tuple[datetime, datetime] | None = None
-
-
-class _Sample(Struct):
     stands_for: dict[str, _Count] = {}
     traffic: Traffic | None = None
 
-
-def extent(line: dict[str, Any]) -> Extent:
-    try:
-        sample = msgspec.convert(line, _Sample)
-    except msgspec.ValidationError as error:
-        raise InputError(f"not a stored case: {error}") from error
-    alerts, traffic = sum(sample.stands_for.values()) or 1, sample.traffic
-    return Extent(alerts, traffic.peak, traffic.hours, traffic.span) if traffic else Extent(alerts)
+    def precedent(self, case: Case, malicious: bool, judged_by: str) -> Precedent:
+        alerts = sum(self.stands_for.values()) or 1
+        if traffic := self.traffic:
+            return Precedent(case, malicious, judged_by, alerts, traffic.peak, traffic.hours, traffic.span)
+        return Precedent(case, malicious, judged_by, alerts)
 
 
-def stored_case(line: dict[str, Any]) -> Case:
+def stored_case(line: dict[str, Any]) -> tuple[Case, Sample]:
     if line[MARKER] not in READABLE:
         raise InputError(f"{MARKER} is not {VERSION}; a newer demur may have written this line")
     try:
-        case = msgspec.convert(line.get("case"), Case)
+        case, sample = msgspec.convert(line.get("case"), Case), msgspec.convert(line, Sample)
     except msgspec.ValidationError as error:
         raise InputError(f"not a stored case: {error}") from error
     origins = [item.origin for item in case.evidence] + [each.origin for each in case.actors + case.targets]
     if Origin.VERIFIED in origins:
         raise InputError("a stored case cannot call itself verified")
-    return case
+    return case, sample

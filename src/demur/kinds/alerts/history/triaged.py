@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 from demur.core.case import UNKNOWN_FORMAT, Case, Origin
 from demur.core.errors import InputError
 from demur.core.findings import Code
-from demur.files.reading.documents import Notice, Row, Unreadable
+from demur.files.reading.documents import Notice, Row, Unreadable, Warnings
 from demur.files.reading.fields import DuplicateKeys, flatten
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import files_in, name_of
-from demur.kinds.alerts.history import stored_cases
-from demur.kinds.alerts.history.stored_cases import Extent
+from demur.kinds.alerts.history.stored_cases import MARKER, Sample, stored_case
 from demur.kinds.alerts.history.verdicts import (
     COLUMNS,
     RECORD_COLUMNS,
@@ -43,29 +42,29 @@ class Triaged(NamedTuple):
     """What the operator wrote beside the alerts. It holds nothing from inside one."""
     assessment_id: str = ""
     """Set for a row of demur's own results."""
-    extent: Extent = Extent()
+    sample: Sample = Sample()
 
     def fault(self, error: InputError) -> Unreadable:
         return Unreadable(*self.place, str(error))
 
 
-def read_triaged(
-    path: Path, reader: Reader, *, bare_verdicts: bool
-) -> Iterator[Triaged | Unreadable | Notice]:
+def read_triaged(path: Path, reader: Reader, warnings: Warnings, *, bare_verdicts: bool) -> Iterator[Triaged]:
     """With `bare_verdicts`, a row or object that is no alert is taken as the operator's own words."""
     for file in files_in(path):
         for item in records_in(file, _is_header):
-            if isinstance(item, Unreadable | Notice):
-                yield item
+            if isinstance(item, Notice):
+                warnings.notices.append(str(item))
+            elif isinstance(item, Unreadable):
+                warnings.unreadable.append(item)
             elif isinstance(item, Found):
-                place, record = Place(name_of(file), item.line), item.record
+                place = Place(name_of(file), item.line)
                 try:
-                    if isinstance(record, Row):
-                        yield Triaged(place, *_split_row(record, reader, bare_verdicts))
+                    if isinstance(item.record, Row):
+                        yield _split_row(place, item.record, reader, bare_verdicts)
                     else:
-                        yield _split_object(place, record, reader, bare_verdicts)
+                        yield _split_object(place, item.record, reader, bare_verdicts)
                 except InputError as error:
-                    yield Unreadable(*place, str(error))
+                    warnings.unreadable.append(Unreadable(*place, str(error)))
 
 
 def lacks_alerts(case: Case) -> bool:
@@ -90,15 +89,15 @@ def _is_header(cells: list[str]) -> bool:
 def _split_object(place: Place, record: dict[str, Any], reader: Reader, bare_verdicts: bool) -> Triaged:
     if isinstance(record, DuplicateKeys):
         raise InputError("a key is repeated")
-    stored = stored_cases.MARKER in record
+    stored = MARKER in record
     inner = "case" if stored else next((key for key in record if name_key(key) == "record"), None)
     beside = {key: value for key, value in record.items() if key != inner}
     is_labelled = inner is not None and not COLUMNS.isdisjoint(map(name_key, beside))
     # An alert stays an alert, whatever keys an outsider has added to it.
     if inner and is_labelled and not any(map(_is_recognised, _alerts_in(reader, beside))):
         if stored:
-            case = stored_cases.stored_case(record)
-            return Triaged(place, [case], _values(beside), extent=stored_cases.extent(beside))
+            case, sample = stored_case(record)
+            return Triaged(place, [case], _values(beside), sample=sample)
         if not isinstance(record[inner], dict):
             raise InputError('no record: expected {"label": ..., "record": {...}}')
         return Triaged(place, reader.cases(record[inner]), _values(beside))
@@ -120,15 +119,15 @@ def _values(record: dict[str, Any]) -> Values:
     return [*((name_key(path), value) for path, value in fields.items()), *empty]
 
 
-def _split_row(row: Row, reader: Reader, bare_verdicts: bool) -> tuple[list[Case], Values, str]:
+def _split_row(place: Place, row: Row, reader: Reader, bare_verdicts: bool) -> Triaged:
     cells = [(name_key(heading), cell) for heading, cell in row.items()]
     named = dict(cells)
     if "outcome" in named and named.get("assessmentid"):
-        return [], cells, named["assessmentid"]
+        return Triaged(place, [], cells, named["assessmentid"])
     for heading, cell in row.items():
         # Splunk's `_raw` is the event's own text, which an outsider may have written.
         if name_key(heading) in RECORD_COLUMNS and not heading.startswith("_") and cell.startswith("{"):
-            return _alerts_in(reader, json_object(cell)), cells, ""
+            return Triaged(place, _alerts_in(reader, json_object(cell)), cells)
 
     cases = [case for case in _alerts_in(reader, row) if _is_recognised(case) or not bare_verdicts]
     system = [item.id for case in cases for item in case.evidence if item.origin is Origin.SYSTEM]
@@ -145,7 +144,7 @@ def _split_row(row: Row, reader: Reader, bare_verdicts: bool) -> tuple[list[Case
         alert = Row((heading, cell) for heading, cell in row.items() if name_key(heading) not in added)
         alert.file = row.file
         cases = _alerts_in(reader, alert)
-    return cases, written, ""
+    return Triaged(place, cases, written)
 
 
 def _keys_in(raw: str) -> set[str]:

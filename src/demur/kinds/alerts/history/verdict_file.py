@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from demur.core.case import Case, Origin
 from demur.core.errors import InputError
-from demur.files.reading.documents import Notice, Unreadable
+from demur.files.reading.documents import Warnings
 from demur.files.reading.sources import name_of
 from demur.files.text import id_key
 from demur.kinds.alerts.history.triaged import Triaged, lacks_alerts, read_triaged
@@ -49,9 +50,7 @@ class _Entry:
 
 
 @dataclass
-class VerdictFile:
-    unreadable: list[Unreadable] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
+class VerdictFile(Warnings):
     undetermined: int = 0
     _entries: list[_Entry] = field(default_factory=list)
     _index: defaultdict[tuple[str, str], list[_Entry]] = field(default_factory=lambda: defaultdict(list))
@@ -60,13 +59,7 @@ class VerdictFile:
     def read(cls, path: Path, reader: Reader) -> "VerdictFile":
         verdicts = cls()
         has_status = has_verdict_field = False
-        for item in read_triaged(path, reader, bare_verdicts=True):
-            if isinstance(item, Notice):
-                verdicts.notices.append(item)
-                continue
-            if isinstance(item, Unreadable):
-                verdicts.unreadable.append(item)
-                continue
+        for item in read_triaged(path, reader, verdicts, bare_verdicts=True):
             if not (has_verdict_field or verdicts._entries):
                 values = [*item.written, *(pair for case in item.cases for pair in values_of(case.evidence))]
                 has_status = has_status or any(is_status(*pair) for pair in values)
@@ -82,16 +75,17 @@ class VerdictFile:
         cause = ONLY_A_STATUS if has_status and not has_verdict_field else "no record has a settled verdict"
         raise InputError(f"no usable verdicts. {name_of(path)}: {cause}")
 
-    def on(self, case: Case, *, id_is_shared: bool = False) -> list[Verdict]:
-        """The verdicts on this alert and on its incident."""
+    def on(self, case: Case, shared_ids: Container[str]) -> list[Verdict]:
+        """The verdicts on this alert and on its incident. Several different alerts bear each of `shared_ids`."""
         own = [entry for entry in self._find("alert", case.id) if entry.may_judge(case)]
         found = [*own, *self._find("member", case.id)]
-        found += [
-            entry for name in {case.incident, _incident(case)} for entry in self._find("incident", name)
-        ]
+        for incident in {case.incident, _incident(case)}:
+            found += self._find("incident", incident)
         for entry in found:
             entry.matched = True
-        if id_is_shared and (vague := [entry for entry in own if entry.alert != _traits(case)]):
+        if id_key(case.id) in shared_ids and (
+            vague := [entry for entry in own if entry.alert != _traits(case)]
+        ):
             place = vague[0].verdict.place
             raise InputError(f"different alerts have the id {case.id[:80]}, so {place} fits several")
         return [entry.verdict for entry in found]
@@ -134,11 +128,8 @@ def _traits(case: Case) -> tuple[str, str, str]:
 
 
 def _incident(case: Case) -> str:
-    return (
-        f"defender:{case.incident}"
-        if case.incident and case.format in TABLE.defender_formats
-        else case.incident
-    )
+    is_defenders = case.incident and case.format in TABLE.defender_formats
+    return f"defender:{case.incident}" if is_defenders else case.incident
 
 
 def _first(values: Values, names: list[str]) -> str:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from demur.core.case import Case, Evidence, Origin
 from demur.core.errors import InputError
-from demur.kinds.alerts.reading.incidents import CARRIED
+from demur.kinds.alerts.reading.apply_map import CARRIED
 from demur.kinds.history import MEANINGS, TESTS, UNSETTLED, unknown_verdict, word_key
 
 Values = list[tuple[str, str]]

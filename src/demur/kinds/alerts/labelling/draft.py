@@ -12,7 +12,7 @@ from demur.core.findings import Effect
 from demur.judges.pattern import pattern
 from demur.kinds.alerts.labelling.profile import gist
 from demur.kinds.alerts.labelling.survey import CLAIM_SUFFIX
-from demur.kinds.alerts.labelling.verdicts import Line
+from demur.kinds.alerts.labelling.verdicts import HistoryLine
 
 MOST_PATTERNS = 300
 _PER_LINE = 3
@@ -31,8 +31,8 @@ class Draft(NamedTuple):
     patterns: frozenset[str]
 
 
-def draft(lines: Sequence[Line]) -> Draft:
-    decisions = defaultdict[int, list[Line]](list)
+def draft(lines: Sequence[HistoryLine]) -> Draft:
+    decisions = defaultdict[int, list[HistoryLine]](list)
     suspect: set[str] = set()
     for line in lines:
         if line.label == "malicious":
@@ -71,7 +71,7 @@ def _may_close(case: Case) -> bool:
     return case.format != UNKNOWN_FORMAT and case.severity < Severity.CRITICAL and not doubted
 
 
-def _rule(lines: list[Line], kept: dict[str, int]) -> str:
+def _rule(lines: list[HistoryLine], kept: dict[str, int]) -> str:
     keys = sorted({key for line in lines for key in line.stands_for if key in kept})
     if not keys:
         return ""

@@ -12,7 +12,7 @@ _SAMPLES = 3
 _LONGEST_VALUE = 2000
 
 
-class Profile(NamedTuple):
+class GroupProfile(NamedTuple):
     actors: Counter[str]
     targets: Counter[str]
     shared: dict[str, str]
@@ -22,7 +22,7 @@ class Profile(NamedTuple):
     samples: list[Case]
 
 
-def profile(group: Group, survey: Survey) -> Profile:
+def profile(group: Group, survey: Survey) -> GroupProfile:
     actors, targets = Counter[str](), Counter[str]()
     values = defaultdict[tuple[bool, str], Counter[str]](Counter)
     for variant in group.variants:
@@ -33,7 +33,7 @@ def profile(group: Group, survey: Survey) -> Profile:
         for path, value, origin in masked_evidence(case):
             values[origin is Origin.SYSTEM, path][value[:_LONGEST_VALUE]] += variant.count
     ordered = [(path, seen) for (_, path), seen in sorted(values.items(), key=lambda entry: entry[0][0])]
-    return Profile(
+    return GroupProfile(
         actors,
         targets,
         shared={path: next(iter(seen)) for path, seen in ordered if len(seen) == 1},

@@ -5,8 +5,11 @@ patterns, not groups, so they carry over to a newer export however that one fall
 """
 
 import os
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -14,17 +17,24 @@ from msgspec import Struct
 from demur.core.case import Case
 from demur.core.errors import InputError
 from demur.files.writing import open_privately
+from demur.judges.routine import rates
 from demur.kinds.alerts.history import stored_cases
-from demur.kinds.alerts.labelling import sample
 from demur.kinds.alerts.labelling.groups import Group
 from demur.kinds.alerts.labelling.survey import Survey, Variant
 
 Label = Literal["benign", "malicious"]
 
 _LINE_START = b'{"demur_read":'
+_OF_EACH_ROUTINE = 200
+"""Enough for the judge to open the same slots again, with nearly their whole range."""
+_OF_AN_ATTACK = 5
+"""Few, since the miss-rate bound counts each as if it were an independent attack."""
+
+_Sample = list[Variant]
+"""A pattern that is kept, then those that it stands for."""
 
 
-class Line(Struct, frozen=True, forbid_unknown_fields=True):
+class HistoryLine(Struct, frozen=True, forbid_unknown_fields=True):
     demur_read: int
     label: Label
     decision: int
@@ -38,16 +48,12 @@ class _Versioned(Struct):
     demur_read: int
 
 
-class _Written(NamedTuple):
-    start: int
-    lines: int
-
-
 class Verdicts:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.lines: list[Line] = []
-        self._written: list[_Written] = []
+        self.lines: list[HistoryLine] = []
+        self._undo: list[tuple[int, int]] = []
+        """The file's size and its number of lines, before each `add`."""
         self._size = 0
         if path.exists():
             self._load()
@@ -61,30 +67,32 @@ class Verdicts:
     def add(self, group: Group, label: Label, survey: Survey) -> None:
         decision = self.lines[-1].decision + 1 if self.lines else 1
         benign = label == "benign"
-        peaks = sample.peaks(self._benign_with(group, survey)) if benign else {}
+        peaks = self._benign_peaks(group, survey) if benign else {}
         lines = []
-        for share in sample.benign_shares(group) if benign else sample.malicious_shares(group):
-            counts = {each.key: each.count if each.recurs else 1 for each in share}
-            traffic = sample.traffic(share, peaks) if benign else None
-            lines.append(
-                Line(stored_cases.VERSION, label, decision, survey.example(share[0]), counts, traffic)
-            )
-        start = self._size
-        self._replace_from(start, msgspec.json.Encoder().encode_lines(lines))
-        self._written.append(_Written(start, len(lines)))
+        for sample in _benign_samples(group) if benign else _malicious_samples(group):
+            case, traffic = survey.example(sample[0]), _traffic(sample, peaks) if benign else None
+            counts = {each.key: each.count if each.recurs else 1 for each in sample}
+            lines.append(HistoryLine(stored_cases.VERSION, label, decision, case, counts, traffic))
+        before = self._size, len(self.lines)
+        self._replace_from(self._size, msgspec.json.Encoder().encode_lines(lines))
+        self._undo.append(before)
         self.lines += lines
 
     def undo(self) -> None:
         """Take back the last `add`."""
-        start, count = self._written.pop()
-        self._replace_from(start, b"")
-        del self.lines[-count:]
+        size, count = self._undo.pop()
+        self._replace_from(size, b"")
+        del self.lines[count:]
 
-    def _benign_with(self, group: Group, survey: Survey) -> list[Variant]:
-        """Bursts are counted by rule, so its benign groups add up. A scan of the same rule adds nothing."""
+    def _benign_peaks(self, group: Group, survey: Survey) -> dict[str, rates.Counts]:
+        """By party. Bursts are counted by rule, so its benign groups add up. A scan of the same rule adds nothing."""
         earlier = {key for line in self.lines if line.label == "benign" for key in line.stands_for}
         same_rule = survey.by_rule[group.family.source, group.family.rule]
-        return [*group.variants, *(each for each in same_rule if each.key in earlier)]
+        times = defaultdict[str, list[int]](list)
+        for variant in (*group.variants, *(each for each in same_rule if each.key in earlier)):
+            for party in variant.parties if variant.times else ():
+                times[party] += variant.times
+        return {party: _peak(own) for party, own in times.items()}
 
     def _replace_from(self, start: int, content: bytes) -> None:
         with open(self.path, "ab", opener=open_privately) as file:
@@ -120,4 +128,35 @@ class Verdicts:
         if text.strip():
             if msgspec.json.decode(text, type=_Versioned).demur_read not in stored_cases.READABLE:
                 raise InputError(f"{self.path} was written by a newer demur")
-            self.lines.append(msgspec.json.decode(text, type=Line))
+            self.lines.append(msgspec.json.decode(text, type=HistoryLine))
+
+
+def _benign_samples(group: Group) -> Iterator[_Sample]:
+    """Every routine is kept, since the judge closes none that it has not seen."""
+    routines = defaultdict(list)
+    for variant in group.variants:
+        routines[variant.parts].append(variant)
+    for variants in routines.values():
+        # The keys are digests, so among equally common patterns the first are a fair sample.
+        yield [variants[0], *variants[_OF_EACH_ROUTINE:]]
+        yield from ([variant] for variant in variants[1:_OF_EACH_ROUTINE])
+
+
+def _malicious_samples(group: Group) -> list[_Sample]:
+    kept = group.varied(_OF_AN_ATTACK)
+    others = [variant for variant in group.variants if variant not in kept]
+    return [[variant, *others[index :: len(kept)]] for index, variant in enumerate(kept)]
+
+
+def _traffic(sample: _Sample, peaks: dict[str, rates.Counts]) -> stored_cases.Traffic | None:
+    first, last = sample[0].first, sample[0].last
+    if first is None or last is None:
+        return None
+    minute, hour = rates.most(*(peaks[party] for party in sample[0].parties))
+    hours = {time // 3600 for variant in sample for time in variant.times}
+    return stored_cases.Traffic((minute, hour), len(hours), (first, last))
+
+
+def _peak(times: list[int]) -> rates.Counts:
+    hours: rates.Hours = {}
+    return rates.most(*(rates.fire(hours, datetime.fromtimestamp(time, UTC)) for time in sorted(times)))

@@ -27,6 +27,10 @@ def moments_of(case: Case, now: datetime) -> set[datetime]:
     return {case.certain_time or now, case.time or now}
 
 
+def minutes_of(case: Case, now: datetime) -> list[int]:
+    return [_minute(each) for each in moments_of(case, now)]
+
+
 class AttackHolds(ConfirmedAttacks):
     def __init__(self, duration: timedelta) -> None:
         super().__init__()
@@ -41,7 +45,7 @@ class AttackHolds(ConfirmedAttacks):
     def add(self, attack_id: str, case: Case, *, decided: datetime, judged: datetime) -> None:
         """The time runs from the verdict too: a host is no cleaner for the attack being found late."""
         super().add(attack_id, case, decided=decided, judged=judged)
-        minutes = {_minute(each) for each in (*moments_of(case, decided), judged)}
+        minutes = {*minutes_of(case, decided), _minute(judged)}
         self._periods[attack_id] = [(name, minute) for name in names_of(case) for minute in minutes]
         for name, minute in self._periods[attack_id]:
             insort(self._times[name], minute)
@@ -55,7 +59,7 @@ class AttackHolds(ConfirmedAttacks):
         if not self._periods:
             return
         yield from super().findings(case, now)
-        own = [_minute(each) for each in moments_of(case, now)]
+        own = minutes_of(case, now)
         for name in sorted(names_of(case)):
             if any(self._is_near(self._times.get(name, []), minute) for minute in own):
                 yield Finding(Code.RECENT_ATTACK, name)

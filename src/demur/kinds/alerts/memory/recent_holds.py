@@ -12,7 +12,7 @@ from demur.core.decision import Decision, DecisionInputs, Outcome, Status
 from demur.core.findings import Code, Effect
 from demur.core.opinion import Disposition
 from demur.judges.routine import rates
-from demur.kinds.alerts.memory.attack_holds import moments_of, names_of
+from demur.kinds.alerts.memory.attack_holds import minutes_of, names_of
 from demur.store.ledger.firings import Hold
 
 LEVELS = {
@@ -64,10 +64,6 @@ class RecentHolds:
 
 def keys_of(case: Case) -> Sequence[str]:
     return list(map(_key, names_of(case)))
-
-
-def minutes_of(case: Case, now: datetime) -> list[int]:
-    return [int(each.timestamp()) // 60 for each in moments_of(case, now)]
 
 
 def _is_hold(inputs: DecisionInputs, decision: Decision) -> bool:

@@ -14,7 +14,8 @@ from demur.core.case import Case
 from demur.core.decision import Decision, DecisionInputs, LedgerFacts
 from demur.core.findings import Code, Finding
 from demur.judges.routine import RoutineJudge, rates
-from demur.kinds.alerts.memory.recent_holds import LEVELS, MEMORY_MINUTES, RecentHolds, keys_of, minutes_of
+from demur.kinds.alerts.memory.attack_holds import minutes_of
+from demur.kinds.alerts.memory.recent_holds import LEVELS, MEMORY_MINUTES, RecentHolds, keys_of
 from demur.kinds.memory import State
 from demur.store.ledger import firings
 
@@ -80,9 +81,8 @@ class AlertState(State):
         self._connection, self._levels, now = connection, levels, batch[0].now
         self._firings: dict[int, rates.Counts] = {}
         if counted := {place: each.case for place, each in enumerate(batch) if judge.info in each.panel}:
-            for place, counts in zip(
-                counted, _count_firings(connection, [*counted.values()], now), strict=True
-            ):
+            fired = _count_firings(connection, [*counted.values()], now)
+            for place, counts in zip(counted, fired, strict=True):
                 self.findings[place].extend(judge.bursts(counted[place], counts))
                 self._firings[place] = rates.most(*counts.values())
         stored: Iterable[firings.Hold] = ()
@@ -100,9 +100,9 @@ class AlertState(State):
     def steps(self) -> Iterable[Sequence[int]]:
         """Where one alert's hold can bear on the others, the most severe are decided first."""
         places = range(len(self.batch))
-        return [
-            sorted(places, key=lambda place: -self.batch[place].case.severity) if self._levels else places
-        ]
+        if self._levels:
+            return [sorted(places, key=lambda place: -self.batch[place].case.severity)]
+        return [places]
 
     def examine(self, place: int, inputs: DecisionInputs) -> DecisionInputs:
         facts, found = inputs.ledger_facts, self.findings[place]

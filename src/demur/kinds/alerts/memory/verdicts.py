@@ -19,7 +19,7 @@ from demur.store.approvals import Approvals
 from demur.store.ledger import Transaction
 from demur.store.ledger.notes import Recorded, Verdict
 
-_RuleKey = tuple[str, str]
+RuleKey = tuple[str, str]
 
 
 class AlertMemory(Memory):
@@ -29,12 +29,12 @@ class AlertMemory(Memory):
 
     def _forget(self) -> None:
         self._judge: RoutineJudge = self._fitted
-        self._verdicts = defaultdict[_RuleKey, dict[int, Precedent]](dict)
+        self._verdicts = defaultdict[RuleKey, dict[int, Precedent]](dict)
         """By rule, then by the assessment's sequence, in the order given."""
-        self._benign: dict[_RuleKey, frozenset[object]] = {}
-        self._stale: set[_RuleKey] = set()
+        self._benign: dict[RuleKey, frozenset[object]] = {}
+        self._stale: set[RuleKey] = set()
         """Rules whose routines have yet to learn a verdict."""
-        self._sanctioned: set[tuple[_RuleKey, int]] = set()
+        self._approved: set[tuple[RuleKey, int]] = set()
         """Benign verdicts on alerts that an approval's window now covers."""
         self._approvals_seen: object = None
         self._attacks = AttackHolds(timedelta(hours=self._gate.settings.hold_hours))
@@ -86,23 +86,23 @@ class AlertMemory(Memory):
         """A test's ticket may be entered after its alerts were called benign, or be revoked."""
         self._approvals.refresh()
         if self._approvals_seen is not self._approvals.index:
-            self._approvals_seen, before = self._approvals.index, self._sanctioned
-            self._sanctioned = {
+            self._approvals_seen, before = self._approvals.index, self._approved
+            self._approved = {
                 (rule, sequence)
                 for rule, verdicts in self._verdicts.items()
                 for sequence, each in verdicts.items()
                 if not each.malicious and _in_a_window(each.case, self._approvals)
             }
-            self._stale.update(rule for rule, _ in before ^ self._sanctioned)
+            self._stale.update(rule for rule, _ in before ^ self._approved)
 
     def _learn(self, sequence: int, assessment: Assessment, note: Recorded, time: datetime) -> None:
         super()._learn(sequence, assessment, note, time)
         case, malicious = as_read(assessment.inputs.case), note.verdict is Verdict.MALICIOUS
         self._stale.add(rule := (case.format, case.rule))
         self._verdicts[rule].pop(sequence, None)
-        self._sanctioned.discard((rule, sequence))
+        self._approved.discard((rule, sequence))
         if not malicious and _in_a_window(case, self._approvals):
-            self._sanctioned.add((rule, sequence))
+            self._approved.add((rule, sequence))
         if self._teaches(assessment, note.verdict):
             self._verdicts[rule][sequence] = Precedent(case, malicious, note.reviewer)
 
@@ -114,14 +114,13 @@ class AlertMemory(Memory):
         stray = case.format == UNKNOWN_FORMAT and not self._fitted.knows(case)
         return not stray and why_unfit(assessment) is None
 
-    def _relearn(self, rule: _RuleKey) -> RuleHistory | None:
+    def _relearn(self, rule: RuleKey) -> RuleHistory | None:
         # An alert may be sent twice. The later verdict counts, but to dismiss one copy takes nothing back.
-        taught = (
-            each
+        latest = {
+            (rates.identity(each.case), each.case.digest): each
             for sequence, each in self._verdicts[rule].items()
-            if (rule, sequence) not in self._sanctioned
-        )
-        latest = {(rates.identity(each.case), each.case.digest): each for each in taught}
+            if (rule, sequence) not in self._approved
+        }
         verdicts = list(latest.values())
         self._benign[rule] = frozenset(
             parts_of(pattern_of(each.case)) for each in verdicts if not each.malicious

@@ -1,27 +1,27 @@
-"""Applies a trust map to a record's fields, giving a case."""
+"""Applies a trust map to a record's fields, giving a case, or one for each alert of an incident."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-import msgspec
+from msgspec.structs import replace
 
-from demur.core.case import Case, Evidence, Severity
+from demur.core.case import Case, Evidence, Origin, Severity
 from demur.core.errors import ConfigurationError, InputError
 from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.files.reading.documents import LOCAL_TIME
-from demur.files.reading.fields import Fields, content_id, paths_at
+from demur.files.reading.fields import Fields, beneath, content_id, items_of, paths_at
 from demur.files.times import order_matters, parse_time, parse_yearless
-from demur.kinds.alerts.reading import doubts
-from demur.kinds.alerts.reading.patterns import Matcher
-from demur.kinds.alerts.reading.profile import Profile
+from demur.kinds.alerts.reading.profile import Profile, Profiles
 from demur.kinds.alerts.reading.spelling import Speller
-from demur.kinds.alerts.reading.trust_map import FIELD_LISTS, Decoder, TrustMap, listed
+from demur.kinds.alerts.reading.trust_map import Holds, Matcher, TrustMap, listed
 
+CARRIED = "(incident)"
+"""Starts the ids of the incident's own system fields, which each of its alerts carries as volatile."""
+_MAX_CARRIED = 200
 RULE_SEPARATOR = "/"
 _LONGEST_DELAY = timedelta(minutes=30)
 """Between the time that an event claims and when the sensor saw it."""
@@ -42,27 +42,6 @@ def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
     return Case(id=content_id(fields), kind=kind, evidence=evidence, findings=findings)
 
 
-class _Reading:
-    """A map as one of its decoders extends it, or with none."""
-
-    def __init__(self, trust_map: TrustMap, maps: Mapping[str, TrustMap], *decoder: Decoder) -> None:
-        self.applies = Matcher(decoder[0].when if decoder else {})
-        sections = [section for each in decoder for section in (*_embedded(each, maps), each)]
-        inner = [
-            doubts.moved(doubt, each.under)
-            for each in decoder
-            if each.embeds
-            for doubt in maps[each.embeds].doubts
-        ]
-        self.undoubted = Profile(trust_map, *sections)
-        self._doubts = known = doubts.Doubts([*trust_map.doubts, *inner])
-        self._doubted = cache(lambda raised: Profile(trust_map, *sections, *(known.all[at] for at in raised)))
-
-    def profile(self, fields: Fields) -> Profile:
-        raised = self._doubts.raised(fields) if self._doubts.all else ()
-        return self._doubted(raised) if raised else self.undoubted
-
-
 class Format:
     """A trust map, checked and ready to apply."""
 
@@ -78,12 +57,9 @@ class Format:
             raise ConfigurationError(f"trust map {self.name}: {trust_map.holds.format} is not a known map")
         self.fits = Matcher(trust_map.when)
         self.is_alert = Matcher(trust_map.alerts)
-        self._readings = [
-            *(_Reading(trust_map, maps, decoder) for decoder in trust_map.decoders),
-            last := _Reading(trust_map, maps),
-        ]
-        plain = last.undoubted
-        profiles = [each.undoubted for each in self._readings]
+        self._by_decoder = [Profiles(trust_map, decoder, maps) for decoder in (*trust_map.decoders, None)]
+        profiles = [each.undoubted for each in self._by_decoder]
+        plain = profiles[-1]
         self.spell = Speller(
             trust_map,
             is_system=lambda path: any(each.trusted([path]) for each in profiles),
@@ -103,10 +79,10 @@ class Format:
         plain.require_system(*([*listed(scale.field), *scale.at_least] if scale else []))
 
     def profile(self, fields: Fields) -> Profile:
-        for reading in self._readings:
-            if reading.applies(fields):
+        for profiles in self._by_decoder:
+            if profiles.applies(fields):
                 break
-        return reading.profile(fields)
+        return profiles.choose(fields)
 
     def case(self, fields: Fields, kind: Kind, date_order: DateOrder) -> Case:
         spec = self.map
@@ -209,18 +185,32 @@ class Format:
             return None, doubt
 
 
-def _embedded(decoder: Decoder, maps: Mapping[str, TrustMap]) -> list[Decoder]:
-    if not decoder.embeds:
-        return []
-    if decoder.embeds not in maps:
-        raise ConfigurationError(f"decoder {decoder.name} embeds {decoder.embeds}, which is not a known map")
-    inner = maps[decoder.embeds]
-
-    def moved(paths: list[str]) -> list[str]:
-        return [f"{decoder.under}.{path}" for path in paths]
-
-    section = Decoder(name=decoder.name, rule=[moved(listed(part)) for part in inner.rule])
-    return [msgspec.structs.replace(section, **{key: moved(getattr(inner, key)) for key in FIELD_LISTS})]
+def incident_cases(
+    fields: Fields, outer: Format, holds: Holds, inner: Format, kind: Kind, date_order: DateOrder
+) -> list[Case]:
+    """An incident is decided through its alerts: one case for each that it carries."""
+    under = holds.under
+    alerts = items_of(fields, under) if under else {}
+    own = {path: value for path, value in fields.items() if not (alerts and path.startswith(f"{under}["))}
+    whole = outer.case(own, kind, date_order)
+    if not alerts:
+        return [replace(whole, findings=(Finding(Code.INCIDENT_WITHOUT_ALERTS), *whole.findings))]
+    system = [item for item in whole.evidence if item.origin is Origin.SYSTEM]
+    # Lists go last, so that a long run of comments cannot crowd out the verdict.
+    system.sort(key=lambda item: "[" in item.id)
+    carried = [replace(item, id=beneath(CARRIED, item.id), volatile=True) for item in system[:_MAX_CARRIED]]
+    size = 0 if fields.get(holds.more) else max(whole.incident_size, len(alerts))
+    cases = []
+    for alert in alerts.values():
+        spelt, repeated = inner.spell(alert, is_row=False)
+        repeated += [path for path in spelt if path.startswith(CARRIED)]
+        if repeated:
+            case = untrusted_case(alert, kind, Finding(Code.AMBIGUOUS_RECORD, f"{repeated[0]} is repeated"))
+        else:
+            case = inner.case(spelt, kind, date_order)
+            case = replace(case, evidence=(*case.evidence, *carried))
+        cases.append(replace(case, incident=whole.incident, incident_size=size))
+    return cases
 
 
 def _tidy(value: str) -> str:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from demur.files.reading.containers import IsHeader
 from demur.files.reading.documents import Notice, Skipped, Unreadable, documents
 from demur.files.reading.fields import keep_duplicates
 from demur.files.reading.json_stream import json_value
 from demur.files.reading.sources import name_of
+from demur.files.tables import IsHeader
 from demur.kinds.alerts.reading.trust_map import listed
 
 _MAX_SHARED = 20_000
@@ -26,7 +26,7 @@ class Partial(NamedTuple):
     sign: str
 
 
-class Draft(Enum):
+class Stage(Enum):
     """Splunk streams early results, then sends them all again."""
 
     PREVIEW = auto()
@@ -57,10 +57,10 @@ def _envelopes() -> dict[str, list[_Envelope]]:
 
 def unwrap(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the records inside, or the document itself."""
-    return (item for item in contents(document) if not isinstance(item, Partial | Draft))
+    return (item for item in contents(document) if not isinstance(item, Partial | Stage))
 
 
-def contents(document: dict[str, Any], depth: int = 4) -> Iterator[dict[str, Any] | Partial | Draft]:
+def contents(document: dict[str, Any], depth: int = 4) -> Iterator[dict[str, Any] | Partial | Stage]:
     """The records, and what their wrappers say about them.
 
     A wrapper is recognised only if it has no key but its own. So a key added to an alert can neither
@@ -72,10 +72,10 @@ def contents(document: dict[str, Any], depth: int = 4) -> Iterator[dict[str, Any
             if (records := _records(document, envelope)) is None:
                 continue
             if envelope.preview and document.get(envelope.preview) is True:
-                yield Draft.PREVIEW
+                yield Stage.PREVIEW
                 return
             if envelope.preview:
-                yield Draft.FINAL
+                yield Stage.FINAL
             for record in records:
                 # A row's columns come from a query, and a match's from an event, so none is a wrapper.
                 yield from [record] if envelope.columns or envelope.shares else contents(record, depth - 1)
@@ -168,7 +168,7 @@ def records_in(
     path: Path, is_header: IsHeader | None = None
 ) -> Iterator[Found | Skipped | Unreadable | Notice]:
     name = name_of(path)
-    draft = None
+    stage = None
     for item in documents(path, is_header):
         if isinstance(item, Unreadable):
             yield item
@@ -179,7 +179,7 @@ def records_in(
                 yield Found(line, record)
             elif isinstance(record, Partial):
                 yield Notice(name, f"the reply on line {line} is partial: {record.sign}")
-            elif (draft := record) is Draft.PREVIEW:
+            elif (stage := record) is Stage.PREVIEW:
                 yield Skipped("splunk preview")
-    if draft is Draft.PREVIEW:
+    if stage is Stage.PREVIEW:
         yield Notice(name, "the export is partial: it ends in previews, before the final results")

@@ -1,14 +1,27 @@
 """A map with one of its decoders: the origin of each field, and who the parties are."""
 
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import cache, lru_cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from demur.core.case import Evidence, Origin, Party
 from demur.core.errors import ConfigurationError
 from demur.core.memo import Memo
 from demur.files.reading.fields import Fields, beneath, items_of
-from demur.kinds.alerts.reading.patterns import Matcher, glob
-from demur.kinds.alerts.reading.trust_map import Decoder, Doubt, Parties, Section, TrustMap, listed
+from demur.kinds.alerts.reading.trust_map import (
+    FIELD_LISTS,
+    Decoder,
+    Doubt,
+    Matcher,
+    Parties,
+    Section,
+    TrustMap,
+    When,
+    glob,
+    listed,
+)
 
 _NOBODY = frozenset({"", "-", "unknown", "n/a", "<NA>"})
 _VOLATILE = ("bookkeeping", "triage", "volatile")
@@ -32,8 +45,8 @@ class Profile:
         self.rule = [self.trusted(listed(part)) for part in rule]
         acting = next((each for each in latest_first if each.actor or each.actors), trust_map)
         targeted = next((each for each in latest_first if each.target or each.targets), trust_map)
-        self.actors = _Finder(self, acting.actors, acting.actor)
-        self.targets = _Finder(self, targeted.targets, targeted.target)
+        self.actors = _PartyFinder(self, acting.actors, acting.actor)
+        self.targets = _PartyFinder(self, targeted.targets, targeted.target)
         self.id = [paths for paths in map(listed, trust_map.id) if self.trusted(paths) == paths]
         self.spans = any(isinstance(each, Decoder) and each.spans for each in additions)
         self.seen_at = [path for each in additions if isinstance(each, Decoder) for path in each.seen_at]
@@ -89,7 +102,7 @@ class Profile:
         return origin, self._volatile.fullmatch(field) is not None
 
 
-class _Finder:
+class _PartyFinder:
     """Finds a record's actors, or its targets."""
 
     def __init__(self, profile: Profile, groups: list[Parties], aliases: list[str]) -> None:
@@ -124,3 +137,54 @@ class _Finder:
                 if fields.get(path, "") not in _NOBODY
             ]
         )
+
+
+class Profiles:
+    """For one of a map's decoders, or for none: a profile for each set of doubts that a record may raise."""
+
+    def __init__(self, trust_map: TrustMap, decoder: Decoder | None, maps: Mapping[str, TrustMap]) -> None:
+        self.applies = Matcher(decoder.when if decoder else {})
+        sections, doubts = [decoder] if decoder else [], trust_map.doubts
+        if decoder and decoder.embeds:
+            if (inner := maps.get(decoder.embeds)) is None:
+                raise ConfigurationError(
+                    f"decoder {decoder.name} embeds {decoder.embeds}, which is not a known map"
+                )
+            sections = [_embedded_map(inner, decoder), decoder]
+            doubts = [*doubts, *(_embedded_doubt(each, decoder.under) for each in inner.doubts)]
+        self._tests = [(Matcher(each.when), Matcher(each.unless), each.unless_equal) for each in doubts]
+        self._doubting = cache(lambda raised: Profile(trust_map, *sections, *(doubts[at] for at in raised)))
+        self.undoubted = self._doubting(())
+
+    def choose(self, fields: Fields) -> Profile:
+        raised = [
+            at
+            for at, (applies, excepted, pairs) in enumerate(self._tests)
+            if applies(fields)
+            and not excepted(fields)
+            and not any(fields.get(one) and fields[one] == fields.get(other) for one, other in pairs)
+        ]
+        return self._doubting(tuple(raised)) if raised else self.undoubted
+
+
+def _embedded_map(inner: TrustMap, decoder: Decoder) -> Decoder:
+    """The same fields, for a record that another carries under a field."""
+
+    def moved(paths: list[str]) -> list[str]:
+        return [f"{decoder.under}.{path}" for path in paths]
+
+    section = Decoder(name=decoder.name, rule=[moved(listed(part)) for part in inner.rule])
+    return replace(section, **{key: moved(getattr(inner, key)) for key in FIELD_LISTS})
+
+
+def _embedded_doubt(doubt: Doubt, under: str) -> Doubt:
+    def moved(when: When) -> When:
+        return [{beneath(under, path): values for path, values in each.items()} for each in listed(when)]
+
+    return replace(
+        doubt,
+        when=moved(doubt.when),
+        unless=moved(doubt.unless),
+        unless_equal=[(beneath(under, one), beneath(under, other)) for one, other in doubt.unless_equal],
+        untrusted=[beneath(under, path) for path in doubt.untrusted],
+    )

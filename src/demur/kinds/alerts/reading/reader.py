@@ -16,9 +16,8 @@ from demur.files.reading.fields import Fields, flatten
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import STDIN, files_in, name_of
 from demur.files.times import day_comes_first
-from demur.kinds.alerts.reading.apply_map import Format, untrusted_case
+from demur.kinds.alerts.reading.apply_map import CARRIED, Format, incident_cases, untrusted_case
 from demur.kinds.alerts.reading.envelopes import Found, altered_wrappers, records_in, unwrap
-from demur.kinds.alerts.reading.incidents import CARRIED, incident_cases
 from demur.kinds.alerts.reading.recognition import Recogniser
 from demur.kinds.alerts.reading.trust_map import load_maps
 from demur.settings import Settings

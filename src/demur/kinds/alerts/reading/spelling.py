@@ -9,8 +9,6 @@ from demur.files.reading.fields import ANY_POSITION, Fields, beneath, check_size
 from demur.files.reading.json_stream import json_value
 from demur.kinds.alerts.reading.trust_map import TrustMap, listed
 
-"""Ends the heading of a column that a portal exported in its user's own zone."""
-
 _DOTTED_KEY = re.compile(r'\["([^."\\\[\]]+(?:\.[^."\\\[\]]+)+)"\]')
 _INITIAL = re.compile(r"(?:^|(?<=\.))[A-Z]")
 _STEP = re.compile(r"\.|(?=\[\d)")
@@ -20,6 +18,7 @@ _BEFORE_NAME = re.compile(rf"(?: \u00a6 |\r?\n)(?={_NAME}:(?:\s|$))")
 _PAIR = re.compile(rf"({_NAME}):(?:\s(.*))?", re.DOTALL)
 _QUOTED = re.compile(r"'([^']*)'")
 _COUNTER = re.compile(r"[0-9A-Fa-fxTZ{}:. +-]{0,40}|n/a", re.IGNORECASE)
+"""What could be a number, a time or a GUID."""
 
 
 def loose(name: str) -> str:
@@ -97,11 +96,12 @@ class Speller:
 
     def _split(self, fields: Fields, under: str) -> Fields:
         """A value can imitate the next name, so the text stays whole if a split could trust or hide words."""
-        inner = {beneath(under, name): value for name, value in pairs_in(fields[under]).items()}
-        if not inner or any(
-            path in fields or self._is_system(path) or (self._is_volatile(path) and not is_counter(value))
-            for path, value in inner.items()
-        ):
+        inner = {beneath(under, name): value for name, value in _pairs_in(fields[under]).items()}
+        for path, value in inner.items():
+            hidden = self._is_volatile(path) and not _COUNTER.fullmatch(value)
+            if path in fields or self._is_system(path) or hidden:
+                return fields
+        if not inner:
             return fields
         split = {path: text for path, text in fields.items() if path != under} | inner
         check_size(split)
@@ -136,7 +136,7 @@ def _named_in(trust_map: TrustMap) -> Iterator[str]:
     yield from (path for doubt in trust_map.doubts for pair in doubt.unless_equal for path in pair)
 
 
-def pairs_in(text: str) -> dict[str, str]:
+def _pairs_in(text: str) -> dict[str, str]:
     """The values by name. Empty if the text is no such run, or repeats a name."""
     pairs: dict[str, str] = {}
     for piece in _BEFORE_NAME.split(text.removeprefix("---\n")):
@@ -146,8 +146,3 @@ def pairs_in(text: str) -> dict[str, str]:
         value = (pair[2] or "").strip()
         pairs[pair[1]] = quoted[1] if (quoted := _QUOTED.fullmatch(value)) else value
     return pairs
-
-
-def is_counter(value: str) -> bool:
-    """Whether it could be a number, a time or a GUID."""
-    return _COUNTER.fullmatch(value) is not None

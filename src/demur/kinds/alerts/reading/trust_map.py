@@ -1,5 +1,6 @@
 """Trust maps: for one format, which fields an outsider cannot write, and what they mean."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -9,12 +10,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.core.errors import ConfigurationError
-from demur.files.reading.fields import beneath
+from demur.files.reading.fields import ANY_POSITION, Fields, beneath, paths_at
 from demur.files.toml import read_toml
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound="Section")
 _BUILT_IN = Path(__file__).with_name("maps")
+_NUMBER = "<number>"
 FIELD_LISTS = ("system", "volatile", "bookkeeping", "triage", "untrusted", "actor", "target")
 
 Conditions = dict[str, list[str]]
@@ -137,6 +139,44 @@ class TrustMap(Section, frozen=True, kw_only=True):
 
 def listed(one_or_more: _T | list[_T]) -> list[_T]:
     return one_or_more if isinstance(one_or_more, list) else [one_or_more]
+
+
+def glob(patterns: Iterable[str]) -> re.Pattern[str]:
+    alternatives = [re.escape(pattern).replace(r"\*", ".*") for pattern in patterns]
+    return re.compile("|".join(alternatives) or "(?!)", re.DOTALL)
+
+
+def _accepting(values: list[str]) -> re.Pattern[str]:
+    # Data frames write 5710 as 5710.0.
+    number = r"\s*[0-9]+(?:\.0)?\s*|" if _NUMBER in values else ""
+    return re.compile(number + glob(value for value in values if value != _NUMBER).pattern, re.DOTALL)
+
+
+class Matcher:
+    """An empty value counts as absent, as it must in a table."""
+
+    def __init__(self, when: When) -> None:
+        self._alternatives = [
+            [
+                (path, ANY_POSITION in path, _accepting(values).fullmatch if values else None)
+                for path, values in conditions.items()
+            ]
+            for conditions in listed(when)
+        ]
+
+    def __call__(self, fields: Fields) -> bool:
+        for conditions in self._alternatives:
+            for path, in_list, matches in conditions:
+                if in_list:
+                    found = (fields[name] for name in paths_at(fields, path))
+                    value = next((each for each in found if not matches or matches(each)), None)
+                else:
+                    value = fields.get(path)
+                if not (value and matches(value)) if matches else value:
+                    break
+            else:
+                return True
+        return False
 
 
 def load_maps(paths: Iterable[Path] = ()) -> dict[str, TrustMap]:
