@@ -29,10 +29,9 @@ class TrustedKey(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def public_key(self) -> OKPKey:
         try:
-            key = OKPKey.import_key({"kty": "OKP", "crv": "Ed25519", "x": self.x})
+            return OKPKey.import_key({"kty": "OKP", "crv": "Ed25519", "x": self.x})
         except (JoseError, ValueError) as error:
             raise ConfigurationError(f"the trusted key of {self.owner} is damaged") from error
-        return key
 
     @property
     def id(self) -> str:

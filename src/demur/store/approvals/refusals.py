@@ -48,7 +48,5 @@ def casts_doubt(column: str, text: str) -> bool:
     if _DECIDES.search(name):
         return value not in columns.APPROVED and value not in _ASSENTS
     words = columns.words_of(text[:_LONGEST])
-    is_label = len(words.split()) <= 3
-    return bool(_ALONE.fullmatch(words or text) or (is_label and _MENTIONED.search(words))) or states_refusal(
-        text
-    )
+    in_a_label = len(words.split()) <= 3 and _MENTIONED.search(words)
+    return bool(_ALONE.fullmatch(words or text) or in_a_label) or states_refusal(text)

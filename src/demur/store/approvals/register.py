@@ -198,20 +198,17 @@ class _Register:
         targets = read_parties(self._values(cells, "targets"))
         if not targets:
             raise InputError(f"{ticket} names no targets")
-        sources, rules = self._sources(cells), self._rules(cells, ticket)
+        written = self._values(cells, "source")
+        sources, rules = [] if mean_anyone(written) else written, self._rules(cells, ticket)
         if not sources and any(map(_TEST.search, self._texts(cells, "type"))):
             raise InputError(f"{ticket} is a test window, so it must name its source")
         if not sources and not rules:
             raise InputError(
                 f"{ticket} names no source and no rules, so it would cover any attack on its targets"
             )
-        if "source" in self._roles and not self._values(cells, "source"):
+        if "source" in self._roles and not written:
             raise InputError(f"{ticket} has an empty source; name it, or write 'any' if anyone may act")
         return Scope(actors=read_parties(sources), targets=targets, rules=tuple(rules))
-
-    def _sources(self, cells: _Cells) -> list[str]:
-        sources = self._values(cells, "source")
-        return [] if mean_anyone(sources) else sources
 
     def _rules(self, cells: _Cells, ticket: str) -> list[str]:
         cell, rules = self._only(cells, "rules"), self._values(cells, "rules")

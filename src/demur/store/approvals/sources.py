@@ -1,6 +1,6 @@
 """Where a gate's approvals come from."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import Protocol
@@ -123,16 +123,13 @@ def _read(path: Path, verifier: Verifier) -> _Reading:
     if not is_tokens and not text.lstrip().startswith("eyJ"):
         return read_register(text, str(path))
     approvals, notices = [], []
-    for number, token in _tokens(text):
+    for number, token in enumerate(text.splitlines(), start=1):
         try:
-            approvals.append(verifier.verify(token))
+            if token.strip():
+                approvals.append(verifier.verify(token))
         except InputError as error:
             notices.append(f"{path}, line {number}: this token approves nothing: {error}")
     return approvals, notices
-
-
-def _tokens(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(text.splitlines(), start=1) if line.strip())
 
 
 class ApprovalSource(Protocol):

@@ -4,15 +4,21 @@ Executing through SQLAlchemy costs several times what SQLite then does, and a to
 Values must be text, bytes or integers, since nothing converts them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, Select, Table
+from sqlalchemy import BindParameter, Connection, Dialect, Select, Table, bindparam
+
+Query = Select[*tuple[Any, ...]]
+Placeholders = list[BindParameter[str]]
+
+# Keeps a look-up within every database's limit on parameters.
+_MOST_KEYS = 512
 
 
-def fetch(connection: Connection, query: Select[*tuple[Any, ...]], **values: object) -> Sequence[Any]:
+def fetch(connection: Connection, query: Query, **values: object) -> Sequence[Any]:
     text, order, constants = _compiled(query, connection.dialect)
     values = constants | values
     with closing(connection.connection.cursor()) as cursor:
@@ -20,27 +26,40 @@ def fetch(connection: Connection, query: Select[*tuple[Any, ...]], **values: obj
         return cursor.fetchall()
 
 
-def insert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Each row is in column order."""
-    with closing(connection.connection.cursor()) as cursor:
-        cursor.executemany(_insertion(table, connection.dialect), rows)
+def fetch_among(
+    connection: Connection, query: Callable[[Placeholders], Query], keys: Iterable[str], **values: object
+) -> list[Any]:
+    """The rows for any number of keys. What `query` builds is cached, so it must be a module's own function."""
+    wanted, rows = list(keys), list[Any]()
+    for start in range(0, len(wanted), _MOST_KEYS):
+        some = wanted[start : start + _MOST_KEYS]
+        # Padded to a power of two, so that few statements are compiled.
+        some += [""] * ((1 << (len(some) - 1).bit_length()) - len(some))
+        numbered = {f"key{n}": each for n, each in enumerate(some)}
+        rows += fetch(connection, _for_keys(query, len(some)), **numbered, **values)
+    return rows
 
 
-def upsert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], update: str) -> None:
-    """Like `insert`, but a row whose key is taken gets `update`. Both databases spell that alike."""
+def insert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], update: str = "") -> None:
+    """Each row is in column order. One whose key is taken gets any `update`, which both databases spell alike."""
     if rows:
-        key = ", ".join(f'"{column.name}"' for column in table.primary_key)
-        statement = f"{_insertion(table, connection.dialect)} ON CONFLICT ({key}) DO UPDATE SET {update}"
         with closing(connection.connection.cursor()) as cursor:
-            cursor.executemany(statement, rows)
+            cursor.executemany(_insertion(table, connection.dialect, update), rows)
+
+
+@lru_cache(maxsize=64)
+def _for_keys(query: Callable[[Placeholders], Query], count: int) -> Query:
+    return query([bindparam(f"key{n}") for n in range(count)])
 
 
 @lru_cache(maxsize=128)
-def _compiled(query: Select[*tuple[Any, ...]], dialect: Dialect) -> tuple[str, Sequence[str], dict[str, Any]]:
+def _compiled(query: Query, dialect: Dialect) -> tuple[str, Sequence[str], dict[str, Any]]:
     compiled = query.compile(dialect=dialect)
     return compiled.string, compiled.positiontup or (), compiled.params
 
 
 @lru_cache(maxsize=16)
-def _insertion(table: Table, dialect: Dialect) -> str:
-    return str(table.insert().compile(dialect=dialect))
+def _insertion(table: Table, dialect: Dialect, update: str) -> str:
+    statement = str(table.insert().compile(dialect=dialect))
+    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    return f"{statement} ON CONFLICT ({key}) DO UPDATE SET {update}" if update else statement

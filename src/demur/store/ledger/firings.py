@@ -1,19 +1,16 @@
 """What recent alerts leave for later ones: how often rules fired, and who had holds. Names are kept as digests."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
-from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import BigInteger, Connection, Select, bindparam, func, literal_column, select, union_all
+from sqlalchemy import BigInteger, Connection, bindparam, func, literal_column, select, union_all
 
 from demur.store.ledger import schema
-from demur.store.ledger.driver import fetch, upsert
+from demur.store.ledger.driver import Placeholders, Query, fetch_among, insert
 from demur.store.ledger.schema import firings
-
-_CHUNK = 512
 
 
 class Hold(NamedTuple):
@@ -29,13 +26,11 @@ def key(hour: int, subject: object) -> str:
 
 
 def read(connection: Connection, keys: Iterable[str]) -> dict[str, bytes]:
-    return {
-        key: counts for some in _chunks(keys) for key, counts in fetch(connection, _among(len(some)), **some)
-    }
+    return dict(fetch_among(connection, _firings_query, keys))
 
 
 def write(connection: Connection, rows: Mapping[str, bytes]) -> None:
-    upsert(connection, firings, sorted(rows.items()), "counts = excluded.counts")
+    insert(connection, firings, sorted(rows.items()), update="counts = excluded.counts")
 
 
 def holds(
@@ -44,11 +39,7 @@ def holds(
     """Those within these minutes, and the nearest on either side that is within reach."""
     bounds = {"least": least_severity, "first": minutes[0], "last": minutes[1]}
     bounds |= {"earliest": minutes[0] - reach, "latest": minutes[1] + reach}
-    return [
-        Hold(*row)
-        for some in _chunks(names)
-        for row in fetch(connection, _holds(len(some)), **some, **bounds)
-    ]
+    return [Hold(*row) for row in fetch_among(connection, _holds_query, names, **bounds)]
 
 
 def add_holds(connection: Connection, new: Iterable[Hold]) -> None:
@@ -57,12 +48,8 @@ def add_holds(connection: Connection, new: Iterable[Hold]) -> None:
     for name, severity, minute, alert in new:
         alerts[name, severity, minute] = "" if (name, severity, minute) in alerts else alert
     rows = sorted((*key, alert) for key, alert in alerts.items())
-    upsert(
-        connection,
-        schema.holds,
-        rows,
-        "alert = CASE WHEN holds.alert = excluded.alert THEN holds.alert ELSE '' END",
-    )
+    update = "alert = CASE WHEN holds.alert = excluded.alert THEN holds.alert ELSE '' END"
+    insert(connection, schema.holds, rows, update)
 
 
 def forget(connection: Connection, before: datetime) -> None:
@@ -71,30 +58,19 @@ def forget(connection: Connection, before: datetime) -> None:
     connection.execute(schema.holds.delete().where(schema.holds.c.minute < int(before.timestamp()) // 60))
 
 
-def _chunks(keys: Iterable[str]) -> Iterator[dict[str, str]]:
-    """Padded to a power of two, so that few statements are compiled."""
-    wanted = list(keys)
-    for start in range(0, len(wanted), _CHUNK):
-        some = wanted[start : start + _CHUNK]
-        some += [""] * ((1 << (len(some) - 1).bit_length()) - len(some))
-        yield {f"key{n}": each for n, each in enumerate(some)}
+def _firings_query(keys: Placeholders) -> Query:
+    return select(firings).where(firings.c.key.in_(keys))
 
 
-@lru_cache(maxsize=16)
-def _among(count: int) -> Select[*tuple[Any, ...]]:
-    return select(firings).where(firings.c.key.in_([bindparam(f"key{n}") for n in range(count)]))
-
-
-@lru_cache(maxsize=16)
-def _holds(count: int) -> Select[*tuple[Any, ...]]:
+def _holds_query(names: Placeholders) -> Query:
     own = schema.holds.c
-    chosen = own.name.in_([bindparam(f"key{n}") for n in range(count)]), own.severity >= bindparam("least")
+    chosen = own.name.in_(names), own.severity >= bindparam("least")
     first, last = bindparam("first", type_=BigInteger), bindparam("last", type_=BigInteger)
     sides = (
         (func.max(own.minute), (own.minute >= bindparam("earliest"), own.minute < first)),
         (func.min(own.minute), (own.minute > last, own.minute <= bindparam("latest"))),
     )
-    nearest: Iterable[Select[*tuple[Any, ...]]] = (
+    nearest: Iterable[Query] = (
         select(own.name, own.severity, minute, literal_column("''"))
         .where(*chosen, *side)
         .group_by(own.name, own.severity)

@@ -78,17 +78,21 @@ class Ledger:
         if mark and mark.in_postgres and not self._in_postgres:
             raise LedgerError(f"the ledger of {self._home} is in PostgreSQL; set DEMUR_DATABASE")
         found = self._database.identity()
+        remedy = (
+            f"but {self._home} has had a ledger; put that back with `demur ledger restore`, or use a new home"
+        )
         if found is None and mark:
-            raise LedgerError(f"the ledger {self.place} is missing or empty, {self._remedy}")
+            raise LedgerError(f"the ledger {self.place} is missing or empty, {remedy}")
         if found is None and purpose != "write":
             raise LedgerError(
                 f"there is no ledger {self.place}; check DEMUR_HOME, DEMUR_DATABASE and --config"
             )
         if mark and found != mark.ledger and purpose != "verify":
-            raise LedgerError(f"the ledger {self.place} is another one, {self._remedy}")
+            raise LedgerError(f"the ledger {self.place} is another one, {remedy}")
         if purpose != "back up":
             self._database.prepare()
-        if purpose == "write" and mark and mark.spent_at and self._length() < mark.spent_at:
+        spent_at = mark.spent_at if mark and purpose == "write" else 0
+        if spent_at and (_last(self._database, entries.c.sequence) or 0) < spent_at:
             raise LedgerError(
                 f"the ledger {self.place} is an older copy, which has forgotten approvals that were spent; "
                 "accept it with `demur ledger restore --in-place`"
@@ -98,16 +102,6 @@ class Ledger:
                 self._mark(found or str(self._database.identity()), mark.restored if mark else None)
             except OSError as error:  # With PostgreSQL, a home may be read-only.
                 _log.warning("cannot note in %s which ledger is its own: %s", self._home, error.strerror)
-
-    def _length(self) -> int:
-        with self._database.reading() as connection:
-            return connection.scalar(select(func.max(entries.c.sequence))) or 0
-
-    @property
-    def _remedy(self) -> str:
-        return (
-            f"but {self._home} has had a ledger; put that back with `demur ledger restore`, or use a new home"
-        )
 
     def _mark(self, identity: str, restored: datetime | None) -> None:
         write_mark(self._home, LedgerMark(ledger=identity, in_postgres=self._in_postgres, restored=restored))
@@ -221,8 +215,7 @@ class Ledger:
 
     def last_time(self) -> datetime | None:
         """When its last entry was recorded."""
-        with self._database.reading() as connection:
-            time = connection.scalar(select(entries.c.time).order_by(entries.c.sequence.desc()).limit(1))
+        time = _last(self._database, entries.c.time)
         return datetime.fromisoformat(time) if time else None
 
     def verify(self, checkpoint: Checkpoint | None = None) -> Verification:
@@ -234,12 +227,16 @@ class Ledger:
         return found
 
 
+def _last(database: Database, column: Column[Any]) -> Any:
+    """One value of the chain's last entry, or None if it has no entry."""
+    with database.reading() as connection:
+        return connection.scalar(select(column).order_by(entries.c.sequence.desc()).limit(1))
+
+
 def _last_hash(path: Path) -> str | None:
     with suppress(LedgerError), closing(Sqlite(path)) as database:
         if start := database.identity():
-            with database.reading() as connection:
-                last = select(entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
-                return str(connection.scalar(last) or start)
+            return str(_last(database, entries.c.hash) or start)
     return None
 
 

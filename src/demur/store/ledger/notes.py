@@ -43,13 +43,13 @@ class Notes(Generic[T]):
         (stored,) = transaction.activity([(self._subject, None)])
         return None if stored is None else self._read(stored)
 
-    def all(self, connection: Connection, after: int = 0) -> Iterator[T]:
-        """Oldest first, from past that entry of the chain."""
-        query = select(activity.c.content).where(*self._own, activity.c.sequence > after)
-        return map(self._read, connection.scalars(query.order_by(activity.c.sequence)))
+    def all(self, connection: Connection) -> Iterator[T]:
+        """Oldest first."""
+        query = select(activity.c.content).where(*self._own).order_by(activity.c.sequence)
+        return map(self._read, connection.scalars(query))
 
     def timed(self, connection: Connection, after: int = 0) -> list[tuple[datetime, T]]:
-        """Like `all`, each with when it was made."""
+        """Those past that entry of the chain, oldest first, each with when it was made."""
         query = (
             select(entries.c.time, activity.c.content)
             .join_from(activity, entries)

@@ -65,7 +65,7 @@ def respelled_key(case_id: str) -> str | None:
     return None if (plain := id_key(case_id)) == case_id else case_key(plain)
 
 
-class Draft:
+class PendingRecord:
     """A decision on its way into the ledger."""
 
     def __init__(self, inputs: DecisionInputs, decision: Decision) -> None:

@@ -1,16 +1,6 @@
 """The service's tables. They share the chain's database, so that each change commits with its entry."""
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
 from demur.store.ledger.schema import SEQUENCE, entries, metadata
 

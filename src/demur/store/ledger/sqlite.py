@@ -133,8 +133,3 @@ def copy_ledger(source: Path, copy: Path) -> None:
         if isinstance(error, sqlite3.Error):
             raise LedgerError(f"cannot copy {source} as a ledger: {error}") from error
         raise
-
-
-def index_is_sound(connection: Connection) -> bool:
-    """Whether the indexes agree with the tables. Look-ups read the former, verification the latter."""
-    return bool(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok")

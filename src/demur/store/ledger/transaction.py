@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Select, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.decision import Decision, DecisionInputs, Outcome
 from demur.core.errors import LedgerError
 from demur.store.ledger import chain, records
-from demur.store.ledger.driver import fetch, insert
+from demur.store.ledger.driver import Placeholders, Query, fetch, fetch_among, insert
 from demur.store.ledger.schema import (
     activity,
     bodies,
@@ -25,7 +25,7 @@ from demur.store.ledger.schema import (
     spent_approvals,
 )
 
-# Keeps a look-up within every database's limit on parameters.
+# How many decisions are encoded, and so held in memory, at once.
 _CHUNK = 500
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
@@ -58,11 +58,8 @@ class Transaction:
             return
         if spender is not None:
             raise LedgerError(f"approval {approval_id} has already been used for another case")
-        added = self._new_entries()
-        added.add(chain.SPEND, chain.spend_digest(approval_id, case_digest))
-        insert(self._connection, entries, added.rows)
-        insert(self._connection, spent_approvals, [(added.sequence, approval_id, case_digest)])
-        self.spent_at = added.sequence
+        digest = chain.spend_digest(approval_id, case_digest)
+        self.spent_at = self._add_entry(chain.SPEND, digest, spent_approvals, [(approval_id, case_digest)])
 
     def activity(self, wanted: Sequence[tuple[str, datetime | None]]) -> Sequence[bytes | None]:
         """For each subject, what was last noted of it: up to the given time, or ever."""
@@ -74,17 +71,11 @@ class Transaction:
     def note_activity(self, time: datetime, contents: Mapping[str, bytes]) -> None:
         """Add a row for each subject, under one entry of the chain. Rows are never changed."""
         rows = [(subject, chain.stamp(time), content) for subject, content in contents.items()]
-        added = self._new_entries()
-        added.add(chain.ACTIVITY, chain.activity_digest(rows))
-        insert(self._connection, entries, added.rows)
-        insert(self._connection, activity, [(added.sequence, *row) for row in rows])
+        self._add_entry(chain.ACTIVITY, chain.activity_digest(rows), activity, rows)
 
     def erase_through(self, sequence: int) -> None:
         """Remove the body of every assessment up to this entry, and say so in the chain."""
-        added = self._new_entries()
-        added.add(chain.ERASURE, chain.erasure_digest(sequence))
-        insert(self._connection, entries, added.rows)
-        insert(self._connection, erasures, [(added.sequence, sequence)])
+        self._add_entry(chain.ERASURE, chain.erasure_digest(sequence), erasures, [(sequence,)])
         if self._connection.dialect.name == "sqlite":
             # Deleting moves rows between pages, and leaves copies that `secure_delete` does not reach.
             blank = func.zeroblob(func.length(bodies.c.content))
@@ -110,12 +101,11 @@ class Transaction:
     def _append(
         self, configuration: str, decided: Sequence[tuple[DecisionInputs, Decision]]
     ) -> list[Assessment]:
-        drafts = [records.Draft(*each) for each in decided]
+        drafts = [records.PendingRecord(*each) for each in decided]
         fingerprints = [draft.fingerprint(configuration) for draft in drafts]
-        numbered = {f"print{number}": each for number, each in enumerate(fingerprints)}
-        repeats = fetch(self._connection, _repeats(len(numbered)), **numbered)
+        repeats = fetch_among(self._connection, _repeats, fingerprints)
         recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
-        added = self._new_entries(len(drafts))
+        added = _NewEntries(self._connection, len(drafts))
         salts = _random_hex(16, len(drafts))
         assessments, new_bodies, respelled = [], [], []
         for fingerprint, draft in zip(fingerprints, drafts, strict=True):
@@ -137,35 +127,34 @@ class Transaction:
                 respelled.append((added.sequence, key))
             recorded[fingerprint] = Assessment(id=assessment_id, inputs=inputs, decision=decision)
             assessments.append(recorded[fingerprint])
-        if new_bodies:
-            insert(self._connection, entries, added.rows)
-            insert(self._connection, bodies, new_bodies)
-        if respelled:
-            insert(self._connection, respellings, respelled)
+        insert(self._connection, entries, added.rows)
+        insert(self._connection, bodies, new_bodies)
+        insert(self._connection, respellings, respelled)
         return assessments
+
+    def _add_entry(self, kind: str, body_digest: str, table: Table, rows: Sequence[tuple[Any, ...]]) -> int:
+        """One bookkeeping entry, with the rows that are its body. Returns its sequence."""
+        added = _NewEntries(self._connection, 1)
+        added.add(kind, body_digest)
+        insert(self._connection, entries, added.rows)
+        insert(self._connection, table, [(added.sequence, *row) for row in rows])
+        return added.sequence
 
     def _spender(self, approval_id: str) -> str | None:
         case_digest: str | None = self._connection.scalar(_SPENDER, {"id": approval_id})
         return case_digest
 
-    def _new_entries(self, room: int = 1) -> "_NewEntries":
-        [(sequence, tip)] = fetch(self._connection, _TIP) or [(0, self._connection.scalar(select(identity)))]
-        if not (isinstance(tip, str) and tip.isascii()):
-            raise LedgerError("the end of the ledger is damaged; run `demur ledger verify`")
-        return _NewEntries(sequence, tip, room)
 
-
-@lru_cache(maxsize=64)
-def _repeats(count: int) -> Select[*tuple[Any, ...]]:
+def _repeats(fingerprints: Placeholders) -> Query:
     return (
         select(bodies.c.fingerprint.label("repeated"), *records.ASSESSMENTS.selected_columns)
         .join_from(bodies, entries)
-        .where(bodies.c.fingerprint.in_([bindparam(f"print{n}") for n in range(count)]))
+        .where(bodies.c.fingerprint.in_(fingerprints))
     )
 
 
 @lru_cache(maxsize=16)
-def _last_notes(count: int) -> Select[*tuple[Any, ...]]:
+def _last_notes(count: int) -> Query:
     return select(
         *(
             select(activity.c.content)
@@ -186,8 +175,11 @@ def _random_hex(size: int, count: int) -> Iterator[str]:
 class _NewEntries:
     """New entries, linked to the end of the chain."""
 
-    def __init__(self, sequence: int, tip: str, room: int) -> None:
-        self.sequence = sequence
+    def __init__(self, connection: Connection, room: int) -> None:
+        [(sequence, tip)] = fetch(connection, _TIP) or [(0, connection.scalar(select(identity)))]
+        if not (isinstance(tip, str) and tip.isascii()):
+            raise LedgerError("the end of the ledger is damaged; run `demur ledger verify`")
+        self.sequence: int = sequence
         self.rows: list[tuple[Any, ...]] = []
         self._tip = tip
         self._ids = _random_hex(8, room)
@@ -199,14 +191,7 @@ class _NewEntries:
         """Add an entry and return its id."""
         self.sequence += 1
         header = chain.Header(
-            self.sequence,
-            next(self._ids),
-            self._time,
-            kind,
-            outcome,
-            findings,
-            configuration,
-            body_digest,
+            self.sequence, next(self._ids), self._time, kind, outcome, findings, configuration, body_digest
         )
         self._tip = header.hash_after(self._tip)
         self.rows.append((*header, self._tip))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, Row, bindparam, exists, func, select
+from sqlalchemy import Connection, Row, bindparam, exists, func, select, text
 
 from demur.store.ledger import chain, records
 from demur.store.ledger.schema import (
@@ -16,7 +16,6 @@ from demur.store.ledger.schema import (
     identity,
     spent_approvals,
 )
-from demur.store.ledger.sqlite import index_is_sound
 
 _ENTRIES = (
     select(
@@ -133,24 +132,21 @@ def _fault(
         return "it is missing or out of place"
     if not chain.matches(row.hash, header.hash_after, previous):
         return "it was changed or moved"
-    if row.has_body + row.has_spend + (row.through is not None) > 1:
+    attached = row.has_body + row.has_spend + (row.through is not None)
+    if attached > (0 if header.kind == chain.ACTIVITY else 1):
         return "a row was added to it"
     if header.kind == chain.SPEND:
         if not chain.matches(header.body_digest, chain.spend_digest, row.approval_id, row.case_digest):
             return "its spent approval was changed or removed"
     elif header.kind == chain.ACTIVITY:
-        if row.has_body or row.has_spend or row.through is not None:
-            return "a row was added to it"
         noted = map(tuple, connection.execute(_ACTIVITY, {"sequence": sequence}).all())
         if not chain.matches(header.body_digest, chain.activity_digest, noted):
             return "its activity was changed or removed"
     elif header.kind == chain.ERASURE:
-        if (
-            not chain.matches(header.body_digest, chain.erasure_digest, row.through)
-            or row.through >= sequence
-        ):
+        matches = chain.matches(header.body_digest, chain.erasure_digest, row.through)
+        if not matches or row.through >= sequence:
             return "its erasure was changed or removed"
-    elif sequence <= erased_through and (row.has_body or row.has_spend or row.through is not None):
+    elif sequence <= erased_through and attached:
         return "it is said to be erased, but is not"
     elif sequence > erased_through and not chain.matches(
         header.body_digest, chain.body_digest, row.salt, row.fingerprint, row.content
@@ -174,6 +170,7 @@ def _outside_the_chain(connection: Connection) -> Tampering | None:
     )
     if connection.execute(select(configurations.c.digest).where(unused).limit(1)).first():
         return Tampering("a configuration belongs to no entry")
-    if connection.dialect.name == "sqlite" and not index_is_sound(connection):
+    # Look-ups read the indexes and verification reads the tables, so the two must agree.
+    if connection.dialect.name == "sqlite" and connection.scalar(text("PRAGMA integrity_check(1)")) != "ok":
         return Tampering("the database file fails its own integrity check")
     return None
