@@ -99,12 +99,14 @@ class Ledger:
             )
         if purpose != "verify" and (mark is None or mark.in_postgres != self._in_postgres):
             try:
-                self._mark(found or str(self._database.identity()), mark.restored if mark else None)
+                self._keep_mark(found or str(self._database.identity()), mark)
             except OSError as error:  # With PostgreSQL, a home may be read-only.
                 _log.warning("cannot note in %s which ledger is its own: %s", self._home, error.strerror)
 
-    def _mark(self, identity: str, restored: datetime | None) -> None:
-        write_mark(self._home, LedgerMark(ledger=identity, in_postgres=self._in_postgres, restored=restored))
+    def _keep_mark(self, identity: str, earlier: LedgerMark | None) -> None:
+        """A move between databases keeps `spent_at`, or an older copy could be moved in unnoticed."""
+        mark = earlier or LedgerMark(ledger=identity, in_postgres=self._in_postgres)
+        write_mark(self._home, replace(mark, ledger=identity, in_postgres=self._in_postgres))
 
     def __enter__(self) -> Self:
         return self
@@ -197,8 +199,13 @@ class Ledger:
         end = _last_hash(self._home / FILE) if moving else None
 
         def note(found: Verification) -> None:
-            earlier = mark.restored if mark else None
-            self._mark(found.ledger, earlier if found.hash == end else datetime.now(UTC))
+            if found.hash == end:
+                self._keep_mark(found.ledger, mark)
+            else:
+                now = datetime.now(UTC)
+                write_mark(
+                    self._home, LedgerMark(ledger=found.ledger, in_postgres=self._in_postgres, restored=now)
+                )
 
         if backup:
             found = copies.restore(backup, self._database, self._home, note)
