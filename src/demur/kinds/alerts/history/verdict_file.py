@@ -75,7 +75,7 @@ class VerdictFile(Warnings):
         cause = ONLY_A_STATUS if has_status and not has_verdict_field else "no record has a settled verdict"
         raise InputError(f"no usable verdicts. {name_of(path)}: {cause}")
 
-    def on(self, case: Case, shared_ids: Container[str]) -> list[Verdict]:
+    def on(self, case: Case, shared_ids: Container[str] = ()) -> list[Verdict]:
         """The verdicts on this alert and on its incident. Several different alerts bear each of `shared_ids`."""
         own = [entry for entry in self._find("alert", case.id) if entry.may_judge(case)]
         found = [*own, *self._find("member", case.id)]
