@@ -63,7 +63,7 @@ class Walk(ExitStack):
         class Clock(datetime):
             now = staticmethod(lambda zone: self.now)
 
-        for module in "gate.pipeline", "ledger.book":
+        for module in "gate.builder", "store.ledger.transaction":
             monkeypatch.setattr(f"demur.{module}.datetime", Clock)
 
     def approvals_for(self, case):

@@ -252,7 +252,7 @@ def test_a_batch_does_not_wait_for_all_of_another_tokens(start, monkeypatch):
         api.submitter.post("/v1/batches", json=alert(str(number)))
     api.client("other", Role.SUBMIT).post("/v1/batches", json=alert("other"))
 
-    backlog = Backlog(api.gate.pipeline, threading.Event())
+    backlog = Backlog(api.gate.ledger, api.gate.pipeline, threading.Event())
     while step(backlog):
         pass
     order = [each.case_id for each in api.gate.ledger.assessments()]

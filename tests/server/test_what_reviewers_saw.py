@@ -1,5 +1,6 @@
 """A reviewer decides only what they saw, and neither a page nor the API claims what did not happen."""
 
+from demur import kinds
 import html
 import json
 import re
@@ -145,7 +146,7 @@ def test_a_dead_approval_says_so_and_can_be_given_again(api, sign_in, demur, mon
     held, ann = call(api), sign_in(api, "ann")
     with monkeypatch.context() as patch:
         if fate == "expired":
-            patch.setitem(approving.LIFETIME, Kind.ACTION, timedelta(milliseconds=1))
+            patch.setattr(kinds.of(Kind.ACTION), "approval_lifetime", timedelta(milliseconds=1))
         ann.submit(ann.get(path_of(held)), verdict="approved")
     if fate == "withdrawn":
         assert demur("revoke", review_of(api, held)["approval_id"]).code == 0

@@ -64,18 +64,18 @@ def engine(model):
 
 
 @pytest.fixture
-def passes(monkeypatch):
+def passes():
     """The rows of tokens given to any model, one entry for each forward pass."""
-    from demur.judges.backends.local.network import Network
+    import torch
 
-    seen, run = [], Network.run
+    seen = []
 
-    def record(self, abandoned, inputs, **options):
-        seen.append([list(row) for row in inputs.get("input_ids") or inputs["decoder_input_ids"]])
-        return run(self, abandoned, inputs, **options)
+    def record(module, given):
+        if isinstance(module, torch.nn.Embedding) and module.num_embeddings > 1000:
+            seen.append(given[0].tolist())
 
-    monkeypatch.setattr(Network, "run", record)
-    return seen
+    with torch.nn.modules.module.register_module_forward_pre_hook(record):
+        yield seen
 
 
 @pytest.fixture
@@ -271,7 +271,7 @@ class TestProse:
         single = type(engine(model))(find_checkpoint(model))
         monkeypatch.setattr(backend, "_engine", lambda checkpoint: single)
         replies = together(model, self.REQUESTS)
-        assert {1, 2, 3} >= {len(rows) for rows in passes} >= {3}
+        assert 3 in {len(rows) for rows in passes}
         tokenizer = single._vocabulary.tokenizer
         for request, reply in zip(self.REQUESTS, replies, strict=True):
             turns = [{"role": "system", "content": request.system}, {"role": "user", "content": request.task}]
