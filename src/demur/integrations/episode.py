@@ -211,6 +211,11 @@ def current_episode() -> Episode:
     raise ConfigurationError("a guarded tool was called outside `with demur.Episode(...)`, so it did not run")
 
 
+def for_agent(stop: Exception) -> str:
+    """What the model is told of a call that did not run."""
+    return f"demur could not read this call: {stop}" if isinstance(stop, InputError) else str(stop)
+
+
 def for_reviewer(assessment: Assessment) -> dict[str, Any]:
     """What a framework's approval request carries. The reasons are for a person, not for the model."""
     return {"assessment_id": assessment.id, "reasons": assessment.reasons}

@@ -6,7 +6,7 @@ from typing import Any
 
 from demur.core.decision import Outcome
 from demur.core.errors import InputError, missing_extra
-from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_reviewer
+from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_agent, for_reviewer
 from demur.integrations.values import as_json
 
 try:
@@ -113,6 +113,5 @@ def _recorded(proposal: Proposal, result: _Result) -> _Result:
 
 
 def _refusal(request: ToolCallRequest, stop: Exception) -> ToolMessage:
-    text = f"demur could not read this call: {stop}" if isinstance(stop, InputError) else str(stop)
     call = request.tool_call
-    return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
+    return ToolMessage(for_agent(stop), name=call["name"], tool_call_id=call["id"], status="error")

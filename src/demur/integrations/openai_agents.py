@@ -8,7 +8,7 @@ from typing import Any
 from demur.core.decision import Outcome
 from demur.core.errors import ConfigurationError, InputError, missing_extra
 from demur.files.reading.json_stream import json_object
-from demur.integrations.episode import ActionStopped, Proposal, current_episode
+from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_agent
 from demur.integrations.values import as_json
 
 try:
@@ -41,10 +41,8 @@ def guard(tool: FunctionTool) -> FunctionTool:
         try:
             proposal = Proposal(tool.qualified_name, as_json(json_object(text or "{}")), context.tool_call_id)
             await asyncio.to_thread(episode.admit, proposal)
-        except ActionStopped as stop:
-            return str(stop)
-        except InputError as error:
-            return f"demur could not read this call: {error}"
+        except (ActionStopped, InputError) as stop:
+            return for_agent(stop)
         # Written out again, so that no other parser can find another call in the model's text.
         result = await tool.on_invoke_tool(context, json.dumps(proposal.arguments))
         episode.record(proposal, result)

@@ -10,7 +10,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from demur.core.decision import Outcome
 from demur.core.errors import InputError
-from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_reviewer
+from demur.integrations.episode import ActionStopped, Proposal, current_episode, for_agent, for_reviewer
 from demur.integrations.values import as_json
 
 __all__ = ["Guard"]
@@ -41,7 +41,7 @@ class _GuardedToolset(WrapperToolset[Any]):
                 raise ApprovalRequired(for_reviewer(stop.assessment)) from stop
             raise ToolFailed(str(stop)) from stop
         except InputError as error:
-            raise ToolFailed(f"demur could not read this call: {error}") from error
+            raise ToolFailed(for_agent(error)) from error
         result = await super().call_tool(name, tool_args, ctx, tool)
         episode.record(proposal, result)
         return result

@@ -16,7 +16,7 @@ from referencing.exceptions import Unresolvable
 
 from demur import __version__
 from demur.core.errors import ConfigurationError, InputError
-from demur.integrations.episode import ActionStopped, Episode, Proposal
+from demur.integrations.episode import ActionStopped, Episode, Proposal, for_agent
 from demur.integrations.mcp.hints import HintedGate
 from demur.integrations.values import as_json
 
@@ -116,7 +116,7 @@ class Proxy:
             self._notice(f"{asked.name}: {stop}")
             return _error(str(stop))
         except InputError as error:
-            return _error(f"demur could not read this call: {error}")
+            return _error(for_agent(error))
         except Exception as error:  # Whatever broke, the call stops, and only the operator is told why.
             self._notice(f"{asked.name} could not be assessed: {_cause(error)}")
             return _error("demur could not assess this call, so it did not run.")
