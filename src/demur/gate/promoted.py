@@ -37,7 +37,7 @@ class Change(Struct, frozen=True, kw_only=True):
 CHANGES = Notes("judges", Change)
 
 
-def stored_judge(connection: Connection, number: int, version: str) -> "Fitted":
+def stored_judge(connection: Connection, number: int, version: str) -> Fitted:
     content = connection.scalar(select(judges.c.content).where(judges.c.number == number))
     found = Fitted.decode(content or b"", f"judge {number}", "refit, or roll back")
     if found.version != version:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from demur.core.assessment import Assessment
 from demur.core.decision import DecisionInputs
+from demur.core.errors import NotFoundError
 from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.store.ledger import Transaction
@@ -47,13 +48,12 @@ def suspend(transaction: Transaction, miss: Assessment, by: str) -> bool:
     return True
 
 
-def lift(transaction: Transaction, assessment_id: str, by: str) -> bool:
-    """Whether there was such a suspension."""
+def lift(transaction: Transaction, assessment_id: str, by: str) -> None:
     current = in_force(transaction)
     remaining = [each for each in current if each.assessment_id != assessment_id]
-    if remaining != current:
-        _CHANGES.add(transaction, _Change(by, remaining))
-    return remaining != current
+    if remaining == current:
+        raise NotFoundError("no suspension has that name")
+    _CHANGES.add(transaction, _Change(by, remaining))
 
 
 def applied_to(batch: Sequence[DecisionInputs], transaction: Transaction) -> Sequence[DecisionInputs]:

@@ -9,7 +9,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from demur.core.errors import ConflictError, DemurError, ErasedError, InputError, LedgerError, NotFoundError
-from demur.server.errors import NotAllowedError, OverloadedError, TooLargeError
+from demur.server.errors import NotAllowedError, OverloadedError, TooLargeError, UnavailableError
+
+FAILURES = HTTPException, RequestValidationError, DemurError, Exception
+"""An application names each, or the framework would answer some in its own way."""
 
 _log = logging.getLogger("demur")
 _STATUSES: dict[type[DemurError], int] = {
@@ -32,6 +35,8 @@ def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
         return 400, f"{where}: {first['msg'].lower()}", {}
     if isinstance(error, OverloadedError):
         return 429, str(error), {"Retry-After": "1"}
+    if isinstance(error, UnavailableError):
+        return 503, str(error), {"Retry-After": "5"}
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return status, str(error), {}

@@ -9,16 +9,14 @@ from contextlib import asynccontextmanager
 
 import uvicorn
 from fastapi import FastAPI
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
 
 from demur import __version__
-from demur.core.errors import ConfigurationError, DemurError
+from demur.core.errors import ConfigurationError
 from demur.server import schemas
 from demur.server.access import Authentication
-from demur.server.answers import explain
+from demur.server.answers import FAILURES, explain
 from demur.server.errors import safe_message
-from demur.server.meters import Meters, Timing
+from demur.server.metrics import Metrics, Timing
 from demur.server.pages.site import add_pages
 from demur.server.routes import assessments, batches, learning, operations, reviews
 from demur.server.server_gate import ServerGate
@@ -52,11 +50,11 @@ def create_app(service: Service) -> FastAPI:
             "exclude": lambda scope: not scope["path"].startswith("/v1/"),
         },
     )
-    app.state.service, app.state.meters = service, Meters(service)
-    for kind in HTTPException, RequestValidationError, DemurError, Exception:
+    app.state.service, app.state.metrics = service, Metrics(service)
+    for kind in FAILURES:
         app.add_exception_handler(kind, explain)
     app.add_middleware(Authentication, tokens=service.tokens, quotas=service.quotas)
-    app.add_middleware(Timing, meters=app.state.meters)
+    app.add_middleware(Timing, metrics=app.state.metrics)
     for routes in operations, assessments, batches, reviews, learning:
         app.include_router(routes.router)
     add_pages(app)
@@ -64,10 +62,9 @@ def create_app(service: Service) -> FastAPI:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise ConfigurationError(f"cannot listen on {host} port {port}: {error.strerror}") from error
     # Headers and body leave in two writes, and the second would wait for the client's delayed ACK.

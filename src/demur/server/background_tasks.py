@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from demur.server.errors import safe_message
@@ -17,10 +18,22 @@ class BackgroundTask(NamedTuple):
     pause: float
 
 
-def start(task: BackgroundTask, stopping: threading.Event) -> threading.Thread:
-    thread = threading.Thread(target=_repeat, args=(task, stopping), name=f"demur-{task.name}", daemon=True)
-    thread.start()
-    return thread
+@contextmanager
+def running(tasks: Sequence[BackgroundTask], stopping: threading.Event | None = None) -> Iterator[None]:
+    """Repeats each task in a thread of its own. On leaving, waits for the steps that are under way."""
+    stopping = stopping or threading.Event()
+    threads = [
+        threading.Thread(target=_repeat, args=(task, stopping), name=f"demur-{task.name}", daemon=True)
+        for task in tasks
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        for thread in threads:
+            thread.join()
 
 
 def _repeat(task: BackgroundTask, stopping: threading.Event) -> None:

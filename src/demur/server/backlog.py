@@ -35,7 +35,7 @@ class Backlog:
             ready = self._next_among(waiting)
             for each in ready:
                 start = self._positions[each.id]
-                self._positions[each.id] = batches.first_undecided(connection, each.id, start) or 0
+                self._positions[each.id] = batches.first_undecided(connection, each.id, start)
         for batch in ready:
             if self._stopping.is_set():
                 break

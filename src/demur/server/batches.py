@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from demur.core.case import Case
 from demur.core.errors import InputError, LedgerError, NotFoundError
@@ -33,6 +33,9 @@ _ROWS_AT_ONCE = 500
 _BYTES_AT_ONCE = 16 << 20
 _ABANDONED_AFTER = timedelta(hours=6)
 
+Found = Iterable[Case | Skipped | Unreadable | Notice]
+"""What a reader makes of a file."""
+
 
 class State(StrEnum):
     RECEIVING = "receiving"
@@ -51,8 +54,12 @@ class Batch(NamedTuple):
     decided: int
     notices: list[str]
 
+    @property
+    def undecided(self) -> int:
+        return self.size - self.unreadable - self.decided
 
-class Item(NamedTuple):
+
+class BatchItem(NamedTuple):
     position: int
     assessment_id: str | None
     problem: str | None
@@ -63,24 +70,14 @@ class _Stored(Struct):
     case: Case
 
 
-def submit(
-    ledger: Ledger,
-    found: Iterable[Case | Skipped | Unreadable | Notice],
-    kind: Kind,
-    owner: str,
-    attempt: Attempt | None = None,
-) -> Batch:
+def submit(ledger: Ledger, found: Found, kind: Kind, owner: str, attempt: Attempt | None = None) -> Batch:
     """Stored in parts, so that decisions go on meanwhile. No part counts until the last has committed."""
     with ledger.reading() as connection:
         if attempt and (earlier := attempt.earlier_result(connection)):
             return get(connection, earlier)
-    name, notices = secrets.token_hex(12), list[str]()
-    counts = {"size": 0, "unreadable": 0, "decided": 0}
     with ledger.transaction() as transaction:
-        row = {"id": name, "owner": owner, "kind": kind.value, "time": datetime.now(UTC).isoformat()}
-        transaction.connection.execute(
-            batches.insert(), row | counts | {"state": State.RECEIVING.value, "notices": b"[]"}
-        )
+        name = begin(transaction.connection, owner, kind.value)
+    counts, notices = {"size": 0, "unreadable": 0}, list[str]()
     try:
         for rows in _parts(name, found, notices):
             counts["size"] += len(rows)
@@ -93,7 +90,7 @@ def submit(
             raise InputError(f"no case could be read: {[*first, *notices, 'the body holds no records'][0]}")
         with ledger.transaction() as transaction:
             if attempt and (earlier := attempt.earlier_result(transaction.connection)):
-                _delete(transaction.connection, name)
+                delete(transaction.connection, name)
                 return get(transaction.connection, earlier)
             accepted = counts | {"state": State.RUNNING.value, "notices": msgspec.json.encode(notices[:20])}
             transaction.connection.execute(batches.update().where(batches.c.id == name).values(accepted))
@@ -104,17 +101,23 @@ def submit(
         with suppress(LedgerError), ledger.transaction() as transaction:  # Else it is left to `forget`.
             state = transaction.connection.scalar(select(batches.c.state).where(batches.c.id == name))
             if state == State.RECEIVING:  # A commit that was reported to fail may yet have accepted it.
-                _delete(transaction.connection, name)
+                delete(transaction.connection, name)
         raise
+
+
+def begin(connection: Connection, owner: str, kind: str, notices: bytes = b"[]") -> str:
+    """Returns the id of an empty batch, which nobody sees until it is accepted."""
+    name, now = secrets.token_hex(12), datetime.now(UTC).isoformat()
+    row = {"id": name, "owner": owner, "kind": kind, "time": now, "state": State.RECEIVING.value}
+    connection.execute(batches.insert().values(**row, size=0, unreadable=0, decided=0, notices=notices))
+    return name
 
 
 def work(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
     """Decide whatever is undecided from position `start` up to `stop`, and return how many that was."""
     with pipeline.ledger.reading() as connection:
-        query = select(batch_items.c.position, func.length(batch_items.c.content))
-        sizes = connection.execute(
-            query.where(*_undecided(name, start, stop)).order_by(batch_items.c.position)
-        ).all()
+        query = _undecided(name, start, stop).add_columns(func.length(batch_items.c.content))
+        sizes = connection.execute(query).all()
     decided = in_hand = 0
     for position, size in sizes:
         in_hand += size
@@ -124,25 +127,26 @@ def work(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
     return decided
 
 
-def _undecided(name: str, start: int, stop: int) -> tuple[ColumnElement[bool], ...]:
-    within = batch_items.c.position.between(start, stop - 1)
-    return batch_items.c.batch == name, within, batch_items.c.content.is_not(None)
+def _undecided(name: str, start: int, stop: int | None = None) -> Select[int]:
+    """Their positions, in order."""
+    position = batch_items.c.position
+    within = position >= start if stop is None else position.between(start, stop - 1)
+    query = select(position).where(batch_items.c.batch == name, within, batch_items.c.content.is_not(None))
+    return query.order_by(position)
 
 
 def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
     undecided = _undecided(name, start, stop)
     with pipeline.ledger.reading() as connection:
-        query = select(batch_items.c.position, batch_items.c.content).where(*undecided)
-        cases = {
-            at: _case(content) for at, content in connection.execute(query.order_by(batch_items.c.position))
-        }
+        rows = connection.execute(undecided.add_columns(batch_items.c.content))
+        cases = {at: _case(content) for at, content in rows}
     if not cases:
         return 0
     places = {at: place for place, at in enumerate(cases)}
 
     def record(transaction: Transaction, decide: Decide) -> int:
         connection = transaction.connection
-        if not (still := sorted(connection.scalars(select(batch_items.c.position).where(*undecided)))):
+        if not (still := connection.scalars(undecided).all()):
             return 0
         assessments = decide([places[at] for at in still])
         connection.execute(
@@ -152,22 +156,17 @@ def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
             [{"at": at, "id": each.id} for at, each in zip(still, assessments, strict=True)],
         )
         batch = get(connection, name)
-        decided = batch.decided + len(still)
-        state = State.DONE if decided + batch.unreadable == batch.size else State.RUNNING
-        connection.execute(
-            batches.update().where(batches.c.id == name).values(decided=decided, state=state.value)
-        )
+        state = State.DONE if len(still) == batch.undecided else State.RUNNING
+        progress = {"decided": batch.decided + len(still), "state": state.value}
+        connection.execute(batches.update().where(batches.c.id == name).values(progress))
         return len(still)
 
     return pipeline.assess_within(list(cases.values()), record)
 
 
-def first_undecided(connection: Connection, name: str, start: int = 0) -> int | None:
-    query = select(batch_items.c.position).where(
-        batch_items.c.batch == name, batch_items.c.position >= start, batch_items.c.content.is_not(None)
-    )
-    position: int | None = connection.scalar(query.order_by(batch_items.c.position).limit(1))
-    return position
+def first_undecided(connection: Connection, name: str, start: int = 0) -> int:
+    """Its position, or 0 if none is left from `start` on."""
+    return connection.scalar(_undecided(name, start).limit(1)) or 0
 
 
 def get(connection: Connection, name: str) -> Batch:
@@ -185,38 +184,31 @@ def running(connection: Connection) -> list[Batch]:
 
 def backlog(connection: Connection) -> int:
     """How many acknowledged cases are undecided."""
-    left = func.sum(batches.c.size - batches.c.unreadable - batches.c.decided)
-    return int(connection.scalar(select(left).where(batches.c.state == State.RUNNING.value)) or 0)
+    return sum(each.undecided for each in running(connection))
 
 
-def items(connection: Connection, name: str, start: int, limit: int) -> list[Item]:
+def items(connection: Connection, name: str, start: int, limit: int) -> list[BatchItem]:
     query = select(*batch_items.c["position", "assessment", "problem"]).where(
         batch_items.c.batch == name, batch_items.c.position >= start
     )
+    rows = connection.execute(query.order_by(batch_items.c.position).limit(limit))
     return [
-        Item(position, assessment, problem and bytes(problem).decode())
-        for position, assessment, problem in connection.execute(
-            query.order_by(batch_items.c.position).limit(limit)
-        )
+        BatchItem(at, assessment, problem and bytes(problem).decode()) for at, assessment, problem in rows
     ]
 
 
 def forget(ledger: Ledger, done_before: datetime) -> None:
     """Drop finished batches, whose assessments stay in the chain, and uploads that were cut short."""
     for state, cutoff in (State.DONE, done_before), (State.RECEIVING, datetime.now(UTC) - _ABANDONED_AFTER):
+        old = select(batches.c.id).where(batches.c.state == state.value, batches.c.time < cutoff.isoformat())
         with ledger.reading() as connection:
-            old = select(batches.c.id).where(
-                batches.c.state == state.value, batches.c.time < cutoff.isoformat()
-            )
             names = connection.scalars(old).all()
         for name in names:
             with ledger.transaction() as transaction:
-                _delete(transaction.connection, name)
+                delete(transaction.connection, name)
 
 
-def _parts(
-    name: str, found: Iterable[Case | Skipped | Unreadable | Notice], notices: list[str]
-) -> Iterator[list[dict[str, Any]]]:
+def _parts(name: str, found: Found, notices: list[str]) -> Iterator[list[dict[str, Any]]]:
     rows: list[dict[str, Any]] = []
     position = stored = flushed = skipped = 0
     for each in found:
@@ -229,9 +221,8 @@ def _parts(
             if isinstance(each, Case):
                 row["content"] = msgspec.json.encode(_Stored(FORMAT, each))
             else:
-                row["problem"] = (f"line {each.line}: " * bool(each.line) + each.problem).encode(
-                    errors="replace"
-                )
+                place = f"line {each.line}: " if each.line else ""
+                row["problem"] = (place + each.problem).encode(errors="replace")
             rows.append(row)
             position, stored = position + 1, stored + len(row["content"] or row["problem"])
         if position > MAX_ITEMS or stored > MAX_STORED_BYTES:
@@ -263,6 +254,6 @@ def _batch(name: str, owner: str, kind: str, state: str, time: str, *rest: Any) 
     return Batch(name, owner, Kind(kind), State(state), when, size, unreadable, decided, remarks)
 
 
-def _delete(connection: Connection, name: str) -> None:
+def delete(connection: Connection, name: str) -> None:
     connection.execute(batch_items.delete().where(batch_items.c.batch == name))
     connection.execute(batches.delete().where(batches.c.id == name))

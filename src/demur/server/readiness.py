@@ -5,17 +5,15 @@ import secrets
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from demur.core.errors import ConfigurationError
 from demur.core.kind import Kind
-from demur.server.batches import State
+from demur.server import batches
 from demur.server.errors import safe_message
-from demur.server.lag import queue_lag
+from demur.server.review import follower
 from demur.server.server_gate import ServerGate
 from demur.server.tokens import Tokens
-from demur.store.ledger.service_schema import batches
 
 PARTS = ("ledger", "approvals", "judge", "tokens")
 PATIENCE_SECONDS = 5.0
@@ -26,7 +24,7 @@ _ROOM_FOR_A_DECISION = 512 << 10
 _log = logging.getLogger("demur")
 
 
-class Result(NamedTuple):
+class Health(NamedTuple):
     unusable: tuple[str, ...]
     """Those of `PARTS` that failed."""
     queue_lag: int = 0
@@ -38,11 +36,11 @@ class Readiness:
     def __init__(self, gate: ServerGate, tokens: Tokens) -> None:
         self._gate, self._tokens = gate, tokens
         self._pool, self._lock = ThreadPoolExecutor(1, "demur-readiness"), threading.Lock()
-        self._trial: Future[Result] | None = None
+        self._trial: Future[Health] | None = None
         self._trying, self._troubles = PARTS[0], dict[str, str]()
         self._lag, self._next_write, self._in_doubt = 0, 0.0, True
 
-    def check(self) -> Result:
+    def check(self) -> Health:
         with self._lock:
             if self._trial is None or self._trial.done():
                 self._trial = self._pool.submit(self._try_all)
@@ -50,7 +48,7 @@ class Readiness:
         try:
             return trial.result(PATIENCE_SECONDS)
         except TimeoutError:
-            return Result((self._trying,))
+            return Health((self._trying,))
 
     def doubt(self) -> None:
         """A request has failed. A full disk may still take a few bytes, so the next trial writes more."""
@@ -59,7 +57,7 @@ class Readiness:
     def close(self) -> None:
         self._pool.shutdown()
 
-    def _try_all(self) -> Result:
+    def _try_all(self) -> Health:
         trials = self._try_ledger, self._try_approvals, self._try_judge, self._try_tokens
         troubles = {}
         for part, trial in zip(PARTS, trials, strict=True):
@@ -71,13 +69,13 @@ class Readiness:
         if troubles != self._troubles:
             _log.warning("%s", f"not ready: {'; '.join(troubles.values())}" if troubles else "ready again")
         self._troubles = troubles
-        return Result(tuple(troubles), self._lag)
+        return Health(tuple(troubles), self._lag)
 
     def _try_ledger(self) -> None:
         in_doubt, self._in_doubt = self._in_doubt, False
         try:
             with self._gate.ledger.reading() as connection:
-                self._lag = queue_lag(connection)
+                self._lag = follower.lag(connection)
             if in_doubt or time.monotonic() >= self._next_write:
                 self._write(_ROOM_FOR_A_DECISION if in_doubt else 1)
                 self._next_write = time.monotonic() + _WRITE_EVERY_SECONDS
@@ -87,12 +85,9 @@ class Readiness:
 
     def _write(self, size: int) -> None:
         """Only a commit reaches the disk. This one leaves nothing behind, and adds nothing to the chain."""
-        name, now = secrets.token_hex(12), datetime.now(UTC).isoformat()
-        row = {"id": name, "owner": "", "kind": "", "state": State.RECEIVING.value, "time": now}
-        filling = {"size": 0, "unreadable": 0, "decided": 0, "notices": secrets.token_bytes(size)}
         with self._gate.ledger.transaction() as transaction:
-            transaction.connection.execute(batches.insert(), row | filling)
-            transaction.connection.execute(batches.delete().where(batches.c.id == name))
+            name = batches.begin(transaction.connection, "", "", notices=secrets.token_bytes(size))
+            batches.delete(transaction.connection, name)
 
     def _try_approvals(self) -> None:
         for kind in Kind:

@@ -3,13 +3,12 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from demur.core import assessment as core
 from demur.core.decision import Outcome, Status
 from demur.core.kind import Kind
-from demur.server import batches
-from demur.server.review import listing, queue
-from demur.server.review.items import Item, Validity
+from demur.server.review.items import Validity
 from demur.server.review.types import Reason
 from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
@@ -29,11 +28,20 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class View(BaseModel):
+    # Each field is read from the attribute of its name. Whatever else the source has is not shown.
+    model_config = ConfigDict(from_attributes=True)
+
+    @classmethod
+    def of(cls, source: object) -> Self:
+        return cls.model_validate(source)
+
+
 class Error(BaseModel):
     error: str
 
 
-class Assessment(BaseModel):
+class Assessment(View):
     """As `demur assess --json` prints it. Act only on the outcome `permit`."""
 
     model_config = ConfigDict(extra="allow")
@@ -49,8 +57,13 @@ class Assessment(BaseModel):
     case: dict[str, Any]
     evaluations: list[dict[str, Any]]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_printed(cls, source: object) -> object:
+        return source.to_dict() if isinstance(source, core.Assessment) else source
 
-class Review(BaseModel):
+
+class Review(View):
     reason: Reason
     state: ReviewState
     group: str
@@ -59,72 +72,40 @@ class Review(BaseModel):
     comment: str | None
     approval_id: str | None
 
-    @classmethod
-    def of(cls, review: listing.Review) -> Self:
-        return cls(**review._asdict())
 
-
-class PastVerdict(BaseModel):
+class PastVerdict(View):
     verdict: Verdict
     reviewer: str
     time: datetime
     comment: str | None
 
 
-class SignedApproval(BaseModel):
+class SignedApproval(View):
     id: str
     state: Validity
     approver: str | None
     expires: datetime | None
 
 
-class Standing(BaseModel):
+class Standing(Review):
     """A review as it stands now. `reviewer`, `time` and `comment` are those of the latest verdict."""
 
-    reason: Reason
-    state: ReviewState | Literal["spent", "withdrawn"] = Field(
+    state: ReviewState | Literal["spent", "withdrawn"] = Field(  # type: ignore[assignment]
         description="An approval that no longer releases the case is `spent`, `expired` or `withdrawn`."
     )
-    group: str
-    reviewer: str | None
-    time: datetime | None
-    comment: str | None
-    approval_id: str | None
     approvals: list[SignedApproval]
     approvals_needed: int | None = Field(description="How many people must approve. Null until one has.")
     verdicts: list[PastVerdict] = Field(description="Oldest first. A submitter is not shown them.")
 
-    @classmethod
-    def of(cls, item: Item, review: listing.Review) -> Self:
-        now = {
-            "state": item.state,
-            "approvals": [each._asdict() for each in item.signatures],
-            "approvals_needed": item.needed or None,
-            "verdicts": [each._asdict() for each in item.verdicts],
-        }
-        return cls.model_validate(review._asdict() | now)
 
-
-class Listed(BaseModel):
-    assessment_id: str
+class Listed(View):
+    assessment_id: str = Field(validation_alias="id")
     recorded: datetime
     kind: Kind
     outcome: Outcome
     findings: list[str]
     review: Review | None
     assessment: Assessment | None = Field(description="Null once its evidence is erased.")
-
-    @classmethod
-    def of(cls, each: listing.Listed) -> Self:
-        return cls(
-            assessment_id=each.id,
-            recorded=each.recorded,
-            kind=each.kind,
-            outcome=each.outcome,
-            findings=each.findings,
-            review=Review.of(each.review) if each.review else None,
-            assessment=Assessment(**each.assessment.to_dict()) if each.assessment else None,
-        )
 
 
 class AssessmentPage(BaseModel):
@@ -148,17 +129,13 @@ class GroupVerdict(VerdictBody):
     through: Sequence = Field(description="The group's `latest`, as the reviewer saw it.")
 
 
-class Group(BaseModel):
+class Group(View):
     key: str
     kind: Kind
     reason: Reason
     waiting: int
     latest: int
     worst: Assessment | None
-
-    @classmethod
-    def of(cls, group: queue.Group) -> Self:
-        return cls.model_validate(group._asdict() | {"worst": group.worst and group.worst.to_dict()})
 
 
 class QueuePage(BaseModel):
@@ -175,7 +152,7 @@ class Decided(BaseModel):
     )
 
 
-class Batch(BaseModel):
+class Batch(View):
     id: str
     kind: Kind
     state: Literal["running", "done"]
@@ -184,10 +161,6 @@ class Batch(BaseModel):
     unreadable: int
     decided: int
     notices: list[str]
-
-    @classmethod
-    def of(cls, batch: batches.Batch) -> Self:
-        return cls.model_validate(batch._asdict() | {"state": batch.state.value})
 
 
 class BatchItem(BaseModel):
@@ -208,7 +181,7 @@ class Receipt(BaseModel):
     receipt: str = Field(description="A compact JWS, for `demur ledger receipt`.")
 
 
-class Suspension(BaseModel):
+class Suspension(View):
     assessment_id: str
     kind: Kind
     format: str
@@ -216,7 +189,7 @@ class Suspension(BaseModel):
     time: datetime
 
 
-class Webhook(BaseModel):
+class Webhook(View):
     name: str
     pending: int
     abandoned: int

@@ -1,8 +1,7 @@
 """Reads what token holders submit, and keeps a pipeline for each kind of case, all on one ledger."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,11 +18,10 @@ from demur.gate.builder import build
 from demur.gate.pipeline import Pipeline
 from demur.gate.promoted import Promoted
 from demur.kinds.interface import CaseReader
-from demur.server import background_tasks
+from demur.server.background_tasks import BackgroundTask, running
 from demur.server.errors import NotAllowedError
 from demur.server.tokens import Token
 from demur.settings import CONFIG_NAME, Settings, load_settings
-from demur.store.ledger import Ledger
 
 
 class Profile(Protocol):
@@ -51,33 +49,29 @@ class ServerGate:
                 f"./{CONFIG_NAME} moves demur's home; name it with --config if you trust it"
             )
         self.home = open_home(configured.home)
-        self._gates: dict[Kind, Promoted] = {}
+        self.gates_by_kind: dict[Kind, Promoted] = {}
         self.profiles: dict[str, Profile] = {}
         self._narrowed_reader = cache(self._make_narrowed_reader)
         with ExitStack() as stack:
             for kind, settings in self.settings_by_kind.items():
                 judged = settings if kind is self.kind else settings.without_judges()
-                self._gates[kind] = Promoted(build(judged, warnings))
+                self.gates_by_kind[kind] = Promoted(build(judged, warnings))
                 stack.callback(self.pipeline(kind).close)
                 if warnings.unreadable:
                     raise InputError(str(warnings.unreadable[0]))
             for name, make in profiles.items():
                 self.profiles[name] = make(self.settings_by_kind[Kind.ACTION])
                 stack.callback(self.profiles[name].pipeline.close)
-            self.promoted = self._gates[self.kind]
+            self.promoted = self.gates_by_kind[self.kind]
+            self.ledger = self.promoted.configured.ledger
             if self.promoted.configured.kind.learns_from_verdicts:
-                self._follow_promotions(stack, warnings)
+                self.promoted.current()  # The task logs a failure. The service must start, to be rolled back.
+                warnings.notices += self.promoted.notices
+                stack.enter_context(running([BackgroundTask("judge", self.promoted.refresh, pause=1)]))
             self.close = stack.pop_all().close
 
-    @property
-    def ledger(self) -> Ledger:
-        return self.promoted.configured.ledger
-
     def pipeline(self, kind: Kind) -> Pipeline:
-        return self._gates[kind].pipeline
-
-    def configured(self, kind: Kind) -> Pipeline:
-        return self._gates[kind].configured
+        return self.gates_by_kind[kind].pipeline
 
     def case(self, body: bytes, kind: Kind, token: Token) -> Case:
         reader = self._reader(kind, token)
@@ -96,20 +90,6 @@ class ServerGate:
     ) -> Case:
         case = self.profiles[profile].case(body, project=project, protected=protected, agent=token.agent)
         return case if profile in (token.allowed_formats or ()) else _allowed(case, token)
-
-    def _follow_promotions(self, stack: ExitStack, warnings: Warnings) -> None:
-        with suppress(
-            ConfigurationError
-        ):  # The background task logs it. The service must start, to be rolled back.
-            self.promoted.refresh()
-        warnings.notices += self.promoted.notices
-        closing = threading.Event()
-        stack.callback(
-            background_tasks.start(
-                background_tasks.BackgroundTask("judge", self.promoted.refresh, pause=1), closing
-            ).join
-        )
-        stack.callback(closing.set)
 
     def _reader(self, kind: Kind, token: Token) -> CaseReader:
         if token.agent and not kind.is_call:

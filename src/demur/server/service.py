@@ -2,25 +2,26 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from demur.core.kind import Kind
-from demur.server import background_tasks, batches, bodies, idempotency, webhooks, workers
+from demur.server import background_tasks, batches, bodies, idempotency, workers
 from demur.server.background_tasks import BackgroundTask
 from demur.server.backlog import Backlog
 from demur.server.bodies import Capacity
 from demur.server.intake import Intake
-from demur.server.lag import FollowingReviewService
 from demur.server.learning import judge_store
 from demur.server.learning.refit_process import Refits
 from demur.server.quotas import Quotas, Turns
 from demur.server.readiness import Readiness
 from demur.server.review import retention
+from demur.server.review.service import ReviewService
 from demur.server.server_gate import ServerGate
 from demur.server.tokens import Tokens
 from demur.server.verdict_waiter import VerdictWaiter
+from demur.server.webhooks.sender import senders
 from demur.server.workers.worker_config import WorkerConfig
 from demur.store.ledger import checkpoints
 
@@ -34,7 +35,7 @@ class Service:
     def __init__(self, gate: ServerGate) -> None:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
         self.tokens, self.ledger_key = Tokens(gate.home), checkpoints.own_key(gate.ledger, gate.home)
-        self.review_service = FollowingReviewService(
+        self.review_service = ReviewService(
             gate.ledger, gate.home, self.settings.audit_rate, self.settings.hold_hours
         )
         self.refits = Refits(gate.ledger, self.settings)
@@ -47,9 +48,7 @@ class Service:
         self.inline, self.uploads = Capacity(requests=512, size=256 << 20), Capacity(requests=8, size=0)
         self.verdict_waiter = VerdictWaiter(self.ledger, self.stopping)
         threads = self.settings.concurrency
-        self.intakes: dict[str, Intake] = {
-            kind: Intake(partial(gate.pipeline, kind), threads) for kind in Kind
-        }
+        self.intakes = {kind.value: Intake(partial(gate.pipeline, kind), threads) for kind in Kind}
         for name, profile in gate.profiles.items():
             self.intakes[name] = Intake(partial(getattr, profile, "pipeline"), threads)
         self.turns = {name: Turns(_IN_LINE) for name in self.intakes}
@@ -57,7 +56,7 @@ class Service:
             self.turns[gate.kind] = Turns(threads)
         self.quotas = Quotas(self.settings.quota_requests, self.settings.quota_mib)
         self.readiness = Readiness(gate, self.tokens)
-        self.senders = webhooks.senders(self.settings, gate.ledger, gate.home, self.ledger_key)
+        self.senders = senders(self.settings, gate.ledger, gate.home, self.ledger_key)
         self.tasks = [
             BackgroundTask("queue", self.review_service.follow, pause=0.5),
             BackgroundTask("batches", self._batch_step(), pause=0.2),
@@ -67,15 +66,11 @@ class Service:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        threads = [background_tasks.start(task, self.stopping) for task in self.tasks]
         try:
-            yield
+            with background_tasks.running(self.tasks, self.stopping), closing(self.refits):
+                yield
         finally:
-            self.stopping.set()
-            self.refits.close()
             self.readiness.close()
-            for thread in threads:
-                thread.join()
             for intake in self.intakes.values():
                 intake.close()
             for sender in self.senders:

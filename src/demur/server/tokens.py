@@ -89,7 +89,7 @@ class Tokens:
         if role in REVIEWING:
             Keyring(self._home).forget_reviewer(name)
         secret = _new_secret()
-        _write(self._path(secret), token)
+        _write(path_for(self._folder, secret), token)
         return secret
 
     def limit(self, name: str, formats: Sequence[str], agent: str) -> None:
@@ -105,11 +105,11 @@ class Tokens:
         path.unlink(missing_ok=True)
         write_secret(path, f"{secret}\n".encode())
         token = Token(name=_FIRST, role=Role.SUBMIT, created=datetime.now(UTC), formats=(HOOK_EVENTS,))
-        _write(self._path(secret), token)
+        _write(path_for(self._folder, secret), token)
         return path
 
     def authenticate(self, secret: str) -> Token | None:
-        path = _path(self._folder, _digest(secret))
+        path = path_for(self._folder, secret)
         try:
             status = path.stat()
         except FileNotFoundError:
@@ -143,9 +143,6 @@ class Tokens:
     def _stored(self) -> dict[Path, Token]:
         return {path: read_record(path, Token) for path in files_in(self._folder, ".json")}
 
-    def _path(self, secret: str) -> Path:
-        return _path(self._folder, _digest(secret))
-
 
 def _with_job(token: Token, formats: Sequence[str], agent: str) -> Token:
     if token.role is Role.SUBMIT:
@@ -155,9 +152,9 @@ def _with_job(token: Token, formats: Sequence[str], agent: str) -> Token:
     return token
 
 
-def _digest(secret: str) -> str:
+def path_for(folder: Path, secret: str) -> Path:
     # The secret is 256 random bits, so a slow hash would add nothing.
-    return hashlib.sha256(secret.encode()).hexdigest()
+    return _path(folder, hashlib.sha256(secret.encode()).hexdigest())
 
 
 @lru_cache(maxsize=1024)

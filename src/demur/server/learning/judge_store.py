@@ -75,7 +75,7 @@ def version_of(connection: Connection, number: int) -> str:
     return connection.scalar(select(judges.c.version).where(judges.c.number == number)) or ""
 
 
-def keep_configured(connection: Connection, configured: "Fitted | None") -> None:
+def keep_configured(connection: Connection, configured: Fitted | None) -> None:
     if version_of(connection, CONFIGURED) != (configured.version if configured else ""):
         connection.execute(judges.delete().where(judges.c.number == CONFIGURED))
         if configured:
@@ -101,10 +101,11 @@ def beat(connection: Connection, number: int) -> None:
 
 
 def fail(connection: Connection, number: int, problem: str) -> None:
-    _update_refit(connection, number, state=State.FAILED.value, problem=problem)
+    storable = problem.replace("\0", "").encode(errors="replace").decode()
+    _update_refit(connection, number, state=State.FAILED.value, problem=storable)
 
 
-def finish(connection: Connection, number: int, candidate: "Fitted", report: Report) -> None:
+def finish(connection: Connection, number: int, candidate: Fitted, report: Report) -> None:
     stored = {"content": candidate.encode(), "report": msgspec.json.encode(report)}
     if not _update_refit(connection, number, state=State.READY.value, version=candidate.version, **stored):
         raise ConflictError("this refit was given up for dead, and another has started")

@@ -7,17 +7,13 @@ from sqlalchemy import Connection
 
 from demur.core.errors import ConfigurationError, ConflictError
 from demur.gate.promoted import CHANGES, CONFIGURED, Change, stored_judge
-from demur.server.learning import judge_store, promotions
+from demur.server.learning import judge_store
 from demur.server.learning.judge_store import Judge, State
 from demur.store.ledger import Transaction
 
 
-def last(connection: Connection) -> Change | None:
-    return CHANGES.last(Transaction(connection))
-
-
 def in_force(connection: Connection) -> int:
-    return change.number if (change := last(connection)) else CONFIGURED
+    return change.number if (change := CHANGES.last(Transaction(connection))) else CONFIGURED
 
 
 def ever_promoted(connection: Connection) -> set[int]:
@@ -132,7 +128,7 @@ def _news(connection: Connection, newest: Judge) -> str:
         case State.FAILED:
             return f" The last refit failed: {newest.problem}."
         case State.READY:
-            caveat = ", but only by force" * bool(promotions.concerns(connection, newest))
+            caveat = ", but only by force" * bool(concerns(connection, newest))
             return f" Judge {newest.number} can be promoted{caveat}."
         case State.DISCARDED:
             return ""

@@ -4,10 +4,9 @@ Verdicts reach the routine judge live, where a correction takes them back. So a 
 configured history alone, and only its precedent judge is fitted on verdicts.
 """
 
-import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
 
@@ -25,6 +24,7 @@ from demur.judges.from_history import HistoryJudges, judges_of, make_embedder, w
 from demur.judges.routine import Routines
 from demur.judges.routine.history import extended
 from demur.kinds.alerts.history.loading import load_history
+from demur.server.background_tasks import BackgroundTask, running
 from demur.server.learning import judge_store, promotions, training_data, trial
 from demur.server.learning.judge_store import Report, State
 from demur.server.learning.training_data import TrainingExample
@@ -38,7 +38,7 @@ _BEAT_SECONDS = 10
 def refit(ledger: Ledger, settings: Settings, number: int) -> None:
     """`number` is from `judge_store.claim`. However this ends, that judge's row says how."""
     try:
-        with _heartbeat(ledger, number):
+        with running([BackgroundTask("refit", partial(_beat, ledger, number), pause=_BEAT_SECONDS)]):
             candidate, report = _Refit(settings).run(ledger)
         with ledger.transaction() as transaction:
             kept = promotions.ever_promoted(transaction.connection)
@@ -49,9 +49,7 @@ def refit(ledger: Ledger, settings: Settings, number: int) -> None:
     except BaseException as error:  # Another library's message might quote evidence.
         problem = str(error) if isinstance(error, DemurError) else f"stopped by {type(error).__name__}"
         with ledger.transaction() as transaction:
-            judge_store.fail(
-                transaction.connection, number, problem.replace("\0", "").encode(errors="replace").decode()
-            )
+            judge_store.fail(transaction.connection, number, problem)
         raise
 
 
@@ -91,7 +89,7 @@ class _Refit:
         if holds_everything:
             self._concerns.append("it holds every alert")
         comparison = self._compare(current, taught, earlier.taught_until if earlier else None)
-        misses = trial.misses(_closes(current, taught), _closes(self._seat(candidate), taught), taught)
+        misses = trial.misses(_closes(current, taught), _closes(self._judges_of(candidate), taught), taught)
         return candidate, Report(
             against=against,
             history=len(training_data.not_judged_again(self._base, taught)),
@@ -121,7 +119,7 @@ class _Refit:
             try:
                 current = stored_judge(connection, number, version)
                 self._max_miss = self._settings.max_miss or current.asked_miss
-                return self._seat(current)
+                return self._judges_of(current)
             except ConfigurationError as error:  # A refit is the way out of this, so it must go on.
                 self._concerns.append(f"the judge in force was taken to hold everything: {error}")
                 return HistoryJudges()
@@ -144,7 +142,9 @@ class _Refit:
             rest = [each for each in taught if each.assessment_id not in aside]
             twin, holds_everything = self._fit(rest)
             if not holds_everything:
-                scores = (trial.score(_closes(each, rest), tested) for each in (current, self._seat(twin)))
+                scores = (
+                    trial.score(_closes(each, rest), tested) for each in (current, self._judges_of(twin))
+                )
                 return trial.Comparison(*scores)
             reason = "without the verdicts set aside, the fit holds every alert"
         self._concerns.append(f"it could not be compared: {reason}")
@@ -160,7 +160,7 @@ class _Refit:
         fitted = replace(whole, routines=self._folder.routines, formats=formats)
         return fitted, whole.holds_everything and fitted.holds_everything
 
-    def _seat(self, fitted: Fitted) -> HistoryJudges:
+    def _judges_of(self, fitted: Fitted) -> HistoryJudges:
         return judges_of(fitted, self._settings)
 
 
@@ -175,17 +175,6 @@ def _closes(judges: HistoryJudges, taught: Sequence[TrainingExample]) -> trial.C
     return judges._replace(routine=routine.with_rules(changed)).closes
 
 
-@contextmanager
-def _heartbeat(ledger: Ledger, number: int) -> Iterator[None]:
-    def beat() -> None:
-        while not done.wait(_BEAT_SECONDS):
-            with suppress(LedgerError), ledger.transaction() as transaction:
-                judge_store.beat(transaction.connection, number)
-
-    done, thread = threading.Event(), threading.Thread(target=beat, name="demur-refit", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+def _beat(ledger: Ledger, number: int) -> None:
+    with suppress(LedgerError), ledger.transaction() as transaction:
+        judge_store.beat(transaction.connection, number)

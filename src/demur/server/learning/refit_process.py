@@ -40,10 +40,9 @@ class Refits:
     def _watch(self, process: BaseProcess, number: int) -> None:
         """A process that was killed cannot say so itself."""
         process.join()
+        problem = f"the refit ended with exit code {process.exitcode}"
         with suppress(LedgerError), self._ledger.transaction() as transaction:
-            judge_store.fail(
-                transaction.connection, number, f"the refit ended with exit code {process.exitcode}"
-            )
+            judge_store.fail(transaction.connection, number, problem)
 
 
 def _work(settings: Settings, number: int) -> None:

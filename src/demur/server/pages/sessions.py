@@ -1,6 +1,5 @@
 """Browser sessions. Like tokens, each is a file named by a hash, so every process sees one end at once."""
 
-import hashlib
 import secrets
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -11,7 +10,7 @@ from msgspec import Struct
 
 from demur.core.errors import ConfigurationError
 from demur.files.records import FORMAT, files_in, read_record, write_atomically
-from demur.server.tokens import REVIEWING, Token, Tokens
+from demur.server.tokens import REVIEWING, Token, Tokens, path_for
 
 LIFETIME = timedelta(hours=12)
 
@@ -34,21 +33,18 @@ class Sessions:
                 path.unlink(missing_ok=True)
         secret = secrets.token_urlsafe(32)
         session = _Session(token=(token.name, token.created), ends=datetime.now(UTC) + LIFETIME)
-        write_atomically(self._path(secret), msgspec.json.encode(session))
+        write_atomically(path_for(self._folder, secret), msgspec.json.encode(session))
         return secret
 
     def holder(self, secret: str) -> Token | None:
-        if session := _live(self._path(secret)):
+        if session := _live(path_for(self._folder, secret)):
             for token in self._tokens.all():
                 if (token.name, token.created) == session.token:
                     return token if token.role in REVIEWING and not token.revoked else None
         return None
 
     def end(self, secret: str) -> None:
-        self._path(secret).unlink(missing_ok=True)
-
-    def _path(self, secret: str) -> Path:
-        return self._folder / f"{hashlib.sha256(secret.encode()).hexdigest()}.json"
+        path_for(self._folder, secret).unlink(missing_ok=True)
 
 
 def _live(path: Path) -> _Session | None:

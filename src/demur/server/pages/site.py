@@ -3,12 +3,9 @@
 from pathlib import Path
 
 from fastapi import Depends, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from demur.core.errors import DemurError
-from demur.server.answers import describe
+from demur.server.answers import FAILURES, describe
 from demur.server.pages import guards
 from demur.server.pages.rendering import ROOT, go_to, page
 from demur.server.pages.routes import cases, overview, signing_in, waiting
@@ -24,7 +21,7 @@ def add_pages(app: FastAPI) -> None:
         telemetry={"exclude": lambda _: True},
     )
     site.state.service, site.state.sessions = service, Sessions(service.gate.home, service.tokens)
-    for kind in HTTPException, RequestValidationError, DemurError, Exception:
+    for kind in FAILURES:
         site.add_exception_handler(kind, _error_page)
     site.include_router(signing_in.router)
     for routes in waiting, cases, overview:

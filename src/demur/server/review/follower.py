@@ -9,7 +9,6 @@ from collections import Counter
 from sqlalchemy import Connection, select
 
 from demur.core.decision import Outcome
-from demur.core.kind import Kind
 from demur.server.review import outbox, queue, recalls, tallies
 from demur.server.review.audits import DRAWS, Draw
 from demur.server.review.types import Event, EventType, Reason
@@ -26,16 +25,20 @@ _EVENTS: dict[str, EventType] = {
     Outcome.REVIEW: EventType.HELD,
     Outcome.DENY: EventType.DENIED,
 }
-_HEADERS = (
-    select(entries.c.sequence, entries.c.id, entries.c.time, entries.c.kind, entries.c.outcome)
-    .where(entries.c.kind.not_in(chain.BOOKKEEPING))
-    .order_by(entries.c.sequence)
-    .limit(STRIDE)
+_DECISIONS = select(*entries.c["sequence", "id", "time", "kind", "outcome"]).where(
+    entries.c.kind.not_in(chain.BOOKKEEPING)
 )
+_HEADERS = _DECISIONS.order_by(entries.c.sequence).limit(STRIDE)
+_LAST_DECISION = _DECISIONS.with_only_columns(entries.c.sequence).order_by(entries.c.sequence.desc()).limit(1)
 
 
 def reached(connection: Connection) -> int:
     return connection.scalar(select(progress.c.sequence).where(progress.c.name == _NAME)) or 0
+
+
+def lag(connection: Connection) -> int:
+    """How many entries lie between the queue's place and the last decision."""
+    return max(0, (connection.scalar(_LAST_DECISION) or 0) - reached(connection))
 
 
 def follow(ledger: Ledger, audit_rate: float) -> bool:
@@ -51,21 +54,17 @@ def follow(ledger: Ledger, audit_rate: float) -> bool:
         counts = Counter((days[each.sequence], each.kind, each.outcome) for each in headers)
         wanted = [each.sequence for each in headers if each.outcome != Outcome.DENY]
         for sequence, assessment in each_assessment(connection, wanted):
-            kind = assessment.inputs.case.kind.value
             if assessment.outcome is Outcome.REVIEW:
-                row = queue.review_row(sequence, assessment, Reason.HELD)
-                rows.append(row | {"kind": kind, "audit_rate": None})
+                rows.append(queue.review_row(sequence, assessment, Reason.HELD))
                 continue
-            approval = assessment.decision.approval
-            if Kind(kind).is_event and not (approval and approval.scope.case):
+            kind, approval = assessment.inputs.case.kind, assessment.decision.approval
+            released = approval and approval.scope.case
+            if kind.is_event and not released:
                 closed += recalls.closures_of(sequence, assessment)
             if approval:  # A person has already decided those.
-                counts[
-                    days[sequence], kind, tallies.RELEASED if approval.scope.case else tallies.COVERED
-                ] += 1
+                counts[days[sequence], kind.value, tallies.RELEASED if released else tallies.COVERED] += 1
             elif draw.picks(assessment.id):
-                row = queue.review_row(sequence, assessment, Reason.AUDIT)
-                rows.append(row | {"kind": kind, "audit_rate": audit_rate})
+                rows.append(queue.review_row(sequence, assessment, Reason.AUDIT, audit_rate))
                 events.append(Event(EventType.AUDIT, sequence, kind))
 
     with ledger.transaction() as transaction:

@@ -12,7 +12,7 @@ from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import verdicts
 
 
-class Said(NamedTuple):
+class PastVerdict(NamedTuple):
     note: int
     """Its place in the chain."""
     verdict: Verdict
@@ -25,25 +25,25 @@ class Said(NamedTuple):
     """How many people must approve, if it is such an approval."""
 
 
-class Tally(NamedTuple):
+class VerdictCount(NamedTuple):
     """One verdict, and how many of the chosen cases it was given on."""
 
-    said: Said
+    said: PastVerdict
     cases: int
     example_id: str
 
 
-def add(connection: Connection, sequences: Sequence[int], said: Said) -> None:
+def add(connection: Connection, sequences: Sequence[int], said: PastVerdict) -> None:
     stored = {"verdict": said.verdict.value, "time": stamp(said.time), "approvals": " ".join(said.approvals)}
     row = said._asdict() | stored
     connection.execute(verdicts.insert(), [row | {"sequence": each} for each in sequences])
 
 
-def of(connection: Connection, sequence: int) -> list[Said]:
+def of(connection: Connection, sequence: int) -> list[PastVerdict]:
     return [each.said for each in where(connection, verdicts.c.sequence == sequence)]
 
 
-def where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Tally]:
+def where(connection: Connection, *conditions: ColumnElement[bool]) -> list[VerdictCount]:
     """Oldest first."""
     notes = (
         select(verdicts.c.note, func.min(verdicts.c.sequence).label("first"), func.count().label("cases"))
@@ -53,20 +53,18 @@ def where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Tall
     )
     whole = verdicts.alias()
     query = (
-        select(*whole.c[Said._fields], notes.c.cases, entries.c.id)
+        select(*whole.c[PastVerdict._fields], notes.c.cases, entries.c.id)
         .join_from(notes, whole, (whole.c.note == notes.c.note) & (whole.c.sequence == notes.c.first))
         .join(entries, entries.c.sequence == whole.c.sequence)
         .order_by(whole.c.note)
     )
     rows: Iterable[Any] = connection.execute(query)
-    return [
-        Tally(
-            Said(note, Verdict(word), by, datetime.fromisoformat(time), comment, tuple(ids.split()), needed),
-            cases,
-            example_id,
-        )
-        for note, word, by, time, comment, ids, needed, cases, example_id in rows
-    ]
+    found = []
+    for note, word, by, time, comment, ids, needed, cases, example_id in rows:
+        when, approvals = datetime.fromisoformat(time), tuple(ids.split())
+        said = PastVerdict(note, Verdict(word), by, when, comment, approvals, needed)
+        found.append(VerdictCount(said, cases, example_id))
+    return found
 
 
 def tip(connection: Connection) -> int:

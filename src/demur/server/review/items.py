@@ -16,7 +16,7 @@ from demur.core.errors import InputError
 from demur.core.kind import Kind
 from demur.files.ledger_mark import last_restore
 from demur.server.review import approving, history
-from demur.server.review.history import Said
+from demur.server.review.history import PastVerdict
 from demur.server.review.listing import Review, review_at
 from demur.server.review.types import WAITING, Reason
 from demur.store.approvals.keys import Keyring
@@ -47,13 +47,13 @@ class Signature(NamedTuple):
     """With `approver`, None if it can no longer be verified."""
 
 
-class Item(NamedTuple):
+class ReviewItem(NamedTuple):
     kind: Kind
     review: Review | None
     sequences: list[int]
     """The case that was asked about, then its copies."""
     waiting: int
-    verdicts: list[Said]
+    verdicts: list[PastVerdict]
     signatures: list[Signature]
 
     @property
@@ -88,11 +88,11 @@ class Item(NamedTuple):
         return (Validity.EXPIRED if expired else Validity.WITHDRAWN).value
 
 
-def item_at(connection: Connection, sequence: int, home: Path) -> Item:
+def item_at(connection: Connection, sequence: int, home: Path) -> ReviewItem:
     kind = Kind(connection.scalars(select(entries.c.kind).where(entries.c.sequence == sequence)).one())
     review, own = review_at(connection, sequence), history.of(connection, sequence)
     waits = review is not None and review.state == WAITING
-    item = Item(kind, review, [sequence], int(waits), own, _signatures(connection, own, kind, home))
+    item = ReviewItem(kind, review, [sequence], int(waits), own, _signatures(connection, own, kind, home))
     if review is None or review.reason is not Reason.HELD or kind.is_event or not review.group:
         return item
 
@@ -113,7 +113,7 @@ def item_at(connection: Connection, sequence: int, home: Path) -> Item:
     return item._replace(sequences=copies, waiting=max(item.waiting, len(waiting)))
 
 
-def _names_any(said: Said, signatures: list[Signature]) -> bool:
+def _names_any(said: PastVerdict, signatures: list[Signature]) -> bool:
     return any(each.id in said.approvals for each in signatures)
 
 
@@ -123,7 +123,7 @@ def _stands(signature: Signature, kind: Kind) -> bool:
     return covers_again or signature.state in (Validity.VALID, Validity.PENDING)
 
 
-def _signatures(connection: Connection, said: list[Said], kind: Kind, home: Path) -> list[Signature]:
+def _signatures(connection: Connection, said: list[PastVerdict], kind: Kind, home: Path) -> list[Signature]:
     """As the gate would find them: from the files, the keys and the chain."""
     if not (ids := list(dict.fromkeys(name for each in said for name in each.approvals))):
         return []

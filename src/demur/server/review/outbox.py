@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from demur.server.review import history
 from demur.server.review.types import Event, EventType
 from demur.store.ledger.chain import stamp
-from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import outbox, subscriptions
 
 RETRY_SECONDS = (5, 30, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
@@ -37,7 +37,7 @@ class Failure(NamedTuple):
     retry_after: float = 0
 
 
-class Standing(NamedTuple):
+class Undelivered(NamedTuple):
     name: str
     pending: int
     abandoned: int
@@ -47,16 +47,11 @@ class Standing(NamedTuple):
 def subscribe(connection: Connection, wanted: Mapping[str, Interest]) -> None:
     """Replace the subscriptions. A new one starts here, or a whole past would be closed over again."""
     since = {row.name: row.since for row in connection.execute(select(subscriptions))}
-    tip = connection.scalar(select(func.max(entries.c.sequence))) or 0
+    tip = history.tip(connection)
     connection.execute(subscriptions.delete())
     for name, (events, kinds) in wanted.items():
-        row = {
-            "name": name,
-            "events": " ".join(events),
-            "kinds": " ".join(kinds),
-            "since": since.get(name, tip),
-        }
-        connection.execute(subscriptions.insert(), row)
+        row = {"name": name, "events": " ".join(events), "kinds": " ".join(kinds)}
+        connection.execute(subscriptions.insert().values(**row, since=since.get(name, tip)))
 
 
 def post(connection: Connection, events: Sequence[Event]) -> None:
@@ -74,35 +69,31 @@ def post(connection: Connection, events: Sequence[Event]) -> None:
 
 
 def due(connection: Connection, name: str, limit: int) -> list[OutboxEvent]:
-    query = select(*outbox.c[OutboxEvent._fields]).where(
-        outbox.c.subscription == name, outbox.c.due <= stamp(datetime.now(UTC))
-    )
-    return [
-        OutboxEvent(*row)
-        for row in connection.execute(query.order_by(outbox.c.due, outbox.c.sequence).limit(limit))
-    ]
+    query = select(*outbox.c[OutboxEvent._fields]).order_by(outbox.c.due, outbox.c.sequence).limit(limit)
+    query = query.where(outbox.c.subscription == name, outbox.c.due <= stamp(datetime.now(UTC)))
+    return [OutboxEvent(*row) for row in connection.execute(query)]
 
 
 def claim(connection: Connection, name: str, limit: int) -> list[OutboxEvent]:
-    outbox_events = due(connection, name, limit)
-    claimed = outbox.update().where(outbox.c.id.in_([each.id for each in outbox_events]))
+    events = due(connection, name, limit)
+    claimed = outbox.update().where(outbox.c.id.in_([each.id for each in events]))
     connection.execute(claimed.values(due=stamp(datetime.now(UTC) + _LEASE)))
-    return outbox_events
+    return events
 
 
 def settle(connection: Connection, results: Mapping[OutboxEvent, Failure | None]) -> None:
-    delivered = [outbox_event.id for outbox_event, failure in results.items() if failure is None]
+    delivered = [event.id for event, failure in results.items() if failure is None]
     connection.execute(outbox.delete().where(outbox.c.id.in_(delivered)))
-    for outbox_event, failure in results.items():
+    for event, failure in results.items():
         if failure is None:
             continue
         again = None
-        if outbox_event.attempts < len(RETRY_SECONDS):
-            pause = RETRY_SECONDS[outbox_event.attempts] * random.uniform(0.8, 1)  # noqa: S311
+        if event.attempts < len(RETRY_SECONDS):
+            pause = RETRY_SECONDS[event.attempts] * random.uniform(0.8, 1)  # noqa: S311
             pause = min(max(pause, failure.retry_after), RETRY_SECONDS[-1])
             again = stamp(datetime.now(UTC) + timedelta(seconds=pause))
-        failed = {"attempts": outbox_event.attempts + 1, "due": again, "problem": failure.problem}
-        connection.execute(outbox.update().where(outbox.c.id == outbox_event.id).values(failed))
+        failed = {"attempts": event.attempts + 1, "due": again, "problem": failure.problem}
+        connection.execute(outbox.update().where(outbox.c.id == event.id).values(failed))
 
 
 def retry(connection: Connection, name: str) -> None:
@@ -110,11 +101,11 @@ def retry(connection: Connection, name: str) -> None:
     connection.execute(failed.values(attempts=0, due=stamp(datetime.now(UTC))))
 
 
-def standings(connection: Connection) -> list[Standing]:
+def undelivered(connection: Connection) -> list[Undelivered]:
     pending = func.count(outbox.c.due)
     query = (
         select(subscriptions.c.name, pending, func.count(outbox.c.id) - pending, func.max(outbox.c.problem))
         .outerjoin(outbox, outbox.c.subscription == subscriptions.c.name)
         .group_by(subscriptions.c.name)
     )
-    return [Standing(*row) for row in connection.execute(query.order_by(subscriptions.c.name))]
+    return [Undelivered(*row) for row in connection.execute(query.order_by(subscriptions.c.name))]

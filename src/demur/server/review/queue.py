@@ -42,7 +42,10 @@ class Variety(NamedTuple):
     example: Assessment | None
 
 
-def review_row(sequence: int, assessment: Assessment, reason: Reason) -> dict[str, Any]:
+def review_row(
+    sequence: int, assessment: Assessment, reason: Reason, audit_rate: float | None = None
+) -> dict[str, Any]:
+    """A row of `reviews`, with the kind that its group needs."""
     case = assessment.inputs.case
     alike: tuple[object, object]
     if case.kind.is_event:
@@ -55,7 +58,9 @@ def review_row(sequence: int, assessment: Assessment, reason: Reason) -> dict[st
     key = sha256(msgspec.json.encode((reason, case.kind, *alike))).hexdigest()[:24]
     return {
         "sequence": sequence,
+        "kind": case.kind.value,
         "reason": reason.value,
+        "audit_rate": audit_rate,
         "group_key": key,
         "pattern": pattern(case),
         "urgency": urgency(assessment),
@@ -64,7 +69,7 @@ def review_row(sequence: int, assessment: Assessment, reason: Reason) -> dict[st
 
 
 def enqueue(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Each row is a `review_row`, with its `kind` and `audit_rate`."""
+    """Each row is a `review_row`."""
     if not rows:
         return
     connection.execute(reviews.insert(), rows)

@@ -63,10 +63,7 @@ class Rates(NamedTuple):
 def estimate(connection: Connection, kind: Kind | None = None, since: date | None = None) -> Rates:
     """Over what the gate decided from the start of that day in UTC, whenever the verdicts came."""
     first_day = since.isoformat()[:10] if since else ""
-    outcomes = Counter[str]()
-    for (day, counted_kind, name), count in tallies.read(connection).items():
-        if day >= first_day and kind in (None, counted_kind):
-            outcomes[name] += count
+    outcomes = tallies.totals(connection, kind, first_day)
     return from_counts(outcomes, strata.read(connection, kind.value if kind else None, first_day))
 
 

@@ -6,7 +6,6 @@ A verdict only leaves a request, which commits with it. The closures are then qu
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from hashlib import blake2b
-from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -66,25 +65,16 @@ def step(ledger: Ledger, followed: Callable[[Connection], int]) -> bool:
         if connection.execute(unfollowed.limit(1)).first():
             return True
         due = connection.execute(_DUE.limit(STRIDE), {"name": asked.name, "since": asked.since}).all()
-        rows = [
-            queue.review_row(sequence, closed, Reason.RECALLED)
-            | {"kind": closed.inputs.case.kind.value, "audit_rate": None}
-            for sequence, closed in each_assessment(connection, [each.sequence for each in due])
-        ]
+        found = each_assessment(connection, [each.sequence for each in due])
+        rows = [queue.review_row(sequence, closed, Reason.RECALLED) for sequence, closed in found]
 
     with ledger.transaction() as transaction:
         connection = transaction.connection
         chosen = select(reviews).where(reviews.c.sequence.in_([row["sequence"] for row in rows]))
-        known = {each.sequence: each for each in connection.execute(chosen)}
-        new = [row for row in rows if row["sequence"] not in known]
-        queue.enqueue(connection, new)
+        known = {each.sequence: (each.reason, each.state) for each in connection.execute(chosen)}
+        queue.enqueue(connection, [row for row in rows if row["sequence"] not in known])
         # An audit stays one, or the sample would lose just those permits that are likeliest to be misses.
-        audits = [
-            each.sequence for each in known.values() if (each.reason, each.state) == (Reason.AUDIT, WAITING)
-        ]
-        reopened: list[Any] = [
-            row for row in rows if row["sequence"] not in known or row["sequence"] in audits
-        ]
+        reopened = [row for row in rows if known.get(row["sequence"]) in (None, (Reason.AUDIT, WAITING))]
         outbox.post(connection, [Event(EventType.RECALLED, row["sequence"], row["kind"]) for row in reopened])
         if due:
             done = [{f"its_{name}": value for name, value in each._asdict().items()} for each in due]

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, Select, false, select
 
 from demur.core.kind import Kind
 from demur.server.review import history
-from demur.server.review.history import Tally
+from demur.server.review.history import VerdictCount
 from demur.server.review.types import WAITING, Reason
 from demur.server.review.verdicts import GivenVerdict
 from demur.store.ledger.notes import Verdict
@@ -35,7 +35,7 @@ class Selection:
         members = select(reviews.c.sequence).where(*self._members(), (reviews.c.state == WAITING) | alike)
         return members.order_by(reviews.c.sequence)
 
-    def differing(self, connection: Connection, verdict: Verdict) -> list[Tally]:
+    def differing(self, connection: Connection, verdict: Verdict) -> list[VerdictCount]:
         """The other verdicts that have since come into force on them."""
         members = select(reviews.c.sequence).where(
             *self._members(), self._decided_since(), reviews.c.state.not_in([WAITING, verdict.value])

@@ -1,6 +1,11 @@
-"""Where reviewers work: the API and the pages both go through this."""
+"""Where reviewers work: the API and the pages both go through this.
+
+The queue follows the ledger, and may be far behind it, as on the first start over a long one. A background task
+calls `follow`. A request helps over a short way, and never a long one.
+"""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -10,12 +15,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from demur.core.assessment import Assessment
-from demur.core.errors import DemurError, NotFoundError
+from demur.core.errors import DemurError
 from demur.gate import suspensions
 from demur.gate.approving import people_needed
 from demur.gate.suspensions import Suspension
+from demur.server.errors import UnavailableError
 from demur.server.review import approving, follower, queue, recalls, verdicts
-from demur.server.review.items import Item, item_at
+from demur.server.review.items import ReviewItem, item_at
 from demur.server.review.selection import Selection
 from demur.server.review.types import OvertakenError, Reason
 from demur.server.review.verdicts import GivenVerdict, Release
@@ -26,11 +32,12 @@ from demur.store.ledger.stored import assessment_at, sequence_of
 
 _VERDICTS_AT_ONCE = 500
 """Decisions wait for the same lock, so a large group is decided in parts."""
-_STRIDES_FOR_A_READER = 4
+_NEAR_STRIDES = 4
 """Past this a page shows the queue as it stands, while the rest is followed behind it."""
+_PATIENCE_SECONDS = 2.0
 
 
-class Receipt(NamedTuple):
+class VerdictResult(NamedTuple):
     """What a request recorded: nothing, if it only repeated what its reviewer had said."""
 
     notes: list[int]
@@ -56,18 +63,18 @@ class ReviewService:
         with self.ledger.reading() as connection:
             yield connection
 
-    def review(self, assessment_id: str) -> Item:
+    def review(self, assessment_id: str) -> ReviewItem:
         sequence = self._followed(assessment_id)
         self._issue()
         with self.ledger.reading() as connection:
             return self.item(connection, sequence)
 
-    def item(self, connection: Connection, sequence: int) -> Item:
+    def item(self, connection: Connection, sequence: int) -> ReviewItem:
         return item_at(connection, sequence, self._home)
 
     def decide(
         self, assessment_id: str, given: GivenVerdict, *, replace: bool = False, seen: int | None = None
-    ) -> Receipt:
+    ) -> VerdictResult:
         """Nobody overrules a verdict unawares.
 
         A page says how far along the chain it had `seen`. Without that, differing needs `replace`.
@@ -75,10 +82,8 @@ class ReviewService:
         sequence = self._followed(assessment_id)
         self._stride()  # For copies of a call that were held a moment ago.
         with self.ledger.transaction() as transaction:
-            assessment, item = (
-                assessment_at(transaction.connection, sequence),
-                self.item(transaction.connection, sequence),
-            )
+            assessment = assessment_at(transaction.connection, sequence)
+            item = self.item(transaction.connection, sequence)
             if seen is None:
                 unseen = [] if replace else item.verdicts[-1:]
             else:
@@ -88,16 +93,15 @@ class ReviewService:
                 raise OvertakenError(f"{said.reviewer} has already given the verdict {said.verdict}")
             release = self._release(transaction, assessment, item, given)
             if _adds_nothing(item, given, release):
-                return Receipt([], 0)
+                return VerdictResult([], 0)
             if item.review is None:
-                transaction.connection.execute(
-                    reviews.insert(), queue.review_row(sequence, assessment, Reason.UNASKED)
-                )
+                row = queue.review_row(sequence, assessment, Reason.UNASKED)
+                transaction.connection.execute(reviews.insert(), row)
             note = verdicts.record(transaction, item.sequences, given, release, self._hold)
         self._issue()
-        return Receipt([note], len(item.sequences))
+        return VerdictResult([note], len(item.sequences))
 
-    def decide_group(self, selection: Selection, given: GivenVerdict) -> Receipt:
+    def decide_group(self, selection: Selection, given: GivenVerdict) -> VerdictResult:
         """Decide the members that were waiting when the reviewer looked."""
         with self.ledger.reading() as connection:
             held_copy = selection.held_copy(connection)
@@ -113,7 +117,7 @@ class ReviewService:
                     )
                 members = selection.open_to(given).where(reviews.c.sequence > after)
                 if not (part := transaction.connection.scalars(members.limit(_VERDICTS_AT_ONCE)).all()):
-                    return Receipt(notes, cases)
+                    return VerdictResult(notes, cases)
                 notes.append(verdicts.record(transaction, part, given, Release(), self._hold))
             cases, after = cases + len(part), part[-1]
 
@@ -123,11 +127,10 @@ class ReviewService:
 
     def lift_suspension(self, assessment_id: str, by: str) -> None:
         with self.ledger.transaction() as transaction:
-            if not suspensions.lift(transaction, assessment_id, by):
-                raise NotFoundError("no suspension has that name")
+            suspensions.lift(transaction, assessment_id, by)
 
     def _release(
-        self, transaction: Transaction, assessment: Assessment, item: Item, given: GivenVerdict
+        self, transaction: Transaction, assessment: Assessment, item: ReviewItem, given: GivenVerdict
     ) -> Release:
         """Sign or withdraw. No more people sign than are needed, or each would release a call once more."""
         if given.verdict is not Verdict.APPROVED:
@@ -157,20 +160,37 @@ class ReviewService:
             return recalls.step(self.ledger, follower.reached) or more
 
     def _catch_up(self) -> None:
-        for _ in range(_STRIDES_FOR_A_READER):
+        with self.ledger.reading() as connection:
+            if not _is_near(follower.lag(connection)):
+                return
+        for _ in range(_NEAR_STRIDES):
             if not self._stride():
                 break
 
     def _followed(self, assessment_id: str) -> int:
         """The assessment's sequence, once the queue has come that far."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             with self.ledger.reading() as connection:
-                if follower.reached(connection) >= (sequence := sequence_of(connection, assessment_id)):
-                    return sequence
-            self._stride()
+                sequence = sequence_of(connection, assessment_id)
+                behind = sequence - follower.reached(connection)
+            if behind <= 0:
+                return sequence
+            if _is_near(behind):
+                self._stride()
+            elif time.monotonic() < deadline:
+                time.sleep(0.1)
+            else:
+                raise UnavailableError(
+                    f"the queue is catching up, and is {behind:,} entries short of that case; try again"
+                )
 
 
-def _adds_nothing(item: Item, given: GivenVerdict, release: Release) -> bool:
+def _is_near(behind: int) -> bool:
+    return behind <= _NEAR_STRIDES * follower.STRIDE
+
+
+def _adds_nothing(item: ReviewItem, given: GivenVerdict, release: Release) -> bool:
     """Whether this reviewer has said just that already, and nobody has differed since."""
     settles = item.waiting and not release.lacking
     if release.signed or settles:

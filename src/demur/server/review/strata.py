@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from demur.server.review.tallies import increase
 from demur.server.review.types import Reason
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries
@@ -38,15 +39,16 @@ _COLUMNS: dict[str, str] = {
 
 def count_queued(connection: Connection, sequences: Collection[int]) -> None:
     for (day, stratum, _), count in _cells(connection, sequences).items():
-        _add(connection, day, stratum, "queued", count)
+        increase(connection, review_strata, {"day": day, **stratum._asdict()}, "queued", count)
 
 
 def count_verdict(connection: Connection, sequences: Collection[int], verdict: str) -> None:
     """Call it while the rows still have the state that the verdict replaces."""
     for (day, stratum, earlier), count in _cells(connection, sequences).items():
+        key = {"day": day, **stratum._asdict()}
         for state, change in (earlier, -count), (verdict, count):
             if state in _COLUMNS:
-                _add(connection, day, stratum, _COLUMNS[state], change)
+                increase(connection, review_strata, key, _COLUMNS[state], change)
 
 
 def read(connection: Connection, kind: str | None, first_day: str) -> dict[Stratum, Counts]:
@@ -67,11 +69,3 @@ def _cells(connection: Connection, sequences: Collection[int]) -> Counter[tuple[
         stratum = Stratum(row.kind, row.outcome, row.reason, chance, int(row.urgency))
         cells[row.decided[:10], stratum, row.state] += 1
     return cells
-
-
-def _add(connection: Connection, day: str, stratum: Stratum, column: str, change: int) -> None:
-    key = {"day": day, **stratum._asdict()}
-    row = review_strata.update().filter_by(**key)
-    if not connection.execute(row.values({column: review_strata.c[column] + change})).rowcount:
-        counts = dict.fromkeys(Counts._fields, 0) | {column: change}
-        connection.execute(review_strata.insert().values(key | counts))

@@ -1,9 +1,10 @@
 """Counts by day, so that no page has to count the ledger."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from typing import Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Table, select
 
 from demur.store.ledger.service_schema import tallies
 
@@ -20,21 +21,28 @@ Key = tuple[str, str, str]
 
 def add(connection: Connection, counts: Mapping[Key, int]) -> None:
     for (day, kind, name), count in counts.items():
-        row = tallies.update().where(tallies.c.day == day, tallies.c.kind == kind, tallies.c.name == name)
-        if not connection.execute(row.values(count=tallies.c.count + count)).rowcount:
-            connection.execute(tallies.insert().values(day=day, kind=kind, name=name, count=count))
+        increase(connection, tallies, {"day": day, "kind": kind, "name": name}, "count", count)
 
 
-def read(connection: Connection) -> Counter[Key]:
-    return Counter(
-        {(day, kind, name): count for day, kind, name, count in connection.execute(select(tallies))}
-    )
+def increase(connection: Connection, table: Table, key: dict[str, object], column: str, by: int) -> None:
+    """In a table of counters, each of which starts at zero."""
+    row = table.update().filter_by(**key)
+    if not connection.execute(row.values({column: table.c[column] + by})).rowcount:
+        connection.execute(table.insert().values(dict.fromkeys(table.c.keys(), 0) | key | {column: by}))
 
 
-def totals(connection: Connection) -> Counter[str]:
-    counts = Counter[str]()
-    for (_, _, name), count in read(connection).items():
-        counts[name] += count
+def totals(connection: Connection, kind: str | None = None, first_day: str = "") -> Counter[str]:
+    return sum(grouped(connection, "kind", kind, first_day).values(), Counter())
+
+
+def grouped(
+    connection: Connection, by: Literal["day", "kind"], kind: str | None = None, first_day: str = ""
+) -> defaultdict[str, Counter[str]]:
+    """The totals of each day, or of each kind."""
+    counts = defaultdict[str, Counter[str]](Counter)
+    for row in connection.execute(select(tallies).where(tallies.c.day >= first_day)).mappings():
+        if kind in (None, row["kind"]):
+            counts[row[by]][row["name"]] += row["count"]
     return counts
 
 

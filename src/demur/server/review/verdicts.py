@@ -13,7 +13,7 @@ from demur.core.assessment import Assessment
 from demur.core.decision import Outcome, Status
 from demur.gate import suspensions
 from demur.server.review import history, outbox, queue, recalls, strata
-from demur.server.review.history import Said
+from demur.server.review.history import PastVerdict
 from demur.server.review.types import WAITING, Event, EventType, Reason
 from demur.store.ledger import Transaction
 from demur.store.ledger.chain import stamp
@@ -53,7 +53,7 @@ def record(
 
     RECORDED.add(transaction, Recorded(given.verdict, given.reviewer, list(sequences), release.signed))
     note, comment = history.tip(connection), given.comment or None
-    said = Said(note, given.verdict, given.reviewer, now, comment, release.approvals, release.needed)
+    said = PastVerdict(note, given.verdict, given.reviewer, now, comment, release.approvals, release.needed)
     history.add(connection, sequences, said)
     strata.count_verdict(connection, sequences, state)
     latest = {"state": state, "reviewer": given.reviewer, "time": stamp(now), "comment": comment}
@@ -82,7 +82,7 @@ def is_a_miss(attack: Assessment) -> bool:
     return held_back and not match_approvals(attack.inputs)[0]
 
 
-def _confirm(transaction: Transaction, sequences: Sequence[int], said: Said, hold: timedelta) -> None:
+def _confirm(transaction: Transaction, sequences: Sequence[int], said: PastVerdict, hold: timedelta) -> None:
     events, implicated, rules = [], [], set()
     for sequence, attack in each_assessment(transaction.connection, sequences):
         case = attack.inputs.case

@@ -21,7 +21,7 @@ from demur.gate.exports import receipts
 from demur.server import bodies, schemas
 from demur.server.access import Party, Reviewer, Roles, TheService
 from demur.server.idempotency import Attempt
-from demur.server.meters import describe_span
+from demur.server.metrics import describe_span
 from demur.server.review.listing import listed
 from demur.server.review.types import Reason
 from demur.server.routes import RECORD_BODY, Filename, idempotency_key_of, parameters_of
@@ -64,7 +64,7 @@ _DESCRIPTION: dict[str, Any] = RECORD_BODY | {
 async def assess(request: Request) -> Response:
     """Decide one case and record the decision. A `review` or a `deny` also has the status 200."""
     token, asked = await _SUBMITTER(request), _asked(request.scope["query_string"])
-    idempotency_key = idempotency_key_of(request)
+    key = idempotency_key_of(request)
     service: Service = request.app.state.service
     kind = _kind_of(asked, service.gate)
     limit = kinds.of(kind).max_size
@@ -72,14 +72,12 @@ async def assess(request: Request) -> Response:
     with service.inline.taken(token.identity) as take_room:
         body = await bodies.receive(request, limit, take_room)
         attempt = None
-        if idempotency_key:
-            attempt = Attempt.of(
-                token.identity, idempotency_key, asked.model_dump_json(), sha256(body).digest()
-            )
+        if key:
+            attempt = Attempt.of(token.identity, key, asked.model_dump_json(), sha256(body).digest())
         read = partial(_case, service.gate, body, kind, asked, token, limit)
-        line = asked.profile or kind
-        async with service.turns[line].of(token.identity):
-            assessment = await service.intakes[line].assess(read, attempt)
+        intake = asked.profile or kind
+        async with service.turns[intake].of(token.identity):
+            assessment = await service.intakes[intake].assess(read, attempt)
     describe_span(assessment)
     return Response(assessment.encoded(), media_type="application/json")
 
@@ -98,7 +96,7 @@ def list_assessments(
 @router.get("/{assessment_id}")
 def fetch(service: TheService, _: Party, assessment_id: str) -> schemas.Assessment:
     """The assessment as it was first answered."""
-    return schemas.Assessment(**_recorded(service, assessment_id).to_dict())
+    return schemas.Assessment.of(_recorded(service, assessment_id))
 
 
 @router.get("/{assessment_id}/receipt")

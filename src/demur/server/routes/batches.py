@@ -68,24 +68,22 @@ def results(
     with service.ledger.reading() as connection:
         batch = _visible(connection, batch_id, token)
         items = batches.items(connection, batch.id, page.start, page.limit)
-        places = {
-            each.position: sequence_of(connection, each.assessment_id) for each in items if each.assessment_id
-        }
-        found = outlines_at(connection, places.values())
-    whole = {at: schemas.Assessment(**found[each].to_dict()) for at, each in places.items() if each in found}
+        decided = [each.assessment_id for each in items if each.assessment_id]
+        outlines = outlines_at(connection, {sequence_of(connection, name) for name in decided})
+    found: dict[str | None, schemas.Assessment] = {
+        each.id: schemas.Assessment.of(each) for each in outlines.values()
+    }
+    rows = [schemas.BatchItem(**each._asdict(), assessment=found.get(each.assessment_id)) for each in items]
     following = page.start + page.limit
-    return schemas.BatchPage(
-        items=[schemas.BatchItem(**each._asdict(), assessment=whole.get(each.position)) for each in items],
-        next=following if following < batch.size else None,
-    )
+    return schemas.BatchPage(items=rows, next=following if following < batch.size else None)
 
 
 def _require_room(service: Service, token: Token) -> None:
     """As with `Capacity`, a token gets more only while it has less than is free."""
     with service.ledger.reading() as connection:
-        own = [each for each in batches.running(connection) if each.owner == token.identity]
-        free = MAX_BACKLOG - batches.backlog(connection)
-    if sum(each.size - each.unreadable - each.decided for each in own) >= free:
+        running = batches.running(connection)
+    free = MAX_BACKLOG - sum(each.undecided for each in running)
+    if sum(each.undecided for each in running if each.owner == token.identity) >= free:
         raise OverloadedError("too many cases are waiting, so this batch was not stored; try again")
 
 
@@ -98,9 +96,8 @@ def _store(
         attempt = Attempt.of(token.identity, key, f"batch {asked.model_dump_json()}", digest)
         body.seek(0)
     with bodies.as_file(body, asked.filename, bodies.MAX_FILE) as path:
-        return batches.submit(
-            service.ledger, service.gate.read(path, kind, token), kind, token.identity, attempt
-        )
+        found = service.gate.read(path, kind, token)
+        return batches.submit(service.ledger, found, kind, token.identity, attempt)
 
 
 def _visible(connection: Connection, batch_id: str, token: Token) -> batches.Batch:

@@ -1,9 +1,8 @@
 """How well the gate is doing, and the judges that verdicts have taught."""
 
 from datetime import date, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-import msgspec
 from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 
@@ -11,9 +10,7 @@ from demur.core.kind import Kind
 from demur.server import schemas
 from demur.server.access import Administrator, Reviewer, TheService, Watcher
 from demur.server.learning import judge_store, promotions
-from demur.server.learning.promotions import status
 from demur.server.review import rates
-from demur.server.service import Service
 
 router = APIRouter(prefix="/v1", tags=["learning"])
 
@@ -23,17 +20,13 @@ class _Period(schemas.Strict):
     since: Annotated[date | None, Field(description="The first day to count, in UTC.")] = None
 
 
-class Estimate(BaseModel):
+class Estimate(schemas.View):
     """A value with its 95% interval, or else why it is unmeasured."""
 
     value: float | None = None
     low: float | None = None
     high: float | None = None
-    unmeasured: str | None = None
-
-    @classmethod
-    def of(cls, found: rates.Estimate | rates.Unmeasured) -> Self:
-        return cls(unmeasured=found.reason) if isinstance(found, rates.Unmeasured) else cls(**found._asdict())
+    unmeasured: str | None = Field(None, validation_alias="reason")
 
 
 class Overview(BaseModel):
@@ -43,32 +36,32 @@ class Overview(BaseModel):
     observed: dict[str, int] = Field(description="The counts behind them, unweighted.")
 
 
-class Count(BaseModel):
+class Count(schemas.View):
     count: int
     total: int
 
 
-class Score(BaseModel):
+class Score(schemas.View):
     closed: Count = Field(description="Of the benign alerts.")
     missed: Count = Field(description="Of the attacks.")
     work_saved: float = Field(description="`closed`, weighted for audits.")
     miss_rate: float = Field(description="`missed`, weighted for audits.")
 
 
-class Comparison(BaseModel):
+class Comparison(schemas.View):
     """On the latest verdicts, which were left out of a fit for this test."""
 
     current: Score
     candidate: Score
 
 
-class Miss(BaseModel):
+class Miss(schemas.View):
     assessment_id: str
     current_holds: bool
     candidate_holds: bool
 
 
-class Report(BaseModel):
+class Report(schemas.View):
     against: str = Field(description="The version of the judge that was in force.")
     history: int
     verdicts: int
@@ -78,7 +71,7 @@ class Report(BaseModel):
     notices: list[str]
 
 
-class Judge(BaseModel):
+class Judge(schemas.View):
     number: int
     state: judge_store.State
     by: str
@@ -88,7 +81,7 @@ class Judge(BaseModel):
     report: Report | None
 
 
-class JudgeChange(BaseModel):
+class JudgeChange(schemas.View):
     action: Literal["promote", "rollback"]
     number: int
     replaced: int
@@ -97,7 +90,7 @@ class JudgeChange(BaseModel):
     overruled: list[str]
 
 
-class Judges(BaseModel):
+class Judges(schemas.View):
     in_force: int = Field(description="0 is the configured history.")
     summary: str
     judges: list[Judge]
@@ -131,7 +124,8 @@ def overview(service: TheService, _: Watcher, period: Annotated[_Period, Query()
 @router.get("/judges")
 def judges(service: TheService, _: Reviewer) -> Judges:
     """The judge in force, and the latest candidates and changes."""
-    return _judges(service)
+    with service.ledger.reading() as connection:
+        return Judges.of(promotions.status(connection))
 
 
 @router.post("/judges", status_code=202)
@@ -143,7 +137,7 @@ def refit(service: TheService, token: Administrator) -> Judge:
 @router.get("/judges/{number}")
 def judge(service: TheService, _: Reviewer, number: _Number) -> Judge:
     with service.ledger.reading() as connection:
-        return Judge.model_validate(msgspec.to_builtins(judge_store.get(connection, number)))
+        return Judge.of(judge_store.get(connection, number))
 
 
 @router.post("/judges/{number}/promotion")
@@ -151,14 +145,14 @@ def promote(service: TheService, token: Administrator, number: _Number, body: Pr
     """Every server and worker follows within seconds."""
     with service.ledger.transaction() as transaction:
         promotions.promote(transaction, number, token.name, force=body.force)
-    return _judges(service)
+    return judges(service, token)
 
 
 @router.post("/judges/rollback")
 def roll_back(service: TheService, token: Administrator, body: Rollback) -> Judges:
     with service.ledger.transaction() as transaction:
         promotions.roll_back(transaction, token.name, body.to)
-    return _judges(service)
+    return judges(service, token)
 
 
 @router.delete("/judges/{number}", status_code=204)
@@ -166,8 +160,3 @@ def discard(service: TheService, _: Administrator, number: _Number) -> None:
     """Delete a judge that is not in force, and with it the words that it kept from evidence."""
     with service.ledger.transaction() as transaction:
         promotions.discard(transaction, number)
-
-
-def _judges(service: Service) -> Judges:
-    with service.ledger.reading() as connection:
-        return Judges.model_validate(msgspec.to_builtins(status(connection)._asdict()))

@@ -4,11 +4,11 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.exceptions import HTTPException
 
 from demur.core.errors import NotFoundError
 from demur.server import schemas
 from demur.server.access import Administrator, Anyone, TheService, Watcher
+from demur.server.errors import UnavailableError
 from demur.server.review import outbox
 
 router = APIRouter(tags=["operations"])
@@ -24,18 +24,17 @@ async def health() -> dict[str, str]:
 def readiness(service: TheService) -> dict[str, str | int]:
     """The gate can decide, and is not stopping. `queue_lag` is how far the queue is behind the ledger."""
     if service.stopping.is_set():
-        raise HTTPException(503, "the gate is stopping", {"Retry-After": "5"})
+        raise UnavailableError("the gate is stopping")
     unusable, queue_lag = service.readiness.check()
     if unusable:
-        problem = f"the gate cannot use its {' or its '.join(unusable)}; see its log"
-        raise HTTPException(503, problem, {"Retry-After": "5"})
+        raise UnavailableError(f"the gate cannot use its {' or its '.join(unusable)}; see its log")
     return {"status": "ready", "queue_lag": queue_lag}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(request: Request, _: Watcher) -> Response:
     """For Prometheus."""
-    return Response(request.app.state.meters.exposition(), media_type=CONTENT_TYPE_LATEST)
+    return Response(request.app.state.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/v1/openapi.json")
@@ -54,7 +53,7 @@ def public_key(service: TheService, _: Anyone) -> dict[str, Any]:
 def webhooks(service: TheService, _: Watcher) -> list[schemas.Webhook]:
     """What each webhook has still to be sent."""
     with service.review_service.reading() as connection:
-        return [schemas.Webhook(**each._asdict()) for each in outbox.standings(connection)]
+        return [schemas.Webhook.of(each) for each in outbox.undelivered(connection)]
 
 
 @router.post("/v1/webhooks/{name}/retry", status_code=204)

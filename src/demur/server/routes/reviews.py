@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import msgspec
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
@@ -81,9 +80,7 @@ def decide_group(
 @router.get("/suspensions")
 def suspended(service: TheService, _: Watcher) -> list[schemas.Suspension]:
     """The rules that a confirmed miss has taken out of the gate's hands."""
-    return [
-        schemas.Suspension(**msgspec.structs.asdict(each)) for each in service.review_service.suspensions()
-    ]
+    return [schemas.Suspension.of(each) for each in service.review_service.suspensions()]
 
 
 @router.delete("/suspensions/{assessment_id}", status_code=204)
@@ -96,5 +93,6 @@ def _review_of(service: Service, assessment_id: str, role: Role) -> schemas.Stan
     # A submitter is not told which of its permits are audited, nor what reviewers wrote.
     if item.review is None or (role is Role.SUBMIT and item.review.reason is not Reason.HELD):
         raise NotFoundError("that assessment was not held for review")
-    standing = schemas.Standing.of(item, item.review)
+    now = {"state": item.state, "approvals": item.signatures, "approvals_needed": item.needed or None}
+    standing = schemas.Standing.of(item.review._asdict() | now | {"verdicts": item.verdicts})
     return standing.model_copy(update={"comment": None, "verdicts": []}) if role is Role.SUBMIT else standing

@@ -18,14 +18,14 @@ FORMAT = 1
 LONGEST_NAME = 200
 
 
-def line(outbox_event: OutboxEvent, assessment: Assessment, review: Review | None) -> bytes:
+def line(event: OutboxEvent, assessment: Assessment, review: Review | None) -> bytes:
     case = assessment.inputs.case
     targets = (name for party in case.targets if party.origin is Origin.SYSTEM for name in party.names)
     fields = {
         "format": FORMAT,
-        "id": outbox_event.id,
-        "event": outbox_event.type,
-        "time": outbox_event.time,
+        "id": event.id,
+        "event": event.type,
+        "time": event.time,
         "assessment_id": assessment.id,
         "outcome": assessment.outcome.value,
         "status": assessment.decision.status.value,

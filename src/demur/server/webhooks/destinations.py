@@ -13,11 +13,18 @@ from functools import partial
 from pathlib import Path
 
 import httpx2
+import msgspec
+from joserfc.jwk import OKPKey
 
 from demur import __version__
+from demur.core.assessment import Assessment
 from demur.core.errors import ConfigurationError
+from demur.core.output import JSON_FORMAT
 from demur.files.writing import write_secret
-from demur.server.review.outbox import Failure
+from demur.gate.exports import receipts
+from demur.server.review.listing import Review
+from demur.server.review.outbox import Failure, OutboxEvent
+from demur.server.webhooks import decision_log
 from demur.settings import Webhook
 
 TIMEOUT_SECONDS = 15
@@ -30,7 +37,8 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 class Endpoint:
     at_once = 8
 
-    def __init__(self, name: str, webhook: Webhook, home: Path) -> None:
+    def __init__(self, name: str, webhook: Webhook, home: Path, receipt_key: OKPKey) -> None:
+        self._receipt_key = receipt_key
         self._url = _address(name, webhook.url.get_secret_value())
         given = webhook.secret.get_secret_value() if webhook.secret else _own_secret(name, home)
         self._secret = _decoded(name, given)
@@ -41,7 +49,17 @@ class Endpoint:
             trust_env=self._url.host not in _LOOPBACK,
         )
 
+    def body(self, event: OutboxEvent, assessment: Assessment, review: Review | None) -> bytes:
+        heading = {"demur_event": JSON_FORMAT, "id": event.id, "type": event.type, "timestamp": event.time}
+        data = {
+            "assessment": assessment.to_dict(),
+            "review": review and review._asdict(),
+            "receipt": receipts.make(assessment, self._receipt_key),
+        }
+        return msgspec.json.encode(heading | {"data": data})
+
     def send(self, messages: Sequence[tuple[str, bytes]]) -> list[Failure | None]:
+        """Each message is an id and a body."""
         with ThreadPoolExecutor(self.at_once) as pool:
             return list(pool.map(lambda message: self._post(*message), messages))
 
@@ -68,6 +86,7 @@ class LogFile:
     """JSON Lines. It is opened for each write, so that it can be rotated."""
 
     at_once = 200
+    body = staticmethod(decision_log.line)
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()

@@ -71,7 +71,7 @@ class Dispatcher:
             batch = min(waiting, key=lambda each: self._due[each.id], default=None)
             if batch is None or self._due[batch.id] > time.monotonic():
                 return False
-            start = batches.first_undecided(connection, batch.id) or 0
+            start = batches.first_undecided(connection, batch.id)
         # Whether an action is permitted may depend on those before it.
         at_once = 1 if batch.kind.is_call else PARTS_AT_ONCE
         part_size = self._gate.pipeline(batch.kind).batch_size

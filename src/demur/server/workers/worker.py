@@ -27,7 +27,7 @@ _log = logging.getLogger("demur")
 class BatchWorker:
     def __init__(self, gate: ServerGate, address: str) -> None:
         self._gate, self._address = gate, address
-        self._terms, self._queue = WorkerConfig(gate), task_queue(gate.ledger)
+        self._config, self._queue = WorkerConfig(gate), task_queue(gate.ledger)
         # Temporal may give up on a part that is still being judged; the next then waits its turn.
         self._thread = ThreadPoolExecutor(1)
         self._stopping = asyncio.Event()
@@ -91,14 +91,14 @@ class BatchWorker:
                 kind = batches.get(connection, part.batch).kind
         except NotFoundError:  # The database was restored to a time before this batch.
             return
-        self._terms.require_agreement(about_actions=kind.is_call)
+        self._config.require_agreement(about_actions=kind.is_call)
         batches.work(self._gate.pipeline(kind), part.batch, part.start, part.stop)
 
     async def _compare_config(self) -> bool:
         """While the database is away, the last answer stands."""
         try:
             with suppress(LedgerError):
-                await asyncio.to_thread(self._terms.require_agreement)
+                await asyncio.to_thread(self._config.require_agreement)
                 self._agrees = True
         except ConfigurationError as error:
             self._agrees = False

@@ -6,7 +6,6 @@ import msgspec
 from sqlalchemy import select
 
 from demur.core.errors import ConfigurationError
-from demur.core.kind import Kind
 from demur.server.server_gate import ServerGate
 from demur.settings import JUDGING
 from demur.store.ledger import checkpoints
@@ -15,21 +14,19 @@ from demur.store.ledger.service_schema import terms
 
 class WorkerConfig:
     def __init__(self, gate: ServerGate) -> None:
-        self._gate, settings = gate, gate.settings
+        self._gate = gate
         # A promoted judge comes from the database, so only the configured ones can differ.
-        configurations = [gate.configured(kind).configuration for kind in Kind]
+        configurations = [each.configured.configuration for each in gate.gates_by_kind.values()]
         # A demur.toml that was not named counts only for alerts, so these may differ by kind.
         by_kind = gate.settings_by_kind.values()
         # Reading is done by the server alone.
         values: dict[str, object] = {
-            name: [dict(each.terms)[name] for each in configurations] for name in JUDGING
-        }
-        values |= {
+            **{name: [dict(each.terms)[name] for each in configurations] for name in JUDGING},
             "version": configurations[0].demur,
             "policy": [each.policy for each in configurations],
             "judges": [each.judges for each in configurations],
             "approvals": [sorted(path.name for path in each.approvals) for each in by_kind],
-            "temporal": bool(settings.temporal),
+            "temporal": bool(gate.settings.temporal),
         }
         self._digests = {
             name: sha256(msgspec.json.encode(value, order="sorted")).hexdigest()

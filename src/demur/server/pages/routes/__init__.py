@@ -1,8 +1,9 @@
 """The routes under /review, and what their forms and links share."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Self
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from demur.core.errors import InputError
@@ -11,9 +12,10 @@ from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.answers import describe
 from demur.server.pages.guards import Analyst
+from demur.server.pages.rendering import go_to, page
 from demur.server.review import history
-from demur.server.review.history import Tally
-from demur.server.review.service import Receipt
+from demur.server.review.history import VerdictCount
+from demur.server.review.service import VerdictResult
 from demur.server.review.types import Reason
 from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
@@ -23,16 +25,10 @@ from demur.store.ledger.service_schema import verdicts
 PAGE = 50
 
 
-def _place(
-    kind: Kind | None = None, reason: Reason | None = None, at: Annotated[int, Query(ge=0, lt=2**31)] = 0
-) -> dict[str, Any]:
-    return {"kind": kind, "reason": reason, "at": at}
-
-
-class Tidings(NamedTuple):
+class JustRecorded(NamedTuple):
     query: dict[str, int]
     """For a link that passes them on."""
-    recorded: list[Tally]
+    recorded: list[VerdictCount]
     unchanged: bool
 
 
@@ -42,24 +38,22 @@ def _news(
     after: Annotated[schemas.Sequence, Query()] = 0,
     until: Annotated[schemas.Sequence, Query()] = 0,
     unchanged: bool = False,
-) -> Tidings:
+) -> JustRecorded:
     recorded = []
     if after:
         own = verdicts.c.note.between(after, max(after, until)), verdicts.c.reviewer == token.name
         with service.ledger.reading() as connection:
             recorded = history.where(connection, *own)
-    return Tidings({"after": after, "until": until, "unchanged": int(unchanged)}, recorded, unchanged)
+    return JustRecorded({"after": after, "until": until, "unchanged": int(unchanged)}, recorded, unchanged)
 
 
-def news_of(receipt: Receipt) -> dict[str, int]:
-    if not receipt.notes:
+def news_of(result: VerdictResult) -> dict[str, int]:
+    if not result.notes:
         return {"unchanged": 1}
-    return {"after": receipt.notes[0], "until": receipt.notes[-1] if len(receipt.notes) > 1 else 0}
+    return {"after": result.notes[0], "until": result.notes[-1] if len(result.notes) > 1 else 0}
 
 
-Place = Annotated[dict[str, Any], Depends(_place)]
-"""Where in the queue the analyst is working. Links carry it, so that a verdict leads on from there."""
-News = Annotated[Tidings, Depends(_news)]
+News = Annotated[JustRecorded, Depends(_news)]
 """What the analyst has just recorded. A link only says where in the chain to look, so none can make it up."""
 
 
@@ -88,3 +82,30 @@ class VerdictForm(BaseModel):
         if len(comment) > schemas.MAX_COMMENT or "\0" in comment:
             raise InputError(f"a comment is up to {schemas.MAX_COMMENT:,} characters, none of them NUL")
         return GivenVerdict(self.verdict, token.name, comment)
+
+
+@dataclass
+class Visit:
+    """An analyst's request, with where in the queue they are working."""
+
+    request: Request
+    service: TheService
+    token: Analyst
+    kind: Kind | None = None
+    reason: Reason | None = None
+    at: Annotated[schemas.Position, Query()] = 0
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """Links carry it, so that a verdict leads on from there."""
+        return {"kind": self.kind, "reason": self.reason, "at": self.at}
+
+    def page(self, template: str, refusal: Refusal | None = None, **values: Any) -> Response:
+        status = refusal.status if refusal else 200
+        return page(self.request, template, status=status, refusal=refusal, place=self.place, **values)
+
+    def go_to(self, path: str, **query: object) -> Response:
+        return go_to(path, **self.place | query)
+
+
+TheVisit = Annotated[Visit, Depends()]

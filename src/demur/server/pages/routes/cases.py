@@ -11,15 +11,12 @@ from demur.gate.approving import people_needed
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.pages.evidence import lay_out
-from demur.server.pages.guards import Analyst
 from demur.server.pages.rendering import go_to, page
-from demur.server.pages.routes import PAGE, News, Place, Refusal, VerdictForm, news_of
+from demur.server.pages.routes import PAGE, News, Refusal, TheVisit, VerdictForm, Visit, news_of
 from demur.server.review import approving, history, listing, queue
 from demur.server.review.selection import Selection
 from demur.server.review.types import WAITING
 from demur.server.review.verdicts import is_a_miss
-from demur.server.service import Service
-from demur.server.tokens import Token
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.stored import assessment_at, sequence_of
 
@@ -33,41 +30,27 @@ class _CaseForm(VerdictForm):
 
 @router.get("/cases/{assessment_id}")
 def show_case(
-    request: Request,
-    service: TheService,
-    token: Analyst,
-    assessment_id: str,
-    place: Place,
-    news: News,
-    part: Annotated[int, Query(ge=1)] = 1,
+    visit: TheVisit, assessment_id: str, news: News, part: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
-    return _case_page(request, service, token, assessment_id, part, place=place, news=news)
+    return _case_page(visit, assessment_id, part, news=news)
 
 
 @router.post("/cases/{assessment_id}")
-def decide(
-    request: Request,
-    service: TheService,
-    token: Analyst,
-    assessment_id: str,
-    place: Place,
-    form: Annotated[_CaseForm, Form()],
-) -> Response:
-    item = service.review_service.review(assessment_id)
+def decide(visit: TheVisit, assessment_id: str, form: Annotated[_CaseForm, Form()]) -> Response:
+    reviews = visit.service.review_service
+    item = reviews.review(assessment_id)
     try:
-        given = form.given_by(token)
+        given = form.given_by(visit.token)
         if item.review and form.through is not None:
-            receipt = service.review_service.decide_group(
-                Selection(item.review.group, form.through, seen=form.seen), given
-            )
+            result = reviews.decide_group(Selection(item.review.group, form.through, seen=form.seen), given)
         else:
-            receipt = service.review_service.decide(assessment_id, given, seen=form.seen)
+            result = reviews.decide(assessment_id, given, seen=form.seen)
     except InputError as error:
-        return _case_page(request, service, token, assessment_id, 1, Refusal.of(error, form), place=place)
+        return _case_page(visit, assessment_id, refusal=Refusal.of(error, form))
     # An approval stays in view: what it released is shown, and a second click meets no other call.
     approves = given.verdict is Verdict.APPROVED and not item.kind.is_event
-    leads_on = item.state == WAITING and receipt.notes and not approves
-    return go_to("/next" if leads_on else f"/cases/{assessment_id}", **place, **news_of(receipt))
+    leads_on = item.state == WAITING and result.notes and not approves
+    return visit.go_to("/next" if leads_on else f"/cases/{assessment_id}", **news_of(result))
 
 
 @router.get("/decided")
@@ -96,40 +79,26 @@ def find(
     return page(request, "found.html", status=status, name=name, entries=found[:PAGE], more=len(found) > PAGE)
 
 
-def _case_page(
-    request: Request,
-    service: Service,
-    token: Token,
-    assessment_id: str,
-    part: int,
-    refusal: Refusal | None = None,
-    **values: Any,
-) -> Response:
+def _case_page(visit: Visit, assessment_id: str, part: int = 1, **values: Any) -> Response:
+    service = visit.service
     with service.review_service.reading() as connection:
         sequence = sequence_of(connection, assessment_id)
         (entry,) = listing.listed(connection, before=sequence + 1, limit=1)
-        item = service.review_service.item(connection, sequence)
-        values |= {
-            "entry": entry,
-            "item": item,
-            "refusal": refusal,
-            "status": refusal.status if refusal else 200,
-        }
+        values |= {"entry": entry, "item": service.review_service.item(connection, sequence)}
         try:
             assessment = assessment_at(connection, sequence)
         except ErasedError:
-            return page(request, "erased.html", **values)
+            return visit.page("erased.html", **values)
         is_waiting = entry.review and entry.review.state == WAITING
         group = queue.group(connection, entry.review.group) if entry.review and is_waiting else None
         seen = history.tip(connection)
     layout, needed, obstacle = lay_out(assessment, part), 0, ""
     if approving.is_signed_for(assessment):
         try:
-            needed = people_needed(service.ledger, assessment, token.name)
+            needed = people_needed(service.ledger, assessment, visit.token.name)
         except ConflictError as error:
             obstacle = str(error)
-    return page(
-        request,
+    return visit.page(
         "case.html",
         assessment=assessment,
         layout=layout,

@@ -1,8 +1,7 @@
 """How much work the gate saves, and what that costs in misses."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 from fastapi import APIRouter, Request, Response
@@ -28,14 +27,14 @@ def show_overview(
     request: Request, service: TheService, kind: Kind | None = None, days: _Period = _Period.MONTH
 ) -> Response:
     first = datetime.now(UTC).date() - timedelta(days - 1)
-    counts: defaultdict[date, Counter[str]] = defaultdict(Counter)
     with service.review_service.reading() as connection:
-        for (day, counted_kind, name), count in tallies.read(connection).items():
-            if kind in (None, counted_kind):
-                counts[date.fromisoformat(day)][name] += count
+        counts = tallies.grouped(connection, "day", kind, first.isoformat())
         measured = rates.estimate(connection, kind, first)
         learning = status(connection, limit=5)
-    by_day = {day: _shares_of_work(counts[day]) for day in (first + timedelta(n) for n in range(days))}
+    by_day = {
+        day: {outcome.value: counts[day.isoformat()][outcome] for outcome in Outcome}
+        for day in (first + timedelta(n) for n in range(days))
+    }
     return page(
         request,
         "overview.html",
@@ -45,16 +44,12 @@ def show_overview(
         top=_round_up(max(sum(each.values()) for each in by_day.values())),
         rates=measured,
         learning=learning,
-        reach=_reach(measured),
+        reach=_axis_end(measured),
         audit_rate=service.review_service.audit_rate,
     )
 
 
-def _shares_of_work(counts: Counter[str]) -> dict[str, int]:
-    return {outcome.value: counts[outcome] for outcome in Outcome}
-
-
-def _reach(measured: rates.Rates) -> float:
+def _axis_end(measured: rates.Rates) -> float:
     """The end of the axis that both rates are drawn on."""
     both = measured.miss_rate, measured.malicious_permits
     highest = max((each.high for each in both if isinstance(each, rates.Estimate)), default=0)

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Form, Query, Response
 from pydantic import Field
+from sqlalchemy import Connection
 
 from demur.core.errors import InputError, NotFoundError
 from demur.server import schemas
@@ -11,11 +12,10 @@ from demur.server.access import TheService
 from demur.server.errors import NotAllowedError
 from demur.server.pages.evidence import differences
 from demur.server.pages.guards import Analyst
-from demur.server.pages.rendering import go_to, page
-from demur.server.pages.routes import PAGE, News, Place, Refusal, VerdictForm, news_of
+from demur.server.pages.rendering import go_to
+from demur.server.pages.routes import PAGE, News, Refusal, TheVisit, VerdictForm, Visit, news_of
 from demur.server.review import history, queue, tallies
 from demur.server.review.selection import Selection
-from demur.server.service import Service
 from demur.server.tokens import Role
 
 router = APIRouter()
@@ -27,79 +27,49 @@ class _GroupForm(VerdictForm):
 
 
 @router.get("/")
-def show_queue(request: Request, service: TheService, place: Place, news: News) -> Response:
-    with service.review_service.reading() as connection:
-        found = queue.groups(
-            connection, kind=place["kind"], reason=place["reason"], offset=place["at"], limit=PAGE + 1
-        )
-        waiting = tallies.waiting(connection)
-    return page(
-        request,
+def show_queue(visit: TheVisit, news: News) -> Response:
+    with visit.service.review_service.reading() as connection:
+        found, waiting = _groups_from(visit, connection, PAGE + 1), tallies.waiting(connection)
+    return visit.page(
         "queue.html",
         groups=[(group, _path_of(group)) for group in found[:PAGE]],
         more=len(found) > PAGE,
         size=PAGE,
         waiting=waiting,
-        suspensions=service.review_service.suspensions(),
-        place=place,
+        suspensions=visit.service.review_service.suspensions(),
         news=news,
     )
 
 
 @router.get("/next")
-def go_on(service: TheService, place: Place, news: News) -> Response:
+def go_on(visit: TheVisit, news: News) -> Response:
     """To whatever now stands at this place in the queue."""
-    with service.review_service.reading() as connection:
-        found = queue.groups(
-            connection, kind=place["kind"], reason=place["reason"], offset=place["at"], limit=1
-        )
-    return (
-        go_to(_path_of(found[0]), **place, **news.query)
-        if found
-        else go_to("/", **place | {"at": 0}, **news.query)
-    )
+    with visit.service.review_service.reading() as connection:
+        found = _groups_from(visit, connection, 1)
+    return visit.go_to(_path_of(found[0]), **news.query) if found else visit.go_to("/", at=0, **news.query)
 
 
 @router.get("/groups/{key}")
 def show_group(
-    request: Request,
-    service: TheService,
-    key: str,
-    place: Place,
-    news: News,
-    start: Annotated[schemas.Position, Query()] = 0,
+    visit: TheVisit, key: str, news: News, start: Annotated[schemas.Position, Query()] = 0
 ) -> Response:
-    return _group_page(request, service, key, start, place=place, news=news)
+    return _group_page(visit, key, start, chosen=None, news=news)
 
 
 @router.post("/groups/{key}")
-def decide_group(
-    request: Request,
-    service: TheService,
-    token: Analyst,
-    key: str,
-    place: Place,
-    form: Annotated[_GroupForm, Form()],
-) -> Response:
+def decide_group(visit: TheVisit, key: str, form: Annotated[_GroupForm, Form()]) -> Response:
     selection = Selection(key, form.through, None if form.variety == "all" else form.variety, form.seen)
     try:
-        return go_to(
-            "/next", **place, **news_of(service.review_service.decide_group(selection, form.given_by(token)))
-        )
+        result = visit.service.review_service.decide_group(selection, form.given_by(visit.token))
+        return visit.go_to("/next", **news_of(result))
     except InputError as error:
         refusal = Refusal.of(error, form)
-    with service.ledger.reading() as connection:
+    with visit.service.ledger.reading() as connection:
         differing = selection.differing(connection, form.verdict)
-    shown: dict[str, Any] = {
-        "status": refusal.status,
-        "refusal": refusal,
-        "differing": differing,
-        "place": place,
-    }
     try:
-        return _group_page(request, service, key, 0, chosen=form.variety, **shown)
+        return _group_page(visit, key, 0, chosen=form.variety, refusal=refusal, differing=differing)
     except NotFoundError:
-        return page(request, "overtaken.html", **shown)
+        return visit.page("overtaken.html", refusal, differing=differing)
 
 
 @router.post("/suspensions/{assessment_id}/lift")
@@ -110,17 +80,19 @@ def lift(service: TheService, token: Analyst, assessment_id: str) -> Response:
     return go_to("/")
 
 
-def _group_page(request: Request, service: Service, key: str, start: int, **values: Any) -> Response:
-    with service.review_service.reading() as connection:
+def _groups_from(visit: Visit, connection: Connection, limit: int) -> list[queue.Group]:
+    return queue.groups(connection, kind=visit.kind, reason=visit.reason, offset=visit.at, limit=limit)
+
+
+def _group_page(visit: Visit, key: str, start: int, **values: Any) -> Response:
+    with visit.service.review_service.reading() as connection:
         group = queue.group(connection, key)
         if not group.kind.is_event:
-            return go_to(_path_of(group), **values["place"])
+            return visit.go_to(_path_of(group))
         found = queue.varieties(connection, key, offset=start, limit=PAGE + 1)
         seen = history.tip(connection)
     shown = found[:PAGE]
-    defaults: dict[str, Any] = {"refusal": None, "chosen": None}
-    return page(
-        request,
+    return visit.page(
         "group.html",
         group=group,
         varieties=list(zip(shown, differences([each.example for each in shown]), strict=True)),
@@ -128,7 +100,7 @@ def _group_page(request: Request, service: Service, key: str, start: int, **valu
         size=PAGE,
         start=start,
         seen=seen,
-        **defaults | values,
+        **values,
     )
 
 

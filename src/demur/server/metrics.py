@@ -1,13 +1,11 @@
 """Prometheus metrics and span attributes. Both carry only codes, counts and our own names: never evidence."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
 from opentelemetry import trace
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
-from prometheus_client import Counter as RunningCount
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,19 +14,18 @@ from demur.core.assessment import Assessment
 from demur.core.decision import Outcome
 from demur.core.errors import LedgerError
 from demur.server import batches
-from demur.server.lag import queue_lag
 from demur.server.readiness import PARTS
-from demur.server.review import outbox, tallies
+from demur.server.review import follower, outbox, tallies
 from demur.server.service import Service
 
 
-class Meters(Collector):
+class Metrics(Collector):
     def __init__(self, service: Service) -> None:
         self._service, self._registry = service, CollectorRegistry()
         self._requests = Histogram(
             "demur_request_seconds", "Time to answer.", ["route", "status"], registry=self._registry
         )
-        self._throttled = RunningCount(
+        self._throttled = Counter(
             "demur_throttled_requests", "Requests refused with 429.", ["token"], registry=self._registry
         )
         ProcessCollector(registry=self._registry)
@@ -57,48 +54,35 @@ class Meters(Collector):
         found: list[Metric] = []
         with suppress(LedgerError):
             found = list(self._from_database())
-        yield GaugeMetricFamily(
-            "demur_ledger_up",
-            "Whether the ledger can be read and written.",
-            bool(found) and "ledger" not in unusable,
-        )
+        up = bool(found) and "ledger" not in unusable
+        yield GaugeMetricFamily("demur_ledger_up", "Whether the ledger can be read and written.", up)
         yield from found
 
     def _from_database(self) -> Iterator[Metric]:
         suspended = len(self._service.review_service.suspensions())
         yield GaugeMetricFamily("demur_suspended_rules", "Rules suspended by a confirmed miss.", suspended)
         with self._service.review_service.reading() as connection:
-            totals = Counter[tuple[str, str]]()
-            for (_, kind, name), count in tallies.read(connection).items():
-                totals[kind, name] += count
-            decisions = CounterMetricFamily(
-                "demur_decisions", "Recorded decisions.", labels=["kind", "outcome"]
-            )
-            for (kind, name), count in sorted(totals.items()):
-                if name in list(Outcome):
-                    decisions.add_metric([kind, name], count)
-            yield decisions
-            undelivered = GaugeMetricFamily(
-                "demur_outbox", "Undelivered events.", labels=["webhook", "state"]
-            )
-            for each in outbox.standings(connection):
-                undelivered.add_metric([each.name, "pending"], each.pending)
-                undelivered.add_metric([each.name, "abandoned"], each.abandoned)
-            yield undelivered
-            yield GaugeMetricFamily(
-                "demur_reviews_waiting", "Cases in the queue.", tallies.waiting(connection)
-            )
-            yield GaugeMetricFamily(
-                "demur_queue_lag", "Entries that the queue has yet to read.", queue_lag(connection)
-            )
-            yield GaugeMetricFamily(
-                "demur_batch_backlog", "Undecided batch cases.", batches.backlog(connection)
-            )
+            by_kind, webhooks = tallies.grouped(connection, "kind"), outbox.undelivered(connection)
+            waiting, lag = tallies.waiting(connection), follower.lag(connection)
+            backlog = batches.backlog(connection)
+        decisions = CounterMetricFamily("demur_decisions", "Recorded decisions.", labels=["kind", "outcome"])
+        for kind, counts in sorted(by_kind.items()):
+            for outcome in sorted(name for name in counts if name in list(Outcome)):
+                decisions.add_metric([kind, outcome], counts[outcome])
+        yield decisions
+        undelivered = GaugeMetricFamily("demur_outbox", "Undelivered events.", labels=["webhook", "state"])
+        for each in webhooks:
+            undelivered.add_metric([each.name, "pending"], each.pending)
+            undelivered.add_metric([each.name, "abandoned"], each.abandoned)
+        yield undelivered
+        yield GaugeMetricFamily("demur_reviews_waiting", "Cases in the queue.", waiting)
+        yield GaugeMetricFamily("demur_queue_lag", "Entries that the queue has yet to read.", lag)
+        yield GaugeMetricFamily("demur_batch_backlog", "Undecided batch cases.", backlog)
 
 
 class Timing:
-    def __init__(self, app: ASGIApp, meters: Meters) -> None:
-        self._app, self._meters = app, meters
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith("/v1/"):
@@ -113,7 +97,7 @@ class Timing:
         try:
             return await self._app(scope, receive, noting_status)
         finally:
-            self._meters.note_answer(scope, status, time.perf_counter() - started)
+            self._metrics.note_answer(scope, status, time.perf_counter() - started)
 
 
 def describe_span(assessment: Assessment) -> None:
