@@ -1,1 +1,1 @@
-"""Splits, intervals and perturbations."""
+"""Folds that keep near-duplicates together, and intervals for rates."""

@@ -30,10 +30,7 @@ def near_duplicates(items: Sequence[frozenset[str]]) -> Indices:
         for index, key in enumerate(signatures[:, band].tolist()):
             bucket = buckets.setdefault(key, [])
             for other in bucket[-_COMPARISONS_PER_BAND:]:
-                if (
-                    not groups.connected(index, other)
-                    and jaccard(distinct[index], distinct[other]) >= _OVERLAP
-                ):
+                if not groups.connected(index, other) and _are_alike(distinct[index], distinct[other]):
                     groups.merge(index, other)
             bucket.append(index)
     numbers: dict[int, int] = {}
@@ -41,9 +38,10 @@ def near_duplicates(items: Sequence[frozenset[str]]) -> Indices:
     return np.array([group_of[item] for item in items], np.intp)
 
 
-def jaccard(one: frozenset[str], other: frozenset[str]) -> float:
+def _are_alike(one: frozenset[str], other: frozenset[str]) -> bool:
+    """They are distinct, so at least one has members."""
     shared = len(one & other)
-    return shared / (len(one) + len(other) - shared) if one or other else 1.0
+    return shared / (len(one) + len(other) - shared) >= _OVERLAP
 
 
 def _signatures(items: Sequence[frozenset[str]]) -> NDArray[np.uint64]:

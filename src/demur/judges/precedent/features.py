@@ -1,6 +1,5 @@
 """A case as the judge sees it: what is present, never how often or in what proportion."""
 
-from collections.abc import Collection
 from itertools import chain, pairwise
 from sys import intern
 from typing import NamedTuple
@@ -15,7 +14,7 @@ MAX_CHARACTERS = 200_000
 MAX_PASSAGES = 12_000
 
 
-class Line(NamedTuple):
+class OutlineLine(NamedTuple):
     """One piece of evidence: a fact as `field=value`, or the tokens of an untrusted value and of its name."""
 
     evidence: str
@@ -30,7 +29,7 @@ class Outline(Struct, frozen=True, cache_hash=True):
     format: str
     source: str
     rule: str
-    lines: tuple[Line, ...]
+    lines: tuple[OutlineLine, ...]
 
     def size(self) -> int:
         return len("".join(chain.from_iterable(self.lines)))
@@ -74,17 +73,12 @@ def features(case: Outline) -> Features | None:
     return seen if len(seen.passages) <= MAX_PASSAGES else None
 
 
-def is_known_source(case: Case | Outline, sources: Collection[str]) -> bool:
-    """A past case that names no sensor vouches for every sensor of its format."""
-    return case.source in sources or case.format in sources
-
-
-def _read_evidence(item: Evidence) -> Line:
+def _read_evidence(item: Evidence) -> OutlineLine:
     if item.origin is Origin.UNTRUSTED:
-        return Line(item.id, "", intern(tokenised(item.value)), intern(f"field:{item.field.lower()}"))
+        return OutlineLine(item.id, "", intern(tokenised(item.value)), intern(f"field:{item.field.lower()}"))
     # An address is also a token, so that it is recognised whichever field it next turns up in.
     address = item.value if ADDRESS.fullmatch(item.value) else ""
-    return Line(item.id, f"{item.field}={item.value}", address)
+    return OutlineLine(item.id, f"{item.field}={item.value}", address)
 
 
 def _split(text: str) -> tuple[list[str], list[str], list[str]]:

@@ -18,7 +18,7 @@ from demur.judges.precedent.calibration import (
 )
 from demur.judges.precedent.examples import Example, examples_from, labels, weights
 from demur.judges.precedent.precedents import Precedents, past_cases
-from demur.judges.precedent.report import FitReport, Point, by_rule, judged, tally
+from demur.judges.precedent.report import FitReport, TradeOff, by_rule, judged, tally
 from demur.judges.precedent.scoring import cross_fit
 from demur.judges.precedent.semantic import Embed
 
@@ -60,7 +60,7 @@ def fit(
             report,
             overall=tally(results),
             trade_off=tuple(
-                Point(budget, tally(judged(examples, scores, at))) for budget, at in thresholds.items()
+                TradeOff(budget, tally(judged(examples, scores, at))) for budget, at in thresholds.items()
             ),
             rules=by_rule(results),
             ceiling=ceiling,
@@ -71,8 +71,10 @@ def fit(
         max_miss=max_miss,
         warnings=tuple(warnings),
         embedding=embedder.identity if scorer else "",
-        sources=tuple(sorted(_sources(examples))),
-        benign_rules=tuple(sorted(_benign_rules(examples))),
+        sources=tuple(sorted({example.case.source for example in examples})),
+        benign_rules=tuple(
+            sorted({(one.case.format, one.case.rule) for one in examples if not one.malicious})
+        ),
         scorer=scorer,
         threshold=threshold,
         past_cases=past_cases(examples) if scorer else (),
@@ -127,11 +129,3 @@ def _supported(attacks: int) -> str:
     """Rounded up, so that the rate can be asked for as written."""
     scale = 10 ** (len(str(attacks)) + 1)
     return f"{-(-scale // (attacks + 1)) / scale:g}"
-
-
-def _sources(examples: Sequence[Example]) -> set[str]:
-    return {example.case.source for example in examples}
-
-
-def _benign_rules(examples: Sequence[Example]) -> set[tuple[str, str]]:
-    return {(example.case.format, example.case.rule) for example in examples if not example.malicious}

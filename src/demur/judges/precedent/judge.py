@@ -10,15 +10,7 @@ from demur.core.errors import ConfigurationError
 from demur.core.findings import Code, Finding
 from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Passage, Rationale, Role
 from demur.judges.backends.embedding import Embedder
-from demur.judges.precedent.features import (
-    MAX_CHARACTERS,
-    MAX_PASSAGES,
-    Features,
-    Outline,
-    features,
-    is_known_source,
-    outline,
-)
+from demur.judges.precedent.features import MAX_CHARACTERS, MAX_PASSAGES, Features, Outline, features, outline
 from demur.judges.precedent.precedents import Neighbourhood, Precedents
 from demur.judges.precedent.semantic import Meaning
 
@@ -148,7 +140,8 @@ class PrecedentJudge:
 
     def _unfamiliar(self, case: Outline) -> Iterator[Finding]:
         """What was never seen scores as harmless, so the score cannot vouch for it."""
-        if not is_known_source(case, self._sources):
+        # A past case that names no sensor vouches for every sensor of its format.
+        if case.source not in self._sources and case.format not in self._sources:
             yield Finding(Code.NEW_SOURCE, case.source)
         if not self._judge_new_rules and (case.format, case.rule) not in self._benign_rules:
             yield Finding(Code.NEW_RULE, case.rule)

@@ -18,7 +18,7 @@ class Tally(Struct, frozen=True):
     """Of the groups of malicious near-duplicates, those with any miss."""
 
 
-class Point(Struct, frozen=True):
+class TradeOff(Struct, frozen=True):
     max_miss: float
     tally: Tally
 
@@ -36,7 +36,7 @@ class FitReport(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     overall: Tally | None = None
     """None if the history is too small to calibrate on."""
-    trade_off: tuple[Point, ...] = ()
+    trade_off: tuple[TradeOff, ...] = ()
     rules: tuple[RuleTally, ...] = ()
     ceiling: float | None = None
     """The threshold of a second objector that was given no miss rate."""

@@ -20,24 +20,24 @@ from demur.judges.precedent.semantic import Embed, Meanings, Semantic, leaning, 
 _FOLDS = 10
 
 
-class Reading(NamedTuple):
+class SignalValues(NamedTuple):
     lexical: float
     resemblance: float
     leaning: float
 
 
 # In a tidy history a signal may hardly vary; it must not then become a hair trigger.
-_LEAST_SPREADS = Reading(0.25, 0.02, 0.02)
+_LEAST_SPREADS = SignalValues(0.25, 0.02, 0.02)
 
 
 class Signals(Struct, frozen=True):
     lexical: Lexical
     semantic: Semantic
 
-    def read(self, seen: Features, meanings: Meanings) -> Reading:
-        return Reading(self.lexical.score(seen), resemblance(seen, meanings), leaning(seen, meanings))
+    def read(self, seen: Features, meanings: Meanings) -> SignalValues:
+        return SignalValues(self.lexical.score(seen), resemblance(seen, meanings), leaning(seen, meanings))
 
-    def read_all(self, examples: Sequence[Example], embed: Embed) -> list[Reading]:
+    def read_all(self, examples: Sequence[Example], embed: Embed) -> list[SignalValues]:
         distinct = {example.features for example in examples}
         meanings = self.semantic.meanings({one for seen in distinct for one in seen.passages}, embed)
         readings = {seen: self.read(seen, meanings) for seen in distinct}
@@ -46,16 +46,16 @@ class Signals(Struct, frozen=True):
 
 class Scorer(Struct, frozen=True):
     signals: Signals
-    weights: Reading
+    weights: SignalValues
 
-    def score(self, reading: Reading) -> float:
+    def score(self, reading: SignalValues) -> float:
         lexical, resembles, leans = (a * b for a, b in zip(self.weights, reading, strict=True))
         return round(lexical + resembles + leans, 6)
 
     def bounds(self, seen: Features) -> tuple[float, float]:
         """The least and the most that a case can score, known without embedding any of it."""
         lexical = self.signals.lexical.score(seen)
-        return self.score(Reading(lexical, 0, 0)), self.score(Reading(lexical, 1, 1))
+        return self.score(SignalValues(lexical, 0, 0)), self.score(SignalValues(lexical, 1, 1))
 
     def suspects(self, seen: Features, meanings: Meanings | None) -> dict[str, float]:
         """The facts, tokens and passages behind a score, each with its part in it."""
@@ -71,7 +71,7 @@ def cross_fit(examples: Sequence[Example], embed: Embed, seed: int) -> tuple[Sco
     """A scorer learned from every example, and each example's score from signals that never saw its group."""
     malicious = labels(examples)
     folds = grouped_folds(np.array([one.group for one in examples]), malicious, folds=_FOLDS, seed=seed)
-    readings = np.zeros((len(examples), len(Reading._fields)))
+    readings = np.zeros((len(examples), len(SignalValues._fields)))
     taught = {fold: list(compress(examples, folds != fold)) for fold in np.unique(folds)}
     # These come first because they need no vectors, which may still be on their way.
     lexical, *lexicals = map(Lexical.learn, [examples, *taught.values()])
@@ -80,12 +80,12 @@ def cross_fit(examples: Sequence[Example], embed: Embed, seed: int) -> tuple[Sco
         readings[folds == fold] = signals.read_all(list(compress(examples, folds == fold)), embed)
     signals = Signals(lexical, Semantic.learn(examples, embed))
     scorer = Scorer(signals, _weigh(readings, malicious, weights(examples)))
-    return scorer, np.array([scorer.score(Reading(*reading)) for reading in readings.tolist()])
+    return scorer, np.array([scorer.score(SignalValues(*reading)) for reading in readings.tolist()])
 
 
 def _weigh(
     readings: NDArray[np.float64], malicious: NDArray[np.bool_], weight: NDArray[np.float64]
-) -> Reading:
+) -> SignalValues:
     """Logistic regression on the standardised signals, drawn towards weighing them all the same."""
     from scipy.optimize import minimize
 
@@ -100,4 +100,4 @@ def _weigh(
 
     bounds = [(None, None), *[(0, None)] * len(spreads)]
     best = minimize(loss, np.ones(len(bounds)), method="L-BFGS-B", bounds=bounds)
-    return Reading(*(best.x[1:] / spreads).round(4).tolist())
+    return SignalValues(*(best.x[1:] / spreads).round(4).tolist())

@@ -1,12 +1,11 @@
 """What a case's passages mean, by embedding. Readings are sums of integers, so no rounding can lower one."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from importlib.resources import files
-from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from demur.judges.backends.embedding import THREADS, UNIT, Vectors
-from demur.judges.precedent.examples import Example, commonest, labels, seen_only_in_attacks, weights
+from demur.judges.precedent.examples import Example, labels, weights
 from demur.judges.precedent.features import Features
 
 Embed = Callable[[Sequence[str]], Vectors]
@@ -71,9 +70,10 @@ class Semantic(Struct, frozen=True, dict=True):
 
     @classmethod
     def learn(cls, examples: Sequence[Example], embed: Embed) -> Self:
-        passages = attrgetter("passages")
-        hostile = seen_only_in_attacks(examples, passages, limit=_REFERENCES)
-        benign = commonest([one for one in examples if not one.malicious], passages, limit=_REFERENCES)
+        harmless = [one for one in examples if not one.malicious]
+        ever_benign = frozenset[str]().union(*{one.features.passages for one in harmless})
+        hostile = _commonest([one for one in examples if one.malicious], without=ever_benign)
+        benign = _commonest(harmless)
         return cls(
             References.of(hostile, "hostile.txt", embed),
             References.of(benign, "routine.txt", embed),
@@ -125,15 +125,24 @@ def strongest(seen: Features, meanings: Meanings) -> tuple[dict[str, float], dic
     )
 
 
+def _commonest(examples: Sequence[Example], without: frozenset[str] = frozenset()) -> list[str]:
+    """The passages that most groups hold."""
+    held = defaultdict[int, set[str]](set)
+    for number, seen in {(example.group, example.features) for example in examples}:
+        held[number].update(seen.passages - without)
+    groups = Counter(passage for own in held.values() for passage in own)
+    # Among equally rare passages, those of a small group come first, or a scan's word list would win.
+    crowd = {passage: len(own) for own in sorted(held.values(), key=len, reverse=True) for passage in own}
+    return sorted(groups, key=lambda passage: (-groups[passage], crowd[passage], passage))[:_REFERENCES]
+
+
 def _direction(examples: Sequence[Example], embed: Embed) -> bytes:
     """From the average word of benign cases to that of attacks. Empty if there is no difference."""
     malicious, weight = labels(examples), weights(examples)
-    totals = {verdict: weight[malicious == verdict].sum() for verdict in (True, False)}
+    totals = {verdict: float(weight[malicious == verdict].sum()) for verdict in (True, False)}
     pulls = defaultdict[frozenset[str], float](float)
     for example, own in zip(examples, weight.tolist(), strict=True):
-        pulls[example.features.words] += (own if example.malicious else -own) / float(
-            totals[example.malicious]
-        )
+        pulls[example.features.words] += (own if example.malicious else -own) / totals[example.malicious]
     shares = defaultdict[str, float](float)
     for words, pull in pulls.items():
         for word in words:

@@ -11,11 +11,10 @@ from typing import NamedTuple
 from demur.judges.routine.slots import (
     NAMES_NEEDED,
     TOKEN,
-    Kind,
     Sightings,
     Slot,
+    TokenKind,
     extension,
-    has_fixed_start,
     kind_of,
     open_slot,
 )
@@ -23,8 +22,8 @@ from demur.judges.routine.slots import (
 _Pieces = list[str]
 """Separators and tokens in turn: the tokens are at the odd places."""
 _Values = dict[str, Sightings]
-_NAMES = (Kind.WORD, Kind.CODE)
-_ALWAYS_VARY = (Kind.TIME, Kind.INTEGER, Kind.DECIMAL)
+_NAMES = (TokenKind.WORD, TokenKind.CODE)
+_ALWAYS_VARY = (TokenKind.TIME, TokenKind.INTEGER, TokenKind.DECIMAL)
 _PROGRAM_ENDINGS = frozenset({"exe", "dll", "sys", "scr", "msi", "bat", "cmd", "vbs", "hta"})
 _ANY_NAME = "{any name}"
 
@@ -41,12 +40,12 @@ class Form(NamedTuple):
 class _Place(NamedTuple):
     lead: bytes
     """A digest of the words and separators before the token, with only the kind of every other token."""
-    kind: Kind
+    kind: TokenKind
     length: int = 0
     ending: str = ""
 
 
-class Field:
+class FieldSlots:
     def __init__(self, values: Mapping[str, Sightings], *, party: bool) -> None:
         """A `party` is a host or an account, which takes as many values to vary freely as any other name."""
         self._party = party
@@ -60,8 +59,8 @@ class Field:
             self._open_name_slots(values)
 
     @property
-    def slots(self) -> Iterator[tuple[Kind, Slot]]:
-        yield from ((Kind.WORD, slot) for slot in self._name_slots.values())
+    def slots(self) -> Iterator[tuple[TokenKind, Slot]]:
+        yield from ((TokenKind.WORD, slot) for slot in self._name_slots.values())
         yield from ((place.kind, slot) for place, slot in self._slots.items())
 
     def form(self, value: str) -> Form:
@@ -79,7 +78,7 @@ class Field:
         loose, ids = pieces.copy(), []
         for index, place in _places(pieces) if self._slots else ():
             slot, token = self._slots.get(place), pieces[index]
-            if slot and slot.admits(token) and (kind_of(token) is place.kind or has_fixed_start(slot)):
+            if slot and slot.admits(token) and (kind_of(token) is place.kind or slot.has_fixed_start):
                 loose[index] = f"{{any {place.kind}{place.ending}}}"
                 if place.kind not in _ALWAYS_VARY:
                     ids.append(token)
@@ -91,7 +90,7 @@ class Field:
             pieces = TOKEN.split(value)
             for index, place in _places(pieces):
                 typed = kind_of(pieces[index]) is place.kind
-                if typed and (not self._party or place.kind in (Kind.INSIDE, Kind.OUTSIDE)):
+                if typed and (not self._party or place.kind in (TokenKind.INSIDE, TokenKind.OUTSIDE)):
                     own = found[place]
                     own[pieces[index]] = seen.plus(own.get(pieces[index]))
         self._slots = {
@@ -117,7 +116,7 @@ class Field:
                         own = found[_without_name(loose, place), place]
                         own[name] = values[value].plus(own.get(name))
             for (text, place), names in found.items():
-                if slot := open_slot(Kind.WORD, names):
+                if slot := open_slot(TokenKind.WORD, names):
                     self._name_slots[text] = slot
                     self._name_places.setdefault(separators, set()).add(place)
 
@@ -151,13 +150,10 @@ def _places(pieces: _Pieces) -> Iterator[tuple[int, _Place]]:
         kind = kind_of(token := pieces[index])
         lead.update(pieces[index - 1].encode(errors="replace"))
         before = lead.digest()
-        lead.update((token if kind is Kind.WORD else "{" + kind).encode(errors="replace"))
+        lead.update((token if kind is TokenKind.WORD else "{" + kind).encode(errors="replace"))
         if kind in _NAMES:
-            ending = extension(token)
-            yield (
-                index,
-                _Place(before, Kind.CODE, len(token), f" .{ending}" if ending[:1].isalpha() else ""),
-            )
+            ending = f" .{last}" if (last := extension(token))[:1].isalpha() else ""
+            yield index, _Place(before, TokenKind.CODE, len(token), ending)
         else:
             yield index, _Place(before, kind)
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from heapq import nlargest
 from itertools import islice, starmap
 from typing import NamedTuple
@@ -16,10 +16,10 @@ from msgspec.structs import replace
 from demur.core.memo import Memo
 from demur.core.opinion import Routine
 from demur.judges.routine import rates
-from demur.judges.routine.fields import Field, Form
+from demur.judges.routine.fields import FieldSlots, Form
 from demur.judges.routine.history import MOST_JUDGES_NAMED, PastPattern, RuleHistory
 from demur.judges.routine.parts import ACTOR, TARGET, Part
-from demur.judges.routine.slots import TOKEN, Kind, Sightings, Slot, kind_of
+from demur.judges.routine.slots import TOKEN, Sightings, Slot, TokenKind, kind_of
 
 _ATTESTED = 3
 """Seen this often, a value's usual fields are expected again, and its few hashes or addresses are a closed list."""
@@ -33,8 +33,6 @@ _MASKABLE = re.compile(r"(?i)[a-z]{3}|[ap]m|[a-f]+")
 
 Shape = frozenset[Part]
 """An alert's parts with their open slots blanked. The alerts of one routine share it."""
-
-
 _Fillings = dict[tuple[str, ...], Sightings]
 
 
@@ -46,7 +44,7 @@ class Novelty(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Known:
+class _LearnedRoutine:
     parts: frozenset[Part]
     """Those of its first alert."""
     example: str
@@ -65,7 +63,7 @@ class Rule:
             for name, value, trusted in parts:
                 own = values[name, trusted]
                 own[value] = each.seen.plus(own.get(value))
-        self._fields = {key: Field(own, party=key[0] in (ACTOR, TARGET)) for key, own in values.items()}
+        self._fields = {key: FieldSlots(own, party=key[0] in (ACTOR, TARGET)) for key, own in values.items()}
         self._forms = {
             part: self._form(part)
             for part in history.parts
@@ -74,7 +72,7 @@ class Rule:
 
         self._new_forms = Memo(self._form, lambda part: len(part.value) + 200, budget=200_000)
         self._named: dict[Shape, Routine] = {}
-        self.routines: dict[Shape, _Known] = {}
+        self.routines: dict[Shape, _LearnedRoutine] = {}
         self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
         usual = {token for form in self._forms.values() for token in _filling(form)}
         self._hostile_tokens = {
@@ -110,7 +108,7 @@ class Rule:
     def peak(self, party: str) -> rates.Counts:
         """A stranger gets that of the busiest on its side. So does an outside address: one visit sets no rate."""
         side, _, name = party.partition(" ")
-        own = None if kind_of(name) is Kind.OUTSIDE else self.history.peaks.get(party)
+        own = None if kind_of(name) is TokenKind.OUTSIDE else self.history.peaks.get(party)
         return own or self._busiest.get(side) or (0,) * len(rates.WINDOWS)
 
     def novelties(self, parts: frozenset[Part]) -> list[Novelty]:
@@ -133,13 +131,12 @@ class Rule:
     def routine(self, shape: Shape, *, showing: Collection[str] = ()) -> Routine | None:
         """The alert's own routine, or else the one that shares most with it."""
         if shape not in self.routines and self.routines:
-            shape = max(self._commonest, key=partial(_shared, shape))
+            shape = max(self._commonest, key=lambda other: len(shape & other))
         if (known := self.routines.get(shape)) is None:
             return None
         if shape not in self._named:
-            digest = hashlib.sha256(
-                msgspec.json.encode((self.history.format, self.history.rule, sorted(shape)))
-            )
+            content = self.history.format, self.history.rule, sorted(shape)
+            digest = hashlib.sha256(msgspec.json.encode(content))
             self._named[shape] = Routine(
                 name=f"{self.history.rule or self.history.format}:{digest.hexdigest()[:10]}",
                 seen=known.seen,
@@ -156,7 +153,7 @@ class Rule:
         fillings = defaultdict[Shape, dict[Part, _Fillings]](dict)
         for parts, each in benign:
             shape = self.shape(parts)
-            known = self.routines.setdefault(shape, _Known(parts, each.example))
+            known = self.routines.setdefault(shape, _LearnedRoutine(parts, each.example))
             known.seen += each.seen.times
             known.hours = max(known.hours, each.hours)
             known.judged_by.update(dict.fromkeys(each.judged_by))
@@ -199,11 +196,13 @@ class Rule:
 
     def _could_vary(self, token: str) -> bool:
         kind = kind_of(token)
-        if kind in (Kind.INSIDE, Kind.OUTSIDE):
+        if kind in (TokenKind.INSIDE, TokenKind.OUTSIDE):
             return any(own is kind and slot.admits(token) for own, slot in self._slots)
-        if kind is not Kind.WORD or _MASKABLE.fullmatch(token):
+        if kind is not TokenKind.WORD or _MASKABLE.fullmatch(token):
             return True
-        return any(own in (Kind.WORD, Kind.CODE) and slot.admits(token) for own, slot in self._slots)
+        return any(
+            own in (TokenKind.WORD, TokenKind.CODE) and slot.admits(token) for own, slot in self._slots
+        )
 
     @cached_property
     def _busiest(self) -> dict[str, rates.Counts]:
@@ -213,7 +212,7 @@ class Rule:
         }
 
     @cached_property
-    def _slots(self) -> list[tuple[Kind, Slot]]:
+    def _slots(self) -> list[tuple[TokenKind, Slot]]:
         return [each for own in self._fields.values() for each in own.slots]
 
     @cached_property
@@ -250,7 +249,7 @@ def _is_closed_list(usual: _Fillings) -> bool:
     """Most must have come back. One visit to an address makes many alerts, so those must span an hour."""
 
     def returned(ids: tuple[str, ...], seen: Sightings) -> bool:
-        one_visit = kind_of(ids[0]) in (Kind.INSIDE, Kind.OUTSIDE) and seen.last - seen.first < 3600
+        one_visit = kind_of(ids[0]) in (TokenKind.INSIDE, TokenKind.OUTSIDE) and seen.last - seen.first < 3600
         return seen.times >= _ATTESTED and not (seen.first and one_visit)
 
     return 3 * sum(starmap(returned, usual.items())) > 2 * len(usual)
@@ -264,10 +263,6 @@ def _has_sibling(missing: Part, present: set[Part]) -> bool:
 
 def _as(part: Part, value: str) -> Part:
     return part if value == part.value else Part(part.field, value, part.trusted)
-
-
-def _shared(one: Shape, other: Shape) -> int:
-    return len(one & other)
 
 
 def _field_names(parts: Iterable[Part]) -> frozenset[str]:

@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from os.path import commonprefix
 from statistics import median
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from demur.judges.pattern import GUID
 
@@ -29,7 +28,7 @@ _MINUTES_FOR_NAMES = 10
 """New names must have arrived in this many different minutes, or one scan could open a slot."""
 
 
-class Kind(StrEnum):
+class TokenKind(StrEnum):
     WORD = "name"
     CODE = "code"
     """Mingled letters and digits, or a long run of digits, as in a temporary file's name."""
@@ -42,6 +41,8 @@ class Kind(StrEnum):
     OUTSIDE = "outside address"
 
 
+Kind = TokenKind  # As `kinds.alerts.labelling` imports it.
+
 _KINDS = re.compile(
     rf"(?P<INTEGER>\d{{1,19}})|(?P<DECIMAL>\d{{1,19}}\.\d{{1,20}})|(?P<TIME>{_DATE})|(?P<GUID>{GUID})"
     r"|(?P<HEX>0x[0-9a-fA-F]{1,16})|(?P<INSIDE>[\d.]{7,15}|.*:.*)"
@@ -50,17 +51,17 @@ _KINDS = re.compile(
     re.ASCII,
 )
 _PASSING_VALUES_NEEDED = {
-    Kind.GUID: 2,
-    Kind.HEX: 4,
-    Kind.INTEGER: 4,
-    Kind.DECIMAL: 4,
-    Kind.CODE: 3,
-    Kind.OUTSIDE: 10,
-    Kind.INSIDE: 20,
-    Kind.WORD: 20,
+    TokenKind.GUID: 2,
+    TokenKind.HEX: 4,
+    TokenKind.INTEGER: 4,
+    TokenKind.DECIMAL: 4,
+    TokenKind.CODE: 3,
+    TokenKind.OUTSIDE: 10,
+    TokenKind.INSIDE: 20,
+    TokenKind.WORD: 20,
 }
 _MEANINGFUL_NUMBERS_NEEDED = 12
-NAMES_NEEDED = _PASSING_VALUES_NEEDED[Kind.WORD]
+NAMES_NEEDED = _PASSING_VALUES_NEEDED[TokenKind.WORD]
 
 
 class Sightings(NamedTuple):
@@ -77,24 +78,29 @@ class Sightings(NamedTuple):
         return Sightings(self.times + other.times, first, max(self.last, other.last))
 
 
-class Slot(Protocol):
-    def admits(self, token: str) -> bool: ...
+class Slot(NamedTuple):
+    admits: Callable[[str], bool]
+    has_fixed_start: bool = False
+    """Such a slot can tell its own, even one that happens to have no digit."""
+
+
+_ANYTHING = Slot(lambda token: True)
 
 
 @lru_cache(maxsize=65536)
-def _kind(token: str) -> Kind:
+def _kind(token: str) -> TokenKind:
     match = _KINDS.fullmatch(token)
-    kind = Kind[match.lastgroup] if match and match.lastgroup else Kind.WORD
-    if kind is not Kind.INSIDE:
+    kind = TokenKind[match.lastgroup] if match and match.lastgroup else TokenKind.WORD
+    if kind is not TokenKind.INSIDE:
         return kind
     try:
         address = ip_address(token)
     except ValueError:
-        return Kind.CODE
-    return kind if any(address in network for network in _INSIDE) else Kind.OUTSIDE
+        return TokenKind.CODE
+    return kind if any(address in network for network in _INSIDE) else TokenKind.OUTSIDE
 
 
-def kind_of(token: str) -> Kind:
+def kind_of(token: str) -> TokenKind:
     return _kind(token) if len(token) <= 128 else _kind.__wrapped__(token)
 
 
@@ -104,10 +110,10 @@ def extension(token: str) -> str:
     return last if dot else ""
 
 
-def open_slot(kind: Kind, values: Mapping[str, Sightings]) -> Slot | None:
+def open_slot(kind: TokenKind, values: Mapping[str, Sightings]) -> Slot | None:
     """A slot is open if most of its values came and went. Values that keep returning are a closed list."""
-    if kind is Kind.TIME:
-        return _Any()
+    if kind is TokenKind.TIME:
+        return _ANYTHING
     if len(values) < _PASSING_VALUES_NEEDED[kind]:
         return None
     brief = (max(seen.last for seen in values.values()) - min(seen.first for seen in values.values())) / 20
@@ -120,116 +126,68 @@ def open_slot(kind: Kind, values: Mapping[str, Sightings]) -> Slot | None:
     if len(passing) < _MEANINGFUL_NUMBERS_NEEDED and _may_have_meaning(kind, passing):
         return None
     match kind:
-        case Kind.GUID | Kind.OUTSIDE:
-            return _Any()
-        case Kind.INSIDE:
-            networks = Counter(map(_network, passing))
-            return _Networks(frozenset(network for network, count in networks.items() if count > 1))
-        case Kind.HEX:
+        case TokenKind.GUID | TokenKind.OUTSIDE:
+            return _ANYTHING
+        case TokenKind.INSIDE:
+            networks = _repeated(map(_network, passing))
+            return Slot(lambda token: _network(token) in networks)
+        case TokenKind.HEX:
             lengths = _trimmed(list(map(len, passing)))
-            return _Digits(lengths[0] - 1, lengths[-1] + 1)
-        case Kind.INTEGER | Kind.DECIMAL:
+            shortest, longest = lengths[0] - 1, lengths[-1] + 1
+            return Slot(lambda token: shortest <= len(token) <= longest)
+        case TokenKind.INTEGER | TokenKind.DECIMAL:
             return _range(kind, list(map(float, passing)), dated=values[passing[0]].first > 0)
     minutes = {values[value].first // 60 for value in passing}
-    if kind is Kind.WORD and minutes != {0} and len(minutes) < _MINUTES_FOR_NAMES:
+    if kind is TokenKind.WORD and minutes != {0} and len(minutes) < _MINUTES_FOR_NAMES:
         return None
     return _shape(passing)
 
 
-def _may_have_meaning(kind: Kind, values: list[str]) -> bool:
+def _may_have_meaning(kind: TokenKind, values: list[str]) -> bool:
     """Small or round numbers may be ports, modes or access masks, of which a rare rule shows each only once."""
-    if kind is Kind.HEX:
+    if kind is TokenKind.HEX:
         return median(len(set(value[2:]) - {"0"}) for value in values) < 3
-    return kind is Kind.INTEGER and median(map(int, values)) < 10_000
+    return kind is TokenKind.INTEGER and median(map(int, values)) < 10_000
 
 
-def has_fixed_start(slot: Slot) -> bool:
-    """Such a slot can tell its own, even one that happens to have no digit."""
-    return isinstance(slot, _Shape) and len(slot.prefix) >= 3
+def _range(kind: TokenKind, in_order: list[float], *, dated: bool) -> Slot:
+    usual = _trimmed(in_order)
+    if kind is TokenKind.DECIMAL:  # A measurement, whose size is the news.
+        margin = (usual[len(usual) * 3 // 4] - usual[len(usual) // 4]) / 10
+        low, high = usual[0] - margin, usual[-1] + margin
+    else:
+        margin = 1.5 + 10 / len(in_order)  # A few values say little about the ends.
+        counts_up = dated and len(in_order) >= 8 and in_order == sorted(in_order)
+        low, high = usual[0] / margin, usual[-1] * (100 if counts_up else margin)
+    return Slot(lambda token: low <= float(token) <= high)
 
 
-class _Any:
-    def admits(self, token: str) -> bool:
-        return True
+def _shape(values: Sequence[str]) -> Slot:
+    class_of = {character: members for members in _CLASSES for character in members}
+    classes = _repeated(each for value in values for each in {class_of.get(char, char) for char in value})
+    alphabet, endings = frozenset("".join(classes)), _repeated(map(extension, values))
+    # A file's ending says what it can do. A site's says little, and there are hundreds.
+    are_sites = len(endings & {"com", "net", "org"}) > 1
+    prefix = re.split(r"\d", commonprefix(list(values)))[0]  # noqa: RUF071
+    lengths = _trimmed(list(map(len, values)))
+    shortest, longest = lengths[0], _usual_most(lengths)
+    longest_label = _usual_most(_trimmed(list(map(_longest_label, values))))
 
-
-@dataclass(frozen=True)
-class _Networks:
-    networks: frozenset[str]
-
-    def admits(self, token: str) -> bool:
-        return _network(token) in self.networks
-
-
-@dataclass(frozen=True)
-class _Digits:
-    fewest: float
-    most: float
-
-    def admits(self, token: str) -> bool:
-        return self.fewest <= len(token) <= self.most
-
-
-@dataclass(frozen=True)
-class _Range:
-    low: float
-    high: float
-
-    def admits(self, token: str) -> bool:
-        return self.low <= float(token) <= self.high
-
-
-@dataclass(frozen=True)
-class _Shape:
-    prefix: str
-    extensions: frozenset[str]
-    alphabet: frozenset[str]
-    shortest: float
-    longest: float
-    longest_label: float
-
-    def admits(self, token: str) -> bool:
+    def admits(token: str) -> bool:
         return (
-            self.shortest <= len(token) <= self.longest
-            and token.startswith(self.prefix)
-            and self._admits_ending(extension(token))
-            and self.alphabet.issuperset(token)
-            and _longest_label(token) <= self.longest_label
+            shortest <= len(token) <= longest
+            and token.startswith(prefix)
+            and ((ending := extension(token)) in endings or (are_sites and ending.isalpha()))
+            and alphabet.issuperset(token)
+            and _longest_label(token) <= longest_label
         )
 
-    def _admits_ending(self, ending: str) -> bool:
-        """A file's ending says what it can do. A site's says little, and there are hundreds."""
-        sites = len(self.extensions & {"com", "net", "org"}) > 1
-        return ending in self.extensions or (sites and ending.isalpha())
+    return Slot(admits, has_fixed_start=len(prefix) >= 3)
 
 
-def _range(kind: Kind, in_order: list[float], *, dated: bool) -> _Range:
-    usual = _trimmed(in_order)
-    if kind is Kind.DECIMAL:  # A measurement, whose size is the news.
-        margin = (usual[len(usual) * 3 // 4] - usual[len(usual) // 4]) / 10
-        return _Range(usual[0] - margin, usual[-1] + margin)
-    margin = 1.5 + 10 / len(in_order)  # A few values say little about the ends.
-    counts_up = dated and len(in_order) >= 8 and in_order == sorted(in_order)
-    return _Range(usual[0] / margin, usual[-1] * (100 if counts_up else margin))
-
-
-def _shape(values: Sequence[str]) -> _Shape:
+def _repeated(traits: Iterable[str]) -> frozenset[str]:
     """Each trait needs two values, so that no one verdict can loosen it."""
-
-    def repeated(traits: Counter[str]) -> frozenset[str]:
-        return frozenset(trait for trait, count in traits.items() if count > 1)
-
-    class_of = {character: members for members in _CLASSES for character in members}
-    classes = Counter(each for value in values for each in {class_of.get(char, char) for char in value})
-    lengths = _trimmed(list(map(len, values)))
-    return _Shape(
-        prefix=re.split(r"\d", commonprefix(list(values)))[0],  # noqa: RUF071
-        extensions=repeated(Counter(map(extension, values))),
-        alphabet=frozenset("".join(repeated(classes))),
-        shortest=lengths[0],
-        longest=_usual_most(lengths),
-        longest_label=_usual_most(_trimmed(list(map(_longest_label, values)))),
-    )
+    return frozenset(trait for trait, count in Counter(traits).items() if count > 1)
 
 
 def _trimmed(numbers: list[float]) -> list[float]:
