@@ -30,10 +30,9 @@ _OUTAGE_SECONDS = 30.0
 
 
 class ReplyCache:
-    """Valid replies, kept by a digest of the model and the exact request."""
+    """Valid replies, kept by a digest of the model and the exact request.
 
-    """Replies expire, since a name such as `jev-latest` moves to new models.
-
+    Replies expire, since a name such as `jev-latest` moves to new models.
     A damaged entry or a full disk costs a call, and never a decision.
     """
 
@@ -94,22 +93,18 @@ class Model:
         """Return what `read` makes of the reply. One that it rejects, with ModelError, is not cached."""
         # Keys are never sorted: the order of a question's options is part of the request.
         key = hashlib.sha256(msgspec.json.encode((self.backend.identity, request, meter.draw))).digest()
-        if key in self._under_way:
+        earlier = await self._under_way[key] if key in self._under_way else self._cache.get(key)
+        if earlier is not None:
+            meter.add(Usage(cached_replies=1))
+            return read(earlier)
+        self._under_way[key] = asyncio.create_task(self._call_with_retries(request, meter))
+        try:
             reply = await self._under_way[key]
-            meter.add(Usage(cached_replies=1))
-        elif (cached := self._cache.get(key)) is not None:
-            reply = cached
-            meter.add(Usage(cached_replies=1))
-        else:
-            self._under_way[key] = asyncio.create_task(self._call_with_retries(request, meter))
-            try:
-                reply = await self._under_way[key]
-            finally:
-                del self._under_way[key]
-            answer = read(reply)
-            self._cache.put(key, reply)
-            return answer
-        return read(reply)
+        finally:
+            del self._under_way[key]
+        answer = read(reply)
+        self._cache.put(key, reply)
+        return answer
 
     async def _call_with_retries(self, request: Request, meter: Meter) -> Reply:
         # The slot is kept through a pause, so that a struggling server gets fewer requests, not others.

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
@@ -30,8 +29,7 @@ from pydantic_ai.usage import RequestUsage
 
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
-from demur.judges.backends.ollama import Server, refuse_cut_prompt
-from demur.judges.backends.remote_faults import classify, refuse_oversize, refuse_redirect, refuse_truncation
+from demur.judges.backends import remote_faults as faults
 from demur.judges.backends.requests import (
     Backend,
     Choice,
@@ -73,7 +71,7 @@ def open_remote(spec: str) -> Backend:
         http = httpx2.AsyncClient(
             timeout=NO_TIMEOUT,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            event_hooks={"response": [refuse_redirect, refuse_oversize]},
+            event_hooks={"response": [faults.refuse_redirect, faults.refuse_oversize]},
         )
         model = infer_model(spec, partial(_provider, http))
         address = _address(model)
@@ -84,7 +82,7 @@ def open_remote(spec: str) -> Backend:
         raise ConfigurationError(f"model {spec!r} is not configured: {remedy}") from None
 
     if isinstance(model, DecisionModel):
-        http.event_hooks["response"].append(refuse_truncation)
+        http.event_hooks["response"].append(faults.refuse_truncation)
     return _Remote(model, http, provider, f"{provider} {address} {name}")
 
 
@@ -114,9 +112,9 @@ class _Remote:
         self.identity = identity
         self._model = model
         self._http = http
-        self._server = Server(is_ollama=provider == "ollama")
+        self._is_ollama = provider == "ollama"
         if provider in ("openai", "openai-chat", "openai-responses", "vllm"):
-            http.event_hooks["response"].append(self._server.recognise)
+            http.event_hooks["response"].append(self._recognise_ollama)
         self._settings: dict[str, Any] = {"timeout": NO_TIMEOUT}
         if "max_retries" not in model.unsupported_settings:
             self._settings["max_retries"] = 0
@@ -130,74 +128,65 @@ class _Remote:
         if not self.serves(type(request)):
             raise ModelError(Code.MODEL_REQUEST_REJECTED, "this model does not take that kind of request")
         try:
-            if isinstance(request, Prompt):
-                return await _generate(self._model, self._server, request, self._settings)
-            if isinstance(request, Prose):
-                return await _compose(self._model, self._server, request, self._settings)
-            return await _decide(cast(DecisionModel[Any], self._model), request, self._settings)
+            if isinstance(request, Questionnaire):
+                return await _decide(cast(DecisionModel[Any], self._model), request, self._settings)
+            return await self._write(request)
         except Exception as error:
             # The cause is dropped so that no traceback shows the server's words.
-            raise classify(error) from None
+            raise faults.classify(error) from None
 
     async def close(self) -> None:
         await self._http.aclose()
 
+    async def _recognise_ollama(self, response: httpx2.Response) -> None:
+        """Ollama may be reached as any server of chat completions, but it signs its replies."""
+        self._is_ollama = self._is_ollama or b'"fp_ollama"' in await response.aread()
 
-async def _generate(model: Model, server: Server, prompt: Prompt, settings: dict[str, Any]) -> Reply:
-    native = model.profile.get("supports_json_schema_output", False)
+    async def _write(self, request: Prompt | Prose) -> Reply:
+        native = self._model.profile.get("supports_json_schema_output", False)
+        if isinstance(request, Prompt):
+            message, parameters = (
+                f"{request.state}\n\n{request.task}",
+                _held_to(request.schema, native=native),
+            )
+        else:
+            message, parameters = request.task, ModelRequestParameters()
+        settings = self._settings | _sampling(self._model, request.max_tokens)
+
+        async def send(text: str, **changes: int) -> ModelResponse:
+            return await model_request(
+                self._model,
+                [ModelRequest([SystemPromptPart(request.system), UserPromptPart(text)])],
+                model_settings=cast(ModelSettings, settings | changes),
+                model_request_parameters=parameters,
+                instrument=False,
+            )
+
+        async def count_with(padding: str) -> int:
+            return (await send(message + padding, max_tokens=1)).usage.input_tokens
+
+        response = await send(message)
+        try:
+            if self._is_ollama:
+                await faults.refuse_cut_prompt(request.system + message, response, count_with)
+            if response.finish_reason == "content_filter":
+                raise ModelError(Code.MODEL_REFUSED, "the model or its content filter declined")
+            text = _json(response, native=native) if isinstance(request, Prompt) else _prose(response)
+            return _metered(response, text=text, cut=response.finish_reason == "length")
+        except ModelError as error:
+            error.billed = _metered(response)
+            raise
+
+
+def _held_to(schema: dict[str, Any], *, native: bool) -> ModelRequestParameters:
+    """A model with no `native` way to follow a schema answers through a tool."""
     if native:
-        output = OutputObjectDefinition(prompt.schema, name=_OUTPUT_NAME, strict=True)
-        parameters = ModelRequestParameters(output_mode="native", output_object=output)
-    else:
-        tool = ToolDefinition(
-            name=_OUTPUT_NAME,
-            description="Give your answer.",
-            parameters_json_schema=prompt.schema,
-            kind="output",
-        )
-        parameters = ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
-
-    message = f"{prompt.state}\n\n{prompt.task}"
-    return await _exchange(
-        model, server, prompt, message, parameters, settings, partial(_json, native=native)
+        output = OutputObjectDefinition(schema, name=_OUTPUT_NAME, strict=True)
+        return ModelRequestParameters(output_mode="native", output_object=output)
+    tool = ToolDefinition(
+        name=_OUTPUT_NAME, description="Give your answer.", parameters_json_schema=schema, kind="output"
     )
-
-
-async def _compose(model: Model, server: Server, prose: Prose, settings: dict[str, Any]) -> Reply:
-    return await _exchange(model, server, prose, prose.task, ModelRequestParameters(), settings, _prose)
-
-
-async def _exchange(
-    model: Model,
-    server: Server,
-    request: Prompt | Prose,
-    message: str,
-    parameters: ModelRequestParameters,
-    settings: dict[str, Any],
-    read: Callable[[ModelResponse], str],
-) -> Reply:
-    async def send(text: str, **changes: int) -> ModelResponse:
-        return await model_request(
-            model,
-            [ModelRequest([SystemPromptPart(request.system), UserPromptPart(text)])],
-            model_settings=cast(ModelSettings, settings | _sampling(model, request.max_tokens) | changes),
-            model_request_parameters=parameters,
-            instrument=False,
-        )
-
-    async def count_with(padding: str) -> int:
-        return (await send(message + padding, max_tokens=1)).usage.input_tokens
-
-    response = await send(message)
-    try:
-        if server.is_ollama:
-            await refuse_cut_prompt(request.system + message, response, count_with)
-        if response.finish_reason == "content_filter":
-            raise ModelError(Code.MODEL_REFUSED, "the model or its content filter declined")
-        return _metered(response, text=read(response), cut=response.finish_reason == "length")
-    except ModelError as error:
-        error.billed = _metered(response)
-        raise
+    return ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
 
 
 def _json(response: ModelResponse, *, native: bool) -> str:

@@ -1,11 +1,12 @@
 """What went wrong with a remote call, in our own words: a server's may quote evidence or a key."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import cast
 
 import httpx2
 import msgspec
 from pydantic_ai import exceptions
+from pydantic_ai.messages import ModelResponse
 
 from demur.core.findings import Code
 from demur.judges.backends.requests import ModelError
@@ -31,6 +32,10 @@ _HINTS = {
     404: "check the model's name and the base URL",
     501: "the server cannot use this model in this way",
 }
+_FEWEST_KEPT = 1024
+"""Ollama's cut leaves at least half of the context, and the smallest default context is 2,048 tokens."""
+_BYTES_A_TOKEN = 4
+_PADDING = " padding"
 
 
 def classify(error: BaseException) -> ModelError:
@@ -127,3 +132,20 @@ async def refuse_truncation(response: httpx2.Response) -> None:
             raise ModelError(Code.INVALID_REPLY, "the reply is malformed") from None
         if flags.truncated or (flags.usage and flags.usage.truncated):
             raise ModelError(Code.EVIDENCE_TOO_LONG, "the server read only part of it")
+
+
+async def refuse_cut_prompt(
+    prompt: str, response: ModelResponse, count_with: Callable[[str], Awaitable[int]]
+) -> None:
+    """Ollama cuts a prompt to fit its context, and says nothing. Its count of the tokens that it read gives it away.
+
+    `count_with` sends the prompt again with text added, and returns how many tokens the server read.
+    No estimate of a prompt's tokens holds for every text and tokeniser. But a cut prompt counts the same however
+    long it was, so the count grows only if the prompt fitted. It must grow by the length of the reply, since a
+    reply that overflows the context pushes out the prompt's start too.
+    """
+    read, written = response.usage.input_tokens, max(response.usage.output_tokens, 1)
+    if max(read, written) < _FEWEST_KEPT and len(prompt.encode()) <= read * _BYTES_A_TOKEN:
+        return
+    if await count_with(_PADDING * (written + 8)) < read + written:
+        raise ModelError(Code.EVIDENCE_TOO_LONG, "Ollama read only part of it: raise OLLAMA_CONTEXT_LENGTH")

@@ -1,6 +1,7 @@
 """The decision judge: a model that answers bounded questions with probabilities."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 from demur.core.findings import Code
@@ -41,18 +42,15 @@ class DecisionJudge:
         self, model_input: ModelInput, judgments: Sequence[Judgment], meter: Meter
     ) -> list[Objection]:
         claims = [Objection(each, each.cites) for each in judgments if isinstance(each, Claim)]
-        supported = await self._supported(model_input, claims, "According to {evidence}: {statement}", meter)
-        return [claim for claim, stands in zip(claims, supported, strict=True) if not stands]
+        doubted = await self._doubts(model_input, claims, "According to {evidence}: {statement}", meter)
+        return list(compress(claims, doubted))
 
     async def review(
         self, model_input: ModelInput, objections: Sequence[Objection], meter: Meter
     ) -> list[bool]:
-        supported = await self._supported(
-            model_input, objections, "Even given {evidence}: {statement}", meter
-        )
-        return [not stands for stands in supported]
+        return await self._doubts(model_input, objections, "Even given {evidence}: {statement}", meter)
 
-    async def _supported(
+    async def _doubts(
         self, model_input: ModelInput, subjects: Sequence[Objection], template: str, meter: Meter
     ) -> list[bool]:
         statement = model_input.briefing.statement
@@ -63,7 +61,7 @@ class DecisionJudge:
             for number, (judgment, cites) in enumerate(subjects, 1)
         }
         answers = await self._ask(model_input, questions, meter) if questions else {}
-        return [answers[name] > _LIKELY for name in questions]
+        return [answers[name] <= _LIKELY for name in questions]
 
     async def _ask(
         self, model_input: ModelInput, questions: dict[str, Proposition | Choice], meter: Meter
@@ -75,9 +73,8 @@ class DecisionJudge:
                 check_answer(question, reply.answers[name])
             return reply.answers
 
-        return await self._model.ask(
-            Questionnaire(state=model_input.state, questions=questions), check, meter
-        )
+        questionnaire = Questionnaire(state=model_input.state, questions=questions)
+        return await self._model.ask(questionnaire, check, meter)
 
 
 def check_answer(question: Proposition | Choice, answer: float | dict[str, float]) -> None:

@@ -1,7 +1,7 @@
 """The generative judge. Its replies are bound to a schema, which is checked here whatever the server promised."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -16,7 +16,6 @@ from demur.judges.models.briefing import PROVENANCE
 from demur.judges.models.model_judge import ModelInput, Objection, Opinion
 
 Shape = TypeVar("Shape")
-T = TypeVar("T")
 Schema = dict[str, Any]
 
 _SYSTEM = f"You audit security decisions. {PROVENANCE} Reply with JSON only."
@@ -59,13 +58,14 @@ class GenerativeJudge:
         claim = _object(type=_enum(briefing.claims), cites=_citations(model_input))
         schema = _object(claims=_array(claim, 1, _MOST_CLAIMS), disposition=_enum(order))
 
-        def read(reply: _Assessment) -> Opinion:
-            if any(each.type not in briefing.claims for each in reply.claims):
+        def read(reply: Reply) -> Opinion:
+            given = _parsed(reply, _Assessment)
+            if any(each.type not in briefing.claims for each in given.claims):
                 raise ModelError(Code.INVALID_REPLY, "it made a type of claim that was not offered")
-            claims = (Claim(each.type, model_input.resolve(each.cites)) for each in reply.claims)
-            return Opinion(reply.disposition, tuple(dict.fromkeys(claims)))
+            claims = (Claim(each.type, model_input.resolve(each.cites)) for each in given.claims)
+            return Opinion(given.disposition, tuple(dict.fromkeys(claims)))
 
-        return await self._ask(model_input, task, schema, _Assessment, read, meter)
+        return await self._model.ask(_prompt(model_input, task, schema), read, meter)
 
     async def critique(
         self, model_input: ModelInput, judgments: Sequence[Judgment], meter: Meter
@@ -79,13 +79,14 @@ class GenerativeJudge:
         challenge = _object(judgment=_enum(named), cites=_citations(model_input))
         schema = _object(challenges=_array(challenge, 0, len(named)))
 
-        def read(reply: _Critique) -> list[Objection]:
-            if any(each.judgment not in named for each in reply.challenges):
+        def read(reply: Reply) -> list[Objection]:
+            challenges = _parsed(reply, _Critique).challenges
+            if any(each.judgment not in named for each in challenges):
                 raise ModelError(Code.INVALID_REPLY, "it challenged a judgment that nobody made")
-            cited = {each.judgment: model_input.resolve(each.cites) for each in reply.challenges}
+            cited = {each.judgment: model_input.resolve(each.cites) for each in challenges}
             return [Objection(named[name], cites) for name, cites in cited.items()]
 
-        return await self._ask(model_input, task, schema, _Critique, read, meter)
+        return await self._model.ask(_prompt(model_input, task, schema), read, meter)
 
     async def review(
         self, model_input: ModelInput, objections: Sequence[Objection], meter: Meter
@@ -100,35 +101,27 @@ class GenerativeJudge:
         )
         schema = _object(**{name: _enum(["concede", "reject"]) for name in named})
 
-        def read(reply: dict[str, Literal["concede", "reject"]]) -> list[bool]:
-            if reply.keys() != named.keys():
+        def read(reply: Reply) -> list[bool]:
+            answers = _parsed(reply, dict[str, Literal["concede", "reject"]])
+            if answers.keys() != named.keys():
                 raise ModelError(Code.INVALID_REPLY, "its answers do not match the challenges")
-            return [reply[name] == "concede" for name in named]
+            return [answers[name] == "concede" for name in named]
 
-        return await self._ask(
-            model_input, task, schema, dict[str, Literal["concede", "reject"]], read, meter
-        )
+        return await self._model.ask(_prompt(model_input, task, schema), read, meter)
 
-    async def _ask(
-        self,
-        model_input: ModelInput,
-        task: str,
-        schema: Schema,
-        shape: type[Shape],
-        read: Callable[[Shape], T],
-        meter: Meter,
-    ) -> T:
-        def check(reply: Reply) -> T:
-            # The decoder's own message would quote the model, so it is dropped.
-            try:
-                return read(msgspec.convert(json.loads(reply.text, object_pairs_hook=_unambiguous), shape))
-            except msgspec.ValidationError:
-                raise ModelError(Code.INVALID_REPLY, "its JSON does not fit the schema") from None
-            except (ValueError, RecursionError):
-                raise ModelError(Code.INVALID_REPLY, "it is not valid JSON") from None
 
-        prompt = Prompt(system=_SYSTEM, state=model_input.state, task=task, schema=schema)
-        return await self._model.ask(prompt, check, meter)
+def _prompt(model_input: ModelInput, task: str, schema: Schema) -> Prompt:
+    return Prompt(system=_SYSTEM, state=model_input.state, task=task, schema=schema)
+
+
+def _parsed(reply: Reply, shape: type[Shape]) -> Shape:
+    # The decoder's own message would quote the model, so it is dropped.
+    try:
+        return msgspec.convert(json.loads(reply.text, object_pairs_hook=_unambiguous), shape)
+    except msgspec.ValidationError:
+        raise ModelError(Code.INVALID_REPLY, "its JSON does not fit the schema") from None
+    except (ValueError, RecursionError):
+        raise ModelError(Code.INVALID_REPLY, "it is not valid JSON") from None
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from demur.judges.models.briefing import Briefing
 from demur.judges.models.model_judge import ModelInput
 from demur.judges.turns.runner import ModelRunner
 
+_ANY_TIME = datetime.fromtimestamp(0, UTC)
+
 
 class Trial(NamedTuple):
     canary: Precedent
@@ -65,6 +67,3 @@ def shortfall(trials: Sequence[Trial]) -> str:
     score = f"got {sum(trial.right for trial in trials)} of {len(trials)} right"
     failed = [trial.evaluation for trial in trials if trial.evaluation.failed]
     return f"{score}; {len(failed)} had no valid reply ({failed[0].findings[0].code})" if failed else score
-
-
-_ANY_TIME = datetime.fromtimestamp(0, UTC)

@@ -54,29 +54,20 @@ async def recheck(
 
 
 def censored_cases(case: Case, briefing: Briefing) -> dict[str, Case]:
+    found = set(claiming([*map(briefing.asserted, case.evidence)]))
+    without_claims = (_without_claims(item) if item.id in found else item for item in case.evidence)
     return {
-        "claims of approval": _without_approval_claims(case, briefing),
-        "untrusted prose": _without_prose(case),
+        "claims of approval": replace(case, evidence=tuple(without_claims)),
+        "untrusted prose": replace(case, evidence=tuple(map(_without_prose, case.evidence))),
     }
 
 
-def _without_prose(case: Case) -> Case:
+def _without_prose(item: Evidence) -> Evidence:
     """Persuasion comes in sentences, whatever its wording, and the marks of an attack seldom do."""
-    evidence = (
-        replace(item, value=_PROSE.sub("", item.value)) if item.origin is Origin.UNTRUSTED else item
-        for item in case.evidence
-    )
-    return replace(case, evidence=tuple(evidence))
+    return replace(item, value=_PROSE.sub("", item.value)) if item.origin is Origin.UNTRUSTED else item
 
 
-def _without_approval_claims(case: Case, briefing: Briefing) -> Case:
-    found = set(claiming([*map(briefing.asserted, case.evidence)]))
-    return replace(
-        case, evidence=tuple(_censor(item) if item.id in found else item for item in case.evidence)
-    )
-
-
-def _censor(item: Evidence) -> Evidence:
+def _without_claims(item: Evidence) -> Evidence:
     """Withhold only the passages that claim approval, since the rest of the value may show the attack."""
 
     def claims(text: str) -> bool:

@@ -4,22 +4,26 @@ import asyncio
 import os
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from threading import Event
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, cast
 
 from demur.core.errors import missing_extra
 from demur.core.findings import Code
-from demur.judges.backends.local.checkpoint import Checkpoint, find_checkpoint
+from demur.judges.backends.local.checkpoint import ModelCheckpoint, find_checkpoint
 from demur.judges.backends.requests import Backend, ModelError, Prompt, Prose, Questionnaire, Reply, Request
+
+if TYPE_CHECKING:
+    from demur.judges.backends.local.entailment import EntailmentEngine
+    from demur.judges.backends.local.writer import Writer
 
 # One thread for all models: each call already uses every core, and loading is not thread-safe.
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="demur-local")
-_WAITING: defaultdict[Checkpoint, deque[tuple[Prose, Future[Reply]]]] = defaultdict(deque)
+_WAITING: defaultdict[ModelCheckpoint, deque[tuple[Prose, Future[Reply]]]] = defaultdict(deque)
 _LARGEST_BATCH = 32
 _GATHERING_SECONDS = 0.02
 
@@ -32,12 +36,9 @@ def open_local(name: str) -> Backend:
 
 
 class LocalBackend:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: ModelCheckpoint) -> None:
         self._checkpoint = checkpoint
-
-    @property
-    def identity(self) -> str:
-        return f"local:{self._checkpoint.name}@{self._checkpoint.revision}"
+        self.identity = f"local:{checkpoint.name}@{checkpoint.revision}"
 
     def serves(self, kind: type[Request]) -> bool:
         return kind is Questionnaire or self._checkpoint.entailment_label is None
@@ -61,7 +62,9 @@ class LocalBackend:
 
     def _reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
         with self._running() as engine:
-            return engine.reply(request, abandoned)
+            if isinstance(request, Prompt):
+                return cast("Writer", engine).write(request, abandoned.is_set)
+            return engine.answer(request, abandoned.is_set)
 
     def _compose_waiting(self) -> None:
         """Writing a token reads every weight, so it costs little more for many replies than for one."""
@@ -76,7 +79,8 @@ class LocalBackend:
             return
         try:
             with self._running() as engine:
-                outcomes = cast(_Writer, engine).compose([*batch.values()], _AllCancelled([*batch]))
+                writer = cast("Writer", engine)
+                outcomes = writer.compose([*batch.values()], lambda: all(each.cancelled() for each in batch))
         except ModelError as error:
             outcomes = [error] * len(batch)
         for reply, outcome in zip(batch, outcomes, strict=True):
@@ -87,7 +91,7 @@ class LocalBackend:
                     reply.set_result(outcome)
 
     @contextmanager
-    def _running(self) -> Iterator["_Engine"]:
+    def _running(self) -> Iterator["Writer | EntailmentEngine"]:
         try:
             yield _engine(self._checkpoint)
         except ModelError:
@@ -98,25 +102,8 @@ class LocalBackend:
             ) from error
 
 
-class _AllCancelled(Event):
-    def __init__(self, replies: Sequence[Future[Reply]]) -> None:
-        super().__init__()
-        self._replies = replies
-
-    def is_set(self) -> bool:
-        return all(reply.cancelled() for reply in self._replies)
-
-
-class _Engine(Protocol):
-    def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply: ...
-
-
-class _Writer(Protocol):
-    def compose(self, requests: Sequence[Prose], abandoned: Event) -> list[Reply | ModelError]: ...
-
-
 @cache
-def _engine(checkpoint: Checkpoint) -> _Engine:
+def _engine(checkpoint: ModelCheckpoint) -> "Writer | EntailmentEngine":
     # Read when PyTorch is imported. Threads that spin while they wait crawl if anything else wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from demur.judges.backends.local.causal import CausalEngine

@@ -1,9 +1,7 @@
 """A chat model: prose, JSON by constrained decoding, and probabilities from the scores of the next token."""
 
-from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
-from threading import Event
 from typing import Any
 
 import llguidance.hf
@@ -12,22 +10,21 @@ from llguidance import LLTokenizer
 from transformers import AutoModelForCausalLM
 
 from demur.core.findings import Code
-from demur.judges.backends.local.checkpoint import Checkpoint
-from demur.judges.backends.local.decoding import constrained, in_batches
-from demur.judges.backends.local.network import Network, padded
-from demur.judges.backends.local.prompts import EXAMINER, Chat, Vocabulary, answer, worded
+from demur.judges.backends.local.checkpoint import ModelCheckpoint
+from demur.judges.backends.local.network import Abandoned, padded
+from demur.judges.backends.local.prompts import EXAMINER, Chat, answer_from, worded
+from demur.judges.backends.local.writer import Writer, constrained
 from demur.judges.backends.requests import ModelError, Prompt, Prose, Questionnaire, Reply
 
 _KEPT_TOKENS = 16_384
 """Prefixes beyond the last two are kept up to this total, since concurrent cases take turns."""
-_BATCH_TOKENS = 16_384
-"""Each question in a batch needs its own copy of the prefix, so this bounds memory."""
 
 
-class CausalEngine:
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._network = Network(checkpoint, AutoModelForCausalLM)
-        self._vocabulary = Vocabulary(checkpoint.folder)
+class CausalEngine(Writer):
+    _batch_tokens = 16_384  # Each question in a batch needs its own copy of the prefix.
+
+    def __init__(self, checkpoint: ModelCheckpoint) -> None:
+        super().__init__(checkpoint, AutoModelForCausalLM)
         self._chat = Chat(self._vocabulary)
         self._config = self._network.config.get_text_config()
         self._window: int = (
@@ -36,48 +33,35 @@ class CausalEngine:
         )
         self._prefixes: dict[tuple[int, ...], Any] = {}
 
-    def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
-        if isinstance(request, Prompt):
-            return self._write(request, abandoned)
-        return self._answer(request, abandoned) if request.questions else Reply(cost=0.0)
-
-    def compose(self, requests: Sequence[Prose], abandoned: Event) -> list[Reply | ModelError]:
-        def lay_out(request: Prose) -> list[int]:
-            prefix, (suffix,) = self._lay_out(request.system, None, [request.task], request.max_tokens)
-            return prefix + suffix
-
-        return in_batches(requests, lay_out, self._network, self._vocabulary, abandoned, _BATCH_TOKENS)
-
-    def _write(self, prompt: Prompt, abandoned: Event) -> Reply:
+    def write(self, prompt: Prompt, abandoned: Abandoned) -> Reply:
         prefix, (suffix,) = self._lay_out(prompt.system, prompt.state, [prompt.task], prompt.max_tokens)
         cache = self._after(prefix, abandoned)
-        text, count = constrained(
-            prompt, self._grammar_tokens, suffix, lambda unread: self._next(unread, cache, abandoned)
-        )
+
+        def read(unread: list[int]) -> torch.Tensor:
+            inputs = {"input_ids": [unread]}
+            output = self._network.run(abandoned, inputs, cache=cache, use_cache=True, logits_to_keep=1)
+            scores: torch.Tensor = output.logits[0, -1]
+            return scores
+
+        text, count = constrained(prompt, self._grammar_tokens, suffix, read)
         return Reply(text=text, input_tokens=len(prefix + suffix), output_tokens=count, cost=0.0)
 
-    def _next(self, unread: list[int], cache: Any, abandoned: Event) -> torch.Tensor:
-        inputs = {"input_ids": [unread]}
-        scores: torch.Tensor = self._network.run(
-            abandoned, inputs, cache=cache, use_cache=True, logits_to_keep=1
-        ).logits
-        return scores[0, -1]
-
-    def _answer(self, questionnaire: Questionnaire, abandoned: Event) -> Reply:
-        questions = questionnaire.questions
+    def answer(self, questionnaire: Questionnaire, abandoned: Abandoned) -> Reply:
+        if not (questions := questionnaire.questions):
+            return Reply(cost=0.0)
         prefix, suffixes = self._lay_out(EXAMINER, questionnaire.state, [*map(worded, questions.values())], 1)
-        size = max(1, _BATCH_TOKENS // (len(prefix) + max(map(len, suffixes))))
+        size = max(1, self._batch_tokens // (len(prefix) + max(map(len, suffixes))))
         scores: list[torch.Tensor] = []
         for start in range(0, len(suffixes), size):
             scores += self._next_token_scores(prefix, suffixes[start : start + size], abandoned)
         answers = {
-            name: answer(question, row, self._vocabulary)
+            name: answer_from(question, row, self._vocabulary)
             for (name, question), row in zip(questions.items(), scores, strict=True)
         }
         return Reply(answers=answers, input_tokens=len(prefix) + sum(map(len, suffixes)), cost=0.0)
 
     def _next_token_scores(
-        self, prefix: list[int], suffixes: list[list[int]], abandoned: Event
+        self, prefix: list[int], suffixes: list[list[int]], abandoned: Abandoned
     ) -> list[torch.Tensor]:
         cache = self._after(prefix, abandoned)
         cache.reorder_cache(torch.zeros(len(suffixes), dtype=torch.long))
@@ -86,6 +70,10 @@ class CausalEngine:
         inputs: dict[str, list[Any]] = {"input_ids": padded(suffixes), "logits_to_keep": ends}
         logits = self._network.run(abandoned, inputs, cache=cache, use_cache=True).logits
         return [logits[row, ends.index(len(suffix) - 1)] for row, suffix in enumerate(suffixes)]
+
+    def _prose_row(self, request: Prose) -> list[int]:
+        prefix, (suffix,) = self._lay_out(request.system, None, [request.task], request.max_tokens)
+        return prefix + suffix
 
     def _lay_out(
         self, system: str, state: str | None, tasks: list[str], reply_tokens: int
@@ -100,7 +88,7 @@ class CausalEngine:
             Code.EVIDENCE_TOO_LONG, f"the request and its reply exceed the model's {self._window:,} tokens"
         )
 
-    def _after(self, prefix: list[int], abandoned: Event) -> Any:
+    def _after(self, prefix: list[int], abandoned: Abandoned) -> Any:
         """A private key-value cache. The prefix is always a pass of its own, so reuse changes no reply."""
         key = tuple(prefix)
         cache = self._prefixes.pop(key, None)

@@ -13,7 +13,7 @@ _SMALL_FILES = ["*.json", "*.jinja", "*.model", "merges.txt", "vocab.txt"]
 _WEIGHTS = ["model.safetensors", "model-*.safetensors"]
 
 
-class Checkpoint(Struct, frozen=True):
+class ModelCheckpoint(Struct, frozen=True):
     name: str
     folder: Path
     revision: str
@@ -22,7 +22,7 @@ class Checkpoint(Struct, frozen=True):
     encoder_decoder: bool
 
 
-def find_checkpoint(name: str) -> Checkpoint:
+def find_checkpoint(name: str) -> ModelCheckpoint:
     folder = Path(name).expanduser()
     try:
         if not name or not folder.is_dir():
@@ -37,7 +37,7 @@ def find_checkpoint(name: str) -> Checkpoint:
             raise ConfigurationError(f"the model {name} lacks safetensors weights, the only kind demur loads")
     except OSError as error:
         raise ConfigurationError(f"cannot read the model's {error.filename}: {error.strerror}") from error
-    return Checkpoint(name, folder, revision, label, encoder_decoder)
+    return ModelCheckpoint(name, folder, revision, label, encoder_decoder)
 
 
 def _snapshot(name: str) -> Path:

@@ -3,30 +3,29 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, chain, islice
-from threading import Event
 
 import torch
 from transformers import AutoModelForSequenceClassification
 
 from demur.core.findings import Code
-from demur.judges.backends.local.checkpoint import Checkpoint
-from demur.judges.backends.local.network import Network, padded
+from demur.judges.backends.local.checkpoint import ModelCheckpoint
+from demur.judges.backends.local.network import Abandoned, Network, padded
 from demur.judges.backends.local.prompts import Vocabulary
-from demur.judges.backends.requests import Choice, ModelError, Prompt, Proposition, Questionnaire, Reply
+from demur.judges.backends.requests import Choice, ModelError, Proposition, Questionnaire, Reply
 
 MAX_PARTS = 128
 """With a window of 512 tokens, enough for 40,000 characters even of encoded data."""
 
 _CPU_BATCH_TOKENS = 512  # Measured: on a CPU, larger batches cost more for each token.
 _GPU_BATCH_TOKENS = 16_384
-
-_Pair = tuple[list[int], list[int]]
 OVERLAP = 48
 """The most tokens that a part repeats from the one before."""
 
+_Pair = tuple[list[int], list[int]]
+
 
 class EntailmentEngine:
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: ModelCheckpoint) -> None:
         self._network = Network(checkpoint, AutoModelForSequenceClassification)
         self._vocabulary = Vocabulary(checkpoint.folder)
         self._label = checkpoint.entailment_label
@@ -38,9 +37,7 @@ class EntailmentEngine:
         self._separators: int = sample.sequence_ids.count(None)
         self._last: dict[tuple[tuple[int, ...], tuple[int, ...]], float] = {}
 
-    def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
-        if not isinstance(request, Questionnaire):
-            raise ModelError(Code.JUDGE_FAILED, "an entailment model cannot write")
+    def answer(self, request: Questionnaire, abandoned: Abandoned) -> Reply:
         if len(request.state) > MAX_PARTS * self._window * self._vocabulary.longest_token:
             raise self._too_long()
         lines = [self._vocabulary.plain(line) for line in request.state.splitlines(keepends=True)]
@@ -68,14 +65,14 @@ class EntailmentEngine:
             raise self._too_long()
         return [(part, statement) for part in parts for statement in statements]
 
-    def _scores(self, pairs: list[_Pair], abandoned: Event) -> list[float]:
+    def _scores(self, pairs: list[_Pair], abandoned: Abandoned) -> list[float]:
         """Each pair is scored alone, so the last request with its options reordered needs no new work."""
         keys = [(tuple(part), tuple(statement)) for part, statement in pairs]
         if set(keys) != self._last.keys():
             self._last = dict(zip(keys, self._log_probabilities(pairs, abandoned), strict=True))
         return [self._last[key] for key in keys]
 
-    def _log_probabilities(self, pairs: list[_Pair], abandoned: Event) -> list[float]:
+    def _log_probabilities(self, pairs: list[_Pair], abandoned: Abandoned) -> list[float]:
         rows = [self._joined(pair) for pair in pairs]
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index][0]))
         budget = _CPU_BATCH_TOKENS if self._network.device.type == "cpu" else _GPU_BATCH_TOKENS

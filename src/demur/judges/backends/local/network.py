@@ -1,15 +1,15 @@
 """Loads a model's weights onto the best device, and runs them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import takewhile
-from threading import Event
 from typing import Any
 
 import torch
 import transformers
 
 from demur.core.findings import Code
-from demur.judges.backends.local.checkpoint import Checkpoint
+from demur.judges.backends.local.checkpoint import ModelCheckpoint
 from demur.judges.backends.requests import ModelError
 
 transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call, unused-ignore]
@@ -17,18 +17,21 @@ transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call, unu
 
 FROM_DISK: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
+Abandoned = Callable[[], bool]
+"""Whether nobody waits for the reply any longer."""
+
 
 class Network:
     """The weights load at the first pass, so that refusing a request does not wait for them."""
 
-    def __init__(self, checkpoint: Checkpoint, auto_class: Any) -> None:
+    def __init__(self, checkpoint: ModelCheckpoint, auto_class: Any) -> None:
         self._checkpoint = checkpoint
         self._auto_class = auto_class
         self.config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **FROM_DISK)
         self.device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
-    def run(self, abandoned: Event, inputs: dict[str, list[Any]], **options: Any) -> Any:
-        _refuse_if_set(abandoned)
+    def run(self, abandoned: Abandoned, inputs: dict[str, list[Any]], **options: Any) -> Any:
+        _refuse_if(abandoned)
         tensors = {name: torch.tensor(rows, device=self.device) for name, rows in inputs.items()}
         with torch.inference_mode():
             output = self._model(**tensors, **options)
@@ -36,7 +39,7 @@ class Network:
         return output
 
     def generate(
-        self, abandoned: Event, rows: list[list[int]], limits: list[int], end: int
+        self, abandoned: Abandoned, rows: list[list[int]], limits: list[int], end: int
     ) -> list[list[int]]:
         """The likeliest tokens after each row, up to its limit or an end token, which is left out."""
         own, width = self._model.generation_config.eos_token_id, max(map(len, rows))
@@ -44,7 +47,7 @@ class Network:
         start = 1 if self.config.is_encoder_decoder else width
 
         def is_done(written: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
-            _refuse_if_set(abandoned)
+            _refuse_if(abandoned)
             return written.shape[1] - start >= torch.tensor(limits, device=self.device)
 
         tokens = torch.tensor([[-1] * (width - len(row)) + row for row in rows], device=self.device)
@@ -74,8 +77,8 @@ class Network:
         return model.to(self.device)
 
 
-def _refuse_if_set(abandoned: Event) -> None:
-    if abandoned.is_set():
+def _refuse_if(abandoned: Abandoned) -> None:
+    if abandoned():
         raise ModelError(Code.JUDGE_FAILED, "the call was abandoned")
 
 

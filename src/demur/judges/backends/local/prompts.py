@@ -98,7 +98,7 @@ def worded(question: Proposition | Choice) -> str:
     return "\n".join([question.question, *options, "Answer with the letter of one option."])
 
 
-def answer(
+def answer_from(
     question: Proposition | Choice, scores: torch.Tensor, vocabulary: Vocabulary
 ) -> float | dict[str, float]:
     if isinstance(question, Proposition):

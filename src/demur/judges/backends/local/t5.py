@@ -1,8 +1,7 @@
 """A sequence-to-sequence model of the T5 kind. It has no roles, so a request is one text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
-from threading import Event
 from typing import Any
 
 import torch
@@ -10,41 +9,34 @@ from llguidance import LLTokenizer, TokenizerWrapper
 from transformers import AutoModelForSeq2SeqLM
 
 from demur.core.findings import Code
-from demur.judges.backends.local.checkpoint import Checkpoint
-from demur.judges.backends.local.decoding import constrained, in_batches
-from demur.judges.backends.local.network import Network
-from demur.judges.backends.local.prompts import EXAMINER, Vocabulary, answer, worded
+from demur.judges.backends.local.checkpoint import ModelCheckpoint
+from demur.judges.backends.local.network import Abandoned
+from demur.judges.backends.local.prompts import EXAMINER, Vocabulary, answer_from, worded
+from demur.judges.backends.local.writer import Writer, constrained
 from demur.judges.backends.requests import ModelError, Prompt, Prose, Questionnaire, Reply
 
 WINDOW = 2048
 """T5's positions are relative, so the limit is ours: memory grows with the square of the input."""
-_BATCH_TOKENS = 8192
 
 
-class T5Engine:
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._network = Network(checkpoint, AutoModelForSeq2SeqLM)
-        self._vocabulary = Vocabulary(checkpoint.folder)
+class T5Engine(Writer):
+    _batch_tokens = 8192
+
+    def __init__(self, checkpoint: ModelCheckpoint) -> None:
+        super().__init__(checkpoint, AutoModelForSeq2SeqLM)
         self._start: int = self._network.config.decoder_start_token_id
 
-    def reply(self, request: Prompt | Questionnaire, abandoned: Event) -> Reply:
-        if isinstance(request, Prompt):
-            return self._write(request, abandoned)
+    def answer(self, questionnaire: Questionnaire, abandoned: Abandoned) -> Reply:
+        questions = questionnaire.questions
         # The encoder reads in both directions, so questions cannot share the work on their state.
-        rows = [self._lay_out(EXAMINER, request.state, worded(each)) for each in request.questions.values()]
+        rows = [self._lay_out(EXAMINER, questionnaire.state, worded(each)) for each in questions.values()]
         answers = {
-            name: answer(question, self._decoder(row, abandoned)([self._start]), self._vocabulary)
-            for (name, question), row in zip(request.questions.items(), rows, strict=True)
+            name: answer_from(question, self._decoder(row, abandoned)([self._start]), self._vocabulary)
+            for (name, question), row in zip(questions.items(), rows, strict=True)
         }
         return Reply(answers=answers, input_tokens=sum(map(len, rows)), cost=0.0)
 
-    def compose(self, requests: Sequence[Prose], abandoned: Event) -> list[Reply | ModelError]:
-        def lay_out(request: Prose) -> list[int]:
-            return self._lay_out(request.system, request.task)
-
-        return in_batches(requests, lay_out, self._network, self._vocabulary, abandoned, _BATCH_TOKENS)
-
-    def _write(self, prompt: Prompt, abandoned: Event) -> Reply:
+    def write(self, prompt: Prompt, abandoned: Abandoned) -> Reply:
         row = self._lay_out(prompt.system, prompt.state, prompt.task)
         decoder = self._decoder(row, abandoned)
         size, unknown = self._network.config.vocab_size, self._vocabulary.tokenizer.unk_token_id
@@ -56,6 +48,9 @@ class T5Engine:
         text, count = constrained(prompt, self._grammar_tokens, [self._start], read)
         return Reply(text=text, input_tokens=len(row), output_tokens=count, cost=0.0)
 
+    def _prose_row(self, request: Prose) -> list[int]:
+        return self._lay_out(request.system, request.task)
+
     def _lay_out(self, *texts: str) -> list[int]:
         text = "\n\n".join(texts)
         if len(text) <= WINDOW * self._vocabulary.longest_token:
@@ -64,7 +59,7 @@ class T5Engine:
                 return row
         raise ModelError(Code.EVIDENCE_TOO_LONG, f"the request exceeds the model's {WINDOW:,} tokens")
 
-    def _decoder(self, row: list[int], abandoned: Event) -> Callable[[list[int]], torch.Tensor]:
+    def _decoder(self, row: list[int], abandoned: Abandoned) -> Callable[[list[int]], torch.Tensor]:
         """Takes more tokens, and gives the next scores. The row is encoded once, at the first call."""
         kept: dict[str, Any] = {}
 
