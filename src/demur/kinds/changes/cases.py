@@ -10,18 +10,18 @@ from msgspec.structs import replace
 from demur.core.case import SCAN_EVIDENCE, Case, Evidence, Origin
 from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
-from demur.kinds.changes import fields as fields
+from demur.kinds.changes import fields
 from demur.kinds.changes.diff import FileChange, Patch
 from demur.kinds.changes.paths import is_documentation, new_suppressions
-from demur.kinds.changes.plan import Plan
 from demur.kinds.changes.scans import Scans
+from demur.kinds.changes.views import runs_within
 
 _PLAIN_MODES = {"", "100644"}
 _OPAQUE_MODES = {"120000": "a symbolic link", "160000": "a submodule"}
 _MOST_LISTED = 200
 
 
-def patch_case(patch: Patch, *, source: str = "diff", base: str = "", head: str = "") -> Case:
+def patch_case(patch: Patch, source: str, base: str = "", head: str = "") -> Case:
     files = patch.files
     findings = [finding for file in files for finding in (*_opacity(file), *new_suppressions(file))]
     documentation = all(
@@ -30,52 +30,33 @@ def patch_case(patch: Patch, *, source: str = "diff", base: str = "", head: str 
         and not file.binary
         for file in files
     )
-    facts = [
-        *_facts(fields.PATH, sorted({path for file in files for path in file.paths})),
-        *_facts(fields.CHANGED_AT, [f"{next(file.added(), (1, ''))[0]}:{file.path}" for file in files]),
-        *_facts(
-            fields.UNSHOWN,
-            [_digest(file.blob) for file in files if file.binary or source == "files"],
-        ),
-        *_facts(fields.DOCUMENTATION_ONLY, ["true"] * (documentation and bool(files))),
-        *_facts(fields.BASE, [base] * bool(base)),
-        *_facts(fields.HEAD, [head] * bool(head)),
-    ]
+    blobs = [file.blob for file in files if file.binary or source == "files"]
+    facts = {
+        fields.PATH: sorted({path for file in files for path in file.paths}),
+        fields.CHANGED_AT: [f"{next(file.added(), (1, ''))[0]}:{file.path}" for file in files],
+        fields.UNSHOWN: [hashlib.sha256(blob.encode()).hexdigest() for blob in blobs],
+        fields.DOCUMENTATION_ONLY: ["true"] if documentation and files else [],
+        fields.BASE: [base] if base else [],
+        fields.HEAD: [head] if head else [],
+    }
     subject = next(
         (line for line in patch.message.splitlines() if line.startswith("Subject: ")), patch.message
     )
     title = subject.partition("\n")[0].removeprefix("Subject: ") if base or "Subject: " in subject else ""
-    case = _case(source, files, patch.message, facts, findings)
+    case = change_case(source, files, patch.message, facts, findings)
     return replace(case, id=head[:12] or case.id, title=title or case.title)
-
-
-def plan_case(plan: Plan, message: str = "") -> Case:
-    facts = [
-        *_facts(fields.PLAN_ACTION, plan.actions),
-        *_facts(fields.RESOURCE_TYPE, plan.resource_types),
-        *_facts(fields.UNSHOWN, [plan.digest]),
-    ]
-    findings = [
-        Finding(Code.OPAQUE_CHANGE, f"{address} {what}", address, 1) for address, what in plan.unshown
-    ]
-    return _case(fields.PLAN, plan.resources, message, facts, findings)
 
 
 def with_scans(case: Case, scans: Scans) -> Case:
     """A scanner's rule is system evidence. Its message and the path may quote the change, so are not."""
     new = scans.new[:_MOST_LISTED]
-    evidence = [
-        Evidence(
-            f"{SCAN_EVIDENCE}summary",
-            f"{len(scans.new)} new results from {', '.join(scans.tools)}",
-            Origin.SYSTEM,
-        )
-    ]
+    summary = f"{len(scans.new)} new results from {', '.join(scans.tools)}"
+    evidence = [Evidence(f"{SCAN_EVIDENCE}summary", summary, Origin.SYSTEM)]
     evidence += [
         Evidence(f"{SCAN_EVIDENCE}new[{n}]", f"{each.tool} {each.rule}", Origin.SYSTEM)
         for n, each in enumerate(new)
     ]
-    quotable = case.format != "terraform-plan"  # The scanner saw the plan's sensitive values.
+    quotable = case.format != fields.PLAN  # The scanner saw the plan's sensitive values.
     findings = [
         Finding(
             Code.NEW_SCANNER_RESULT,
@@ -88,11 +69,21 @@ def with_scans(case: Case, scans: Scans) -> Case:
     return replace(case, evidence=(*case.evidence, *evidence), findings=(*case.findings, *findings))
 
 
-def _case(
-    source: str, files: Sequence[FileChange], message: str, facts: list[Evidence], findings: list[Finding]
+def change_case(
+    source: str,
+    files: Sequence[FileChange],
+    message: str,
+    facts: dict[str, list[str]],
+    findings: list[Finding],
 ) -> Case:
     pieces = [(file.path[-fields.PATH_IN_ID :], piece) for file in files for piece in _pieces(file)]
-    evidence = [Evidence(fields.MESSAGE, message)] * bool(message)
+    # Facts are for policy. They are kept from judges, to whom an author's choice of path would seem to be our word.
+    evidence = [
+        Evidence(f"{field}[{n}]", value, Origin.SYSTEM, volatile=True)
+        for field, values in facts.items()
+        for n, value in enumerate(values)
+    ]
+    evidence += [Evidence(fields.MESSAGE, message)] if message else []
     evidence += [Evidence(f"{fields.DIFF}{path}[{n}]", piece) for n, (path, piece) in enumerate(pieces)]
     more = f" and {len(files) - 2} more" if len(files) > 2 else ""
     case = Case(
@@ -101,7 +92,7 @@ def _case(
         action="approve",
         format=source,
         title=", ".join(file.path for file in files[:2]) + more or "No changes",
-        evidence=(*facts, *evidence),
+        evidence=tuple(evidence),
         findings=_some_of_each(findings),
     )
     return replace(case, id=case.digest.removeprefix("sha256:")[:16])
@@ -113,23 +104,12 @@ def _some_of_each(findings: list[Finding]) -> tuple[Finding, ...]:
     return tuple(each for each in findings if next(counts[each.code]) < _MOST_LISTED)
 
 
-def _facts(field: str, values: Sequence[str]) -> list[Evidence]:
-    """For policy. They are kept from judges, to whom an author's choice of path would seem to be our word."""
-    return [Evidence(f"{field}[{n}]", value, Origin.SYSTEM, volatile=True) for n, value in enumerate(values)]
-
-
 def _pieces(file: FileChange) -> Iterator[str]:
     """The file's diff in pieces that a model can read whole, each under the file's heading."""
     heading = _heading(file)
-    lines: list[str] = []
-    size = 0
-    for line in file.lines:
-        if lines and size + len(line) > fields.PIECE_SIZE:
-            yield "\n".join([heading, *lines])
-            lines, size = [], 0
-        lines.append(line)
-        size += len(line) + 1
-    yield "\n".join([heading, *lines])
+    # Each line is counted with a line break, which the last does not have.
+    for lines in runs_within(fields.PIECE_SIZE + 1, file.lines, lambda line: len(line) + 1):
+        yield "\n".join([heading, *lines])
 
 
 def _heading(file: FileChange) -> str:
@@ -165,7 +145,3 @@ def _opacity(file: FileChange) -> Iterator[Finding]:
     else:
         return
     yield Finding(Code.OPAQUE_CHANGE, f"{file.path} is {what}", file.path, 1)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

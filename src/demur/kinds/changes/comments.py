@@ -47,7 +47,7 @@ _HUNK = re.compile(r"@@ -[\d,]+ \+(\d{1,9})")
 
 _MOST_PLACES = 200
 
-_Line = tuple[Place | None, str]
+_NewLine = tuple[Place | None, str]
 """A line of the new file, with its place if the change adds it."""
 
 
@@ -70,11 +70,11 @@ def added_comments(case: Case) -> Iterator[tuple[Place, str]]:
                             yield place, part
 
 
-def _hunks(case: Case) -> list[tuple[str, list[_Line]]]:
+def _hunks(case: Case) -> list[tuple[str, list[_NewLine]]]:
     """Put together again, since the evidence cuts a long hunk into pieces. A plan has none."""
     pieces = [(int(name[2]), name[1], item) for item in case.evidence if (name := _PIECE.fullmatch(item.id))]
     paths = {path[-fields.PATH_IN_ID :]: path for path in case.system_values(fields.PATH)}
-    hunks: list[tuple[str, list[_Line]]] = []
+    hunks: list[tuple[str, list[_NewLine]]] = []
     number = 0
     for _, ending, item in sorted(pieces, key=lambda piece: piece[0]):
         path = paths.get(ending, ending)

@@ -8,17 +8,9 @@ from demur.core.errors import InputError
 
 # A repository's attributes and settings can name programs to run, hide files, or reshape the output.
 _DIFF = (
-    *(
-        "diff-tree",
-        "-r",
-        "--patch",
-        "--find-renames",
-        "--full-index",
-        "--no-ext-diff",
-        "--no-textconv",
-        "--no-color",
-    ),
-    *("--ignore-submodules=none", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/", "--unified=3"),
+    *("diff-tree", "-r", "--patch", "--find-renames", "--full-index"),
+    *("--no-ext-diff", "--no-textconv", "--no-color", "--ignore-submodules=none", "--submodule=short"),
+    *("--src-prefix=a/", "--dst-prefix=b/", "--unified=3"),
 )
 
 

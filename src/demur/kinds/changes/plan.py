@@ -5,14 +5,17 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from demur.core.case import Case
 from demur.core.errors import InputError
+from demur.core.findings import Code, Finding
 from demur.files.reading.fields import encodable
+from demur.kinds.changes import fields
+from demur.kinds.changes.cases import change_case
 from demur.kinds.changes.diff import FileChange
 
 _HIDDEN = "(sensitive)"
@@ -65,18 +68,6 @@ class _Plan(Struct):
     errored: bool = False
 
 
-@dataclass
-class Plan:
-    resources: list[FileChange]
-    """Each resource or output as a diff of its attributes, under its address."""
-    actions: list[str]
-    resource_types: list[str]
-    digest: str
-    """Of the whole plan, so that an approval is also bound to what is hidden."""
-    unshown: list[tuple[str, str]]
-    """Each address whose diff leaves something out, and what."""
-
-
 class _Scrubber:
     """Replaces secrets, overlapping ones included, in time that grows with neither their number nor length."""
 
@@ -105,7 +96,8 @@ class _Scrubber:
         return "".join(kept) + text[done:]
 
 
-def parse_plan(document: dict[str, Any]) -> Plan:
+def plan_case(document: dict[str, Any], message: str) -> Case:
+    """Each resource or output is shown as a diff of its attributes, under its address."""
     try:
         plan = msgspec.convert(document, _Plan)
         if plan.errored or plan.format_version.partition(".")[0] not in ("0", "1"):
@@ -123,33 +115,34 @@ def parse_plan(document: dict[str, Any]) -> Plan:
         ]
         scrub = _Scrubber(_secrets(plan))
         diffs = [_as_diff(address, change, scrub) for address, change in changes]
-        provisioned = set(_provisioned(plan.configuration.get("root_module", {})))
         unshown = [(diff.path, "sets a value that is hidden as sensitive") for diff, hides in diffs if hides]
-        unshown += [
-            (scrub(each.address), "has a provisioner, whose commands are not shown")
-            for each in resources
-            if (each.type, each.name) in provisioned and {"create", "delete"} & set(each.change.actions)
-        ]
-        unshown += [
-            (scrub(encodable(each.address)), "is an action that applying would run, and is not shown")
-            for each in plan.action_invocations
-        ]
-        unshown += [
-            (scrub(each.address), "is a program that applying would run, and is not shown")
-            for each in plan.resource_changes
-            if (each.type, each.change.actions) == ("external", ["read"])
-        ]
-        return Plan(
-            resources=[diff for diff, _ in diffs],
-            unshown=unshown,
-            actions=sorted({action for each in resources for action in each.change.actions}),
-            resource_types=sorted({each.type for each in resources}),
-            digest=hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest(),
-        )
+        unshown += [(scrub(address), what) for address, what in _commands(plan, resources)]
+        # Of the whole plan, so that an approval is also bound to what is hidden.
+        digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
     except msgspec.ValidationError as error:
         raise InputError(f"malformed plan: {error}") from error
     except (RecursionError, AttributeError, TypeError, UnicodeError) as error:
         raise InputError("malformed plan: it is nested too deeply, or not as Terraform writes it") from error
+    facts = {
+        fields.PLAN_ACTION: sorted({action for each in resources for action in each.change.actions}),
+        fields.RESOURCE_TYPE: sorted({each.type for each in resources}),
+        fields.UNSHOWN: [digest],
+    }
+    findings = [Finding(Code.OPAQUE_CHANGE, f"{address} {what}", address, 1) for address, what in unshown]
+    return change_case(fields.PLAN, [diff for diff, _ in diffs], message, facts, findings)
+
+
+def _commands(plan: _Plan, changed: list[_Resource]) -> Iterator[tuple[str, str]]:
+    """Each address at which applying the plan would run something that its diff leaves out, and what."""
+    provisioned = set(_provisioned(plan.configuration.get("root_module", {})))
+    for each in changed:
+        if (each.type, each.name) in provisioned and {"create", "delete"} & set(each.change.actions):
+            yield each.address, "has a provisioner, whose commands are not shown"
+    for action in plan.action_invocations:
+        yield encodable(action.address), "is an action that applying would run, and is not shown"
+    for each in plan.resource_changes:
+        if (each.type, each.change.actions) == ("external", ["read"]):
+            yield each.address, "is a program that applying would run, and is not shown"
 
 
 def _provisioned(module: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -15,9 +15,9 @@ from demur.files.reading.fields import DuplicateKeys, encodable
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import STDIN, name_of, open_text, suffix_of
 from demur.kinds.changes import fields, git
-from demur.kinds.changes.cases import patch_case, plan_case, with_scans
+from demur.kinds.changes.cases import patch_case, with_scans
 from demur.kinds.changes.diff import FileChange, Patch, parse_diff
-from demur.kinds.changes.plan import parse_plan
+from demur.kinds.changes.plan import plan_case
 from demur.kinds.changes.scans import compare_scans
 
 MAX_CHANGE = 32 << 20
@@ -46,7 +46,7 @@ class ChangeReader:
             if not path.is_absolute() and path.exists() and git.is_revision(path.as_posix()):
                 raise InputError("both a file and a git range; give an absolute path, or commit ids")
             if path.is_dir():
-                yield self._scanned(self._whole(_files_under(path)))
+                yield self._from_files(_files_under(path))
             elif path == STDIN or path.exists():
                 yield self._from_text(_read_text(path), path)
             else:
@@ -57,7 +57,7 @@ class ChangeReader:
     def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
         """Read a diff, or a plan as text or as a mapping."""
         if isinstance(record, Mapping):
-            return self._scanned(plan_case(parse_plan(dict(record)), self.description))
+            return self._scanned(plan_case(dict(record), self.description))
         text = record.decode(errors="backslashreplace") if isinstance(record, bytes) else encodable(record)
         return self._from_text(_within_limit(text), STDIN)
 
@@ -75,11 +75,10 @@ class ChangeReader:
         if like_diff and not suffix and path != STDIN and path.is_file():
             raise InputError("may be a diff or a script; name a diff *.diff, or give it on standard input")
         if like_diff or path == STDIN or suffix in (".diff", ".patch"):
-            patch = parse_diff(text)
-            return self._scanned(patch_case(self._described(patch)))
+            return self._from_patch(parse_diff(text), "diff")
         if suffix == ".json" and not text.strip():
             raise InputError("is empty; the command that wrote it may have failed")
-        return self._scanned(self._whole([(path, raw)]))
+        return self._from_files([(path, raw)])
 
     def _from_git(self, revisions: str) -> Iterator[Case | Unreadable]:
         if not self.each_commit:
@@ -97,22 +96,20 @@ class ChangeReader:
         except InputError as error:
             raise InputError(f"no such file, and not usable as a git range ({error})") from error
         patch = Patch(parse_diff(revision.diff).files if revision.diff else [], revision.message)
-        return self._scanned(
-            patch_case(self._described(patch), source="git", base=revision.base, head=revision.head)
-        )
+        return self._from_patch(patch, "git", revision.base, revision.head)
 
-    def _whole(self, files: Sequence[tuple[Path, str]]) -> Case:
-        return patch_case(self._described(Patch([_as_new_file(*each) for each in files])), source="files")
+    def _from_files(self, files: Sequence[tuple[Path, str]]) -> Case:
+        return self._from_patch(Patch([_as_new_file(*each) for each in files]), "files")
 
-    def _described(self, patch: Patch) -> Patch:
-        return Patch(patch.files, "\n\n".join(filter(None, [patch.message, encodable(self.description)])))
+    def _from_patch(self, patch: Patch, source: str, base: str = "", head: str = "") -> Case:
+        message = "\n\n".join(filter(None, [patch.message, encodable(self.description)]))
+        return self._scanned(patch_case(Patch(patch.files, message), source, base, head))
 
     def _scanned(self, case: Case) -> Case:
         if not (self.scans_before or self.scans_after):
             return case
-        return with_scans(
-            case, compare_scans(self.scans_before, self.scans_after, case.system_values(fields.PATH))
-        )
+        scans = compare_scans(self.scans_before, self.scans_after, case.system_values(fields.PATH))
+        return with_scans(case, scans)
 
 
 def _read_text(path: Path) -> str:
@@ -144,11 +141,7 @@ def _as_new_file(path: Path, raw: str) -> FileChange:
     if _PLAN_START.match(text) or _PLAN_LINE.search(text):
         raise InputError(f"{path.name} holds a Terraform plan or state; give a plan by itself, as JSON alone")
     absolute = path.parent.resolve() / path.name
-    name = (
-        absolute.relative_to(Path.cwd())
-        if absolute.is_relative_to(Path.cwd())
-        else absolute.relative_to(absolute.anchor)
-    )
+    name = absolute.relative_to(Path.cwd() if absolute.is_relative_to(Path.cwd()) else absolute.anchor)
     change = FileChange(new_path=encodable(name.as_posix()), new_mode="120000" if path.is_symlink() else "")
     executable = bool(path.lstat().st_mode & stat.S_IXUSR)
     change.blob = f"{hashlib.sha256(raw.encode(errors='surrogatepass')).hexdigest()} {executable}"

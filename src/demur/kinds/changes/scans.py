@@ -161,13 +161,11 @@ def _results(runs: list[_Run]) -> Iterator[ScanResult]:
             if result.kind not in ("pass", "notApplicable"):
                 place = result.locations[0].physical_location if result.locations else _Physical()
                 code = place.region.snippet.text.strip() if place.region.snippet else ""
+                uri = unquote(place.artifact_location.uri)
                 yield ScanResult(
                     tool=run.tool.driver.name,
                     rule=result.rule_id or (result.rule.id if result.rule else ""),
-                    path=unquote(place.artifact_location.uri)
-                    .removeprefix("file://")
-                    .removeprefix("./")
-                    .lstrip("/"),
+                    path=uri.removeprefix("file://").removeprefix("./").lstrip("/"),
                     line=place.region.start_line,
                     message=result.message.text,
                     subject=_subject(code),

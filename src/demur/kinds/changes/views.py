@@ -1,12 +1,15 @@
 """A change as models are shown it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from demur.core.case import Case, Evidence
 from demur.kinds.changes import fields
+
+T = TypeVar("T")
 
 # This need not match any language exactly: the change is also judged with its comments.
 _COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+')|(?:(?<=\s)|^)(?:#|//|-- |/\*|<!--|\* ).*""")
@@ -17,7 +20,7 @@ def views_of(case: Case) -> dict[str, Case]:
     pieces = [item for item in case.evidence if item.id.startswith(fields.DIFF)]
     rest = tuple(item for item in case.evidence if not item.id.startswith(fields.DIFF))
     facts = tuple(item for item in rest if item.id != fields.MESSAGE)
-    parts = list(_parts(pieces)) or [()]
+    parts = runs_within(fields.PIECE_SIZE, pieces, lambda piece: len(piece.value))
     views = {}
     for number, part in enumerate(parts, 1):
         name = f"part {number} of {len(parts)}, " * (len(parts) > 1)
@@ -28,17 +31,18 @@ def views_of(case: Case) -> dict[str, Case]:
     return views
 
 
-def _parts(pieces: list[Evidence]) -> Iterator[tuple[Evidence, ...]]:
-    part: list[Evidence] = []
-    size = 0
-    for piece in pieces:
-        if part and size + len(piece.value) > fields.PIECE_SIZE:
-            yield tuple(part)
-            part, size = [], 0
-        part.append(piece)
-        size += len(piece.value)
-    if part:
-        yield tuple(part)
+def runs_within(limit: int, items: Iterable[T], size_of: Callable[[T], int]) -> list[list[T]]:
+    """The items in order, in at least one run. An item over the limit has a run to itself."""
+    runs: list[list[T]] = [[]]
+    total = 0
+    for item in items:
+        size = size_of(item)
+        if runs[-1] and total + size > limit:
+            runs.append([])
+            total = 0
+        runs[-1].append(item)
+        total += size
+    return runs
 
 
 def _without_comments(piece: Evidence) -> Evidence:

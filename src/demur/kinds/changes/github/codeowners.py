@@ -16,7 +16,7 @@ _OWNER = re.compile(r"@[\w-][\w.-]*(?:/[\w-][\w.-]*)?|[^@]+@[^@]+", re.ASCII)
 _ANY_FOLDERS = "**"
 
 
-class _Rule(NamedTuple):
+class _OwnerRule(NamedTuple):
     segments: list[str]
     owners: tuple[str, ...]
     literals: frozenset[str]
@@ -37,7 +37,7 @@ class CodeOwners:
         return ()
 
 
-def _parse(line: str) -> _Rule | None:
+def _parse(line: str) -> _OwnerRule | None:
     """None for a comment, and for a line that GitHub skips as invalid."""
     words = _WORD.findall(line)
     words = words[: next((n for n, word in enumerate(words) if word.startswith("#")), None)]
@@ -54,7 +54,9 @@ def _parse(line: str) -> _Rule | None:
         segments += ["*", _ANY_FOLDERS]
     elif segments[-1] != "*":  # Unlike in .gitignore, `docs/*` stops short of subfolders.
         segments.append(_ANY_FOLDERS)
-    return _Rule(segments, tuple(owners), frozenset(each for each in segments if glob.escape(each) == each))
+    return _OwnerRule(
+        segments, tuple(owners), frozenset(each for each in segments if glob.escape(each) == each)
+    )
 
 
 def _matches(segments: Sequence[str], names: Sequence[str]) -> bool:
