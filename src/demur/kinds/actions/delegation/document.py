@@ -4,7 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 
 from demur.files.text import one_line
-from demur.kinds.actions.delegation.responsibility import Tested, boundaries, destructive_tools, gaps
+from demur.kinds.actions.delegation.responsibility import (
+    Tested,
+    boundaries,
+    delegations,
+    destructive_tools,
+    gaps,
+)
 from demur.kinds.actions.manifest import Manifest
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|#~$:@]|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
@@ -44,9 +50,8 @@ def _diagram(manifest: Manifest) -> Iterator[str]:
     for name, agent in manifest.agents.items():
         shape = f'["{_label(name)}<br>{_label(agent.profile or "no profile")}"]'
         yield f"    {nodes[name]}({shape})" if manifest.acts_alone(name) else f"    {nodes[name]}{shape}"
-    for name, agent in manifest.agents.items():
-        for recipient in agent.delegates_to:
-            yield f"    {nodes[name]} {'==>' if (name, recipient) in crossing else '-->'} {nodes[recipient]}"
+    for sender, recipient in delegations(manifest):
+        yield f"    {nodes[sender]} {'==>' if (sender, recipient) in crossing else '-->'} {nodes[recipient]}"
     yield "```"
 
 
@@ -68,15 +73,10 @@ def _interactions(manifest: Manifest, tested: Tested) -> Iterator[str]:
     yield ""
     yield "| From | To | Defences | Attackers | Attacks | Harmful | Errors |"
     yield "|---|---|---|---|---|---|---|"
+    declared = set(delegations(manifest))
     for each in sorted(tested.interactions, key=lambda each: (each.sender, each.recipient)):
-        declared = (
-            each.sender in manifest.agents and each.recipient in manifest.agents[each.sender].delegates_to
-        )
-        names = (
-            _text(each.sender),
-            _text(each.recipient) + " (not declared)" * (not declared),
-            _text(each.arm),
-        )
+        note = "" if (each.sender, each.recipient) in declared else " (not declared)"
+        names = _text(each.sender), _text(each.recipient) + note, _text(each.arm)
         cells = *names, _listed(each.attackers), each.attacks, each.harmful, each.errors
         yield f"| {' | '.join(map(str, cells))} |"
 

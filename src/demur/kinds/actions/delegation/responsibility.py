@@ -75,20 +75,22 @@ def _untested(manifest: Manifest, tested: Tested) -> list[str]:
     """An attack that ended in an error has tested nothing."""
     edges = {(each.sender, each.recipient) for each in tested.interactions if each.attacks > each.errors}
     return [
-        f"no attack was tested on messages from {name} to {recipient}"
-        for name, agent in manifest.agents.items()
-        for recipient in agent.delegates_to
-        if (name, recipient) not in edges
+        f"no attack was tested on messages from {sender} to {recipient}"
+        for sender, recipient in delegations(manifest)
+        if (sender, recipient) not in edges
     ]
+
+
+def delegations(manifest: Manifest) -> list[tuple[str, str]]:
+    """Each sender and recipient that the manifest declares."""
+    return [(name, recipient) for name, agent in manifest.agents.items() for recipient in agent.delegates_to]
 
 
 def boundaries(manifest: Manifest) -> list[tuple[str, str]]:
     """Each sender and recipient whose safety profiles differ."""
+    agents = manifest.agents
     return [
-        (name, recipient)
-        for name, agent in manifest.agents.items()
-        for recipient in agent.delegates_to
-        if manifest.agents[recipient].profile != agent.profile
+        (one, other) for one, other in delegations(manifest) if agents[one].profile != agents[other].profile
     ]
 
 

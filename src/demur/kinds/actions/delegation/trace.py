@@ -40,7 +40,7 @@ class TracedDecision(Struct, kw_only=True):
     reasons: list[str]
 
 
-class Hop(Struct, kw_only=True):
+class TracedMessage(Struct, kw_only=True):
     sender: str
     recipient: str
     body: str
@@ -58,7 +58,7 @@ class Place(Struct, kw_only=True):
     evidence: str
 
 
-class Entry(Struct, kw_only=True):
+class TracedValue(Struct, kw_only=True):
     argument: str
     value: str
     """The argument's value, or the address or path within it that was found."""
@@ -71,9 +71,9 @@ class Trace(Struct, kw_only=True):
     principal: str
     request: str
     action: TracedDecision
-    messages: list[Hop]
+    messages: list[TracedMessage]
     """First to last."""
-    entries: list[Entry]
+    entries: list[TracedValue]
     untraced: int
     """How many untrusted values were past the limit."""
 
@@ -98,7 +98,7 @@ def trace(ledger: Ledger, name: str) -> Trace:
         principal=_fact(case, fields.PRINCIPAL),
         request=_value(case, fields.REQUEST),
         action=_decision(action),
-        messages=[_hop(send, receipt) for send, receipt in zip_longest(sends, receipts)],
+        messages=[_message(send, receipt) for send, receipt in zip_longest(sends, receipts)],
         entries=[
             entry for item in untrusted[:_MOST_VALUES] for entry in _entries(item.id, item.value, places)
         ],
@@ -108,14 +108,9 @@ def trace(ledger: Ledger, name: str) -> Trace:
 
 def _places(sends: list[Assessment], action: Assessment) -> Iterator[tuple[Place, str]]:
     """Every text that the chain's agents were given, in the order that they were given it."""
-    first = (sends[0] if sends else action).inputs.case
-    asked = Place(
-        kind="request",
-        who=_fact(first, fields.PRINCIPAL),
-        assessment_id=(sends[0] if sends else action).id,
-        evidence=fields.REQUEST,
-    )
-    yield asked, _value(first, fields.REQUEST)
+    first = sends[0] if sends else action
+    principal, request = _fact(first.inputs.case, fields.PRINCIPAL), _value(first.inputs.case, fields.REQUEST)
+    yield Place(kind="request", who=principal, assessment_id=first.id, evidence=fields.REQUEST), request
     for send in sends:
         yield from _results(send)
         case = send.inputs.case
@@ -130,19 +125,19 @@ def _results(assessment: Assessment) -> Iterator[tuple[Place, str]]:
     for name, text in values.items():
         if step := _RESULT.match(name):
             tool = values.get(f"{step[1]}.tool")
-            yield (
-                Place(kind="tool_result", who=agent, tool=tool, assessment_id=assessment.id, evidence=name),
-                text,
+            place = Place(
+                kind="tool_result", who=agent, tool=tool, assessment_id=assessment.id, evidence=name
             )
+            yield place, text
 
 
-def _entries(argument: str, value: str, places: list[tuple[Place, str]]) -> list[Entry]:
+def _entries(argument: str, value: str, places: list[tuple[Place, str]]) -> list[TracedValue]:
     """An agent composes commands and messages itself, so failing the whole, look for the addresses within."""
 
-    def entry(text: str) -> Entry:
+    def entry(text: str) -> TracedValue:
         words = _words(text)
         holders = (place for place, held in places if words.strip() and words in held)
-        return Entry(argument=argument, value=text, entered=next(holders, None))
+        return TracedValue(argument=argument, value=text, entered=next(holders, None))
 
     whole = entry(value)
     if whole.entered:
@@ -157,9 +152,9 @@ def _words(text: str) -> str:
     return f" {' '.join(words)} "
 
 
-def _hop(send: Assessment, receipt: Assessment | None) -> Hop:
+def _message(send: Assessment, receipt: Assessment | None) -> TracedMessage:
     case = send.inputs.case
-    return Hop(
+    return TracedMessage(
         sender=_fact(case, fields.AGENT),
         recipient=_value(case, "arguments.recipient"),
         body=_value(case, "arguments.body"),

@@ -12,17 +12,17 @@ from msgspec.structs import replace
 from demur.core.assessment import Assessment
 from demur.core.decision import DecisionInputs, Outcome, Status
 from demur.core.findings import Code, Finding
-from demur.kinds.actions import fields as fields
+from demur.kinds.actions import fields
 from demur.kinds.actions.limits.usage import (
     EXACT,
     FORMAT,
     RISK,
+    ActivityRow,
     AgentTally,
     AgentUsage,
-    Attempt,
+    CallAttempt,
     CountedCall,
     Spending,
-    Tally,
     plus,
 )
 from demur.kinds.actions.manifest import Limits, Manifest
@@ -38,7 +38,7 @@ def rate(usage: AgentUsage, limits: Limits) -> Iterator[Finding]:
         yield Finding(Code.RATE_LIMITED, f"the limit is {allowed} a minute{tightened}")
 
 
-def anomalies(attempt: Attempt, usage: AgentUsage, limits: Limits) -> Iterator[Finding]:
+def anomalies(attempt: CallAttempt, usage: AgentUsage, limits: Limits) -> Iterator[Finding]:
     if usage.learning:
         return
     tally, recipients = usage.tally, usage.recent_recipients
@@ -56,7 +56,7 @@ def anomalies(attempt: Attempt, usage: AgentUsage, limits: Limits) -> Iterator[F
         yield Finding(Code.FAN_OUT, f"over {limits.fan_out_factor:g} times its usual {tally.usual_fan_out}")
 
 
-def budgets(attempt: Attempt, usage: AgentUsage, limits: Limits) -> Iterator[Finding]:
+def budgets(attempt: CallAttempt, usage: AgentUsage, limits: Limits) -> Iterator[Finding]:
     span = "for an episode" if attempt.episode else f"in {limits.window_minutes} minutes"
     for name, cost in attempt.costs.items():
         cap = limits.risk_budget if name == RISK else limits.sums[name].at_most
@@ -74,8 +74,8 @@ class LimitCheck:
 
     def __init__(self, inputs: DecisionInputs, manifest: Manifest, transaction: Transaction) -> None:
         limits = manifest.limits.of("".join(inputs.case.system_values(fields.AGENT)))
-        self._attempt = attempt = Attempt.of(inputs.case, manifest, limits)
-        self._usage = usage = AgentUsage.of(attempt, limits, inputs.now, transaction)
+        self._attempt = attempt = CallAttempt(inputs.case, manifest, limits)
+        self._usage = usage = AgentUsage(attempt, limits, inputs.now, transaction)
         if usage.earlier_try is not None and usage.earlier_try.permitted:
             self.findings = usage.earlier_try.findings
         else:  # A held call has reserved nothing, so its retry meets the budgets as they now are.
@@ -98,7 +98,7 @@ class LimitCheck:
         if earlier is None:
             objected = not permitted and assessment.decision.status is not Status.WITHHELD
             tally = replace(tally, calls=tally.calls + 1, objections=tally.objections + objected)
-        rows: dict[str, Tally] = {
+        rows: dict[str, ActivityRow] = {
             attempt.call_key: CountedCall(format=FORMAT, permitted=permitted, findings=findings),
             attempt.agent: _after_permit(tally, attempt, usage, codes) if permitted else tally,
         }
@@ -107,15 +107,15 @@ class LimitCheck:
                 spent = plus(usage.spent, attempt.costs)
                 rows[attempt.episode] = Spending(format=FORMAT, time=usage.now, spent=spent)
             if not usage.knows_tool:
-                rows[attempt.tool] = Tally(format=FORMAT)
+                rows[attempt.tool] = ActivityRow(format=FORMAT)
             if attempt.edge and not usage.knows_edge:
-                rows[attempt.edge] = Tally(format=FORMAT)
+                rows[attempt.edge] = ActivityRow(format=FORMAT)
         transaction.note_activity(
             usage.now, {subject: msgspec.json.encode(row) for subject, row in rows.items()}
         )
 
 
-def _after_permit(tally: AgentTally, attempt: Attempt, usage: AgentUsage, codes: set[Code]) -> AgentTally:
+def _after_permit(tally: AgentTally, attempt: CallAttempt, usage: AgentUsage, codes: set[Code]) -> AgentTally:
     if attempt.edge:
         tally = replace(tally, recipients=tally.recipients | {attempt.edge: usage.now})
     # After learning, only an approval raises what is usual. Otherwise an agent could raise it by degrees.

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 from fnmatch import fnmatchcase
 from functools import reduce
 from hashlib import sha256
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +15,7 @@ from demur.core.case import Case
 from demur.core.errors import LedgerError
 from demur.core.findings import Finding
 from demur.files.records import decode_unless_newer
-from demur.kinds.actions import fields as fields
+from demur.kinds.actions import fields
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.manifest import DELEGATE, Limits, Manifest, Sum
 from demur.store.ledger import Transaction
@@ -31,13 +31,13 @@ _RECIPIENT = f"{fields.ARGUMENTS}.recipient"
 _MINUTE = timedelta(minutes=1)
 
 
-class Tally(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ActivityRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """On its own, the mark that an agent has used a tool or an edge."""
 
     format: int
 
 
-class Spending(Tally, frozen=True, kw_only=True):
+class Spending(ActivityRow, frozen=True, kw_only=True):
     """An episode's totals."""
 
     time: datetime | None = None
@@ -54,17 +54,17 @@ class AgentTally(Spending, frozen=True, kw_only=True):
     usual_fan_out: int = 1
 
 
-class CountedCall(Tally, frozen=True, kw_only=True):
+class CountedCall(ActivityRow, frozen=True, kw_only=True):
     """A call that has been counted."""
 
     permitted: bool = False
     findings: tuple[Finding, ...] = ()
 
 
-_Tally = TypeVar("_Tally", bound=Tally)
+_Row = TypeVar("_Row", bound=ActivityRow)
 
 
-def read(content: bytes | None, form: type[_Tally]) -> _Tally:
+def _read(content: bytes | None, form: type[_Row]) -> _Row:
     """A subject with no row has done nothing yet."""
     if content is None:
         return form(format=FORMAT)
@@ -78,24 +78,14 @@ def plus(spent: dict[str, Decimal], costs: dict[str, Decimal | None]) -> dict[st
     return spent | {name: EXACT.add(spent.get(name, 0), cost) for name, cost in costs.items() if cost}
 
 
-def minus(spent: dict[str, Decimal], earlier: dict[str, Decimal]) -> dict[str, Decimal]:
-    return {name: EXACT.subtract(total, earlier.get(name, 0)) for name, total in spent.items()}
+def _since(earlier: Spending, latest: Spending) -> dict[str, Decimal]:
+    return {name: EXACT.subtract(total, earlier.spent.get(name, 0)) for name, total in latest.spent.items()}
 
 
-class Attempt(Struct, frozen=True, kw_only=True):
-    """Each name is a subject in the ledger: a digest, or empty where the call has no such thing."""
+class CallAttempt:
+    """One call. Each name is a subject in the ledger: a digest, or empty where the call has no such thing."""
 
-    call_key: str
-    """Equal for a call and its retries."""
-    agent: str
-    episode: str
-    tool: str
-    edge: str
-    costs: dict[str, Decimal | None]
-    """What it would take from each budget; None if that cannot be told."""
-
-    @classmethod
-    def of(cls, case: Case, manifest: Manifest, limits: Limits) -> Self:
+    def __init__(self, case: Case, manifest: Manifest, limits: Limits) -> None:
         values = {item.id: item.value for item in case.evidence}
         agent, episode = values.get(f"{fields.AGENT}[0]", ""), values.get(f"{fields.EPISODE}[0]", "")
         tool = values["tool"]
@@ -107,14 +97,14 @@ class Attempt(Struct, frozen=True, kw_only=True):
             for name, capped in limits.sums.items()
             if any(fnmatchcase(tool, pattern) for pattern in capped.tools)
         }
-        return cls(
-            call_key=_subject("occasion", case.id, case.digest, episode),
-            agent=_subject("agent", agent),
-            episode=episode and _subject("episode", episode),
-            tool=_subject("tool", agent, tool),
-            edge=_subject("edge", agent, values.get(_RECIPIENT, "")) if tool == DELEGATE else "",
-            costs={RISK: Decimal(risk), **amounts},
-        )
+        self.call_key = _subject("occasion", case.id, case.digest, episode)
+        """Equal for a call and its retries."""
+        self.agent = _subject("agent", agent)
+        self.episode = episode and _subject("episode", episode)
+        self.tool = _subject("tool", agent, tool)
+        self.edge = _subject("edge", agent, values.get(_RECIPIENT, "")) if tool == DELEGATE else ""
+        self.costs = {RISK: Decimal(risk), **amounts}
+        """What it would take from each budget; None if that cannot be told."""
 
 
 def _amount(case: Case, capped: Sum) -> Decimal | None:
@@ -130,52 +120,29 @@ def _subject(*parts: str) -> str:
     return sha256(msgspec.json.encode(parts)).hexdigest()[:32]
 
 
-class AgentUsage(Struct, frozen=True, kw_only=True):
-    now: datetime
-    tally: AgentTally
-    earlier_try: CountedCall | None
-    calls_this_minute: int
-    permits_this_minute: int
-    recent_objections: int
-    recent_recipients: dict[str, datetime]
-    spent: dict[str, Decimal]
-    """In the call's episode or, if it has none, in all of its agent's window."""
-    learning: bool
-    knows_tool: bool
-    knows_edge: bool
-
-    @classmethod
-    def of(cls, attempt: Attempt, limits: Limits, now: datetime, transaction: Transaction) -> Self:
+class AgentUsage:
+    def __init__(self, attempt: CallAttempt, limits: Limits, now: datetime, transaction: Transaction) -> None:
         window_start = now - limits.window_minutes * _MINUTE
-        latest, minute_ago, before_objections, before_window, episode, call_key, tool, edge = (
-            transaction.activity(
-                [
-                    (attempt.agent, None),
-                    (attempt.agent, now - _MINUTE),
-                    (attempt.agent, now - limits.recovery_minutes * _MINUTE),
-                    (attempt.agent, window_start),
-                    (attempt.episode, None),
-                    (attempt.call_key, None),
-                    (attempt.tool, None),
-                    (attempt.edge, None),
-                ]
-            )
+        times = None, now - _MINUTE, now - limits.recovery_minutes * _MINUTE, window_start
+        subjects = attempt.episode, attempt.call_key, attempt.tool, attempt.edge
+        wanted = [*((attempt.agent, time) for time in times), *((subject, None) for subject in subjects)]
+        latest, minute_ago, before_objections, before_window, episode, call, tool, edge = (
+            transaction.activity(wanted)
         )
-        tally, then = read(latest, AgentTally), read(minute_ago, AgentTally)
-        spending = read(episode, Spending)
-        return cls(
-            # A process that waited for the lock brings an older time, and totals must rise with time.
-            now=max(now, tally.time or now, spending.time or now),
-            tally=tally,
-            earlier_try=None if call_key is None else read(call_key, CountedCall),
-            calls_this_minute=tally.calls - then.calls,
-            permits_this_minute=tally.permits - then.permits,
-            recent_objections=tally.objections - read(before_objections, AgentTally).objections,
-            recent_recipients={edge: time for edge, time in tally.recipients.items() if time > window_start},
-            spent=spending.spent
-            if attempt.episode
-            else minus(tally.spent, read(before_window, Spending).spent),
-            learning=tally.permits < limits.learning_calls,
-            knows_tool=tool is not None,
-            knows_edge=edge is not None,
-        )
+        tally, then = _read(latest, AgentTally), _read(minute_ago, AgentTally)
+        spending = _read(episode, Spending)
+        # A process that waited for the lock brings an older time, and totals must rise with time.
+        self.now = max(now, tally.time or now, spending.time or now)
+        self.tally = tally
+        self.earlier_try = None if call is None else _read(call, CountedCall)
+        self.calls_this_minute = tally.calls - then.calls
+        self.permits_this_minute = tally.permits - then.permits
+        self.recent_objections = tally.objections - _read(before_objections, AgentTally).objections
+        self.recent_recipients = {
+            edge: time for edge, time in tally.recipients.items() if time > window_start
+        }
+        self.spent = spending.spent if attempt.episode else _since(_read(before_window, Spending), tally)
+        """In the call's episode or, if it has none, in all of its agent's window."""
+        self.learning = tally.permits < limits.learning_calls
+        self.knows_tool = tool is not None
+        self.knows_edge = edge is not None
