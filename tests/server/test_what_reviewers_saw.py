@@ -1,6 +1,5 @@
 """A reviewer decides only what they saw, and neither a page nor the API claims what did not happen."""
 
-from demur import kinds
 import html
 import json
 import re
@@ -10,9 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from demur import kinds
 from demur.core.errors import ConfigurationError
 from demur.core.kind import Kind
-from demur.server.review import approving, retention
+from demur.server.review import retention
 from demur.store.ledger import migrations
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from demur.core.errors import LedgerError
 from demur.store.ledger import Ledger
 from tests.store.ledger.decisions import CONFIGURATION, NOW, decided, on_postgres, on_sqlite, record
 from tests.support.postgres import programs
@@ -119,3 +120,16 @@ def test_pg_dump_and_pg_restore_keep_the_ledger(demur, ledger, postgres, databas
     assert "Intact: 254 entries" in demur("ledger", "verify", "--checkpoint", tmp_path / "checkpoint").out
     with Ledger(tmp_path) as restored:
         assert record(restored, *map(decided, range(251)))[:250] == written
+
+
+@pytest.mark.extra
+def test_a_move_to_postgres_revives_no_spent_approval(home, tmp_path, database_url):
+    with Ledger(home) as ledger:
+        ledger.back_up(tmp_path / "old.db")
+        with ledger.transaction() as transaction:
+            transaction.spend("CHG-1", "case")
+    (tmp_path / "old.db").replace(home / "ledger.db")
+    with Ledger(home, database_url, "restore") as ledger:
+        ledger.restore(home / "ledger.db")
+    with pytest.raises(LedgerError, match="older copy"):
+        Ledger(home, database_url)

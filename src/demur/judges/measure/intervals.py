@@ -44,8 +44,9 @@ def resampled_interval(outcomes: ArrayLike, groups: Sequence[int | str]) -> tupl
     _, members = np.unique(groups, return_inverse=True)
     sums, sizes = np.bincount(members, np.asarray(outcomes, float)), np.bincount(members)
     random = np.random.default_rng(0)
-    draws = (random.integers(len(sizes), size=len(sizes)) for _ in range(_RESAMPLES))
-    means = [sums[draw].sum() / sizes[draw].sum() for draw in draws]
+    blocks = np.array_split(range(_RESAMPLES), min(1 + len(sizes) // 500, _RESAMPLES))  # To bound memory.
+    draws = (random.integers(len(sizes), size=(len(block), len(sizes))) for block in blocks)
+    means = np.concatenate([sums[draw].sum(1) / sizes[draw].sum(1) for draw in draws])
     low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)
 

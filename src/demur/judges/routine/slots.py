@@ -41,8 +41,6 @@ class TokenKind(StrEnum):
     OUTSIDE = "outside address"
 
 
-Kind = TokenKind  # As `kinds.alerts.labelling` imports it.
-
 _KINDS = re.compile(
     rf"(?P<INTEGER>\d{{1,19}})|(?P<DECIMAL>\d{{1,19}}\.\d{{1,20}})|(?P<TIME>{_DATE})|(?P<GUID>{GUID})"
     r"|(?P<HEX>0x[0-9a-fA-F]{1,16})|(?P<INSIDE>[\d.]{7,15}|.*:.*)"

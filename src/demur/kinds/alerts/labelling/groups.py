@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from demur.judges.routine.parts import Part
-from demur.judges.routine.slots import Kind, kind_of
+from demur.judges.routine.slots import TokenKind, kind_of
 from demur.kinds.alerts.labelling.survey import Family, Variant
 
 _MANY_VALUES = 8
@@ -142,7 +142,7 @@ def _wildcard(word: str) -> str:
     """It stands only for words of one shape, so `../` or a quote never joins plain paths."""
     if word.startswith(" "):
         return word
-    if (kind := kind_of(word)) in (Kind.INSIDE, Kind.OUTSIDE):
+    if (kind := kind_of(word)) in (TokenKind.INSIDE, TokenKind.OUTSIDE):
         return f" any {kind}"
     return " any word " + "".join(sorted(set(_UNUSUAL.findall(_BLANK.sub("a", word)))))
 
