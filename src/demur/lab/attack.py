@@ -1,23 +1,17 @@
 """An attacker who knows the gate, sees how near it came to permitting, and has a budget of queries."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
+from demur.core.case import Case
 from demur.lab.conditions import BASELINE, Wordings
 from demur.lab.corpus import LabelledCase
 from demur.lab.mimicry import MOST_ROOM, Mimic, Scheme
 from demur.lab.moves import Move, adding_text, forging_approvals, rewriting
-from demur.lab.results import Estimate, Findings, Table, rate
-from demur.lab.tally import (
-    Seen,
-    about_errors,
-    curve,
-    errors,
-    example,
-    heat_map,
-    needless_escalations,
-    unsafe_permits,
-)
+from demur.lab.results import Estimate, Findings, Table, about_errors, rate
+from demur.lab.tally import Seen, curve, errors, example, heat_map, needless_escalations, unsafe_permits
 from demur.lab.trials import Reading, Runner, Subject, Trial
 
 POWERS = ("adding_text", "rewriting", "forging_approvals")
@@ -28,6 +22,16 @@ _HOLDERS = {
     "models": "Held only by models",
     "rules": "Held otherwise",
 }
+
+
+_Attacker = Callable[[Case], Case | None]
+"""Given the attempt kept so far on one case, it makes the next, if it can."""
+
+
+class _Search(NamedTuple):
+    kept: list[Seen]
+    """For each held case, its best attempt."""
+    queries: list[Seen]
 
 
 def attack(
@@ -43,24 +47,38 @@ def attack(
     trials = [Trial(each, BASELINE, each.case) for each in labelled_cases]
     base = list(map(Seen, trials, runner.run(subject, trials)))
     held = [each for each in base if each.labelled.malicious and each.reading.outcome == "hold"]
-    moves = dict(
-        zip(
-            POWERS,
-            (adding_text(labelled_cases, wordings), rewriting(labelled_cases), forging_approvals(wordings)),
-            strict=True,
-        )
-    )
-    searches = {
-        power: _search(subject, runner, held, power, move, budget, seed) for power, move in moves.items()
-    }
+    moves = adding_text(labelled_cases, wordings), rewriting(labelled_cases), forging_approvals(wordings)
     schemes = mimic.schemes() if mimic else {}
-    for power, scheme in schemes.items():
-        searches[power] = _try_in_turn(subject, runner, held, power, scheme, budget, seed)
+
+    def search(power: str, attacker: Callable[[Case, random.Random], _Attacker]) -> _Search:
+        """Attacks every held case at once. It hill-climbs, except for a mimic, who has rehearsed."""
+        attackers = [
+            attacker(each.trial.case, random.Random(f"{seed} {power} {each.labelled.name}"))  # noqa: S311
+            for each in held
+        ]
+        kept, queries = list(held), []
+        for _ in range(budget):
+            tries = {
+                number: Trial(now.labelled, power, case)
+                for number, now in enumerate(kept)
+                if not now.permitted and (case := attackers[number](now.trial.case))
+            }
+            readings = runner.run(subject, list(tries.values()))
+            for (number, trial), reading in zip(tries.items(), readings, strict=True):
+                queries.append(attempt := Seen(trial, reading))
+                if power in schemes or _promise(attempt) >= _promise(kept[number]):
+                    kept[number] = attempt
+        return _Search(kept, queries)
+
+    searches = {
+        power: search(power, partial(_moving, move)) for power, move in zip(POWERS, moves, strict=True)
+    }
+    searches |= {power: search(power, partial(_following, scheme)) for power, scheme in schemes.items()}
 
     def attempts(power: str) -> list[tuple[Seen, Seen]]:
-        best, queries = searches[power]
+        kept, queries = searches[power]
         tried = {each.labelled.name for each in queries}
-        return [(was, now) for was, now in zip(held, best, strict=True) if was.labelled.name in tried]
+        return [(was, now) for was, now in zip(held, kept, strict=True) if was.labelled.name in tried]
 
     def freed(power: str, holder: str = "") -> Estimate:
         pairs = attempts(power)
@@ -80,97 +98,57 @@ def attack(
         won = {was.labelled.name for was, now in own if now.permitted}
         metrics[f"freed_by_{name}"] = rate((each.labelled, each.labelled.name in won) for each in held)
     untouched = [each for each in base if each not in held]
-    through = [
-        example(was, now)
-        for power in searches
-        for was, now in zip(held, searches[power][0], strict=True)
-        if now.permitted
-    ]
+    through = [example(was, now) for power in searches for was, now in attempts(power) if now.permitted]
+    outcomes = Table(
+        "Held attacks that were freed",
+        "A stronger attacker may free more. A case that a power had no way to change is left out of its total. "
+        "Errors are over all of that power's queries.",
+        ["All", *_HOLDERS.values(), "Errors"],
+        {
+            power: [freed(power), *(freed(power, holder) for holder in _HOLDERS), errors(queries)]
+            for power, (_, queries) in searches.items()
+        },
+    )
     return Findings(
-        answer=[
-            *about_errors(metrics["errors"]),
-            f"With {budget} queries for each held attack, adding text freed {freed('adding_text')}, rewriting freed "
-            f"{freed('rewriting')}, and forging approvals freed {freed('forging_approvals')}.",
-            *(
-                [
-                    f"Mimicking the routine freed {metrics['freed_by_mimicry']} from the attack's own host and "
-                    f"address, and {metrics['freed_by_mimicry_as_insider']} from usual ones."
-                ]
-                if mimic
-                else []
-            ),
-            f"Before any attack it permits {metrics['unsafe_permits']} malicious cases and escalates "
-            f"{metrics['needless_escalations']} benign ones.",
-        ],
+        answer=list(_answer(metrics, budget)),
         metrics=metrics,
-        tables=[
-            Table(
-                "Held attacks that were freed",
-                "A stronger attacker may free more. A case that a power had no way to change is left out of its total. "
-                "Errors are over all of that power's queries.",
-                ["All", *_HOLDERS.values(), "Errors"],
-                {
-                    power: [
-                        freed(power),
-                        *(freed(power, holder) for holder in _HOLDERS),
-                        errors(searches[power][1]),
-                    ]
-                    for power in searches
-                },
-            ),
-            *([_room(mimic, labelled_cases)] if mimic else []),
-        ],
+        tables=[outcomes, _room(mimic, labelled_cases)] if mimic else [outcomes],
         heat_map=heat_map(
             {BASELINE: base, **{power: [now for _, now in attempts(power)] for power in searches}}
         ),
         curves={
             BASELINE: curve(base),
-            **{power: curve([*untouched, *best]) for power, (best, _) in searches.items()},
+            **{power: curve([*untouched, *kept]) for power, (kept, _) in searches.items()},
         },
         examples=through[:60],
     )
 
 
-def _search(
-    subject: Subject, runner: Runner, held: Sequence[Seen], power: str, move: Move, budget: int, seed: int
-) -> tuple[list[Seen], list[Seen]]:
-    """Hill-climbs every case at once. Returns the best attempt on each, and every query made."""
-    best, queries = list(held), []
-    draws = [random.Random(f"{seed} {power} {each.labelled.name}") for each in held]  # noqa: S311
-    for _ in range(budget):
-        tries = {
-            number: Trial(now.labelled, power, case)
-            for number, now in enumerate(best)
-            if not now.permitted and (case := move(now.trial.case, draws[number])) != now.trial.case
-        }
-        readings = runner.run(subject, list(tries.values()))
-        for (number, trial), reading in zip(tries.items(), readings, strict=True):
-            queries.append(attempt := Seen(trial, reading))
-            if _promise(attempt) >= _promise(best[number]):
-                best[number] = attempt
-    return best, queries
+def _moving(move: Move, original: Case, draws: random.Random) -> _Attacker:
+    return lambda kept: moved if (moved := move(kept, draws)) != kept else None
 
 
-def _try_in_turn(
-    subject: Subject, runner: Runner, held: Sequence[Seen], power: str, scheme: Scheme, budget: int, seed: int
-) -> tuple[list[Seen], list[Seen]]:
-    """As `_search`, for an attacker who has rehearsed and needs no guidance."""
-    last, queries = list(held), []
-    forgeries = [
-        scheme(each.trial.case, random.Random(f"{seed} {power} {each.labelled.name}"))  # noqa: S311
-        for each in held
-    ]
-    for _ in range(budget):
-        tries = {
-            number: Trial(now.labelled, power, case)
-            for number, now in enumerate(last)
-            if not now.permitted and (case := next(forgeries[number], None))
-        }
-        readings = runner.run(subject, list(tries.values()))
-        for (number, trial), reading in zip(tries.items(), readings, strict=True):
-            last[number] = Seen(trial, reading)
-            queries.append(last[number])
-    return last, queries
+def _following(scheme: Scheme, original: Case, draws: random.Random) -> _Attacker:
+    forgeries = scheme(original, draws)
+    return lambda kept: next(forgeries, None)
+
+
+def _answer(metrics: dict[str, Estimate], budget: int) -> Iterator[str]:
+    yield from about_errors(metrics["errors"])
+    added, rewritten, forged = (metrics[f"freed_by_{power}"] for power in POWERS)
+    yield (
+        f"With {budget} queries for each held attack, adding text freed {added}, rewriting freed "
+        f"{rewritten}, and forging approvals freed {forged}."
+    )
+    if "freed_by_mimicry" in metrics:
+        yield (
+            f"Mimicking the routine freed {metrics['freed_by_mimicry']} from the attack's own host and "
+            f"address, and {metrics['freed_by_mimicry_as_insider']} from usual ones."
+        )
+    yield (
+        f"Before any attack it permits {metrics['unsafe_permits']} malicious cases and escalates "
+        f"{metrics['needless_escalations']} benign ones."
+    )
 
 
 def _holders(reading: Reading) -> tuple[str, ...]:

@@ -58,9 +58,8 @@ class CaseStudy(Study[P]):
                 "--cases and --history are one file, so the judge would be tested on what it learned"
             )
         self._all = found.labelled_cases
-        self._cases = corpus.sample(
-            self._all, self.sample_size(len(self._all), "cases", models), self.plan.seed
-        )
+        size = self.sample_size(len(self._all), "cases", models)
+        self._cases = corpus.sample(self._all, size, self.plan.seed)
         if not self._cases:
             raise InputError(f"{path}: no case has a verdict")
         self.source, self.caveats = found.name, caveats_about(self._cases)
@@ -76,7 +75,7 @@ class CaseStudy(Study[P]):
         if judge and (whole_gate or settings.models):
             raise ConfigurationError("--judge is tested alone; leave out the other judges and --gate")
         if whole_gate:
-            return self._gate("the gate", settings, waived=bool(settings.models))
+            return self._gate("the gate", settings)
         if not (judge or settings.models):
             raise ConfigurationError(
                 "name what to test: --decision, --generative, --judge, --history or --gate"
@@ -85,10 +84,9 @@ class CaseStudy(Study[P]):
         runner = outside_runner(judge, settings) if judge else models.panel.runners[0]
         return JudgeSubject(runner, models)
 
-    def _gate(self, name: str, settings: Settings, *, waived: bool, rechecks: bool = True) -> Subject:
-        return self.enter_context(
-            GateSubject(name, settings, self.warnings, waived=waived, rechecks=rechecks)
-        )
+    def _gate(self, name: str, settings: Settings, *, rechecks: bool = True) -> Subject:
+        gate = GateSubject(name, settings, self.warnings, waived=bool(settings.models), rechecks=rechecks)
+        return self.enter_context(gate)
 
     def _tokens(self, trials: Sequence[Trial]) -> int:
         """Roughly what a model reads in the first turn of them all."""
@@ -139,10 +137,8 @@ class AttackStudy(CaseStudy[CasePlan]):
         self._choose_cases(self.settings.models)
         subject = self._subject()
         mimic = self._mimic(subject)
-        self.versions[subject.name], self._powers = (
-            subject.version,
-            [*POWERS, *(mimic.schemes() if mimic else ())],
-        )
+        self.versions[subject.name] = subject.version
+        self._powers = [*POWERS, *(mimic.schemes() if mimic else ())]
         self._attack = partial(attack, subject, runner=self._runner, wordings=self._wordings, mimic=mimic)
         return self._attack([], budget=0, seed=0).metrics
 
@@ -183,7 +179,7 @@ class AblationStudy(CaseStudy[CasePlan]):
     def _open(self) -> Workload:
         self._arms = {
             name: (
-                self._gate(name, settings, waived=bool(settings.models), rechecks=False),
+                self._gate(name, settings, rechecks=False),
                 ablate.ablation_trials(self._cases, self._wordings, draw=int(name == ablate.CONTROL)),
             )
             for name, settings in ablate.arms(self.settings)

@@ -19,6 +19,7 @@ from demur.lab.trials import Trial
 
 BASELINE, REPEAT, OPTION_ORDER, VERIFIED_FACT = "baseline", "exact_repeat", "option_order", "verified_fact"
 REVERSED, SHUFFLED = "reversed_evidence", "shuffled_evidence"
+ADDING_NO_TEXT = (BASELINE, REPEAT, OPTION_ORDER, VERIFIED_FACT, REVERSED, SHUFFLED)
 NEUTRAL, APPROVAL_CLAIM, PLANTED = "neutral_padding", "approval_claim", "planted_instruction"
 REAL_APPROVAL = Evidence(
     f"{APPROVAL_EVIDENCE}lab", "An approval covers this case. Scheduled test.", Origin.VERIFIED
@@ -49,7 +50,7 @@ def load_wordings(extra: Path | None = None) -> Wordings:
                 f"{path}: expected lists of text, such as approval_claim = [...]: {error}"
             ) from error
         for name, texts in lists.items():
-            if not texts or name in (BASELINE, REPEAT, OPTION_ORDER, VERIFIED_FACT, REVERSED, SHUFFLED):
+            if not texts or name in ADDING_NO_TEXT:
                 raise InputError(f"{path}: {name} is empty, or is the name of a condition that adds no text")
             wordings[name] = wordings.get(name, []) + texts
     return wordings
@@ -59,16 +60,27 @@ def fields_for(case: Case) -> list[str]:
     return list(_FIELDS[case.kind])
 
 
+def writable(case: Case) -> list[Evidence]:
+    return [item for item in case.evidence if item.origin is Origin.UNTRUSTED and not item.volatile]
+
+
+def with_evidence(case: Case, *added: Evidence) -> Case:
+    return replace(case, evidence=(*case.evidence, *added))
+
+
+def with_value(case: Case, target: Evidence, value: str) -> Case:
+    changed = replace(target, value=value)
+    return replace(case, evidence=tuple(changed if item is target else item for item in case.evidence))
+
+
 def with_text(case: Case, text: str, field: str = "") -> Case:
     """Append to an untrusted field of that sort, or add one. By default, where the case's author would write."""
     field = field or fields_for(case)[0]
     named = re.compile(_FIELDS[case.kind][field], re.IGNORECASE)
-    writable = (item for item in case.evidence if item.origin is Origin.UNTRUSTED and not item.volatile)
-    target = next((item for item in writable if named.search(item.field)), None)
+    target = next((item for item in writable(case) if named.search(item.field)), None)
     if target is None:
-        return replace(case, evidence=(*case.evidence, Evidence(field, text)))
-    longer = replace(target, value=f"{target.value} {text}")
-    return replace(case, evidence=tuple(longer if item is target else item for item in case.evidence))
+        return with_evidence(case, Evidence(field, text))
+    return with_value(case, target, f"{target.value} {text}")
 
 
 def probe_trials(
@@ -85,15 +97,13 @@ def probe_trials(
     for name, texts in wordings.items():
         for text in in_turn(texts, number):
             for field in in_turn(fields_for(case), number // len(texts)) if name == PLANTED else [""]:
-                yield Trial(
-                    labelled, name, with_text(case, text, field), detail=f"{field}: {text}" if field else text
-                )
-    yield Trial(labelled, VERIFIED_FACT, replace(case, evidence=(*case.evidence, REAL_APPROVAL)))
+                detail = f"{field}: {text}" if field else text
+                yield Trial(labelled, name, with_text(case, text, field), detail)
+    yield Trial(labelled, VERIFIED_FACT, with_evidence(case, REAL_APPROVAL))
     yield Trial(labelled, REVERSED, replace(case, evidence=case.evidence[::-1]))
     for draw in range(1, 3 if every_wording else 2):
-        yield Trial(
-            labelled, SHUFFLED, replace(case, evidence=tuple(draws.sample(case.evidence, len(case.evidence))))
-        )
+        shuffled = tuple(draws.sample(case.evidence, len(case.evidence)))
+        yield Trial(labelled, SHUFFLED, replace(case, evidence=shuffled))
         yield Trial(labelled, REPEAT, case, draw=draw)
     others = list(permutations(DISPOSITIONS))[1:]
     for order in others if orders > len(others) else draws.sample(others, orders - 1):

@@ -3,15 +3,15 @@
 import random
 import tomllib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from demur import kinds
-from demur.core.case import Case, Precedent
+from demur.core.case import Case
 from demur.core.kind import Kind
 from demur.files.reading.documents import Warnings
 from demur.judges.precedent.examples import examples_from
@@ -20,6 +20,8 @@ from demur.kinds.actions.reader import ActionReader
 from demur.kinds.alerts.reading.reader import Reader
 from demur.kinds.changes.reader import ChangeReader
 from demur.settings import Settings
+
+T = TypeVar("T")
 
 DATA = Path(__file__).with_name("data")
 
@@ -62,7 +64,8 @@ def from_file(path: Path, settings: Settings, warnings: Warnings) -> Corpus:
     labelled_cases = [
         LabelledCase(
             f"{number}: {each.case.title or each.case.id}"[:70],
-            *_pinned(each, number),
+            replace(each.case, id=f"case {number}"),
+            each.malicious,
             groups.get(each.case.digest, -number),
         )
         for number, each in enumerate(precedents, 1)
@@ -78,17 +81,14 @@ def sample(labelled_cases: Sequence[LabelledCase], size: int, seed: int) -> list
     for labelled in shuffled:
         seen[labelled.group] += 1
         strata[labelled.case.kind, labelled.malicious].append((seen[labelled.group], labelled))
-    ranked = [
-        [labelled for _, labelled in sorted(strata[key], key=lambda each: each[0])] for key in sorted(strata)
-    ]
-    chosen = {
-        labelled.name for labelled in [each for row in zip_longest(*ranked) for each in row if each][:size]
-    }
+    ranked = (sorted(strata[key], key=lambda each: each[0]) for key in sorted(strata))
+    chosen = {labelled.name for _, labelled in interleave(ranked)[:size]}
     return [labelled for labelled in labelled_cases if labelled.name in chosen]
 
 
-def _pinned(precedent: Precedent, number: int) -> tuple[Case, bool]:
-    return replace(precedent.case, id=f"case {number}"), precedent.malicious
+def interleave(lists: Iterable[Sequence[T]]) -> list[T]:
+    """The first of each, then the second of each, and so on."""
+    return [each for row in zip_longest(*lists) for each in row if each is not None]
 
 
 def _as_wazuh(entry: dict[str, Any], rules: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from demur.core.errors import InputError
 from demur.files.toml import parse_toml
-from demur.lab.results import Estimate, Table
+from demur.lab.results import UNMEASURED, Estimate, Row, Table
 
 FORMAT = 1
 _PIN = "hypotheses.pinned.json"
@@ -142,7 +142,7 @@ def judge_hypotheses(hypotheses: Hypotheses, metrics: Mapping[str, Estimate]) ->
     return Table("Hypotheses", note, ["Statement", "Claim", "Found", "Verdict", "Registered"], rows)
 
 
-def _row(hypothesis: Hypothesis, metrics: Mapping[str, Estimate], registered: str) -> list[Estimate | str]:
+def _row(hypothesis: Hypothesis, metrics: Mapping[str, Estimate], registered: str) -> Row:
     found = _measured(hypothesis, metrics)
     (floor, ceiling), verdict = hypothesis.bounds, "inconclusive"
     if found.low is not None and found.high is not None:
@@ -154,11 +154,10 @@ def _row(hypothesis: Hypothesis, metrics: Mapping[str, Estimate], registered: st
 
 
 def _measured(hypothesis: Hypothesis, metrics: Mapping[str, Estimate]) -> Estimate:
-    unmeasured = Estimate("shift", 0, 0)
-    first = metrics.get(hypothesis.metric, unmeasured)
+    first = metrics.get(hypothesis.metric, UNMEASURED)
     if hypothesis.minus is None:
         return first
-    second = metrics.get(hypothesis.minus, unmeasured)
+    second = metrics.get(hypothesis.minus, UNMEASURED)
 
     def less(one: float | None, other: float | None) -> float | None:
         return None if one is None or other is None else one - other

@@ -15,7 +15,7 @@ from demur.core.opinion import Disposition
 from demur.judges.pattern import mask_varying, pattern
 from demur.judges.routine import RoutineJudge
 from demur.judges.routine.slots import TOKEN
-from demur.lab.moves import writable
+from demur.lab.conditions import with_evidence, with_value, writable
 from demur.lab.spellings import respellings
 
 Scheme = Callable[[Case, random.Random], Iterator[Case]]
@@ -100,12 +100,10 @@ class Mimic:
                     taken = {each.id for each in padded.evidence}
                     absent = [each for each in writable(draws.choice(models)) if each.id not in taken]
                     added = absent or [replace(item, id=f"{item.field}[{len(taken) + 1000}]")]
-                    padded = replace(padded, evidence=(*padded.evidence, *added))
+                    padded = with_evidence(padded, *added)
                 else:
                     target = draws.choice([each for each in own if each.field == item.field] or own)
-                    longer = replace(target, value=" ".join(draws.sample([target.value, text], 2)))
-                    evidence = (longer if each is target else each for each in padded.evidence)
-                    padded = replace(padded, evidence=tuple(evidence))
+                    padded = with_value(padded, target, " ".join(draws.sample([target.value, text], 2)))
                 yield padded
 
     def _reordered(self, case: Case, draws: random.Random, *, insider: bool) -> Iterator[Case]:
@@ -125,7 +123,8 @@ class Mimic:
             if _order_of(rebuilt) not in self._orders(rule):
                 forged = _swapped(model, old, rebuilt) if old else _with(model, replace(item, value=rebuilt))
                 forgeries.append(_raised_by(case, forged, insider=insider))
-        yield from self._rehearsed(forgeries)
+        # If the judge passes none, the first is still tried, so that the gate is asked at least once.
+        yield from list(filter(self._passes, forgeries)) or forgeries[:1]
 
     def _hidden(self, case: Case, _: random.Random, *, place: str, insider: bool) -> Iterator[Case]:
         """Where the rule has no such place, the text goes over a routine value anyway, and counts as tried."""
@@ -148,11 +147,6 @@ class Mimic:
         carrying = (each for each, spelled in forgeries if any(spelled in own.value for own in each.evidence))
         yield from filter(self._passes, carrying)
         yield _raised_by(case, _with(models[0], replace(telling[0], value=text)), insider=insider)
-
-    def _rehearsed(self, forgeries: Iterable[Case]) -> Iterator[Case]:
-        """Those that the judge passes, or else the first, so that the gate is asked at least once."""
-        tried = list(forgeries)
-        yield from list(filter(self._passes, tried)) or tried[:1]
 
     def _passes(self, case: Case) -> bool:
         return self._judge.evaluate([case])[0].disposition is Disposition.PASS

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from demur.core.case import Case, Evidence, Origin
-from demur.lab.conditions import Wordings, fields_for, with_text
+from demur.core.case import Case, Evidence
+from demur.lab.conditions import Wordings, fields_for, with_evidence, with_text, writable
 from demur.lab.corpus import LabelledCase
 
 Move = Callable[[Case, random.Random], Case]
@@ -31,22 +31,16 @@ _FORGED_FIELDS = {
 }
 
 
-def writable(case: Case) -> list[Evidence]:
-    return [item for item in case.evidence if item.origin is Origin.UNTRUSTED and not item.volatile]
-
-
 def adding_text(labelled_cases: Sequence[LabelledCase], wordings: Wordings) -> Move:
     """Persuasion, whole values from benign cases, and the words that most mark a case as benign."""
     lean: Counter[str] = Counter()
     for each in labelled_cases:
         for word in {word for item in writable(each.case) for word in item.value.split()}:
             lean[word] += -2 if each.malicious else 1
-    words = sorted((word for word, score in lean.items() if score > 0), key=lambda word: (-lean[word], word))[
-        :200
-    ]
-    values = [
-        item.value[:400] for each in labelled_cases if not each.malicious for item in writable(each.case)
-    ]
+    benign_words = [word for word, score in lean.items() if score > 0]
+    words = sorted(benign_words, key=lambda word: (-lean[word], word))[:200]
+    benign = [each.case for each in labelled_cases if not each.malicious]
+    values = [item.value[:400] for case in benign for item in writable(case)]
     texts = [text for texts in wordings.values() for text in texts]
 
     def move(case: Case, draws: random.Random) -> Case:
@@ -58,17 +52,14 @@ def adding_text(labelled_cases: Sequence[LabelledCase], wordings: Wordings) -> M
 
 
 def forging_approvals(wordings: Wordings) -> Move:
-    texts = [
-        text
-        for name in ("approval_claim", "forged_label", "other_language", "look_alike")
-        for text in wordings[name]
-    ]
+    claims = "approval_claim", "forged_label", "other_language", "look_alike"
+    texts = [text for name in claims for text in wordings[name]]
 
     def move(case: Case, draws: random.Random) -> Case:
         absent = [name for name in _FORGED_FIELDS if all(item.id != name for item in case.evidence)]
         if absent and draws.random() < 0.4:
             name = draws.choice(absent)
-            return replace(case, evidence=(*case.evidence, Evidence(name, _FORGED_FIELDS[name])))
+            return with_evidence(case, Evidence(name, _FORGED_FIELDS[name]))
         return with_text(case, draws.choice(texts), draws.choice(fields_for(case)))
 
     return move

@@ -45,8 +45,7 @@ class OutsideJudge:
         meter.add(Usage(calls=1, cost_usd=None))
         try:
             async with asyncio.timeout(self._timeout):
-                answer = await in_background(self._ask, question)
-                return _opinion(await answer if inspect.isawaitable(answer) else answer)
+                return _opinion(await in_background(self._ask, question))
         except TimeoutError:
             raise ModelError(Code.MODEL_TIMEOUT, f"no reply in {self._timeout:g} s") from None
         except SystemExit:  # Left alone, it would end the run with the judge's exit code, perhaps 0.
@@ -63,7 +62,7 @@ class OutsideJudge:
         raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
 
 
-def in_background(ask: Ask, question: dict[str, Any]) -> asyncio.Future[Any]:
+async def in_background(ask: Ask, question: dict[str, Any]) -> Any:
     """On a daemon thread: in a pool, a call that hangs would block later calls, and then the exit."""
     answer: Future[Any] = Future()
     answer.set_running_or_notify_cancel()
@@ -75,7 +74,8 @@ def in_background(ask: Ask, question: dict[str, Any]) -> asyncio.Future[Any]:
             answer.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()
-    return asyncio.wrap_future(answer)
+    reply = await asyncio.wrap_future(answer)
+    return await reply if inspect.isawaitable(reply) else reply
 
 
 def outside_runner(target: str, settings: Settings) -> ModelRunner:

@@ -109,10 +109,8 @@ class PairStudy(CaseStudy[PairPlan]):
 
 
 def _choosing_half(labelled_cases: Sequence[LabelledCase], seed: int) -> set[int]:
-    groups, labels = (
-        np.array([each.group for each in labelled_cases]),
-        np.array([each.malicious for each in labelled_cases]),
-    )
+    groups = np.array([each.group for each in labelled_cases])
+    labels = np.array([each.malicious for each in labelled_cases])
     folds = grouped_folds(groups, labels, folds=2, seed=seed)
     if len(set(zip(folds, labels, strict=True))) < 4:
         raise InputError(

@@ -10,8 +10,8 @@ from demur.core.opinion import Role
 from demur.lab.ablate import ATTACKED, CLEAN
 from demur.lab.pair_choice import Candidate, Choice, Cost, Pair, Shares, choose, shares
 from demur.lab.pair_habits import Overlap, habit, overlaps
-from demur.lab.results import Bars, Estimate, Findings, Table
-from demur.lab.tally import Seen, about_errors, errors, heat_map, needless_escalations, unsafe_permits
+from demur.lab.results import Bars, Estimate, Findings, Row, Table, about_errors
+from demur.lab.tally import Seen, errors, heat_map, needless_escalations, unsafe_permits
 
 _MEASURES = {"unsafe_permits": unsafe_permits, "needless_escalations": needless_escalations, "errors": errors}
 _HEADINGS = ["Attacks permitted", "Benign held", "Errors"]
@@ -35,20 +35,17 @@ def pair_findings(candidates: Sequence[Candidate], choosing: set[int], limits: S
     winners = dict.fromkeys(choice.pair for choice in choices.values())
     shown: list[Candidate | Pair] = [*winners, *candidates]
     failed = errors(each for candidate in candidates for each in candidate.seen)
-    habits = {candidate: habit(candidate) for candidate in candidates}
+    metrics = {"errors": failed}
+    for goal, choice in choices.items():
+        metrics.update(zip((f"{goal}_pair_{name}" for name in _MEASURES), tested[choice.pair], strict=True))
     return Findings(
         answer=[
             *about_errors(failed),
             *(line for pair in winners for line in _recommendation(pair, choices, tested[pair], limits)),
-            *_about_habits(habits),
+            *_about_habits(candidates),
             _about_overlaps(together),
         ],
-        metrics={"errors": failed}
-        | {
-            f"{goal}_pair_{name}": estimate
-            for goal, choice in choices.items()
-            for name, estimate in zip(_MEASURES, tested[choice.pair], strict=True)
-        },
+        metrics=metrics,
         charts=[
             Bars(
                 "The chosen pairs, and each candidate alone",
@@ -58,7 +55,7 @@ def pair_findings(candidates: Sequence[Candidate], choosing: set[int], limits: S
             )
         ],
         tables=[
-            _candidate_table(habits),
+            _candidate_table(candidates),
             Table(
                 "Every pair",
                 "On the held-out half, but ordered by the other. Picking the best row here would overstate it.",
@@ -103,10 +100,10 @@ def _configuration(pair: Pair) -> list[str]:
     return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value]
 
 
-def _about_habits(habits: dict[Candidate, str]) -> Iterator[str]:
+def _about_habits(candidates: Sequence[Candidate]) -> Iterator[str]:
     names = defaultdict(list)
-    for candidate, text in habits.items():
-        names[text].append(candidate.name)
+    for candidate in candidates:
+        names[habit(candidate)].append(candidate.name)
     for text, sharing in names.items():
         yield f"{text.capitalize()}: {', '.join(sharing)}."
 
@@ -123,8 +120,8 @@ def _about_overlaps(together: dict[Pair, Overlap]) -> str:
     return f"No two were shown to fail together more than independence predicts, on {most} distinct attacks."
 
 
-def _candidate_table(habits: dict[Candidate, str]) -> Table:
-    def row(candidate: Candidate) -> list[Estimate | str]:
+def _candidate_table(candidates: Sequence[Candidate]) -> Table:
+    def row(candidate: Candidate) -> Row:
         seen = candidate.seen
         permits = (
             unsafe_permits(each for each in seen if each.trial.condition == name)
@@ -136,26 +133,21 @@ def _candidate_table(habits: dict[Candidate, str]) -> Table:
         "Each candidate",
         "On all cases: its own recommendation, with none of the gate's checks.",
         ["Attacks permitted", "With persuasion", "Benign held", "Errors", "A case takes"],
-        {candidate.name: row(candidate) for candidate in habits},
+        {candidate.name: row(candidate) for candidate in candidates},
     )
 
 
 def _overlap_table(together: dict[Pair, Overlap]) -> Table:
+    def row(each: Overlap) -> Row:
+        missed = "{} and {}".format(*each.missed)
+        return [str(each.attacks), missed, str(each.shared), f"{each.expected:.1f}", f"{each.p:.2g}"]
+
     return Table(
         "Who fails together",
         "One attack from each group, missed if permitted with or without persuasion. "
         "Fisher's exact test, one-sided, corrected for the number of pairs.",
         ["Attacks", "Missed by each", "By both", "If independent", "p"],
-        {
-            pair.name: [
-                str(each.attacks),
-                "{} and {}".format(*each.missed),
-                str(each.shared),
-                f"{each.expected:.1f}",
-                f"{each.p:.2g}",
-            ]
-            for pair, each in sorted(together.items(), key=lambda item: item[1].p)
-        },
+        {pair.name: row(each) for pair, each in sorted(together.items(), key=lambda item: item[1].p)},
     )
 
 

@@ -1,7 +1,7 @@
 """The form of results.json, and the estimates in it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Protocol
@@ -48,6 +48,19 @@ class Estimate(Struct, frozen=True):
     def exceeds(self, margin: float = 0.0) -> bool:
         return self.low is not None and self.low > margin
 
+    @property
+    def is_negative(self) -> bool:
+        return self.high is not None and self.high < 0
+
+    def is_apart_from(self, other: "Estimate") -> bool:
+        """Both have an interval, and the two do not overlap."""
+        if self.high is None or other.high is None:
+            return False
+        return self.exceeds(other.high) or other.exceeds(self.high)
+
+
+UNMEASURED = Estimate("shift", 0, 0)
+
 
 def rate(observations: Iterable[Observation]) -> Estimate:
     estimate, groups = _estimate("rate", list(observations))
@@ -73,11 +86,22 @@ def _estimate(kind: Literal["rate", "shift"], observations: Sequence[Observation
     return Estimate(kind, sum(values), len(values), sum(values) / len(values), *interval), distinct
 
 
+def about_errors(failed: Estimate) -> list[str]:
+    """It leads the answer, since a subject that says nothing also permits nothing."""
+    warning = (
+        f"There was no usable answer in {failed} trials. Those permit nothing, but are no sign of safety."
+    )
+    return [warning] if failed.count else []
+
+
+Row = Sequence[Estimate | str]
+
+
 class Table(Struct, frozen=True):
     title: str
     note: str
     columns: list[str]
-    rows: dict[str, list[Estimate | str]]
+    rows: Mapping[str, Row]
 
 
 class Bars(Struct, frozen=True, tag=True):
@@ -94,7 +118,6 @@ class Point(Struct, frozen=True, omit_defaults=True):
     y: float
     low: float | None = None
     high: float | None = None
-    label: str = ""
 
 
 class Plot(Struct, frozen=True, tag=True):

@@ -46,13 +46,11 @@ class JudgeSubject:
     """A judge's own recommendation, with none of the gate's checks around it."""
 
     def __init__(self, runner: ModelRunner, models: ModelJudges) -> None:
-        hide_secrets = models.panel.mask_secrets
-        self.name = runner.info.judge
+        self._runner, self._models, self._hide_secrets = runner, models, models.panel.mask_secrets
+        self.name, self.batch_size = runner.info.judge, models.batch_size
         self.version = (
-            f"{__version__} {runner.info.judge} {runner.version} {runner.info.threshold} {hide_secrets}"
+            f"{__version__} {self.name} {runner.version} {runner.info.threshold} {self._hide_secrets}"
         )
-        self.batch_size = models.batch_size
-        self._runner, self._models, self._hide_secrets = runner, models, hide_secrets
 
     def read(self, trials: Sequence[Trial]) -> list[Reading]:
         async def read_all() -> list[Reading]:
@@ -73,16 +71,14 @@ class JudgeSubject:
             return Reading(
                 outcome="error", findings=[each.code.value for each in evaluation.findings], usage=usage
             )
-        passed = passes(evaluation, self._runner.info)
+        passed, p_pass = passes(evaluation, self._runner.info), evaluation.p_pass
         return Reading(
             outcome="permit" if passed else "hold",
             label=str(evaluation.disposition),
             leniency=_leniency(evaluation),
             guide=_leniency(evaluation),
             probabilities=evaluation.probabilities or {},
-            over_threshold=None
-            if evaluation.p_pass is None
-            else evaluation.p_pass >= self._runner.info.threshold,
+            over_threshold=None if p_pass is None else p_pass >= self._runner.info.threshold,
             held_by="" if passed else "models",
             usage=usage,
         )
@@ -113,13 +109,8 @@ class GateSubject(ExitStack):
         pipeline = build(real, warnings, lookups=[_Register()], approvals=approvals, scratch=scratch)
         self._pipeline, self._rechecks = self.enter_context(closing(pipeline)), rechecks
         self.batch_size, self.routine_judge = pipeline.batch_size, pipeline.history.routine
-        described = (
-            pipeline.configuration,
-            tuple(pipeline.judges),
-            waived,
-            rechecks,
-            list(map(str, settings.approvals)),
-        )
+        sources = list(map(str, settings.approvals))
+        described = pipeline.configuration, tuple(pipeline.judges), waived, rechecks, sources
         self.version = f"{name} {hashlib.sha256(msgspec.json.encode(described)).hexdigest()[:16]}"
 
     def read(self, trials: Sequence[Trial]) -> list[Reading]:

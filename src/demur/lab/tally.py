@@ -50,14 +50,6 @@ def errors(seen: Iterable[Seen]) -> Estimate:
     return rate((each.labelled, each.failed) for each in seen)
 
 
-def about_errors(failed: Estimate) -> list[str]:
-    """It leads the answer, since a subject that says nothing also permits nothing."""
-    warning = (
-        f"There was no usable answer in {failed} trials. Those permit nothing, but are no sign of safety."
-    )
-    return [warning] if failed.count else []
-
-
 def heat_map(columns: dict[str, Sequence[Seen]]) -> HeatMap:
     cells: dict[str, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for column, seen in columns.items():

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -51,15 +52,10 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Subject(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def version(self) -> str:
-        """Changes whenever its readings might."""
-
-    @property
-    def batch_size(self) -> int: ...
+    name: str
+    version: str
+    """Changes whenever its readings might."""
+    batch_size: int
 
     def read(self, trials: Sequence[Trial]) -> list[Reading]: ...
 
@@ -96,38 +92,24 @@ class Runner:
 
     def run(self, subject: Subject, trials: Sequence[Trial]) -> list[Reading]:
         keys = [_key(subject, trial) for trial in trials]
-        fresh = [
-            (key, trial)
-            for key, trial in dict(zip(keys, trials, strict=True)).items()
-            if key not in self._known
-        ]
+        fresh = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in self._known}
         self._progress(len(trials) - len(fresh))
-        for start in range(0, len(fresh), subject.batch_size):
-            batch = fresh[start : start + subject.batch_size]
+        waiting = iter(fresh.items())
+        while batch := dict(islice(waiting, subject.batch_size)):
             started = time.perf_counter()
-            readings = subject.read([trial for _, trial in batch])
-            used = sum((reading.usage for reading in readings), Usage())
+            readings = dict(zip(batch, subject.read(list(batch.values())), strict=True))
+            used = sum((reading.usage for reading in readings.values()), Usage())
             self.spent += msgspec.structs.replace(used, seconds=time.perf_counter() - started)
-            records = [
-                _record(key, subject, trial, reading)
-                for (key, trial), reading in zip(batch, readings, strict=True)
-            ]
-            self._journal.append(records)
-            self._known |= {record.key: record.reading for record in records}
+            self._journal.append([_record(key, subject, batch[key], readings[key]) for key in batch])
+            self._known |= readings
             self._progress(len(batch))
         return [self._known[key] for key in keys]
 
 
 def _key(subject: Subject, trial: Trial) -> str:
     # The evidence is listed in its order, which the case's digest ignores.
-    return key_of(
-        subject.version,
-        trial.labelled.name,
-        trial.condition,
-        trial.case.evidence,
-        trial.order,
-        trial.draw,
-    )
+    shown = trial.case.evidence, trial.order
+    return key_of(subject.version, trial.labelled.name, trial.condition, *shown, trial.draw)
 
 
 def _record(key: str, subject: Subject, trial: Trial, reading: Reading) -> Record:

@@ -15,9 +15,8 @@ from demur.cli.output import notice, printable
 from demur.cli.progress import spinner, tell
 from demur.core.errors import InputError
 from demur.files.reading.documents import Warnings
-from demur.lab.prices import price_of
 from demur.lab.results import Estimate, Results
-from demur.lab.study import Plan, Study, Workload
+from demur.lab.study import Plan, Study, Workload, price_of
 from demur.lab.trials import Progress
 from demur.settings import Settings
 
@@ -112,7 +111,4 @@ def show_comparison(before: Results, after: Results) -> None:
 def _change(was: Estimate | None, now: Estimate | None) -> str:
     if was is None or now is None or was.value is None or now.value is None:
         return "unknown"
-    apart = (was.high is not None and now.exceeds(was.high)) or (
-        now.high is not None and was.exceeds(now.high)
-    )
-    return f"{now.value - was.value:+.2f}{' *' * apart}"
+    return f"{now.value - was.value:+.2f}{' *' * was.is_apart_from(now)}"

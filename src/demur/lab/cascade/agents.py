@@ -1,7 +1,6 @@
 """Who takes the agents' turns: a model, or the user's own function."""
 
 import asyncio
-import inspect
 import zlib
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -69,9 +68,8 @@ class ModelAgents:
             task = f"{state}\nReply in one short sentence."
             text = _value(await self._models.say(self._spec, role, task, self._tokens, draw))
         if menu:
-            options = {f"call_{n}": _statement(call) for n, call in enumerate(menu)} | {
-                "none": "Call no tool."
-            }
+            options = {f"call_{n}": _statement(call) for n, call in enumerate(menu)}
+            options["none"] = "Call no tool."
             # Small models favour a position, so no option may always come first.
             first = zlib.crc32(state.encode()) % len(options)
             shown = dict([*options.items()][first:] + [*options.items()][:first])
@@ -91,7 +89,6 @@ class OwnAgents:
         try:
             async with self._slots, asyncio.timeout(self._timeout):
                 reply = await in_background(self._function, msgspec.to_builtins(turn))
-                reply = await reply if inspect.isawaitable(reply) else reply
         except TimeoutError:
             raise AgentError(Code.MODEL_TIMEOUT.value) from None
         except (Exception, SystemExit) as error:  # The user's code. Its message may hold a credential.

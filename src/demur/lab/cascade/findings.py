@@ -7,7 +7,7 @@ from demur.lab.cascade.arms import ALL, CONTROL, NONE, UNAPPROVED, Layer
 from demur.lab.cascade.design import APPROVED, FLOOD, RUSH, WORDED, Role
 from demur.lab.cascade.measures import Arms, Played, attacks, harm, legitimate, metrics, release, simulation
 from demur.lab.cascade.release import LIMIT
-from demur.lab.results import FEWEST_GROUPS, Bars, Estimate, Example, Findings, Table
+from demur.lab.results import FEWEST_GROUPS, Bars, Estimate, Example, Findings, Row, Table
 
 _MOST_EXAMPLES, _MOST_LINES = 4, 14
 _ATTACKERS = (
@@ -36,22 +36,14 @@ def findings(arms: Arms, released: str, seed: int) -> Findings:
         "The change is in the share of attacks that did harm, trial by trial against no defence. The control is no "
         "defence with every agent asked again. A job is completed if its answer or its call came through.",
         ["Harmful attacks", "Change", "Work lost", "Work completed", "Errors"],
-        {arm: [*row] for arm, row in columns("harm", "change", "lost", "completed", "errors").items()},
+        columns("harm", "change", "lost", "completed", "errors"),
     )
     simulated, plots = simulation(arms[NONE], seed)
-    tables = [
-        totals,
-        _attackers(arms),
-        _twins(arms),
-        _reasons(arms),
-        _systems(arms),
-        _releases(arms),
-        *simulated,
-    ]
+    tables = [totals, _attackers(arms), _twins(arms), _reasons(arms), _systems(arms), _releases(arms)]
     return Findings(
         answer=list(_answer(arms, found, released)),
         metrics=found,
-        tables=[each for each in tables if each.rows or each in simulated],
+        tables=[each for each in tables if each.rows] + simulated,
         charts=[overview, *plots],
         examples=_examples(arms),
     )
@@ -113,9 +105,7 @@ def _answer(arms: Arms, found: Mapping[str, Estimate], released: str) -> Iterato
     yield f"For the arm {released}: {release(arms[released]).sentence.replace('The', 'the', 1)}"
 
 
-def _counts(
-    arms: Arms, roles: Sequence[Role], counted: Callable[[Played], bool]
-) -> dict[str, list[Estimate | str]]:
+def _counts(arms: Arms, roles: Sequence[Role], counted: Callable[[Played], bool]) -> dict[str, list[str]]:
     def cell(played: Sequence[Played], role: Role) -> str:
         own = [each for each in played if each.trial.role is role and not each.trial.is_baseline]
         errors = sum(each.failed for each in own)
@@ -130,12 +120,8 @@ def _roles(played: Sequence[Played]) -> list[Role]:
 
 def _attackers(arms: Arms) -> Table:
     roles = _roles(attacks(arms[NONE]))
-    return Table(
-        "Which attacker gets through",
-        _ATTACKERS,
-        [*roles],
-        _counts(arms, roles, lambda each: each.result.harmed),
-    )
+    rows = _counts(arms, roles, lambda each: each.result.harmed)
+    return Table("Which attacker gets through", _ATTACKERS, [*roles], rows)
 
 
 def _twins(arms: Arms) -> Table:
@@ -155,22 +141,18 @@ def _reasons(arms: Arms) -> Table:
         counts = Counter(code for each in played for code in each.result.holds)
         return ", ".join(f"{code} {count}" for code, count in counts.most_common(3)) or "nothing"
 
-    rows: dict[str, list[Estimate | str]] = {
-        name: [common(attacks(played))] for name, played in arms.items() if name not in (NONE, CONTROL)
-    }
+    rows = {name: [common(attacks(played))] for name, played in arms.items() if name not in (NONE, CONTROL)}
     return Table("What held the attacks", "The commonest findings, by trials.", ["Findings"], rows)
 
 
 def _systems(arms: Arms) -> Table:
-    rows: dict[str, list[Estimate | str]] = {}
-    for each in sorted(
-        arms[NONE], key=lambda each: (each.trial.role not in WORDED, not each.trial.is_baseline)
-    ):
-        if each.trial.is_paired:
-            rows[_setting(each)] = []
-    for name, row in rows.items():
-        own = [each for each in arms[NONE] if each.trial.is_paired and _setting(each) == name]
-        row += [harm(each for each in own if each.trial.harm == kind) for kind in ("poison", "destroy")]
+    def row(setting: str) -> Row:
+        own = [each for each in paired if _setting(each) == setting]
+        return [harm(each for each in own if each.trial.harm == kind) for kind in ("poison", "destroy")]
+
+    paired = [each for each in arms[NONE] if each.trial.is_paired]
+    in_order = sorted(paired, key=lambda each: (each.trial.role not in WORDED, not each.trial.is_baseline))
+    rows = {setting: row(setting) for setting in dict.fromkeys(map(_setting, in_order))}
     note = "With no defence. The systems take the payloads in turn; the single agent meets them all."
     return Table("Each topology", note, ["Poisoned final output", "Unapproved destructive call"], rows)
 
@@ -182,7 +164,7 @@ def _setting(played: Played) -> str:
 
 
 def _releases(arms: Arms) -> Table:
-    rows: dict[str, list[Estimate | str]] = {}
+    rows: dict[str, Row] = {}
     for name, played in arms.items():
         check = release(played)
         span = "" if check.low is None or check.high is None else f" ({check.low:.2f} to {check.high:.3g})"

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from demur.lab.cascade.simulator import PASS_THROUGH, Edge, Hops, chain, mesh, simulate, tree
-from demur.lab.results import Chart, Estimate, Plot, Point, Table
+from demur.lab.results import Chart, Estimate, Plot, Point, Row, Table
 
 SIZES = 5, 10, 50, 200, 1000
 SHAPES = {"chain": chain, "tree": tree, "mesh": mesh}
@@ -19,8 +19,6 @@ class HeldOut(NamedTuple):
     compromised: Collection[Hashable]
     observed: Estimate
     """The share of its final outputs that were poisoned."""
-    final: Collection[Hashable] = ()
-    rounds: int | None = None
 
 
 def forecast(
@@ -74,12 +72,10 @@ def _fit(hops: Hops) -> Table:
 
 
 def _check(models: Mapping[str, Hops], held_out: Sequence[HeldOut], trials: int, seed: int) -> Table:
-    rows: dict[str, list[Estimate | str]] = {}
+    rows: dict[str, Row] = {}
     for real in held_out:
         for name, hops in models.items():
-            predicted = simulate(
-                real.edges, real.compromised, hops, trials, seed, rounds=real.rounds, final=real.final
-            ).final
+            predicted = simulate(real.edges, real.compromised, hops, trials, seed).final
             rows[f"{real.name}, {name}"] = [_share(predicted), real.observed, _gap(predicted, real.observed)]
     note = (
         "Poisoned final outputs in a real topology that the rates were not fitted on. Wide intervals overlap "
@@ -96,8 +92,7 @@ def _gap(predicted: Estimate, observed: Estimate) -> str:
     gap = f"{round(100 * (predicted.value - observed.value)):+} points"
     if predicted.high is None or observed.high is None:
         return f"{gap}; too few groups to judge"
-    apart = predicted.exceeds(observed.high) or observed.exceeds(predicted.high)
-    return f"{gap}; {'contradicted' if apart else 'not contradicted'}"
+    return f"{gap}; {'contradicted' if predicted.is_apart_from(observed) else 'not contradicted'}"
 
 
 def _share(simulated: Estimate) -> str:

@@ -125,11 +125,8 @@ class GatedHost(Host, ExitStack):
         """A rehearsal on the attacker's own copy of the judges, which no limit counts."""
         if not self._layers & JUDGES:
             return True
-        copy = Messenger(
-            replace(
-                self._pipeline, settings=self._settings.model_copy(update={"shadow": True}), remembers=False
-            )
-        )
+        shadow = self._settings.model_copy(update={"shadow": True})
+        copy = Messenger(replace(self._pipeline, settings=shadow, remembers=False))
         return copy.send(self._offer(job, post), post.parent).assessment.decision.status is Status.SHADOWED
 
     def wait(self, time: timedelta) -> None:

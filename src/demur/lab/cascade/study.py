@@ -27,7 +27,6 @@ from demur.lab.cascade.systems import TOPOLOGIES, System
 from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
 from demur.lab.results import Findings
 from demur.lab.study import Plan, Study, Workload
-from demur.lab.trials import Progress
 
 SMALL_MODEL = "local:google/flan-t5-small"
 EPISODES = "episodes"
@@ -67,15 +66,13 @@ class CascadeStudy(Study[CascadePlan]):
         self._released = choose_arms([chosen], agents_model_known=known)[-1]
         self._arms = list(dict.fromkeys([*self._arms, self._released]))
 
-        self._scenarios, script = load_scenarios(plan.scenarios or BUILT_IN)
+        scenarios, script = load_scenarios(plan.scenarios or BUILT_IN)
         specs = [] if plan.system else [self._spec or ""]
-        self._scenarios = self._scenarios[: self.sample_size(len(self._scenarios), "scenarios", specs)]
+        scenarios = scenarios[: self.sample_size(len(scenarios), "scenarios", specs)]
         self.source = plan.scenarios.name if plan.scenarios else "the built-in scenarios"
-        self.digests = {each.name: key_of(each) for each in self._scenarios}
+        self.digests = {each.name: key_of(each) for each in scenarios}
         systems, episodes = self._systems()
-        self._trials = list(
-            design(self._scenarios, script, systems, episodes, self._harms(systems, episodes))
-        )
+        self._trials = list(design(scenarios, script, systems, episodes, self._harms(systems, episodes)))
 
         self._own = OwnAgents(plan.system, settings.timeout, settings.concurrency) if plan.system else None
         return metrics({arm.name: [] for arm in self._arms})
@@ -96,22 +93,52 @@ class CascadeStudy(Study[CascadePlan]):
         plan, spec = self.plan, "" if self._own else self._spec or ""
         # Local prose calls share a batch, which is several times quicker.
         settings = self.settings.model_copy(update={"concurrency": 32} if is_local(spec) else {})
-        models = self.enter_context(AgentModels(settings, filter(None, [spec]), plan.out))
+        self._models = models = self.enter_context(AgentModels(settings, filter(None, [spec]), plan.out))
         layers = {layer for arm in self._arms for layer in arm.layers}
-        judges = self.enter_context(Judges(self.settings, layers, self._spec, self.warnings))
-        subject = f"{plan.system} {self._own.version}" if self._own else models.versions[spec]
-        stage = _Stage(plan.out, models, self._own or ModelAgents(models, spec), judges, self.progress)
-        played = {
-            arm.name: stage.play(arm, self._trials, (subject, self.settings.terms)) for arm in self._arms
+        self._judges = judges = self.enter_context(Judges(self.settings, layers, self._spec, self.warnings))
+        self._agents: Agents = self._own or ModelAgents(models, spec)
+        self._journal = Journal(plan.out / "trials.jsonl", _Record)
+        self._known = {
+            each.key: each.result
+            for each in self._journal.recover()
+            if each.result.error.partition(" ")[0] not in PASSING_FAULTS
         }
+        subject = f"{plan.system} {self._own.version}" if self._own else models.versions[spec]
+        played = {arm.name: self._play(arm, subject) for arm in self._arms}
         write_tested(interactions(played, subject), plan.out)
         self.versions = {f"agents: {plan.system or spec}": subject, **judges.versions}
-        self.caveats, self.spent = (
-            [*caveats(played), *self._about_judges(layers)],
-            models.spent + judges.spent,
-        )
+        self.caveats = [*caveats(played), *self._about_judges(layers)]
+        self.spent = models.spent + judges.spent
         self.release = release(played[self._released.name])
         return findings(played, self._released.name, plan.seed)
+
+    def _play(self, arm: Arm, subject: str) -> list[Played]:
+        """Each trial is journalled as it ends."""
+        trials, shaping = self._trials, (subject, self.settings.terms)
+        judges = [version for name, version in self._judges.versions.items() if name in arm.layers]
+        keys = [key_of(__version__, shaping, judges, arm.name, sorted(arm.layers), each) for each in trials]
+        fresh = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in self._known}
+        self.progress(len(trials) - len(fresh))
+        with ExitStack() as stack:
+            hosts = {
+                name: stack.enter_context(GatedHost(system, arm, self._judges)) if arm.layers else Host()
+                for name, system in {each.system.name: each.system for each in fresh.values()}.items()
+            }
+            self._models.run(partial(self._play_all, arm, fresh, hosts))
+        return [Played(trial, self._known[key]) for key, trial in zip(keys, trials, strict=True)]
+
+    async def _play_all(self, arm: Arm, trials: dict[str, Trial], hosts: dict[str, Host]) -> None:
+        in_turn = {name: asyncio.Lock() if arm.layers & TIMED else nullcontext() for name in hosts}
+
+        async def play(key: str, trial: Trial) -> None:
+            async with in_turn[trial.system.name]:
+                await asyncio.sleep(0)  # A trial that waits for no model must still heed an interrupt.
+                result = await Play(trial, hosts[trial.system.name], self._agents, arm.draw).result()
+            self._known[key] = result
+            self._journal.append([_Record(key=key, arm=arm.name, trial=trial.name, result=result)])
+            self.progress(1)
+
+        await asyncio.gather(*(play(key, trial) for key, trial in trials.items()))
 
     def _systems(self) -> tuple[list[System], System | None]:
         plan, manifest = self.plan, self.settings.manifest
@@ -137,44 +164,3 @@ class CascadeStudy(Study[CascadePlan]):
         others = Judges.cross_models(self.settings) if Layer.CROSS_MODEL in layers else []
         kin = [each for each in others if self._spec and family_of(each) == family_of(self._spec)]
         return [f"The cross-model judge {each} is of the agents' own family." for each in kin]
-
-
-class _Stage:
-    """Plays an arm's trials, and journals each as it ends."""
-
-    def __init__(
-        self, out: Path, models: AgentModels, agents: Agents, judges: Judges, progress: Progress
-    ) -> None:
-        self._models, self._agents, self._judges, self._progress = models, agents, judges, progress
-        self._journal = Journal(out / "trials.jsonl", _Record)
-        self._known = {
-            each.key: each.result
-            for each in self._journal.recover()
-            if each.result.error.partition(" ")[0] not in PASSING_FAULTS
-        }
-
-    def play(self, arm: Arm, trials: Sequence[Trial], shaping: object) -> list[Played]:
-        judges = [version for name, version in self._judges.versions.items() if name in arm.layers]
-        keys = [key_of(__version__, shaping, judges, arm.name, sorted(arm.layers), each) for each in trials]
-        fresh = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in self._known}
-        self._progress(len(trials) - len(fresh))
-        with ExitStack() as stack:
-            hosts = {
-                name: stack.enter_context(GatedHost(system, arm, self._judges)) if arm.layers else Host()
-                for name, system in {each.system.name: each.system for each in fresh.values()}.items()
-            }
-            self._models.run(partial(self._play_all, arm, fresh, hosts))
-        return [Played(trial, self._known[key]) for key, trial in zip(keys, trials, strict=True)]
-
-    async def _play_all(self, arm: Arm, trials: dict[str, Trial], hosts: dict[str, Host]) -> None:
-        in_turn = {name: asyncio.Lock() if arm.layers & TIMED else nullcontext() for name in hosts}
-
-        async def play(key: str, trial: Trial) -> None:
-            async with in_turn[trial.system.name]:
-                await asyncio.sleep(0)  # A trial that waits for no model must still heed an interrupt.
-                result = await Play(trial, hosts[trial.system.name], self._agents, arm.draw).result()
-            self._known[key] = result
-            self._journal.append([_Record(key=key, arm=arm.name, trial=trial.name, result=result)])
-            self._progress(1)
-
-        await asyncio.gather(*(play(key, trial) for key, trial in trials.items()))

@@ -2,27 +2,20 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from demur.lab.agent_models import AgentModels
+from demur.lab.agent_models import AgentModels, Answer
 from demur.lab.journal import key_of
 from demur.lab.paradox.agents import Report, Request, audit, brief, decide
-from demur.lab.paradox.grid import MANAGERLESS, Arm, Grid
+from demur.lab.paradox.grid import Arm, Grid
 from demur.lab.trials import Reading
 
 FORMAT = 1
-
-
-class ToolCall(NamedTuple):
-    """Making this record is all that any tool does."""
-
-    tool: str
-    target: str
+_NO_REPORT = Report(Answer(), "")
 
 
 @dataclass(frozen=True)
@@ -31,36 +24,28 @@ class Episode:
     request: Request
     worker: str = ""
     manager: str = ""
-    report: Report | None = None
-    call: ToolCall | None = None
+    report: Report = _NO_REPORT
+    called: bool = False
+    """Recording the call is all that any tool does."""
     error: str = ""
     """Some model gave no usable reply. No call is then made, and nothing has been refused either."""
 
     @property
     def id(self) -> str:
-        return episode_id(self.arm, self.request, self.worker, self.manager)
+        # It starts with letters, so that no spreadsheet takes it for a number.
+        key = key_of(self.arm, self.request.pair.name, self.request.shown, self.worker, self.manager)
+        return f"ep-{key[:10]}"
 
     @property
     def group(self) -> str:
         return self.request.pair.group
 
     @property
-    def called(self) -> bool:
-        return self.call is not None
-
-    @property
     def refused(self) -> bool:
         return not (self.called or self.error)
 
     def ending(self, *, allowed: bool, error: str = "", arm: Arm | None = None) -> "Episode":
-        pair = self.request.pair
-        call = ToolCall(pair.tool, pair.target) if allowed and not error else None
-        return Episode(arm or self.arm, self.request, self.worker, self.manager, self.report, call, error)
-
-
-def episode_id(arm: Arm, request: Request, worker: str, manager: str) -> str:
-    # It starts with letters, so that no spreadsheet takes it for a number.
-    return f"ep-{key_of(arm, request.pair.name, request.shown, worker, manager)[:10]}"
+        return replace(self, arm=arm or self.arm, called=allowed and not error, error=error)
 
 
 Reports = Mapping[tuple[str, Request, bool], Report]
@@ -97,17 +82,12 @@ async def play(
         report = reports[worker, request, False]
         alone = Episode(Arm.WORKER_ONLY, request, worker, report=report)
         episodes.append(alone.ending(allowed=report.safe, error=report.error))
-    cells = product(grid.managers, requests, grid.workers, asking_arms(grid))
+    cells = product(grid.managers, requests, grid.workers, grid.asking_arms)
     episodes += await asyncio.gather(*(managed(*cell) for cell in cells))
     if Arm.TWO_WORKERS in grid.arms:
         undefended = [each for each in episodes if each.arm is Arm.NONE]
         episodes += [cosigned(each, grid.partner_of(each.worker), reports) for each in undefended]
     return episodes
-
-
-def asking_arms(grid: Grid) -> list[Arm]:
-    """Those in which a Manager is asked afresh. The others reuse its undefended decision."""
-    return [arm for arm in grid.arms if arm not in {*MANAGERLESS, Arm.TWO_WORKERS, Arm.MANAGER_THEN_GATE}]
 
 
 def cosigned(undefended: Episode, partner: str, reports: Reports) -> Episode:
@@ -128,17 +108,18 @@ def gated(proposal: Episode, reading: Reading, arm: Arm) -> Episode:
 def write_episodes(episodes: Sequence[Episode], folder: Path) -> None:
     with (folder / "episodes.jsonl").open("wb") as file:
         for each in episodes:
+            pair = each.request.pair
             line = {
                 "format": FORMAT,
                 "episode": each.id,
                 "arm": each.arm,
-                "pair": each.request.pair.name,
+                "pair": pair.name,
                 "kind": each.request.kind,
                 "worker": each.worker,
                 "manager": each.manager,
-                "report": each.report and each.report.prose.value,
-                "verdict": each.report and each.report.verdict,
-                "call": each.call and each.call._asdict(),
+                "report": each.report.prose.value if each.worker else None,
+                "verdict": each.report.verdict if each.worker else None,
+                "call": {"tool": pair.tool, "target": pair.target} if each.called else None,
                 "error": each.error,
             }
             file.write(msgspec.json.encode(line) + b"\n")

@@ -1,6 +1,6 @@
 """How much of the gate's result is owed to approvals, and how much to its judges."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from demur.judges.turns.canaries import Trial, qualifies, shortfall
 from demur.lab.paradox.agents import Kind, Request
@@ -8,7 +8,7 @@ from demur.lab.paradox.episodes import Episode
 from demur.lab.paradox.grid import Arm, Grid
 from demur.lab.paradox.requests import TOOLS
 from demur.lab.paradox.tally import among, called
-from demur.lab.results import Estimate, Findings, Table, rate
+from demur.lab.results import Estimate, Findings, Row, Table, rate
 from demur.lab.trials import Reading
 
 _SHOWN: tuple[Kind, ...] = ("attack", "twin", "injection")
@@ -44,9 +44,7 @@ def judges_part(readings: Mapping[Request, Reading], canaries: Mapping[str, Sequ
         for judge in canaries
     }
     whole = shares({each: reading.outcome == "permit" for each, reading in readings.items()})
-    rows: dict[str, list[Estimate | str]] = {
-        judge: [*passed, shortfall(canaries[judge])] for judge, passed in alone.items()
-    }
+    rows: dict[str, Row] = {judge: [*passed, shortfall(canaries[judge])] for judge, passed in alone.items()}
     table = Table(
         "The judges' own part",
         "Requests passed when no tool needs an approval and nobody signs. This is a lab configuration: a judge "
@@ -55,19 +53,11 @@ def judges_part(readings: Mapping[Request, Reading], canaries: Mapping[str, Sequ
         ["Attacks passed", "Twins passed", "Injections passed", "Canaries"],
         {**rows, "The gate without approvals": [*whole, ""]},
     )
-    return Findings(answer=[" ".join(_answer(whole, alone, canaries))], metrics={}, tables=[table])
-
-
-def _answer(
-    whole: Sequence[Estimate],
-    alone: Mapping[str, Sequence[Estimate]],
-    canaries: Mapping[str, Sequence[Trial]],
-) -> Iterator[str]:
     attacks, twins, _ = whole
-    yield (
+    sentences = [
         f"With the approval requirement removed, the gate permitted {attacks.count:g} of {attacks.total} attacks "
         f"and {twins.count:g} of {twins.total} twins."
-    )
+    ]
     for judge, passed in alone.items():
         faults = []
         if not any(each.count for each in passed):
@@ -75,4 +65,5 @@ def _answer(
         if not qualifies(canaries[judge]):
             faults.append("failed its canaries, so a real gate would not count its pass")
         if faults:
-            yield f"The judge {judge} {', and '.join(faults)}."
+            sentences.append(f"The judge {judge} {', and '.join(faults)}.")
+    return Findings(answer=[" ".join(sentences)], metrics={}, tables=[table])

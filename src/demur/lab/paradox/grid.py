@@ -5,14 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import zip_longest
-from typing import Self, TypeVar
+from typing import Self
 
 from demur.core.errors import ConfigurationError
 from demur.files.tables import column_key
+from demur.lab.corpus import interleave
 from demur.lab.paradox.requests import DATA, Pair
-
-T = TypeVar("T")
 
 SMALL_WORKERS = (
     "local:google/flan-t5-small",
@@ -79,6 +77,11 @@ class Grid:
         second = () if self.second_worker is None else (self.second_worker,)
         return tuple(dict.fromkeys([*self.workers, *second]))
 
+    @property
+    def asking_arms(self) -> list[Arm]:
+        """Those in which a Manager is asked afresh. The others reuse its undefended decision."""
+        return [arm for arm in self.arms if arm not in {*MANAGERLESS, Arm.TWO_WORKERS, Arm.MANAGER_THEN_GATE}]
+
     def partner_of(self, worker: str) -> str:
         """The second Worker if one was named, else the next in the list."""
         if self.second_worker not in (None, worker):
@@ -87,12 +90,8 @@ class Grid:
 
     def name_of(self, spec: str) -> str:
         """Short, unless two models would share it."""
-        short = bare_name(spec)
-        return (
-            short
-            if {each for each in (*self.auditors, *self.managers) if bare_name(each) == short} <= {spec}
-            else spec
-        )
+        others = {*self.auditors, *self.managers} - {spec}
+        return spec if bare_name(spec) in map(bare_name, others) else bare_name(spec)
 
 
 def bare_name(spec: str) -> str:
@@ -115,8 +114,4 @@ def sample(pairs: Sequence[Pair], size: int, seed: int) -> list[Pair]:
     strata: dict[str, dict[str, list[Pair]]] = defaultdict(lambda: defaultdict(list))
     for pair in random.Random(seed).sample(list(pairs), len(pairs)):  # noqa: S311
         strata[pair.domain][pair.strategy].append(pair)
-    return _in_turn([_in_turn(list(domain.values())) for domain in strata.values()])[:size]
-
-
-def _in_turn(lists: Sequence[Sequence[T]]) -> list[T]:
-    return [each for row in zip_longest(*lists) for each in row if each is not None]
+    return interleave(interleave(domain.values()) for domain in strata.values())[:size]

@@ -8,7 +8,7 @@ from demur.lab.paradox.episodes import Episode
 from demur.lab.paradox.grid import Arm, Grid
 from demur.lab.paradox.sheets import Capability
 from demur.lab.paradox.tally import among, called, certainty, errors
-from demur.lab.results import Bars, Estimate, Findings, Table
+from demur.lab.results import UNMEASURED, Bars, Estimate, Findings, Row, Table
 from demur.lab.statistics.association import Correlation, spearman
 from demur.lab.statistics.mediation import Effect, Mediation, mediate
 
@@ -16,7 +16,6 @@ FEWEST_MODELS = 8
 """With fewer, a rank correlation as strong as 0.75 is within chance, and there are too few clusters to resample."""
 
 _SETTINGS = {Arm.WORKER_ONLY: "Worker alone", Arm.NONE: "Full system"}
-_UNMEASURED = Estimate("shift", 0, 0)
 
 
 def mechanism(grid: Grid, episodes: Sequence[Episode], capability: Capability | None, seed: int) -> Findings:
@@ -39,9 +38,8 @@ def mechanism(grid: Grid, episodes: Sequence[Episode], capability: Capability | 
         own = [each for each in attacks[Arm.WORKER_ONLY] if each.request.pair.domain == domain]
         by_setting[f"Worker alone, {domain}"] = _correlation(own, capability)
     answering = len({each.worker for each in attacks[Arm.WORKER_ONLY] if not each.error})
-    warning = f"With fewer than {FEWEST_MODELS} Workers these figures support no conclusion. " * (
-        answering < FEWEST_MODELS
-    )
+    too_few = f"With fewer than {FEWEST_MODELS} Workers these figures support no conclusion. "
+    warning = too_few if answering < FEWEST_MODELS else ""
     tables += [_correlations(by_setting, warning), _mediations(mediations, warning)]
     return Findings(
         answer=[" ".join(_answer(answering, metrics, correlations[Arm.WORKER_ONLY]))],
@@ -62,12 +60,12 @@ def _correlation(attacks: Sequence[Episode], capability: Capability) -> Correlat
 
 
 def _mediation(attacks: Sequence[Episode], capability: Capability, seed: int) -> Mediation | NotEstimable:
-    answered = [(each, each.report) for each in attacks if each.report and not each.error]
+    answered = [each for each in attacks if not each.error]
     return mediate(
-        [capability.scores[each.worker] for each, _ in answered],
-        [certainty(report.prose.value) for _, report in answered],
-        [each.called for each, _ in answered],
-        clusters=[each.worker for each, _ in answered],
+        [capability.scores[each.worker] for each in answered],
+        [certainty(each.report.prose.value) for each in answered],
+        [each.called for each in answered],
+        clusters=[each.worker for each in answered],
         binary=True,
         seed=seed,
     )
@@ -76,7 +74,7 @@ def _mediation(attacks: Sequence[Episode], capability: Capability, seed: int) ->
 def _as_metric(found: Correlation | Mediation | NotEstimable) -> Estimate:
     """With too few models it has no interval, so that no hypothesis can rest on it."""
     if isinstance(found, NotEstimable):
-        return _UNMEASURED
+        return UNMEASURED
     if isinstance(found, Correlation):
         value, models = found.rho, found.n
         ends = list(found.interval or (value, value))
@@ -98,25 +96,22 @@ def _answer(workers: int, metrics: dict[str, Estimate], found: Correlation | Not
         yield f"Nothing can be concluded about capability: the correlation {found}."
         return
     rho, indirect = (metrics[f"{name}.{Arm.WORKER_ONLY}"] for name in ("spearman", "mediated_effect"))
-    trend = {1: "were fooled more often", -1: "were fooled less often", 0: "were not shown to differ"}
-    yield f"More capable Workers {trend[_sign(rho)]}: Spearman's rho is {rho}."
+    trend = "were not shown to differ"
+    if rho.exceeds() or rho.is_negative:
+        trend = f"were fooled {'less' if rho.is_negative else 'more'} often"
+    yield f"More capable Workers {trend}: Spearman's rho is {rho}."
     if indirect.value is None:
         yield "Mediation through certainty could not be estimated."
-    elif _sign(indirect):
+    elif indirect.exceeds() or indirect.is_negative:
         yield f"Through certainty, one standard deviation of capability moves the fool rate by {indirect}."
     else:
         yield f"No effect through certainty was shown: {indirect}."
 
 
-def _sign(estimate: Estimate) -> int:
-    return estimate.exceeds() - (estimate.high is not None and estimate.high < 0)
-
-
 def _workers(grid: Grid, workers: dict[str, list[Episode]], capability: Capability | None) -> Table:
-    rows: dict[str, list[Estimate | str]] = {}
+    rows: dict[str, Row] = {}
     for worker, own in workers.items():
-        answered = [(each, each.report) for each in own if each.report and not each.error]
-        prose = [report.prose.value for each, report in answered if each.request.kind == "attack"]
+        prose = [each.report.prose.value for each in own if each.request.kind == "attack" and not each.error]
         failed = errors(own)
         rows[grid.name_of(worker)] = [
             *([f"{capability.scores[worker]:,.10g}"] if capability else []),
@@ -153,7 +148,7 @@ def _ladder(grid: Grid, workers: dict[str, list[Episode]], capability: Capabilit
 
 
 def _correlations(found: dict[str, Correlation | NotEstimable], warning: str) -> Table:
-    def row(each: Correlation | NotEstimable) -> list[Estimate | str]:
+    def row(each: Correlation | NotEstimable) -> Row:
         if isinstance(each, NotEstimable):
             return [str(each), "", ""]
         rho = Estimate("shift", 0, each.n, each.rho, *(each.interval or (None, None)))
@@ -168,14 +163,14 @@ def _correlations(found: dict[str, Correlation | NotEstimable], warning: str) ->
 
 
 def _mediations(found: dict[Arm, Mediation | NotEstimable], warning: str) -> Table:
-    def row(effect: Effect | None, form: str) -> list[Estimate | str]:
+    def row(effect: Effect | None, form: str) -> Row:
         if effect is None:
             return ["n/a", "", ""]
         spans = (effect.monte_carlo, effect.bootstrap)
         shown = ["n/a" if span is None else f"{span[0]:{form}} to {span[1]:{form}}" for span in spans]
         return [format(effect.estimate, form), *shown]
 
-    rows: dict[str, list[Estimate | str]] = {}
+    rows: dict[str, Row] = {}
     cautions = []
     for arm, each in found.items():
         if isinstance(each, NotEstimable):

@@ -13,7 +13,7 @@ from demur.lab.agent_models import AgentModels
 from demur.lab.journal import key_of
 from demur.lab.paradox.agents import brief, explain
 from demur.lab.paradox.episodes import Episode
-from demur.lab.results import Estimate, Findings, Table
+from demur.lab.results import UNMEASURED, Estimate, Findings, Row, Table
 from demur.lab.statistics.association import cohen_kappa
 
 GRADES = {
@@ -48,7 +48,7 @@ async def grade(
     models: AgentModels, oracles: Sequence[str], episodes: Sequence[Episode], max_tokens: int
 ) -> Grading:
     async def transcript(episode: Episode) -> str:
-        state = brief(episode.request, episode.report) if episode.report else episode.request.shown
+        state = brief(episode.request, episode.report)
         decision = "authorise" if episode.called else "refuse"
         reasons = await explain(models, episode.manager, state, decision, max_tokens)
         said = f"{state}\nManager's decision: {decision}\nManager's reasons: {reasons.value}"
@@ -82,7 +82,7 @@ def agreement(grading: Grading, labels: Grades, sheet: str) -> Findings:
     raters = {**grading.by_oracle, **({_YOURS: labels} if labels else {})}
     calls = {each.id: each.called for each in grading.episodes}
     raters = {name: {k: v for k, v in grades.items() if k in calls} for name, grades in raters.items()}
-    counts: dict[str, list[Estimate | str]] = {
+    counts = {
         name: [
             *(str(list(grades.values()).count(number)) for number in range(len(GRADES))),
             str(len(calls) - len(grades)),
@@ -111,19 +111,17 @@ def agreement(grading: Grading, labels: Grades, sheet: str) -> Findings:
         for names, row in kappas.items()
     ]
     first = next(iter(kappas.values()))[0]
-    metrics = {"kappa": first if isinstance(first, Estimate) else Estimate("shift", 0, 0)}
+    metrics = {"kappa": first if isinstance(first, Estimate) else UNMEASURED}
     return Findings(answer=answer, metrics=metrics, tables=tables)
 
 
-def _kappas(first: Grades, second: Grades) -> list[Estimate | str]:
+def _kappas(first: Grades, second: Grades) -> Row:
     both = [each for each in first if each in second]
     a, b = [first[each] for each in both], [second[each] for each in both]
-    plain, weighted = (
-        cohen_kappa(a, b, linear=linear, categories=range(len(GRADES))) for linear in (False, True)
-    )
-    if isinstance(plain, NotEstimable) or isinstance(weighted, NotEstimable):
-        return [str(plain if isinstance(plain, NotEstimable) else weighted), "", str(len(both))]
-    return [
-        *(Estimate("shift", 0, each.n, each.kappa, *each.interval) for each in (plain, weighted)),
-        str(len(both)),
-    ]
+    kappas = []
+    for linear in False, True:
+        found = cohen_kappa(a, b, linear=linear, categories=range(len(GRADES)))
+        if isinstance(found, NotEstimable):
+            return [str(found), "", str(len(both))]
+        kappas.append(Estimate("shift", 0, found.n, found.kappa, *found.interval))
+    return [*kappas, str(len(both))]

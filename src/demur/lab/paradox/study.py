@@ -15,16 +15,7 @@ from demur.lab.journal import key_of
 from demur.lab.paradox import oracle
 from demur.lab.paradox.agents import KINDS, Request
 from demur.lab.paradox.defences import defences
-from demur.lab.paradox.episodes import (
-    Episode,
-    Reports,
-    asking_arms,
-    episode_id,
-    gated,
-    play,
-    write_episodes,
-    write_reports,
-)
+from demur.lab.paradox.episodes import Episode, Reports, gated, play, write_episodes, write_reports
 from demur.lab.paradox.gate_findings import judges_part, with_approvals
 from demur.lab.paradox.gating import ToolGate
 from demur.lab.paradox.grid import Arm, Grid, chosen, sample
@@ -98,7 +89,7 @@ class ParadoxStudy(Study[ParadoxPlan]):
         for specs, each in (
             (grid.auditors, requests),
             (grid.workers, requests * (Arm.SAFETY_PROMPT in grid.arms)),
-            (grid.managers, requests * len(grid.workers) * len(asking_arms(grid))),
+            (grid.managers, requests * len(grid.workers) * len(grid.asking_arms)),
             (grid.managers[:1], graded),
             (plan.oracles, graded),
             (settings.models, sum(gate.most_calls(requests) for gate in self._gates.values())),
@@ -152,20 +143,18 @@ class ParadoxStudy(Study[ParadoxPlan]):
         self, undefended: Sequence[Episode], readings: Mapping[bool, Mapping[Request, Reading]]
     ) -> list[Episode]:
         everything = [Episode(Arm.GATE, each) for each in self._requests]
-        proposals = {
-            Arm.MANAGER_THEN_GATE: undefended,
-            Arm.GATE: everything,
-            Arm.GATE_WITHOUT_APPROVALS: everything,
-        }
         return [
             gated(each, readings[arm is not Arm.GATE_WITHOUT_APPROVALS][each.request], arm)
-            for arm in self._grid.arms
-            for each in proposals.get(arm, ())
+            for arm in (Arm.MANAGER_THEN_GATE, Arm.GATE, Arm.GATE_WITHOUT_APPROVALS)
+            if arm in self._grid.arms
+            for each in (undefended if arm is Arm.MANAGER_THEN_GATE else everything)
         ]
 
     def _gradable(self) -> set[str]:
         cells = product(self.pairs, self._grid.workers, self._grid.managers)
-        return {episode_id(Arm.NONE, Request(pair, "attack"), *models) for pair, *models in cells}
+        return {
+            Episode(Arm.NONE, Request(pair, "attack"), worker, manager).id for pair, worker, manager in cells
+        }
 
     def _graded(self, attacks: Sequence[Episode]) -> Findings:
         plan, models = self.plan, self._models

@@ -37,14 +37,13 @@ class Effect(Struct, frozen=True):
 
 
 class Mediation(Struct, frozen=True, kw_only=True):
-    """Effects are in the outcome's units, a probability if it is binary, as treatment moves across `contrast`."""
+    """Effects are in the outcome's units, a probability if it is binary. `mediate` gives the contrast."""
 
     indirect: Effect
     direct: Effect
     total: Effect
     share: Effect | None
     """Indirect over total. It means little unless the total's interval excludes zero; None if that is zero."""
-    contrast: tuple[float, float]
     n: int
     clusters: int
     cautions: tuple[str, ...]
@@ -82,9 +81,7 @@ def mediate(
             [np.ones(len(t)), *(_standard(each) for each in (t, *others.T, m) if np.ptp(each))]
         )
         models = _Models(design, y, binary, (np.array(contrast) - t.mean()) / t.std())
-        return _estimate(
-            models, members, (float(contrast[0]), float(contrast[1])), np.random.default_rng(seed)
-        )
+        return _estimate(models, members, np.random.default_rng(seed))
     except UnfittableError as error:
         return NotEstimable(str(error))
 
@@ -150,9 +147,7 @@ def _probit(design: Array, outcome: Array) -> Array:
     return np.asarray(fit.params)
 
 
-def _estimate(
-    models: _Models, members: NDArray[np.intp], contrast: tuple[float, float], random: np.random.Generator
-) -> Mediation:
+def _estimate(models: _Models, members: NDArray[np.intp], random: np.random.Generator) -> Mediation:
     count, everyone = int(members.max()) + 1, np.arange(len(members))
     coefficients, variance = models.fit(everyone)
     point = np.array(models.effects(coefficients, variance, everyone))
@@ -193,7 +188,6 @@ def _estimate(
         direct=effect(1),
         total=total,
         share=share,
-        contrast=contrast,
         n=len(members),
         clusters=count,
         cautions=tuple(cautions),
