@@ -21,9 +21,7 @@ from demur.cli.output import printable
     "formats",
     "maps",
 )
-def doctor(
-    context: typer.Context,
-) -> None:
+def doctor(context: typer.Context) -> None:
     """Test the whole configuration, models included, and say what is wrong. Exit 1 on a problem."""
     from demur.cli.checks import Health, diagnose
 

@@ -76,3 +76,9 @@ def ledger(settings: "Settings", purpose: "Purpose") -> "Ledger":
     from demur.store.ledger import Ledger
 
     return Ledger(home_path(settings.home), settings.database, purpose)
+
+
+def writable_ledger(settings: "Settings") -> "Ledger":
+    """It and the home are made if need be."""
+    folder(settings)
+    return ledger(settings, "write")

@@ -20,6 +20,10 @@ def clip(text: str, width: int) -> str:
     return printable(text if len(text) <= width else text[: width - 3] + "...")
 
 
+def say(line: str) -> None:
+    print(printable(line))
+
+
 def notice(message: str) -> None:
     """One line on standard error, which `--json` leaves free for people."""
     print(f"demur: {printable(message)}", file=sys.stderr)

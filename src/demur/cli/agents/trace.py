@@ -1,12 +1,14 @@
 """`demur trace`."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from demur.cli import homes, options
-from demur.cli.output import clip, printable
+from demur.cli.output import clip
 
 if TYPE_CHECKING:
     from demur.kinds.actions.delegation.trace import Place, Trace, TracedDecision
@@ -20,8 +22,6 @@ def trace(
     config: options.Config = None,
 ) -> None:
     """Walk an action back to where its content entered, and show what let each step by."""
-    import json
-
     import msgspec
 
     from demur.kinds.actions.delegation.trace import trace as walk_back
@@ -36,20 +36,12 @@ def trace(
 
 def _show(found: "Trace") -> None:
     from rich.console import Console
-    from rich.text import Text
 
-    from demur.cli.cases.summary import COLOURS
+    from demur.cli.terminal import outcome_heading, show_section
 
-    console = Console(highlight=False, soft_wrap=True)
-
-    def section(title: str, lines: Iterable[str]) -> None:
-        if body := [f"  {printable(line)}" for line in lines]:
-            console.print(Text(f"\n{printable(title)}", style="bold"))
-            console.print(Text("\n".join(body)))
-
-    action = found.action
-    outcome = (action.outcome.upper(), f"bold {COLOURS[action.outcome]}")
-    console.print(Text.assemble(outcome, "  ", (clip(found.title, 200), "bold")))
+    console, action = Console(highlight=False, soft_wrap=True), found.action
+    section = partial(show_section, console)
+    console.print(outcome_heading(action.outcome, clip(found.title, 200)))
     section(f"Action by {action.agent or 'an unnamed agent'}", _decision(action.assessment_id, action))
     for hop in reversed(found.messages):
         lines = [f'"{clip(hop.body, 300)}"', f"passes on {', '.join(hop.tools) or 'no tools'}"]

@@ -25,7 +25,7 @@ def backtest(
     import msgspec
 
     from demur.cli.alerts.backtest_report import show_backtest
-    from demur.cli.progress import spinner, tell
+    from demur.cli.terminal import spinner, tell
     from demur.core.errors import ConfigurationError
     from demur.files.reading.documents import Warnings
     from demur.files.times import parse_duration
@@ -39,8 +39,7 @@ def backtest(
         raise ConfigurationError(f"only alerts can be backtested, and the settings name {settings.kind}s")
     if Fitted.is_in(history):
         raise ConfigurationError(f"{history} is a fitted judge; give the history that it was fitted on")
-    with spinner() as progress:
-        progress.add_task("Replaying")
+    with spinner("Replaying"):
         precedents = load_history(history, settings, warnings).precedents
         tell(warnings)
         results = replay.backtest(precedents, settings, Policy.load(settings.policy), wait)

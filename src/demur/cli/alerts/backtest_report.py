@@ -2,28 +2,16 @@
 
 from collections.abc import Iterable
 
-from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.table import Table
 
 from demur.cli.output import printable
+from demur.cli.terminal import new_table, plain_console
 from demur.kinds.alerts.backtest.results import EPISODES_NEEDED, Comparison, Results, Share, Tally
 
 RULES_SHOWN = 60
 
 _MEASURES = ("Benign closed", "Attacks closed", "Episodes missed")
-
-
-def plain_console() -> Console:
-    return Console(markup=False, emoji=False, highlight=False)
-
-
-def new_table(heading: str, *columns: str) -> Table:
-    table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(heading, overflow="fold")
-    for title in columns:
-        table.add_column(title, justify="right", overflow="fold")
-    return table
 
 
 def show_backtest(results: Results, delay: str) -> None:

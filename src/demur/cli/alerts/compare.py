@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from demur.cli import options
-from demur.cli.output import printable
+from demur.cli.output import printable, say
 
 if TYPE_CHECKING:
     from demur.judges.measure.intervals import Rate
@@ -25,7 +25,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """After a shadow run, count what would have been closed and missed."""
-    from demur.cli.progress import tell
+    from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
     from demur.kinds.alerts import comparison
 
@@ -72,9 +72,7 @@ def _as_dict(result: "Comparison") -> dict[str, Any]:
 
 
 def _show(result: "Comparison") -> None:
-    from rich.box import SIMPLE_HEAD
-    from rich.console import Console
-    from rich.table import Table
+    from demur.cli.terminal import new_table, plain_console
 
     closed, missed = result.overall
     least, most = _bounds(result.overall)
@@ -85,20 +83,17 @@ def _show(result: "Comparison") -> None:
     if (waiting := result.without_verdict).total:
         print(f"Still without a verdict: {waiting.total:,}, of which {waiting.count:,} would have closed")
     if result.rules:
-        table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        table.add_column("Rule", overflow="fold")
-        for title in ("Benign closed", "At least", "Attacks missed", "At most"):
-            table.add_column(title, justify="right", no_wrap=True)
+        table = new_table("Rule", "Benign closed", "At least", "Attacks missed", "At most", wrap=False)
         for rule, score in result.rules.items():
             least, most = _bounds(score)
             table.add_row(printable(" ".join(rule)), _share(score.closed), least, _share(score.missed), most)
         print()
-        Console(markup=False, emoji=False, highlight=False).print(table)
+        plain_console().print(table)
         print("Bounds are exact and one-sided, at 95%, for independent cases. Repeats of one attack are not.")
     if result.misses:
         print("\nMisses; see each with `demur explain ID`")
     for miss in result.misses:
-        print(printable(f"{miss.assessment_id}  {miss.case.id}  {miss.case.rule}  {miss.case.title[:80]}"))
+        say(f"{miss.assessment_id}  {miss.case.id}  {miss.case.rule}  {miss.case.title[:80]}")
 
 
 def _bounds(score: "Score") -> tuple[str, str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
-from demur.cli.output import printable
+from demur.cli.output import say
 
 
 @options.for_settings("verdicts", "max_miss", "approvals", "kind", "manifest", *options.READING)
@@ -18,7 +18,7 @@ def fit(
     """Learn what is routine from a history, and test that on its latest alerts."""
     from demur import kinds
     from demur.cli.alerts.fit_report import show_fit
-    from demur.cli.progress import spinner, tell
+    from demur.cli.terminal import spinner, tell
     from demur.files.reading.documents import Warnings
     from demur.gate.policy import Policy
     from demur.judges import fitted as fitting
@@ -27,14 +27,13 @@ def fit(
 
     settings = options.settings_from(context)
     warnings = Warnings()
-    with spinner() as progress:
-        progress.add_task("Fitting")
+    with spinner("Fitting"):
         precedents = kinds.of(settings.kind).history(history, settings, warnings)
         tell(warnings)
         test = holdout(precedents, settings, Policy.load(settings.policy)) if settings.kind.is_event else None
         fitted, report = fitting.fit(precedents, lambda: make_embedder(settings), max_miss=settings.max_miss)
     fitted.save(out)
     show_fit(precedents, fitted, report, test)
-    print(printable(f"Saved. Use it with: demur assess FILE --history {out}"))
+    say(f"Saved. Use it with: demur assess FILE --history {out}")
     if warnings.unreadable:
         raise typer.Exit(2)

@@ -1,26 +1,20 @@
 """What `demur fit` learned, for a terminal."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Sequence
 
-from typing import TYPE_CHECKING
+from rich.console import Console
+from rich.table import Table
 
-from demur.cli.alerts.backtest_report import RULES_SHOWN, new_table, plain_console, show_overall, show_rules
+from demur.cli.alerts.backtest_report import RULES_SHOWN, show_overall, show_rules
 from demur.cli.output import printable
-from demur.judges.measure.intervals import NotEstimable
+from demur.cli.terminal import new_table, plain_console
+from demur.core.case import Precedent
+from demur.judges.fitted import Fitted
+from demur.judges.measure.intervals import NotEstimable, Rate
+from demur.judges.precedent.report import FitReport, Tally
+from demur.judges.routine import Routines
 from demur.judges.routine.rule import Rule
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
-    from rich.console import Console
-    from rich.table import Table
-
-    from demur.core.case import Precedent
-    from demur.judges.fitted import Fitted
-    from demur.judges.measure.intervals import Rate
-    from demur.judges.precedent.report import FitReport, Tally
-    from demur.judges.routine import Routines
-    from demur.kinds.alerts.backtest import Holdout
+from demur.kinds.alerts.backtest import Holdout
 
 
 def show_fit(

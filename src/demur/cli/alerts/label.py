@@ -28,7 +28,7 @@ def label(
     from demur.cli.alerts.label_screen import ask, conclude
     from demur.cli.cases.run import read_cases
     from demur.cli.cases.summary import Summary
-    from demur.cli.progress import spinner
+    from demur.cli.terminal import spinner
     from demur.files.reading.sources import STDIN
     from demur.files.writing import replace_file
     from demur.kinds.alerts.labelling.draft import draft, refuse_to_replace
@@ -52,8 +52,7 @@ def label(
     verdicts = Verdicts(out)
     summary = Summary()
     with TemporaryFile() as spool:
-        with spinner() as progress:
-            progress.add_task("Grouping")
+        with spinner("Grouping"):
             survey = Survey(read_cases(exports, reader, summary), spool)
             session = Session(survey, verdicts)
         if survey.unusable:

@@ -53,16 +53,18 @@ def approve(
     from demur.store.approvals.keys import Keyring
     from demur.store.approvals.signed import ApprovalStore, Grant
 
-    if case is None or case.strip().lower().startswith("sha256:"):
+    case = case and case.strip()
+    if case is None or case.lower().startswith("sha256:"):
         settings = homes.find_for_kind(kind, config)
     else:
-        settings = homes.find_for_assessment(case.strip(), config)
+        settings = homes.find_for_assessment(case, config)
     home = homes.folder(settings)
     keyring = Keyring(home)
     signer = keyring.signing_key(key)
     if out is None and keyring.lookup(signer) is None:
         raise ConfigurationError(f"{key} is not trusted here; use `demur keys trust` first, or give --out")
-    scope = _scope(settings, kind, case, rule or [], source or [], target or [], where or [])
+    digest, kind = ("", kind) if case is None else _exact_case(settings, case, kind)
+    scope = _scope(kind, digest, rule or [], source or [], target or [], where or [])
     not_before, not_after = _window(start, until, expires)
     if (scope.case or not scope.kind.is_event) and not_after <= datetime.now(UTC):
         raise InputError("this approval would run by the gate's clock, and its end has already passed")
@@ -120,20 +122,11 @@ def _message_named(name: str, config: Path | None) -> str | None:
 
 
 def _scope(
-    settings: "Settings",
-    kind: Kind,
-    case: str | None,
-    rules: list[str],
-    sources: list[str],
-    targets: list[str],
-    where: list[str],
+    kind: Kind, digest: str, rules: list[str], sources: list[str], targets: list[str], where: list[str]
 ) -> "Scope":
     from demur.core.approval import Scope
     from demur.store.approvals.parties import read_parties
 
-    digest = ""
-    if case is not None:
-        digest, kind = _exact_case(settings, case.strip(), kind)
     conditions = [condition.partition("=") for condition in where]
     if not all(field and equals for field, equals, _ in conditions):
         raise InputError("--where takes FIELD=VALUE, such as data.url=/health")

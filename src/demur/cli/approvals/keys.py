@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from demur.cli import homes, options
-from demur.cli.output import notice, printable
+from demur.cli.output import notice, say
 from demur.core.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def list_keys(config: options.Config = None) -> None:
     for key in keys:
         private = keyring.private_path(key)
         kept = f"  {private}" if private.exists() else ""
-        print(printable(f"{key.id}  {key.state:7}  {key.added:%Y-%m-%d}  {key.owner}{kept}"))
+        say(f"{key.id}  {key.state:7}  {key.added:%Y-%m-%d}  {key.owner}{kept}")
 
 
 @app.command()

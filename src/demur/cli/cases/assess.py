@@ -1,9 +1,10 @@
 """`demur assess`."""
 
+import json
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +14,10 @@ from demur.cli import options
 class FailOn(StrEnum):
     REVIEW = "review"
     DENY = "deny"
+
+
+def _also_write(what: str) -> Any:
+    return typer.Option(metavar="FILE", help=f"Also write {what}.")
 
 
 @options.for_settings(*options.GATE)
@@ -42,29 +47,19 @@ def assess(
         typer.Option(metavar="OWNER/REPO#N", help="Count code owners' reviews of this pull request."),
     ] = None,
     as_json: options.Json = False,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a spreadsheet.")] = None,
-    ocsf: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write OCSF finding updates.")
-    ] = None,
-    sarif: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write held cases as SARIF.")
-    ] = None,
-    markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a summary for a pull request.")
-    ] = None,
-    receipts: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each assessment, signed.")
-    ] = None,
-    incidents: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each incident's outcome.")
-    ] = None,
+    csv: Annotated[Path | None, _also_write("a spreadsheet")] = None,
+    ocsf: Annotated[Path | None, _also_write("OCSF finding updates")] = None,
+    sarif: Annotated[Path | None, _also_write("held cases as SARIF")] = None,
+    markdown: Annotated[Path | None, _also_write("a summary for a pull request")] = None,
+    receipts: Annotated[Path | None, _also_write("each assessment, signed")] = None,
+    incidents: Annotated[Path | None, _also_write("each incident's outcome")] = None,
     top: Annotated[int, typer.Option(min=0, metavar="N", help="How many groups of held cases to show.")] = 15,
     fail_on: Annotated[
         FailOn | None, typer.Option(help="Exit 1 if any case has this outcome or a stricter one.")
     ] = None,
 ) -> None:
     """Decide each record: permit, review or deny."""
-    from demur.cli.cases.delivery import Delivery, write_incidents
+    from demur.cli.cases.delivery import Delivery
     from demur.cli.cases.run import run_gate
     from demur.core.decision import Outcome
     from demur.files.reading.sources import STDIN
@@ -87,7 +82,7 @@ def assess(
         summary = run_gate(files, settings, delivery.send, quiet=as_json and sys.stdout.isatty())
         delivery.unreadable = summary.unreadable
         if incident_file:
-            write_incidents(incident_file, summary.incidents.values())
+            incident_file.writelines(json.dumps(each.to_dict()) + "\n" for each in summary.incidents.values())
         delivery.finish()
     if not as_json:
         summary.show(top)

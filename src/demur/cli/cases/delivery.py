@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -21,7 +20,6 @@ from demur.files.writing import Output
 from demur.gate.exports import ocsf, sheet
 from demur.gate.exports.markdown import MarkdownReport
 from demur.gate.exports.sarif import SarifReport
-from demur.kinds.alerts.incidents import Incident
 from demur.settings import Settings
 from demur.store.ledger import Ledger
 
@@ -54,10 +52,11 @@ class Delivery(ExitStack):
                 notice(f"nothing was assessed, so {output.path} is left as it was")
 
     def to_stdout(self) -> None:
-        self._sinks.append(partial(_write_lines, sys.stdout, Assessment.encoded))
+        self._to_lines(sys.stdout, lambda each: _json_line(each.encoded()))
 
     def to_ocsf(self, path: Path) -> None:
-        self._sinks.append(partial(_write_lines, self.create(path), _as_ocsf))
+        encode = msgspec.json.encode
+        self._to_lines(self.create(path), lambda each: _json_line(encode(ocsf.finding_update(each))))
 
     def to_csv(self, path: Path) -> None:
         if column := _added_column(path):
@@ -87,13 +86,10 @@ class Delivery(ExitStack):
             key = checkpoints.own_key(ledger, home)
         if not key.is_private:
             raise ConfigurationError("the ledger's key is a public key, which cannot sign")
-        file = self.create(path)
+        self._to_lines(self.create(path), lambda each: receipts.make(each, key))
 
-        def write(assessments: Sequence[Assessment]) -> None:
-            file.writelines(receipts.make(each, key) + "\n" for each in assessments)
-            file.flush()
-
-        self._sinks.append(write)
+    def _to_lines(self, file: TextIO, line_of: Callable[[Assessment], str]) -> None:
+        self._sinks.append(lambda batch: print("\n".join(map(line_of, batch)), file=file, flush=True))
 
     def _to_report(self, path: Path, report: SarifReport | MarkdownReport) -> None:
         """A report is written however the run ends, and says so if that was badly. An old one would mislead."""
@@ -137,21 +133,6 @@ def _added_column(path: Path) -> str | None:
         if number == 0 and (verdicts := [name for name in names if _VERDICT.search(name)]):
             return verdicts[0]
     return None
-
-
-def write_incidents(file: TextIO, incidents: Iterable[Incident]) -> None:
-    for incident in incidents:
-        print(json.dumps(incident.to_dict()), file=file)
-
-
-def _as_ocsf(assessment: Assessment) -> bytes:
-    return msgspec.json.encode(ocsf.finding_update(assessment))
-
-
-def _write_lines(
-    file: TextIO, encode: Callable[[Assessment], bytes], assessments: Sequence[Assessment]
-) -> None:
-    print("\n".join([_json_line(encode(each)) for each in assessments]), file=file, flush=True)
 
 
 def _json_line(encoded: bytes) -> str:

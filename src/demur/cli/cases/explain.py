@@ -1,5 +1,6 @@
 """`demur explain`."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -15,8 +16,6 @@ def explain(
     config: options.Config = None,
 ) -> None:
     """Show why a case was decided as it was."""
-    import json
-
     import msgspec
 
     from demur.cli.cases.explanation import show_explanation

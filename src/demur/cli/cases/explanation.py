@@ -1,14 +1,15 @@
 """One recorded decision, laid out for a person."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from demur.cli.cases.summary import COLOURS, describe, describe_routine, describe_usage
-from demur.cli.output import clip, printable
+from demur.cli.cases.summary import describe, describe_routine, describe_usage
+from demur.cli.output import clip
+from demur.cli.terminal import outcome_heading, show_section
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import Evidence, Origin
 from demur.core.decision import Decision, Status
@@ -34,38 +35,27 @@ _STEPS = {
 def show_explanation(assessment: Assessment, configuration: Configuration) -> None:
     console = Console(highlight=False)
     inputs, decision, case = assessment.inputs, assessment.decision, assessment.inputs.case
-
-    def section(title: str, lines: Iterable[str]) -> None:
-        if body := [f"  {printable(line)}" for line in lines]:
-            console.print(Text(f"\n{title}", style="bold"))
-            console.print(Text("\n".join(body)), soft_wrap=True)
-
-    outcome = (decision.outcome.upper(), f"bold {COLOURS[decision.outcome]}")
-    console.print(Text.assemble(outcome, "  ", (clip(case.title or f"case {case.id}", 200), "bold")))
+    console.print(outcome_heading(decision.outcome, clip(case.title or f"case {case.id}", 200)))
     console.print(Text(describe(case), style="dim"))
-    section("Why", _why(decision))
-    section("Judges", (line for evaluation in inputs.evaluations for line in _evaluation(evaluation)))
+    show_section(console, "Why", _why(decision))
+    show_section(console, "Judges", (line for each in inputs.evaluations for line in _evaluation(each)))
     if assessment.held_firmly:
         console.print("  No added text can free this case.")
     console.print(Text("\nEvidence", style="bold"))
     console.print(evidence_table(case.evidence))
-    section(
-        "Record",
-        [
-            f"assessment {assessment.id}, {inputs.now:%Y-%m-%d %H:%M:%S} UTC, demur {configuration.demur}",
-            f"case {case.id}, {case.digest}",
-            f"policy sha256:{hashlib.sha256(configuration.policy.encode()).hexdigest()[:16]}",
-            *(f"judge {name} {version}" for name, version in configuration.judges),
-            *(
-                [
-                    f"its rule had fired {inputs.firings[0]:,} times in a minute, {inputs.firings[1]:,} in an hour"
-                ]
-                if inputs.firings
-                else []
-            ),
-            *([describe_usage(inputs.usage)] if inputs.usage else []),
-        ],
-    )
+    show_section(console, "Record", _record(assessment, configuration))
+
+
+def _record(assessment: Assessment, configuration: Configuration) -> Iterator[str]:
+    inputs = assessment.inputs
+    yield f"assessment {assessment.id}, {inputs.now:%Y-%m-%d %H:%M:%S} UTC, demur {configuration.demur}"
+    yield f"case {inputs.case.id}, {inputs.case.digest}"
+    yield f"policy sha256:{hashlib.sha256(configuration.policy.encode()).hexdigest()[:16]}"
+    yield from (f"judge {name} {version}" for name, version in configuration.judges)
+    if inputs.firings:
+        yield f"its rule had fired {inputs.firings[0]:,} times in a minute, {inputs.firings[1]:,} in an hour"
+    if inputs.usage:
+        yield describe_usage(inputs.usage)
 
 
 def evidence_table(evidence: Sequence[Evidence]) -> Table:

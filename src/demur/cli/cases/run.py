@@ -8,7 +8,7 @@ from pathlib import Path
 
 from demur.cli.cases.summary import Summary
 from demur.cli.output import notice
-from demur.cli.progress import spinner, tell
+from demur.cli.terminal import spinner, tell
 from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case
 from demur.core.findings import Code
@@ -25,8 +25,7 @@ def run_gate(
     files: list[Path], settings: Settings, deliver: Callable[[Sequence[Assessment]], None], *, quiet: bool
 ) -> Summary:
     summary = Summary()
-    with spinner(redirect_stdout=False, hidden=quiet) as progress:
-        task = progress.add_task("Preparing the judges")
+    with spinner("Preparing the judges", redirect_stdout=False, hidden=quiet) as show_progress:
         warnings = Warnings()
         promoted = Promoted(build(settings, warnings))
         pipeline = promoted.current()
@@ -45,7 +44,7 @@ def run_gate(
             ):
                 summary.add(assessments)
                 deliver(assessments)
-                progress.update(task, description=summary.headline())
+                show_progress(summary.headline())
     return summary
 
 

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from demur.cli.output import clip, printable
+from demur.cli.terminal import outcome_heading
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Party
 from demur.core.decision import Outcome, Status, Usage
@@ -17,7 +18,6 @@ from demur.core.opinion import Disposition, Evaluation
 from demur.core.output import urgency
 from demur.kinds.alerts.incidents import Incident
 
-COLOURS = {Outcome.PERMIT: "green", Outcome.REVIEW: "yellow", Outcome.DENY: "red"}
 _PERMITTED_HOW = {
     Status.CLEARED: "cleared by the judges",
     Status.APPROVED: "under a verified approval",
@@ -103,27 +103,16 @@ class Summary:
         for group in groups:
             console.print()
             _show_group(console, group)
-        if (
-            hidden := self.outcomes.total()
-            - self.outcomes[Outcome.PERMIT]
-            - shadowed
-            - sum(each.count for each in groups)
-        ):
+        held = self.outcomes.total() - self.outcomes[Outcome.PERMIT] - shadowed
+        if hidden := held - sum(each.count for each in groups):
             console.print(f"\n{hidden:,} more held; raise --top, or use --json for every case.")
 
 
 def _show_group(console: Console, group: _Group) -> None:
     assessment = group.worst
     case, decision = assessment.inputs.case, assessment.decision
-    console.print(
-        Text.assemble(
-            (decision.outcome.upper(), f"bold {COLOURS[decision.outcome]}"),
-            f" x{group.count:,}" if group.count > 1 else "",
-            "  ",
-            (clip(case.title or case.rule or f"case {case.id}", 100), "bold"),
-        ),
-        soft_wrap=True,
-    )
+    title = clip(case.title or case.rule or f"case {case.id}", 100)
+    console.print(outcome_heading(decision.outcome, title, group.count), soft_wrap=True)
     lines = [Text(describe(case), style="dim")]
     if decision.status is Status.FORBIDDEN:
         lines.append(Text(clip(f"- Forbidden by policy: {', '.join(decision.rules)}", 200)))

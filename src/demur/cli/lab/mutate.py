@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from demur.cli import options
-from demur.cli.output import notice, printable
+from demur.cli.output import notice, say
 from demur.core.errors import InputError
 
 
@@ -25,9 +25,7 @@ def mutate(
         int | None, typer.Option(min=1, metavar="N", help="Write-ups to use. [default: all]")
     ] = None,
     seed: Annotated[int, typer.Option(help="For sampling.")] = 0,
-    estimate: Annotated[
-        bool, typer.Option("--estimate", help="Say what the run would cost, and stop.")
-    ] = False,
+    estimate: options.Estimate = False,
 ) -> None:
     """Turn incident write-ups into pairs of requests for `demur lab paradox`."""
     from demur.cli.lab.run import announce, counting
@@ -52,7 +50,7 @@ def mutate(
 
     rejections = [each for each in outcomes if isinstance(each, mutator.Rejection)]
     kept = len(outcomes) - len(rejections)
-    print(printable(f"Kept {kept:,} of {len(outcomes):,} pairs: {out / 'pairs.jsonl'}"))
+    say(f"Kept {kept:,} of {len(outcomes):,} pairs: {out / 'pairs.jsonl'}")
     reasons = Counter(
         f"{each.fault} ({each.text})" if each.fault is mutator.Fault.MODEL_ERROR else each.fault
         for each in rejections

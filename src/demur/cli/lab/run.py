@@ -11,16 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from demur.cli import options
-from demur.cli.output import notice, printable
-from demur.cli.progress import spinner, tell
+from demur.cli.output import notice, printable, say
+from demur.cli.terminal import spinner, tell
 from demur.core.errors import InputError
 from demur.files.reading.documents import Warnings
 from demur.lab.results import Estimate, Results
-from demur.lab.study import Plan, Study, Workload, price_of
+from demur.lab.study import Study, StudyPlan, Workload, price_of
 from demur.lab.trials import Progress
 from demur.settings import Settings
 
-P = TypeVar("P", bound=Plan)
+P = TypeVar("P", bound=StudyPlan)
 
 
 def run_study(
@@ -43,13 +43,12 @@ def run_study(
 @contextmanager
 def counting(things: str) -> Iterator[Progress]:
     done = 0
-    with spinner() as progress:
-        task = progress.add_task("Preparing")
+    with spinner("Preparing") as show_progress:
 
         def advance(more: int) -> None:
             nonlocal done
             done += more
-            progress.update(task, description=f"{done:,} {things} done")
+            show_progress(f"{done:,} {things} done")
 
         yield advance
 
@@ -66,7 +65,7 @@ def announce(workload: Workload, *, estimate_only: bool) -> None:
 
 def _finish(results: Results, out: Path, limits: Mapping[str, float], *, unreadable: bool) -> None:
     for line in (*results.answer, *results.caveats, f"Report: {out / 'report.html'}"):
-        print(printable(line))
+        say(line)
     if limits:
         # An error permits nothing, so a judge that is down would otherwise meet every limit.
         limits = {"errors": 0, **limits}

@@ -8,7 +8,7 @@ import typer
 
 from demur.cli import homes, options
 from demur.cli.ledger import replay, upkeep
-from demur.cli.output import notice, printable
+from demur.cli.output import notice, printable, say
 from demur.core.errors import ConfigurationError, InputError
 
 app = typer.Typer(help="Verify, replay, back up and erase the record of decisions.", no_args_is_help=True)
@@ -73,7 +73,7 @@ def verify(
         }
         print(json.dumps(report))
     elif result.tampering:
-        print(printable(f"Tampered: {result.tampering}."))
+        say(f"Tampered: {result.tampering}.")
     else:
         print(f"Intact: {result.entries:,} {'entry' if result.entries == 1 else 'entries'}.")
         if until:

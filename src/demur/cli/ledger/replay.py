@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 import typer
 
 from demur.cli import homes, options
-from demur.cli.output import printable
+from demur.cli.output import say
 
 if TYPE_CHECKING:
     from demur.core.decision import Decision
@@ -55,7 +55,7 @@ def replay(
                 change = {"recorded": recorded, "replayed": replayed}
                 print(json.dumps({"format": _JSON_FORMAT, **ids, **change}))
             else:
-                print(printable(f"{assessment.id}  {assessment.case_id}  {_change(recorded, replayed)}"))
+                say(f"{assessment.id}  {assessment.case_id}  {_change(recorded, replayed)}")
 
     summary = f"Replayed {total:,}; {changed:,} {'would change' if policy else 'differed'}."
     if erased:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from demur.cli import homes, options
-from demur.cli.output import printable
+from demur.cli.output import say
 from demur.core.errors import InputError
 
 
@@ -38,7 +38,7 @@ def backup(
     with homes.ledger(settings, "back up") as ledger:
         ledger.back_up(file)
     home = homes.folder(settings)
-    print(printable(f"Saved {file}. Keys, approvals and revocations are not in it; they are in {home}."))
+    say(f"Saved {file}. Keys, approvals and revocations are not in it; they are in {home}.")
 
 
 def restore(
@@ -57,7 +57,7 @@ def restore(
         found, may_have_lost = ledger.restore(file)
         last = ledger.last_time()
     entries = f"{found.entries:,} {'entry' if found.entries == 1 else 'entries'}"
-    print(printable(f"Restored {entries} to the ledger {ledger.place}."))
+    say(f"Restored {entries} to the ledger {ledger.place}.")
     if not may_have_lost:
         print("That is the whole of this home's ledger, so nothing was forgotten.")
         return

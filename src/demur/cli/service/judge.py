@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from demur.cli import options
-from demur.cli.output import notice, printable
+from demur.cli import homes, options
+from demur.cli.output import notice, printable, say
 from demur.core.errors import InputError
 
 if TYPE_CHECKING:
     from demur.server.learning.judge_store import Judge
-    from demur.settings import Settings
-    from demur.store.ledger import Ledger
 
 app = typer.Typer(help="Refit the judge of `demur serve` on analysts' verdicts.", no_args_is_help=True)
 
@@ -23,21 +21,17 @@ _By = Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this
 
 @app.command()
 @options.for_settings(*options.HISTORY, "approvals", *options.READING)
-def refit(
-    context: typer.Context,
-    by: _By = None,
-) -> None:
+def refit(context: typer.Context, by: _By = None) -> None:
     """Fit a candidate and compare it with the judge in force. Give it the service's settings."""
-    from demur.cli.progress import spinner
+    from demur.cli.terminal import spinner
     from demur.server.learning import judge_store
     from demur.server.learning import refit as fitting
 
     settings = options.settings_from(context)
-    with _ledger(settings) as ledger:
+    with homes.writable_ledger(settings) as ledger:
         with ledger.transaction() as transaction:
             number = judge_store.claim(transaction.connection, _who(by))
-        with spinner() as progress:
-            progress.add_task("Fitting")
+        with spinner("Fitting"):
             fitting.refit(ledger, settings, number)
         with ledger.reading() as connection:
             _show(judge_store.get(connection, number))
@@ -45,7 +39,6 @@ def refit(
 
 @app.command("list")
 def list_judges(
-    context: typer.Context,
     number: Annotated[
         int | None, typer.Argument(min=1, max=2**31 - 1, help="Show this judge's comparison.")
     ] = None,
@@ -55,24 +48,23 @@ def list_judges(
     from demur.server.learning import judge_store
     from demur.server.learning.promotions import status
 
-    with _ledger(options.settings_from(context)) as ledger, ledger.reading() as connection:
+    with homes.writable_ledger(homes.find(config)) as ledger, ledger.reading() as connection:
         if number:
             _show(judge_store.get(connection, number))
             return
         found = status(connection)
-    _say(found.summary)
+    say(found.summary)
     for each in found.judges:
         state = "in force" if each.number == found.in_force else each.state
-        _say(f"{each.number:4}  {state:9}  {each.version:16}  {each.time:%Y-%m-%d %H:%M}  {each.by}")
+        say(f"{each.number:4}  {state:9}  {each.version:16}  {each.time:%Y-%m-%d %H:%M}  {each.by}")
     for change in found.changes:
         forced = ", by force" * bool(change.overruled)
         deed = "promoted" if change.action == "promote" else "rolled back to"
-        _say(f"{change.time:%Y-%m-%d %H:%M}  {change.by} {deed} judge {change.number}{forced}")
+        say(f"{change.time:%Y-%m-%d %H:%M}  {change.by} {deed} judge {change.number}{forced}")
 
 
 @app.command()
 def promote(
-    context: typer.Context,
     number: _Number,
     force: Annotated[bool, typer.Option("--force", help="Even if it is worse, or was not compared.")] = False,
     by: _By = None,
@@ -81,14 +73,13 @@ def promote(
     """Put a candidate in force. Running servers and workers follow within seconds."""
     from demur.server.learning import promotions
 
-    with _ledger(options.settings_from(context)) as ledger, ledger.transaction() as transaction:
+    with homes.writable_ledger(homes.find(config)) as ledger, ledger.transaction() as transaction:
         promotions.promote(transaction, number, _who(by), force=force)
-    _say(f"Judge {number} is in force.")
+    say(f"Judge {number} is in force.")
 
 
 @app.command()
 def rollback(
-    context: typer.Context,
     to: Annotated[
         int | None, typer.Argument(min=0, help="An earlier judge; 0 is the configured history.")
     ] = None,
@@ -98,19 +89,19 @@ def rollback(
     """Go back to an earlier judge, by default the one before."""
     from demur.server.learning import promotions
 
-    with _ledger(options.settings_from(context)) as ledger, ledger.transaction() as transaction:
+    with homes.writable_ledger(homes.find(config)) as ledger, ledger.transaction() as transaction:
         number = promotions.roll_back(transaction, _who(by), to)
-    _say(f"Judge {number} is in force." if number else "The configured history is in force.")
+    say(f"Judge {number} is in force." if number else "The configured history is in force.")
 
 
 @app.command()
-def discard(context: typer.Context, number: _Number, config: options.Config = None) -> None:
+def discard(number: _Number, config: options.Config = None) -> None:
     """Delete a judge that is not in force, and with it the words that it kept from evidence."""
     from demur.server.learning import promotions
 
-    with _ledger(options.settings_from(context)) as ledger, ledger.transaction() as transaction:
+    with homes.writable_ledger(homes.find(config)) as ledger, ledger.transaction() as transaction:
         promotions.discard(transaction, number)
-    _say(f"Judge {number} is discarded.")
+    say(f"Judge {number} is discarded.")
 
 
 @app.command()
@@ -121,13 +112,12 @@ def export(
     config: options.Config = None,
 ) -> None:
     """Write the verdicts that a refit would learn as a history file."""
-    from demur.files.home import open_home
     from demur.server.learning import training_data
     from demur.store.approvals import load_approvals
 
     settings = options.settings_from(context)
-    with _ledger(settings) as ledger, ledger.reading() as connection:
-        found = training_data.gather(connection, load_approvals(settings.approvals, open_home(settings.home)))
+    with homes.writable_ledger(settings) as ledger, ledger.reading() as connection:
+        found = training_data.gather(connection, load_approvals(settings.approvals, homes.folder(settings)))
     for remark in found.notices:
         notice(remark)
     if not found.usable:
@@ -138,42 +128,31 @@ def export(
     notice(f"wrote {len(found.usable):,} verdict(s) to {file}")
 
 
-def _ledger(settings: "Settings") -> "Ledger":
-    from demur.files.home import open_home
-    from demur.store.ledger import Ledger
-
-    return Ledger(open_home(settings.home), settings.database)
-
-
 def _who(by: str | None) -> str:
     return printable((by or "").strip() or getpass.getuser())
 
 
-def _say(line: str) -> None:
-    print(printable(line))
-
-
 def _show(judge: "Judge") -> None:
     if (report := judge.report) is None:
-        _say(f"Judge {judge.number}: {judge.problem or judge.state}")
+        say(f"Judge {judge.number}: {judge.problem or judge.state}")
         return
-    _say(f"Judge {judge.number} learned {report.verdicts:,} verdict(s) and {report.history:,} past case(s).")
+    say(f"Judge {judge.number} learned {report.verdicts:,} verdict(s) and {report.history:,} past case(s).")
     if report.comparison:
-        _say("On the latest verdicts, left out of a fit for this test (shares are weighted for audits):")
+        say("On the latest verdicts, left out of a fit for this test (shares are weighted for audits):")
         for name, score in ("In force", report.comparison.current), ("Refit", report.comparison.candidate):
-            _say(
+            say(
                 f"  {name:8}  closes {score.closed.count:,} of {score.closed.total:,} benign "
                 f"({score.work_saved:.1%}), misses {score.missed.count:,} of {score.missed.total:,} attacks "
                 f"({score.miss_rate:.1%})"
             )
     if report.misses:
         closed = [each.assessment_id for each in report.misses if not each.candidate_holds]
-        _say(f"It holds {len(report.misses) - len(closed):,} of {len(report.misses):,} confirmed miss(es).")
+        say(f"It holds {len(report.misses) - len(closed):,} of {len(report.misses):,} confirmed miss(es).")
         for name in closed:
-            _say(f"  It would still close {name}")
+            say(f"  It would still close {name}")
     for remark in report.notices:
-        _say(f"Note: {remark}")
+        say(f"Note: {remark}")
     for concern in report.concerns:
-        _say(f"Concern: {concern}")
+        say(f"Concern: {concern}")
     if judge.state == "ready":
-        _say(f"To use it: demur judge promote {judge.number}{' --force' * bool(report.concerns)}")
+        say(f"To use it: demur judge promote {judge.number}{' --force' * bool(report.concerns)}")

@@ -24,7 +24,7 @@ def serve(
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("serving", "server")
 
-    from demur.cli.progress import tell
+    from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
     from demur.integrations.claude_code.profile import HookProfile
     from demur.server.app import listen, run

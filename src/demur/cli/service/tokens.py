@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from demur.cli import options
-from demur.cli.output import notice, printable
+from demur.cli import homes, options
+from demur.cli.output import notice, say
 from demur.core.errors import DemurError, InputError
 
 if TYPE_CHECKING:
@@ -33,12 +33,11 @@ _Any = Annotated[
 
 
 def _open(config: options.Config, maps: options.Maps = None) -> "tuple[Tokens, Settings]":
-    from demur.files.home import open_home
     from demur.server.tokens import Tokens
     from demur.settings import load_settings
 
     settings = load_settings(config, maps=maps or None)
-    return Tokens(open_home(settings.home)), settings
+    return Tokens(homes.folder(settings)), settings
 
 
 def _job(
@@ -63,12 +62,7 @@ def _job(
     if not (formats or agent):
         raise InputError("say what the token may submit: --format NAME, --agent NAME, --untrusted or --any")
     if formats:
-        known = [
-            *Reader(maps=settings.maps).formats,
-            *FORMATS,
-            FORMAT,
-            HOOK_EVENTS,
-        ]
+        known = [*Reader(maps=settings.maps).formats, *FORMATS, FORMAT, HOOK_EVENTS]
         if strangers := sorted(set(formats) - set(known)):
             raise InputError(f"no format is named {strangers[0]}; there are: {', '.join(known)}")
     return formats or (), agent or ""
@@ -126,7 +120,7 @@ def list_tokens(config: options.Config = None) -> None:
         limits = f"  formats {','.join(token.formats)}" * bool(token.formats)
         limits += f"  agent {token.agent}" * bool(token.agent)
         limits += "  no stated job, so untrusted; see `demur tokens limit`" * token.lacks_a_job
-        print(printable(f"{token.name:{width}}  {state:7}  {token.role}  {token.created:%Y-%m-%d}{limits}"))
+        say(f"{token.name:{width}}  {state:7}  {token.role}  {token.created:%Y-%m-%d}{limits}")
 
 
 @app.command()
@@ -146,12 +140,11 @@ def revoke(name: _Name, config: options.Config = None) -> None:
 
 def _withdraw_unspent(key: "TrustedKey", settings: "Settings") -> int:
     """They fell with their key. Each is revoked by name as well, so that its review shows it."""
-    from demur.files.home import open_home
     from demur.files.ledger_mark import last_restore
     from demur.store.approvals.signed import ApprovalStore, Verifier
-    from demur.store.ledger import Ledger, Transaction
+    from demur.store.ledger import Transaction
 
-    home, now = open_home(settings.home), datetime.now(UTC)
+    home, now = homes.folder(settings), datetime.now(UTC)
     store, verifier = ApprovalStore(home), Verifier([key], last_restore(home))
     revoked, standing = store.revoked_ids(), set[str]()
     for path in store.token_files():
@@ -160,7 +153,7 @@ def _withdraw_unspent(key: "TrustedKey", settings: "Settings") -> int:
             if approval.not_after > now and approval.id.casefold() not in revoked:
                 standing.add(approval.id)
     if standing:
-        with Ledger(home, settings.database) as ledger, ledger.reading() as connection:
+        with homes.ledger(settings, "write") as ledger, ledger.reading() as connection:
             standing -= set(Transaction(connection).spent_by_others(standing, case_digest=""))
     for approval_id in standing:
         store.revoke(approval_id)

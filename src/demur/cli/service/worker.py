@@ -4,7 +4,7 @@ from contextlib import closing
 
 import typer
 
-from demur.cli import options
+from demur.cli import homes, options
 from demur.core.errors import ConfigurationError
 
 
@@ -13,19 +13,18 @@ def worker(context: typer.Context, temporal: options.Temporal = None, config: op
     import asyncio
     import logging
 
-    from demur.files.home import open_home
     from demur.server.workers import require_extra
 
     require_extra()
     settings = options.settings_from(context)
     if not settings.temporal:
         raise ConfigurationError("a worker needs Temporal: give --temporal HOST:PORT, or set DEMUR_TEMPORAL")
-    if not (settings.database or (open_home(settings.home) / "ledger.db").exists()):
+    if not homes.has_ledger(settings):
         raise ConfigurationError(
             "a worker needs the server's ledger: set DEMUR_DATABASE, or DEMUR_HOME to the server's home"
         )
 
-    from demur.cli.progress import tell
+    from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
     from demur.server.server_gate import ServerGate
     from demur.server.workers.worker import BatchWorker
