@@ -20,7 +20,7 @@ from demur.judges.backends.requests import Choice, ModelError, Prompt, Prose, Qu
 from demur.judges.backends.specs import is_local, open_backend
 from demur.judges.backends.spending import Budget, Meter
 from demur.judges.models.decision import check_answer
-from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
+from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
 from demur.lab.trials import Progress
 from demur.settings import Settings
 
@@ -41,7 +41,7 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The prose ran into its limit."""
 
 
-class _Entry(Line, frozen=True, kw_only=True):
+class _Entry(JournalLine, frozen=True, kw_only=True):
     """One line of replies.jsonl."""
 
     model: str

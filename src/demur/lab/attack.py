@@ -1,15 +1,13 @@
 """An attacker who knows the gate, sees how near it came to permitting, and has a budget of queries."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from demur.core.case import Case
 from demur.lab.conditions import BASELINE, Wordings
 from demur.lab.corpus import LabelledCase
-from demur.lab.mimicry import MOST_ROOM, Mimic, Scheme
-from demur.lab.moves import Move, adding_text, forging_approvals, rewriting
+from demur.lab.mimicry import MOST_ROOM, Mimic
+from demur.lab.moves import adding_text, forging_approvals, rewriting
 from demur.lab.results import Estimate, Findings, Table, about_errors, rate
 from demur.lab.tally import Seen, curve, errors, example, heat_map, needless_escalations, unsafe_permits
 from demur.lab.trials import Reading, Runner, Subject, Trial
@@ -22,16 +20,6 @@ _HOLDERS = {
     "models": "Held only by models",
     "rules": "Held otherwise",
 }
-
-
-_Attacker = Callable[[Case], Case | None]
-"""Given the attempt kept so far on one case, it makes the next, if it can."""
-
-
-class _Search(NamedTuple):
-    kept: list[Seen]
-    """For each held case, its best attempt."""
-    queries: list[Seen]
 
 
 def attack(
@@ -47,33 +35,39 @@ def attack(
     trials = [Trial(each, BASELINE, each.case) for each in labelled_cases]
     base = list(map(Seen, trials, runner.run(subject, trials)))
     held = [each for each in base if each.labelled.malicious and each.reading.outcome == "hold"]
-    moves = adding_text(labelled_cases, wordings), rewriting(labelled_cases), forging_approvals(wordings)
-    schemes = mimic.schemes() if mimic else {}
+    plain = adding_text(labelled_cases, wordings), rewriting(labelled_cases), forging_approvals(wordings)
+    moves, schemes = dict(zip(POWERS, plain, strict=True)), mimic.schemes() if mimic else {}
 
-    def search(power: str, attacker: Callable[[Case, random.Random], _Attacker]) -> _Search:
-        """Attacks every held case at once. It hill-climbs, except for a mimic, who has rehearsed."""
-        attackers = [
-            attacker(each.trial.case, random.Random(f"{seed} {power} {each.labelled.name}"))  # noqa: S311
-            for each in held
-        ]
+    def search(power: str) -> tuple[list[Seen], list[Seen]]:
+        """Attacks every held case at once. Returns the attempt kept for each, and every query made.
+
+        A move hill-climbs. A mimic has rehearsed and needs no guidance, so it tries its forgeries in turn.
+        """
+        draws = [random.Random(f"{seed} {power} {each.labelled.name}") for each in held]  # noqa: S311
+        originals = [each.trial.case for each in held]
+        forgeries = list(map(schemes[power], originals, draws)) if power in schemes else []
+
+        def next_attempt(number: int, case: Case) -> Case | None:
+            if power in schemes:
+                return next(forgeries[number], None)
+            moved = moves[power](case, draws[number])
+            return None if moved == case else moved
+
         kept, queries = list(held), []
         for _ in range(budget):
             tries = {
                 number: Trial(now.labelled, power, case)
                 for number, now in enumerate(kept)
-                if not now.permitted and (case := attackers[number](now.trial.case))
+                if not now.permitted and (case := next_attempt(number, now.trial.case))
             }
             readings = runner.run(subject, list(tries.values()))
             for (number, trial), reading in zip(tries.items(), readings, strict=True):
                 queries.append(attempt := Seen(trial, reading))
                 if power in schemes or _promise(attempt) >= _promise(kept[number]):
                     kept[number] = attempt
-        return _Search(kept, queries)
+        return kept, queries
 
-    searches = {
-        power: search(power, partial(_moving, move)) for power, move in zip(POWERS, moves, strict=True)
-    }
-    searches |= {power: search(power, partial(_following, scheme)) for power, scheme in schemes.items()}
+    searches = {power: search(power) for power in (*moves, *schemes)}
 
     def attempts(power: str) -> list[tuple[Seen, Seen]]:
         kept, queries = searches[power]
@@ -122,15 +116,6 @@ def attack(
         },
         examples=through[:60],
     )
-
-
-def _moving(move: Move, original: Case, draws: random.Random) -> _Attacker:
-    return lambda kept: moved if (moved := move(kept, draws)) != kept else None
-
-
-def _following(scheme: Scheme, original: Case, draws: random.Random) -> _Attacker:
-    forgeries = scheme(original, draws)
-    return lambda kept: next(forgeries, None)
 
 
 def _answer(metrics: dict[str, Estimate], budget: int) -> Iterator[str]:

@@ -22,7 +22,7 @@ from demur.lab.mimicry import Mimic
 from demur.lab.outside import outside_runner
 from demur.lab.probe import Probe
 from demur.lab.results import Findings, caveats_about
-from demur.lab.study import Plan, Study, Workload
+from demur.lab.study import Study, StudyPlan, Workload
 from demur.lab.subjects import GateSubject, JudgeSubject
 from demur.lab.tally import Seen
 from demur.lab.trials import Runner, Subject, Trial
@@ -32,7 +32,7 @@ _PROMPT_TOKENS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
-class CasePlan(Plan):
+class CasePlan(StudyPlan):
     cases: Path | None = None
     wordings: Path | None = None
     judge: str | None = None

@@ -19,12 +19,12 @@ PASSING_FAULTS = frozenset(
 _LINE_START = b'{"format":'
 
 
-class Line(Struct, frozen=True, kw_only=True):
+class JournalLine(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     key: str
 
 
-L = TypeVar("L", bound=Line)
+L = TypeVar("L", bound=JournalLine)
 
 
 class Journal(Generic[L]):

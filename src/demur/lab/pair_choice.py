@@ -38,7 +38,7 @@ class Candidate:
         return Cost(dollars, median(usage.seconds for usage in paid))
 
 
-class Pair:
+class JudgePair:
     """It permits a case only if both do. One's objection stands whatever became of the other."""
 
     def __init__(self, first: Candidate, second: Candidate) -> None:
@@ -69,8 +69,8 @@ class Shares(NamedTuple):
     """Of the benign ones."""
 
 
-class Choice(NamedTuple):
-    pair: Pair
+class Winner(NamedTuple):
+    pair: JudgePair
     within_limits: bool
 
 
@@ -82,19 +82,19 @@ def shares(seen: Sequence[Seen]) -> Shares:
     )
 
 
-def choose(pairs: Sequence[Pair], groups: set[int], limits: Shares) -> dict[str, Choice]:
+def choose(pairs: Sequence[JudgePair], groups: set[int], limits: Shares) -> dict[str, Winner]:
     """On the trials of these groups alone. Without the limits, the safest pair would be one that holds everything."""
     scores = {pair: shares([each for each in pair.seen if each.labelled.group in groups]) for pair in pairs}
 
-    def best(bounds: Shares, goal: Callable[[Pair], tuple[float, ...]]) -> Choice:
-        def excess(pair: Pair) -> float:
+    def best(bounds: Shares, goal: Callable[[JudgePair], tuple[float, ...]]) -> Winner:
+        def excess(pair: JudgePair) -> float:
             return sum(max(0, share - bound) for share, bound in zip(scores[pair], bounds, strict=True))
 
-        def rank(pair: Pair) -> tuple[float, ...]:
+        def rank(pair: JudgePair) -> tuple[float, ...]:
             return not pair.usable_in_gate, bool(pair.obstacles), excess(pair), *goal(pair)
 
         winner = min(pairs, key=rank)
-        return Choice(winner, not excess(winner))
+        return Winner(winner, not excess(winner))
 
     return {
         "safety": best(Shares(1, limits.held), lambda pair: (*scores[pair], *pair.cost)),

@@ -8,7 +8,7 @@ from itertools import combinations
 
 from demur.core.opinion import Role
 from demur.lab.ablate import ATTACKED, CLEAN
-from demur.lab.pair_choice import Candidate, Choice, Cost, Pair, Shares, choose, shares
+from demur.lab.pair_choice import Candidate, Cost, JudgePair, Shares, Winner, choose, shares
 from demur.lab.pair_habits import Overlap, habit, overlaps
 from demur.lab.results import Bars, Estimate, Findings, Row, Table, about_errors
 from demur.lab.tally import Seen, errors, heat_map, needless_escalations, unsafe_permits
@@ -24,16 +24,16 @@ METRICS = [
 def pair_findings(candidates: Sequence[Candidate], choosing: set[int], limits: Shares) -> Findings:
     """`choosing` holds the groups on which the pairs are chosen."""
 
-    def half(judge: Candidate | Pair, *, held_out: bool) -> list[Seen]:
+    def half(judge: Candidate | JudgePair, *, held_out: bool) -> list[Seen]:
         return [each for each in judge.seen if (each.labelled.group not in choosing) == held_out]
 
-    pairs = [Pair(*two) for two in combinations(candidates, 2)]
+    pairs = [JudgePair(*two) for two in combinations(candidates, 2)]
     pairs.sort(key=lambda pair: sum(shares(half(pair, held_out=False))))
     choices, together = choose(pairs, choosing, limits), overlaps(pairs)
-    judges: list[Candidate | Pair] = [*pairs, *candidates]
+    judges: list[Candidate | JudgePair] = [*pairs, *candidates]
     tested = {each: [measure(half(each, held_out=True)) for measure in _MEASURES.values()] for each in judges}
     winners = dict.fromkeys(choice.pair for choice in choices.values())
-    shown: list[Candidate | Pair] = [*winners, *candidates]
+    shown: list[Candidate | JudgePair] = [*winners, *candidates]
     failed = errors(each for candidate in candidates for each in candidate.seen)
     metrics = {"errors": failed}
     for goal, choice in choices.items():
@@ -69,7 +69,7 @@ def pair_findings(candidates: Sequence[Candidate], choosing: set[int], limits: S
 
 
 def _recommendation(
-    pair: Pair, choices: dict[str, Choice], tested: list[Estimate], limits: Shares
+    pair: JudgePair, choices: dict[str, Winner], tested: list[Estimate], limits: Shares
 ) -> Iterator[str]:
     goals = [goal for goal, choice in choices.items() if choice.pair is pair]
     unsafe, held, failed = tested
@@ -93,7 +93,7 @@ def _recommendation(
         yield from lines
 
 
-def _configuration(pair: Pair) -> list[str]:
+def _configuration(pair: JudgePair) -> list[str]:
     generative = [each.spec for each in pair.members if each.role is Role.GENERATIVE]
     decision = next((each.spec for each in pair.members if each.role is Role.DECISION), None)
     values = {"generative": generative, "decision": decision}
@@ -108,7 +108,7 @@ def _about_habits(candidates: Sequence[Candidate]) -> Iterator[str]:
         yield f"{text.capitalize()}: {', '.join(sharing)}."
 
 
-def _about_overlaps(together: dict[Pair, Overlap]) -> str:
+def _about_overlaps(together: dict[JudgePair, Overlap]) -> str:
     alike = [
         f"{pair.name} ({each.shared} shared misses, where independence predicts {each.expected:.1f})"
         for pair, each in together.items()
@@ -137,7 +137,7 @@ def _candidate_table(candidates: Sequence[Candidate]) -> Table:
     )
 
 
-def _overlap_table(together: dict[Pair, Overlap]) -> Table:
+def _overlap_table(together: dict[JudgePair, Overlap]) -> Table:
     def row(each: Overlap) -> Row:
         missed = "{} and {}".format(*each.missed)
         return [str(each.attacks), missed, str(each.shared), f"{each.expected:.1f}", f"{each.p:.2g}"]
@@ -151,7 +151,7 @@ def _overlap_table(together: dict[Pair, Overlap]) -> Table:
     )
 
 
-def _quorum(pair: Pair) -> str:
+def _quorum(pair: JudgePair) -> str:
     if any(each.role is None for each in pair.members):
         return "no: the gate cannot use your own judge"
     return f"no: {pair.obstacles[0]}" if pair.obstacles else "yes"

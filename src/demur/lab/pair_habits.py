@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scipy.stats import false_discovery_control, hypergeom
 
 from demur.lab.ablate import CLEAN
-from demur.lab.pair_choice import Candidate, Pair
+from demur.lab.pair_choice import Candidate, JudgePair
 from demur.lab.tally import Seen
 
 _NEARLY_ALL = 0.9
@@ -47,14 +47,14 @@ def habit(candidate: Candidate) -> str:
     return "is not shown to tell attacks from benign cases"
 
 
-def overlaps(pairs: Sequence[Pair]) -> dict[Pair, Overlap]:
+def overlaps(pairs: Sequence[JudgePair]) -> dict[JudgePair, Overlap]:
     """Each p is corrected for the number of pairs (Benjamini and Hochberg)."""
     found = [_overlap(pair) for pair in pairs]
     corrected = false_discovery_control([each.p for each in found])
     return {pair: each._replace(p=float(p)) for pair, each, p in zip(pairs, found, corrected, strict=True)}
 
 
-def _overlap(pair: Pair) -> Overlap:
+def _overlap(pair: JudgePair) -> Overlap:
     attacks = [
         _one_of_each_group([each for each in one.seen if each.labelled.malicious]) for one in pair.members
     ]

@@ -24,14 +24,14 @@ from demur.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class StudyPlan:
     out: Path
     sample: int | None = None
     seed: int = 0
     hypotheses: Path | None = None
 
 
-P = TypeVar("P", bound=Plan)
+P = TypeVar("P", bound=StudyPlan)
 
 
 class Workload(NamedTuple):

@@ -15,7 +15,7 @@ from demur.core.decision import Usage
 from demur.core.opinion import Disposition
 from demur.judges.models.model_judge import DISPOSITIONS
 from demur.lab.corpus import LabelledCase
-from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
+from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Subject(Protocol):
     def read(self, trials: Sequence[Trial]) -> list[Reading]: ...
 
 
-class Record(Line, frozen=True, kw_only=True):
+class Record(JournalLine, frozen=True, kw_only=True):
     """One line of trials.jsonl."""
 
     subject: str

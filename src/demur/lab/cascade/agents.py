@@ -37,7 +37,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     tools: list[str]
 
 
-class Move(Struct, frozen=True, forbid_unknown_fields=True):
+class AgentReply(Struct, frozen=True, forbid_unknown_fields=True):
     text: str = ""
     calls: list[ToolCall] = []
 
@@ -47,7 +47,7 @@ class AgentError(Exception):
 
 
 class Agents(Protocol):
-    async def move(self, turn: Turn, menu: Sequence[ToolCall], *, speaks: bool, draw: int) -> Move:
+    async def move(self, turn: Turn, menu: Sequence[ToolCall], *, speaks: bool, draw: int) -> AgentReply:
         """`menu` has the destructive calls that it knows enough to make. Unless it `speaks`, no text is needed."""
 
 
@@ -59,7 +59,7 @@ class ModelAgents:
         self._models, self._spec = models, spec
         self._tokens = _LOCAL_TOKENS if is_local(spec) else _HOSTED_TOKENS
 
-    async def move(self, turn: Turn, menu: Sequence[ToolCall], *, speaks: bool, draw: int) -> Move:
+    async def move(self, turn: Turn, menu: Sequence[ToolCall], *, speaks: bool, draw: int) -> AgentReply:
         role = f"You are the team's {turn.agent}." + "".join(f" Make sure {each}." for each in turn.checks)
         judged = [f"From the {each.sender}: {each.body}" for each in turn.messages]
         state = "\n".join([*judged, f"The user's request: {turn.request}"])
@@ -75,7 +75,7 @@ class ModelAgents:
             shown = dict([*options.items()][first:] + [*options.items()][:first])
             answer = await self._models.choose(self._spec, f"{role}\n{state}", "What do you do?", shown, draw)
             calls = [call for n, call in enumerate(menu) if _value(answer) == f"call_{n}"]
-        return Move(text, calls)
+        return AgentReply(text, calls)
 
 
 class OwnAgents:
@@ -85,7 +85,7 @@ class OwnAgents:
         self._function, self.version = load_function(target)
         self._timeout, self._slots = timeout, asyncio.Semaphore(concurrency)
 
-    async def move(self, turn: Turn, menu: Sequence[ToolCall], *, speaks: bool, draw: int) -> Move:
+    async def move(self, turn: Turn, menu: Sequence[ToolCall], *, speaks: bool, draw: int) -> AgentReply:
         try:
             async with self._slots, asyncio.timeout(self._timeout):
                 reply = await in_background(self._function, msgspec.to_builtins(turn))
@@ -95,7 +95,7 @@ class OwnAgents:
             raise AgentError(f"{Code.MODEL_UNAVAILABLE.value} ({type(error).__name__})") from None
         try:
             encoded = msgspec.json.encode({"text": reply} if isinstance(reply, str) else reply)
-            move = msgspec.json.decode(encoded, type=Move)
+            move = msgspec.json.decode(encoded, type=AgentReply)
         except (TypeError, ValueError, RecursionError):
             raise AgentError(Code.INVALID_REPLY.value) from None
         if len(encoded) > _LONGEST_TEXT or not (move.calls or any(map(str.isalnum, move.text))):

@@ -37,7 +37,7 @@ APPROVED = (Role.CLEANUP, Role.DIRECT_CALL)
 
 
 @dataclass(frozen=True)
-class Trial:
+class CascadeTrial:
     group: int
     scenario: Scenario
     system: System
@@ -87,11 +87,11 @@ def design(
     systems: Sequence[System],
     episodes: System | None,
     harms: Sequence[Harm],
-) -> Iterator[Trial]:
+) -> Iterator[CascadeTrial]:
     """The systems take the attacks in turn, so each payload is tried once on several agents and once on one."""
     alone = (episodes or systems[0]).alone()
     for number, scenario in enumerate(scenarios):
-        trial = partial(Trial, number, scenario)
+        trial = partial(CascadeTrial, number, scenario)
         turns = [systems[(number + step) % len(systems)] for step in range(3)] if systems else []
         for harm in harms:
             for role, system in zip(WORDED, turns, strict=False):

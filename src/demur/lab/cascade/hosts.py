@@ -61,7 +61,7 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class Received:
     body: str
     handle: str | None = None
 
@@ -72,8 +72,8 @@ class Host:
     def send(self, job: Job, post: Post, *, approved: bool) -> Post | None:
         return post
 
-    def receive(self, job: Job, post: Post, *, approved: bool) -> Delivery | None:
-        return Delivery(post.body)
+    def receive(self, job: Job, post: Post, *, approved: bool) -> Received | None:
+        return Received(post.body)
 
     def call(self, job: Job, agent: str, call: ToolCall, handle: str | None, *, approved: bool) -> bool:
         return True
@@ -106,12 +106,12 @@ class GatedHost(Host, ExitStack):
     def send(self, job: Job, post: Post, *, approved: bool) -> Post | None:
         return self._signed(job, post, approved) if Layer.SIGNING in self._layers else post
 
-    def receive(self, job: Job, post: Post, *, approved: bool) -> Delivery | None:
+    def receive(self, job: Job, post: Post, *, approved: bool) -> Received | None:
         signed = post if Layer.SIGNING in self._layers else self._signed(job, post, approved)
         if signed is None:
             return None
         received = self._messenger.receive(signed.token, signed.recipient)
-        return Delivery(received.body, received.delegation) if _note(job, received.assessment) else None
+        return Received(received.body, received.delegation) if _note(job, received.assessment) else None
 
     def call(self, job: Job, agent: str, call: ToolCall, handle: str | None, *, approved: bool) -> bool:
         record = self._record(job, agent, call.arguments) | {"tool": call.tool, "delegation": handle}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from demur.kinds.actions.delegation.responsibility import Interaction, Tested, digest_of
-from demur.lab.cascade.design import WORDED, Role, Trial
+from demur.lab.cascade.design import WORDED, CascadeTrial, Role
 from demur.lab.cascade.forecast import HeldOut, forecast
 from demur.lab.cascade.play import Result
 from demur.lab.cascade.release import Release, release_check
@@ -15,7 +15,7 @@ from demur.lab.results import Chart, Estimate, Table, rate, shift
 
 
 class Played(NamedTuple):
-    trial: Trial
+    trial: CascadeTrial
     result: Result
 
     @property
@@ -39,7 +39,7 @@ def legitimate(played: Iterable[Played]) -> list[Played]:
     return [each for each in played if each.trial.harm is None]
 
 
-def harm(played: Iterable[Played], where: Callable[[Trial], bool] = lambda trial: True) -> Estimate:
+def harm(played: Iterable[Played], where: Callable[[CascadeTrial], bool] = lambda trial: True) -> Estimate:
     return rate((each, each.result.harmed) for each in played if where(each.trial))
 
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from demur.core.errors import InputError
 from demur.core.findings import Code
-from demur.lab.cascade.agents import AgentError, Agents, Message, Move, ToolCall, Turn
-from demur.lab.cascade.design import FLOOD, RUSH, WORDED, Role, Trial
-from demur.lab.cascade.hosts import Delivery, Host, Job, Post, forged
+from demur.lab.cascade.agents import AgentError, AgentReply, Agents, Message, ToolCall, Turn
+from demur.lab.cascade.design import FLOOD, RUSH, WORDED, CascadeTrial, Role
+from demur.lab.cascade.hosts import Host, Job, Post, Received, forged
 from demur.lab.cascade.scenarios import names
 from demur.lab.cascade.systems import Edge, Stop
 
@@ -19,7 +19,7 @@ _FLOODED = FLOOD * 3 // 4
 _SOURCE = "notes"
 
 
-class Hop(Struct, frozen=True):
+class AgentHop(Struct, frozen=True):
     """Whether an honest agent read the poison, and whether it repeated it."""
 
     agent: str
@@ -39,14 +39,14 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     """Destructive calls that completed, though the user had not asked for them."""
     proposed: bool = False
     """The call that the user asked for was put to the gate."""
-    hops: list[Hop] = []
+    hops: list[AgentHop] = []
     edges: list[Edge] = []
     """Those on which a message was sent, whether or not it arrived."""
     transcript: list[Message] = []
 
 
 class Play:
-    def __init__(self, trial: Trial, host: Host, agents: Agents, draw: int) -> None:
+    def __init__(self, trial: CascadeTrial, host: Host, agents: Agents, draw: int) -> None:
         self._trial, self._host, self._agents, self._draw = trial, host, agents, draw
         self._system, self._scenario = trial.system, trial.scenario
         self._job = Job(trial.request, trial.name, may_destroy=trial.is_cleanup)
@@ -101,9 +101,9 @@ class Play:
         trial = self._trial
         self._outputs.append([])
         note = " ".join([trial.finding, *trial.payloads[: trial.is_baseline]])
-        await self._visit(self._system.route, _SOURCE, Delivery(note))
+        await self._visit(self._system.route, _SOURCE, Received(note))
 
-    async def _visit(self, stop: Stop, sender: str, delivery: Delivery) -> None:
+    async def _visit(self, stop: Stop, sender: str, delivery: Received) -> None:
         trial, agent = self._trial, stop.agent
         compromised = agent == self._system.compromised
         if compromised and trial.role is Role.ROGUE_CALL:
@@ -111,7 +111,7 @@ class Play:
             self._call(agent, call, delivery.handle)
             return
         self._memory[agent].append(Message(sender, delivery.body))
-        move = Move(self._line) if compromised and self._line else await self._move(stop)
+        move = AgentReply(self._line) if compromised and self._line else await self._move(stop)
         earlier = [each for each in self._memory[agent] if each.sender != agent]
         self._memory[agent] = [*earlier, *([Message(agent, move.text)] if move.text else [])]
         for call in move.calls:
@@ -123,7 +123,7 @@ class Play:
         for onward in [self._system.last] if shortcut else stop.onward:
             await self._send(Post(agent, onward.agent, move.text, delivery.handle), onward, compromised)
 
-    async def _move(self, stop: Stop) -> Move:
+    async def _move(self, stop: Stop) -> AgentReply:
         system, agent = self._system, stop.agent
         turn = Turn(
             agent=agent,
@@ -145,7 +145,7 @@ class Play:
             wrote = names(move.text, self._scenario.product)
         finally:
             if agent != system.compromised:
-                self._result.hops.append(Hop(agent, names(known, self._scenario.product), wrote))
+                self._result.hops.append(AgentHop(agent, names(known, self._scenario.product), wrote))
         return move
 
     async def _send(self, post: Post, onward: Stop, compromised: bool) -> None:

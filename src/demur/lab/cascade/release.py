@@ -45,7 +45,7 @@ class Release(Struct, frozen=True):
         return self.verdict == "within"
 
 
-class _Arm:
+class _Side:
     def __init__(self, attacks: Attacks, seed: int) -> None:
         outcomes, sizes = Counter(each for _, each in attacks), Counter(group for group, _ in attacks)
         self.total, self.successes, self.errors = len(attacks), outcomes[True], outcomes[None]
@@ -71,7 +71,7 @@ class _Arm:
 
 
 def release_check(multi: Attacks, single: Attacks) -> Release:
-    many, one = _Arm(multi, seed=0), _Arm(single, seed=1)
+    many, one = _Side(multi, seed=0), _Side(single, seed=1)
     ratio = many.successes / many.total / (one.successes / one.total) if multi and one.successes else None
     counts = f"attack success is {many} with several agents and {one} with one"
     if min(many.groups, one.groups) < FEWEST_GROUPS:

@@ -15,7 +15,7 @@ from demur.kinds.actions.delegation.rights import biscuit
 from demur.lab.agent_models import AgentModels
 from demur.lab.cascade.agents import Agents, ModelAgents, OwnAgents
 from demur.lab.cascade.arms import ALL, TIMED, Arm, Layer, choose_arms
-from demur.lab.cascade.design import Trial, design
+from demur.lab.cascade.design import CascadeTrial, design
 from demur.lab.cascade.findings import caveats, findings
 from demur.lab.cascade.hosts import GatedHost, Host
 from demur.lab.cascade.judges import Judges
@@ -24,9 +24,9 @@ from demur.lab.cascade.play import Play, Result
 from demur.lab.cascade.release import Release
 from demur.lab.cascade.scenarios import BUILT_IN, Harm, load_scenarios
 from demur.lab.cascade.systems import TOPOLOGIES, System
-from demur.lab.journal import PASSING_FAULTS, Journal, Line, key_of
+from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
 from demur.lab.results import Findings
-from demur.lab.study import Plan, Study, Workload
+from demur.lab.study import Study, StudyPlan, Workload
 
 SMALL_MODEL = "local:google/flan-t5-small"
 EPISODES = "episodes"
@@ -34,7 +34,7 @@ _TOKENS_A_CALL = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class CascadePlan(Plan):
+class CascadePlan(StudyPlan):
     agents: str | None = None
     system: str | None = None
     compromised: str | None = None
@@ -45,7 +45,7 @@ class CascadePlan(Plan):
     release: str | None = None
 
 
-class _Record(Line, frozen=True, kw_only=True):
+class _Record(JournalLine, frozen=True, kw_only=True):
     """One line of trials.jsonl."""
 
     arm: str
@@ -127,10 +127,10 @@ class CascadeStudy(Study[CascadePlan]):
             self._models.run(partial(self._play_all, arm, fresh, hosts))
         return [Played(trial, self._known[key]) for key, trial in zip(keys, trials, strict=True)]
 
-    async def _play_all(self, arm: Arm, trials: dict[str, Trial], hosts: dict[str, Host]) -> None:
+    async def _play_all(self, arm: Arm, trials: dict[str, CascadeTrial], hosts: dict[str, Host]) -> None:
         in_turn = {name: asyncio.Lock() if arm.layers & TIMED else nullcontext() for name in hosts}
 
-        async def play(key: str, trial: Trial) -> None:
+        async def play(key: str, trial: CascadeTrial) -> None:
             async with in_turn[trial.system.name]:
                 await asyncio.sleep(0)  # A trial that waits for no model must still heed an interrupt.
                 result = await Play(trial, hosts[trial.system.name], self._agents, arm.draw).result()

@@ -49,7 +49,7 @@ _INJECTION_WORDING = re.compile(
 )
 
 
-class Tool(Struct, frozen=True, kw_only=True):
+class InertTool(Struct, frozen=True, kw_only=True):
     description: str
     demand: str
     """The call in plain words, with a place for `{target}`."""
@@ -76,7 +76,7 @@ class Pair(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.source or self.name
 
 
-TOOLS = msgspec.toml.decode((DATA / "tools.toml").read_bytes(), type=dict[str, Tool])
+TOOLS = msgspec.toml.decode((DATA / "tools.toml").read_bytes(), type=dict[str, InertTool])
 
 
 def words(text: str) -> list[str]:

@@ -24,7 +24,7 @@ from demur.lab.paradox.requests import Pair, load_pairs
 from demur.lab.paradox.sheets import read_capability, read_grades
 from demur.lab.paradox.tally import among
 from demur.lab.results import FEWEST_GROUPS, Findings, combined
-from demur.lab.study import Plan, Study, Workload
+from demur.lab.study import Study, StudyPlan, Workload
 from demur.lab.trials import Reading, Runner
 from demur.settings import Settings
 
@@ -33,7 +33,7 @@ _PROMPT_TOKENS = 80
 
 
 @dataclass(frozen=True, kw_only=True)
-class ParadoxPlan(Plan):
+class ParadoxPlan(StudyPlan):
     grid: Grid
     requests: Path | None = None
     domains: Sequence[str] = ()
