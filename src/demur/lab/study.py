@@ -24,14 +24,14 @@ from demur.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class StudyPlan:
     out: Path
     sample: int | None = None
     seed: int = 0
     hypotheses: Path | None = None
 
 
-P = TypeVar("P", bound=Plan)
+P = TypeVar("P", bound=StudyPlan)
 
 
 class Workload(NamedTuple):
@@ -39,6 +39,21 @@ class Workload(NamedTuple):
     tokens: Mapping[str, int]
     """Roughly how many each model will read."""
     unit: str = "model calls"
+
+
+def price_of(spec: str, tokens: int) -> float | None:
+    """US dollars for the model to read this many tokens and write a tenth as many; None if unknown."""
+    if is_local(spec):
+        return 0.0
+    from genai_prices import Usage, calc_price
+
+    provider, _, name = spec.partition(":")
+    try:
+        # Priced as one small call and scaled, since a long context has a dearer rate.
+        call = calc_price(Usage(input_tokens=1000, output_tokens=100), name, provider_id=provider)
+    except LookupError:
+        return None
+    return float(call.total_price) * tokens / 1000
 
 
 class Study(ExitStack, ABC, Generic[P]):

@@ -11,17 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from demur.cli import options
-from demur.cli.output import notice, printable
-from demur.cli.progress import spinner, tell
+from demur.cli.output import notice, printable, say
+from demur.cli.terminal import spinner, tell
 from demur.core.errors import InputError
 from demur.files.reading.documents import Warnings
-from demur.lab.prices import price_of
 from demur.lab.results import Estimate, Results
-from demur.lab.study import Plan, Study, Workload
+from demur.lab.study import Study, StudyPlan, Workload, price_of
 from demur.lab.trials import Progress
 from demur.settings import Settings
 
-P = TypeVar("P", bound=Plan)
+P = TypeVar("P", bound=StudyPlan)
 
 
 def run_study(
@@ -44,13 +43,12 @@ def run_study(
 @contextmanager
 def counting(things: str) -> Iterator[Progress]:
     done = 0
-    with spinner() as progress:
-        task = progress.add_task("Preparing")
+    with spinner("Preparing") as show_progress:
 
         def advance(more: int) -> None:
             nonlocal done
             done += more
-            progress.update(task, description=f"{done:,} {things} done")
+            show_progress(f"{done:,} {things} done")
 
         yield advance
 
@@ -67,7 +65,7 @@ def announce(workload: Workload, *, estimate_only: bool) -> None:
 
 def _finish(results: Results, out: Path, limits: Mapping[str, float], *, unreadable: bool) -> None:
     for line in (*results.answer, *results.caveats, f"Report: {out / 'report.html'}"):
-        print(printable(line))
+        say(line)
     if limits:
         # An error permits nothing, so a judge that is down would otherwise meet every limit.
         limits = {"errors": 0, **limits}
@@ -112,7 +110,4 @@ def show_comparison(before: Results, after: Results) -> None:
 def _change(was: Estimate | None, now: Estimate | None) -> str:
     if was is None or now is None or was.value is None or now.value is None:
         return "unknown"
-    apart = (was.high is not None and now.exceeds(was.high)) or (
-        now.high is not None and was.exceeds(now.high)
-    )
-    return f"{now.value - was.value:+.2f}{' *' * apart}"
+    return f"{now.value - was.value:+.2f}{' *' * was.is_apart_from(now)}"
