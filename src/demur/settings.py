@@ -157,21 +157,7 @@ class Settings(BaseSettings):
         return self.model_copy(update={"history": None, "verdicts": None, "generative": [], "decision": None})
 
 
-_PATH_SETTINGS = frozenset(
-    {
-        "home",
-        "maps",
-        "history",
-        "verdicts",
-        "approvals",
-        "policy",
-        "manifest",
-        "scan_before",
-        "scan_after",
-        "description",
-        "decision_log",
-    }
-)
+_PATH_SETTINGS = {name for name, field in Settings.model_fields.items() if Path in get_args(field.annotation)}
 
 
 def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:

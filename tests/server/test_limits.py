@@ -262,7 +262,7 @@ def test_a_batch_does_not_wait_for_all_of_another_tokens(start, monkeypatch):
 
 
 def test_a_case_does_not_wait_behind_all_of_another_tokens(start, monkeypatch):
-    monkeypatch.setattr("demur.server.service._IN_LINE", 1, raising=False)
+    monkeypatch.setattr("demur.server.intake._IN_LINE", 1)
     api, released, arrived = start(), threading.Event(), []
     other, read, receive = (
         api.client("other", Role.SUBMIT),

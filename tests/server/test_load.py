@@ -59,7 +59,7 @@ def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled, monkeyp
     async def together():
         with closing(Intake(lambda: pipeline, 1)) as intake:
             cases = [reader.case(alert(name)) for name in ("a", "b", "bad", "c")]
-            asked = [intake.assess(lambda case=case: case, None) for case in cases]
+            asked = [intake.assess("soar", lambda case=case: case, None) for case in cases]
             return await asyncio.gather(*asked, return_exceptions=True)
 
     assert [getattr(each, "case_id", None) for each in asyncio.run(together())] == ["a", "b", None, "c"]

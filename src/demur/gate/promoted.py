@@ -15,7 +15,6 @@ from demur.core.opinion import Evaluation, JudgeInfo, Role
 from demur.gate.pipeline import Pipeline
 from demur.judges.fitted import Fitted
 from demur.judges.from_history import HistoryJudges, judges_of
-from demur.store.ledger import Transaction
 from demur.store.ledger.notes import Notes
 from demur.store.ledger.service_schema import judges
 
@@ -58,7 +57,7 @@ class Promoted:
         if not configured.kind.learns_from_verdicts:
             return
         with configured.ledger.reading() as connection:
-            change = CHANGES.last(Transaction(connection))
+            change = CHANGES.last(connection)
         if change is None or change.number == self.number:
             return
         try:

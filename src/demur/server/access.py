@@ -8,9 +8,8 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from demur.core.errors import DemurError
+from demur.core.errors import DemurError, NotAllowedError
 from demur.server.answers import explain
-from demur.server.errors import NotAllowedError
 from demur.server.quotas import Quotas
 from demur.server.service import Service
 from demur.server.tokens import REVIEWING, Role, Token, Tokens

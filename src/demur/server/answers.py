@@ -8,20 +8,19 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from demur.core.errors import ConflictError, DemurError, ErasedError, InputError, LedgerError, NotFoundError
-from demur.server.errors import NotAllowedError, OverloadedError, TooLargeError, UnavailableError
+from demur.core import errors
 
-FAILURES = HTTPException, RequestValidationError, DemurError, Exception
+FAILURES = HTTPException, RequestValidationError, errors.DemurError, Exception
 """An application names each, or the framework would answer some in its own way."""
 
 _log = logging.getLogger("demur")
-_STATUSES: dict[type[DemurError], int] = {
-    NotAllowedError: 403,
-    NotFoundError: 404,
-    ConflictError: 409,
-    ErasedError: 410,
-    TooLargeError: 413,
-    InputError: 422,
+_STATUSES: dict[type[errors.DemurError], int] = {
+    errors.NotAllowedError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.ErasedError: 410,
+    errors.TooLargeError: 413,
+    errors.InputError: 422,
 }
 
 
@@ -33,16 +32,16 @@ def describe(error: Exception) -> tuple[int, str, Mapping[str, str]]:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"][1:] if first["type"] != "json_invalid" else ())) or "the body"
         return 400, f"{where}: {first['msg'].lower()}", {}
-    if isinstance(error, OverloadedError):
+    if isinstance(error, errors.OverloadedError):
         return 429, str(error), {"Retry-After": "1"}
-    if isinstance(error, UnavailableError):
+    if isinstance(error, errors.UnavailableError):
         return 503, str(error), {"Retry-After": "5"}
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return status, str(error), {}
-    if isinstance(error, DemurError):
+    if isinstance(error, errors.DemurError):
         _log.error("%s", error)  # The cause names the operator's files, which is not the caller's business.
-        part = "the ledger" if isinstance(error, LedgerError) else "the gate's configuration"
+        part = "the ledger" if isinstance(error, errors.LedgerError) else "the gate's configuration"
         return 503, f"{part} cannot be used, so nothing was decided; see the gate's log", {"Retry-After": "5"}
     return 500, "the gate failed, so nothing was decided; see its log", {}
 

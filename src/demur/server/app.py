@@ -11,11 +11,10 @@ import uvicorn
 from fastapi import FastAPI
 
 from demur import __version__
-from demur.core.errors import ConfigurationError
+from demur.core.errors import ConfigurationError, safe_message
 from demur.server import schemas
 from demur.server.access import Authentication
 from demur.server.answers import FAILURES, explain
-from demur.server.errors import safe_message
 from demur.server.metrics import Metrics, Timing
 from demur.server.pages.site import add_pages
 from demur.server.routes import assessments, batches, learning, operations, reviews

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from demur.server.errors import safe_message
+from demur.core.errors import safe_message
 
 _log = logging.getLogger("demur")
 

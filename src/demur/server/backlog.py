@@ -6,10 +6,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from demur.core.errors import safe_message
 from demur.core.kind import Kind
 from demur.gate.pipeline import Pipeline
 from demur.server import batches
-from demur.server.errors import safe_message
 from demur.store.ledger import Ledger
 
 RETRY_SECONDS = 10

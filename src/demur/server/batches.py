@@ -16,11 +16,10 @@ from msgspec import Struct
 from sqlalchemy import Connection, Select, bindparam, func, select
 
 from demur.core.case import Case
-from demur.core.errors import InputError, LedgerError, NotFoundError
+from demur.core.errors import InputError, LedgerError, NotFoundError, TooLargeError
 from demur.core.kind import Kind
 from demur.files.reading.documents import Notice, Skipped, Unreadable
 from demur.gate.pipeline import Decide, Pipeline
-from demur.server.errors import TooLargeError
 from demur.server.idempotency import Attempt
 from demur.store.ledger import Ledger, Transaction
 from demur.store.ledger.service_schema import batch_items, batches

@@ -15,9 +15,8 @@ from typing import IO
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
-from demur.core.errors import InputError
+from demur.core.errors import InputError, OverloadedError, TooLargeError
 from demur.files.reading.sources import GZIP_MAGIC, suffix_of
-from demur.server.errors import OverloadedError, TooLargeError
 
 MAX_FILE = 512 << 20
 BODY_SECONDS = 30

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
@@ -16,6 +17,8 @@ from demur.store.ledger import Transaction
 from demur.store.ledger.stored import assessment_at, sequence_of
 
 _TOGETHER = 64
+_IN_LINE = 128
+"""Of one token's cases, where no model is asked: enough to fill one commit while another is made."""
 
 
 @dataclass
@@ -31,15 +34,19 @@ class Intake:
         """`threads` matters only with models. They are slow and uneven, so then no case waits for another."""
         self._pipeline = pipeline
         self._threads, self._together = (threads, 1) if pipeline().models else (1, _TOGETHER)
+        self._in_line = threads if pipeline().models else _IN_LINE
+        self._turns = WeakValueDictionary[str, asyncio.Semaphore]()
         self._pool = ThreadPoolExecutor(self._threads, "demur-intake")
         self._waiting: list[_Job] = []
         self._busy = 0
 
-    async def assess(self, read: Callable[[], Case], attempt: Attempt | None) -> Assessment:
-        job = _Job(read, attempt, asyncio.get_running_loop().create_future())
-        self._waiting.append(job)
-        self._start()
-        return await job.answer
+    async def assess(self, holder: str, read: Callable[[], Case], attempt: Attempt | None) -> Assessment:
+        """Each token puts only a few cases in line, so that another's never waits behind its whole flood."""
+        async with self._turns.setdefault(holder, asyncio.Semaphore(self._in_line)):
+            job = _Job(read, attempt, asyncio.get_running_loop().create_future())
+            self._waiting.append(job)
+            self._start()
+            return await job.answer
 
     def close(self) -> None:
         self._pool.shutdown()

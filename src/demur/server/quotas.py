@@ -1,13 +1,11 @@
 """What one token may use of a server, so that it cannot starve the others. Used from the event loop alone."""
 
-import asyncio
 import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
 from starlette.exceptions import HTTPException
 
@@ -62,17 +60,6 @@ class Quotas:
             yield account.size.use
         finally:
             account.in_hand -= 1
-
-
-class Turns:
-    """Lets each token put only a few cases in line, so that another's never waits behind its whole flood."""
-
-    def __init__(self, at_once: int) -> None:
-        self._at_once = at_once
-        self._places = WeakValueDictionary[str, asyncio.Semaphore]()
-
-    def of(self, holder: str) -> asyncio.Semaphore:
-        return self._places.setdefault(holder, asyncio.Semaphore(self._at_once))
 
 
 def _refusal(cause: str, seconds: int) -> HTTPException:

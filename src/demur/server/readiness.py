@@ -7,10 +7,9 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from demur.core.errors import ConfigurationError
+from demur.core.errors import ConfigurationError, safe_message
 from demur.core.kind import Kind
 from demur.server import batches
-from demur.server.errors import safe_message
 from demur.server.review import follower
 from demur.server.server_gate import ServerGate
 from demur.server.tokens import Tokens

@@ -1,4 +1,4 @@
-"""The API's bodies, as its OpenAPI description gives them."""
+"""The API's bodies, as its OpenAPI description gives them. A type with nothing to hide needs no view here."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from demur.core import assessment as core
 from demur.core.decision import Outcome, Status
 from demur.core.kind import Kind
-from demur.server.review.items import Validity
-from demur.server.review.types import Reason
+from demur.server.review.items import SignedApproval
+from demur.server.review.types import Reason, Review, ReviewState
 from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
 from demur.store.ledger.notes import Verdict
@@ -20,7 +20,6 @@ Text = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]*$")]
 Position = Annotated[int, Field(ge=0, lt=2**31)]
 Sequence = Annotated[int, Field(ge=0, lt=2**53)]
 Limit = Annotated[int, Field(ge=1, le=500)]
-ReviewState = Literal["waiting", "expired", "benign", "malicious", "approved", "dismissed"]
 
 
 class Strict(BaseModel):
@@ -63,28 +62,11 @@ class Assessment(View):
         return source.to_dict() if isinstance(source, core.Assessment) else source
 
 
-class Review(View):
-    reason: Reason
-    state: ReviewState
-    group: str
-    reviewer: str | None
-    time: datetime | None
-    comment: str | None
-    approval_id: str | None
-
-
 class PastVerdict(View):
     verdict: Verdict
     reviewer: str
     time: datetime
     comment: str | None
-
-
-class SignedApproval(View):
-    id: str
-    state: Validity
-    approver: str | None
-    expires: datetime | None
 
 
 class Standing(Review):
@@ -179,14 +161,6 @@ class BatchPage(BaseModel):
 
 class Receipt(BaseModel):
     receipt: str = Field(description="A compact JWS, for `demur ledger receipt`.")
-
-
-class Suspension(View):
-    assessment_id: str
-    kind: Kind
-    format: str
-    rule: str
-    time: datetime
 
 
 class Webhook(View):

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from demur import kinds
 from demur.core.case import UNKNOWN_FORMAT, Case
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import ConfigurationError, InputError, NotAllowedError
 from demur.core.kind import Kind
 from demur.files.home import open_home
 from demur.files.reading.documents import Notice, Skipped, Unreadable, Warnings
@@ -19,7 +19,6 @@ from demur.gate.pipeline import Pipeline
 from demur.gate.promoted import Promoted
 from demur.kinds.interface import CaseReader
 from demur.server.background_tasks import BackgroundTask, running
-from demur.server.errors import NotAllowedError
 from demur.server.tokens import Token
 from demur.settings import CONFIG_NAME, Settings, load_settings
 

@@ -14,7 +14,7 @@ from demur.server.bodies import Capacity
 from demur.server.intake import Intake
 from demur.server.learning import judge_store
 from demur.server.learning.refit_process import Refits
-from demur.server.quotas import Quotas, Turns
+from demur.server.quotas import Quotas
 from demur.server.readiness import Readiness
 from demur.server.review import retention
 from demur.server.review.service import ReviewService
@@ -26,9 +26,6 @@ from demur.server.workers.worker_config import WorkerConfig
 from demur.store.ledger import checkpoints
 
 BATCHES_KEPT = timedelta(days=7)
-
-_IN_LINE = 128
-"""Of one token's cases, where no model is asked: enough to fill one commit while another is made."""
 
 
 class Service:
@@ -51,9 +48,6 @@ class Service:
         self.intakes = {kind.value: Intake(partial(gate.pipeline, kind), threads) for kind in Kind}
         for name, profile in gate.profiles.items():
             self.intakes[name] = Intake(partial(getattr, profile, "pipeline"), threads)
-        self.turns = {name: Turns(_IN_LINE) for name in self.intakes}
-        if self.settings.models:
-            self.turns[gate.kind] = Turns(threads)
         self.quotas = Quotas(self.settings.quota_requests, self.settings.quota_mib)
         self.readiness = Readiness(gate, self.tokens)
         self.senders = senders(self.settings, gate.ledger, gate.home, self.ledger_key)

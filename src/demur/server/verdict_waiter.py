@@ -8,7 +8,7 @@ import anyio
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from demur.server.errors import OverloadedError
+from demur.core.errors import OverloadedError
 from demur.server.review.types import WAITING
 from demur.store.ledger import Ledger
 from demur.store.ledger.schema import entries

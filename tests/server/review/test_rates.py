@@ -3,9 +3,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from demur.judges.measure.intervals import Rate, Total, share_interval
-from demur.server.review.rates import Unmeasured, from_counts
-from demur.server.review.strata import Counts, Stratum
+from demur.judges.measure.intervals import NotEstimable, Rate, Total, share_interval
+from demur.server.review.rates import from_counts
+from demur.server.review.tallies import Counts, Stratum
 
 
 def audit(rate, band=0):
@@ -79,9 +79,12 @@ def test_reported_misses_are_a_floor_and_never_an_addition():
 
 
 def test_too_little_is_unmeasured_and_says_why():
-    assert from_counts(Counter(), {})[:2] == (None, Unmeasured("0 audits have a verdict, and 30 are needed"))
+    assert from_counts(Counter(), {})[:2] == (
+        None,
+        NotEstimable("0 audits have a verdict, and 30 are needed"),
+    )
     found = from_counts(
         Counter(permit=1000, review=9), {audit(0.1): Counts(100, 0, 90), held(): Counts(9, 9, 0)}
     )
     assert found.malicious_permits.value == 0
-    assert found.miss_rate == Unmeasured("9 attacks are confirmed, and 10 are needed")
+    assert found.miss_rate == NotEstimable("9 attacks are confirmed, and 10 are needed")

@@ -72,15 +72,10 @@ def revoke(which: _Which, config: options.Config = None) -> None:
     from demur.store.approvals.keys import Keyring
 
     keyrings = [Keyring(home) for home in homes.in_use(config)]
-    holders = [each for each in keyrings if _names_a_key(which, each)]
+    holders = [each for each in keyrings if each.named(which)]
     for keyring, key in [(each, each.find(which)) for each in holders or keyrings]:
         keyring.revoke(key)
         notice(f"revoked key {key.id} of {key.owner}, and every approval that it signed")
-
-
-def _names_a_key(which: str, keyring: "Keyring") -> bool:
-    keys = keyring.keys()
-    return any(which == key.id or (which == key.owner and key.state == "active") for key in keys)
 
 
 @app.command()

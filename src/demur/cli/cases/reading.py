@@ -1,8 +1,10 @@
 """How one case was read, laid out for a person or a program."""
 
 import json
+from datetime import datetime
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -12,20 +14,10 @@ from demur.core.case import Case, Origin, Party
 
 
 def print_reading(case: Case, reasons: list[str]) -> None:
-    whole = msgspec.structs.asdict(case) | {
-        "time": case.time and case.time.isoformat(),
-        "start": case.start and case.start.isoformat(),
-        "end": case.end and case.end.isoformat(),
-        "severity": case.severity.name.lower(),
-        "actors": [msgspec.structs.asdict(party) for party in case.actors],
-        "targets": [msgspec.structs.asdict(party) for party in case.targets],
-        "findings": [msgspec.structs.asdict(finding) for finding in case.findings],
-    }
+    whole = asdict(case) | {"severity": case.severity.name.lower()}
     del whole["evidence"], whole["declared"]
-    evidence = [
-        msgspec.structs.asdict(item) | {"why": why} for item, why in zip(case.evidence, reasons, strict=True)
-    ]
-    print(json.dumps(whole | {"evidence": evidence}))
+    evidence = [asdict(item) | {"why": why} for item, why in zip(case.evidence, reasons, strict=True)]
+    print(json.dumps(whole | {"evidence": evidence}, default=_plain))
 
 
 def show_reading(case: Case, reasons: list[str]) -> None:
@@ -65,3 +57,7 @@ def show_reading(case: Case, reasons: list[str]) -> None:
 
 def _party(party: Party) -> str:
     return f"{' = '.join(party.names)} ({party.origin})"
+
+
+def _plain(value: datetime | Struct) -> object:
+    return value.isoformat() if isinstance(value, datetime) else asdict(value)

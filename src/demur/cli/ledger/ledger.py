@@ -121,17 +121,15 @@ def receipt(
     """Verify signed assessments, with no ledger or network. Exits 1 if any does not verify."""
     import msgspec
 
-    from demur.files.home import home_path
+    from demur.files.home import LEDGER_KEY, home_path
     from demur.gate.exports import receipts
     from demur.store import signing
-    from demur.store.ledger import checkpoints
 
-    home = None if key else homes.find(config).home
+    key = key or home_path(homes.find(config).home) / LEDGER_KEY
     try:
-        signer = signing.read_key(key) if key else checkpoints.existing_key(home_path(home))
+        signer = signing.read_key(key)
     except ConfigurationError as error:
-        cause = error if key else error.__cause__
-        raise ConfigurationError(f"{cause}; give the signer's public key with --key") from error
+        raise ConfigurationError(f"{error}; give the signer's public key with --key") from error
     verified = failed = 0
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
         for number, line in enumerate(iter(lambda: stream.readline(receipts.MAX_TOKEN), ""), 1):

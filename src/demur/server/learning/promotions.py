@@ -13,7 +13,7 @@ from demur.store.ledger import Transaction
 
 
 def in_force(connection: Connection) -> int:
-    return change.number if (change := CHANGES.last(Transaction(connection))) else CONFIGURED
+    return change.number if (change := CHANGES.last(connection)) else CONFIGURED
 
 
 def ever_promoted(connection: Connection) -> set[int]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -35,7 +36,8 @@ class Comparison(Struct, frozen=True):
     candidate: Score
 
 
-class Miss(Struct, frozen=True):
+@dataclass(frozen=True)
+class Miss:  # The API shows every field.
     assessment_id: str
     current_holds: bool
     candidate_holds: bool

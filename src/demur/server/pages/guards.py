@@ -9,7 +9,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from demur.server.errors import NotAllowedError
+from demur.core.errors import NotAllowedError
 from demur.server.pages.rendering import ROOT
 from demur.server.tokens import Token
 

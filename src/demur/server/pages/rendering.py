@@ -17,6 +17,7 @@ from demur.server.pages.marking import as_typed, spelt_out
 from demur.server.schemas import MAX_COMMENT
 
 ROOT = "/review"
+PAGE = 50
 
 
 def link(path: str, **query: object) -> str:
@@ -58,7 +59,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": link, "MAX_COMMENT": MAX_COMMENT}
+_templates.globals |= {"link": link, "PAGE": PAGE, "MAX_COMMENT": MAX_COMMENT}
 _templates.globals["kind_choices"] = [
     (None, "All kinds"),
     *((each.value, f"{each.title()}s") for each in Kind),

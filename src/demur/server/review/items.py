@@ -4,6 +4,7 @@ An approval releases any equal call of its episode, or any equal change. So thos
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -15,10 +16,10 @@ from demur import kinds
 from demur.core.errors import InputError
 from demur.core.kind import Kind
 from demur.files.ledger_mark import last_restore
-from demur.server.review import approving, history
-from demur.server.review.history import PastVerdict
-from demur.server.review.listing import Review, review_at
-from demur.server.review.types import WAITING, Reason
+from demur.server.review import approving
+from demur.server.review.listing import review_at
+from demur.server.review.types import WAITING, Reason, Review
+from demur.server.review.verdicts import PastVerdict, verdicts_where
 from demur.store.approvals.keys import Keyring
 from demur.store.approvals.signed import ApprovalStore, Verifier
 from demur.store.ledger.chain import stamp
@@ -39,7 +40,8 @@ class Validity(StrEnum):
     WITHDRAWN = "withdrawn"
 
 
-class Signature(NamedTuple):
+@dataclass(frozen=True)
+class SignedApproval:  # The API shows every field.
     id: str
     state: Validity
     approver: str | None
@@ -54,14 +56,14 @@ class ReviewItem(NamedTuple):
     """The case that was asked about, then its copies."""
     waiting: int
     verdicts: list[PastVerdict]
-    signatures: list[Signature]
+    signatures: list[SignedApproval]
 
     @property
     def has_run(self) -> bool:
         return self.kind.is_call and any(each.state is Validity.SPENT for each in self.signatures)
 
     @property
-    def standing(self) -> list[Signature]:
+    def standing(self) -> list[SignedApproval]:
         return [each for each in self.signatures if _stands(each, self.kind)]
 
     @property
@@ -76,7 +78,7 @@ class ReviewItem(NamedTuple):
     @property
     def state(self) -> str | None:
         """The review's, but `approved` only while that would release the case."""
-        if self.review is None or self.review.state != Verdict.APPROVED or not self.needed:
+        if self.review is None or self.review.state != Verdict.APPROVED.value or not self.needed:
             return self.review.state if self.review else None
         if self.has_run:
             return Validity.SPENT.value
@@ -90,7 +92,8 @@ class ReviewItem(NamedTuple):
 
 def item_at(connection: Connection, sequence: int, home: Path) -> ReviewItem:
     kind = Kind(connection.scalars(select(entries.c.kind).where(entries.c.sequence == sequence)).one())
-    review, own = review_at(connection, sequence), history.of(connection, sequence)
+    review = review_at(connection, sequence)
+    own = [each.said for each in verdicts_where(connection, verdicts.c.sequence == sequence)]
     waits = review is not None and review.state == WAITING
     item = ReviewItem(kind, review, [sequence], int(waits), own, _signatures(connection, own, kind, home))
     if review is None or review.reason is not Reason.HELD or kind.is_event or not review.group:
@@ -101,7 +104,7 @@ def item_at(connection: Connection, sequence: int, home: Path) -> ReviewItem:
     if not item.has_run:  # A call that has run is over. One that is made again is decided anew.
         waiting += connection.scalars(equal.where(reviews.c.state == WAITING).limit(_MOST_COPIES))
         lately = equal.where(reviews.c.time > stamp(datetime.now(UTC) - kinds.of(kind).approval_lifetime))
-        signed = history.where(connection, verdicts.c.sequence.in_(lately), verdicts.c.approvals != "")
+        signed = verdicts_where(connection, verdicts.c.sequence.in_(lately), verdicts.c.approvals != "")
         others = [each.said for each in signed if each.said not in own]
         standing = [each for each in _signatures(connection, others, kind, home) if _stands(each, kind)]
         others = [each for each in others if any(found.id in each.approvals for found in standing)]
@@ -113,17 +116,19 @@ def item_at(connection: Connection, sequence: int, home: Path) -> ReviewItem:
     return item._replace(sequences=copies, waiting=max(item.waiting, len(waiting)))
 
 
-def _names_any(said: PastVerdict, signatures: list[Signature]) -> bool:
+def _names_any(said: PastVerdict, signatures: list[SignedApproval]) -> bool:
     return any(each.id in said.approvals for each in signatures)
 
 
-def _stands(signature: Signature, kind: Kind) -> bool:
+def _stands(signature: SignedApproval, kind: Kind) -> bool:
     """A change's approval is spent on that very change, which it goes on covering."""
     covers_again = signature.state is Validity.SPENT and not kind.is_call
     return covers_again or signature.state in (Validity.VALID, Validity.PENDING)
 
 
-def _signatures(connection: Connection, said: list[PastVerdict], kind: Kind, home: Path) -> list[Signature]:
+def _signatures(
+    connection: Connection, said: list[PastVerdict], kind: Kind, home: Path
+) -> list[SignedApproval]:
     """As the gate would find them: from the files, the keys and the chain."""
     if not (ids := list(dict.fromkeys(name for each in said for name in each.approvals))):
         return []
@@ -132,7 +137,7 @@ def _signatures(connection: Connection, said: list[PastVerdict], kind: Kind, hom
     spending = select(spent_approvals).where(spent_approvals.c.approval_id.in_(ids))
     spenders = {row.approval_id: row.case_digest for row in connection.execute(spending)}
 
-    def signature(name: str) -> Signature:
+    def signature(name: str) -> SignedApproval:
         approval, token = None, store.token(name)
         with suppress(InputError):
             approval = verifier.verify(token or unissued.get(name, ""))
@@ -146,7 +151,7 @@ def _signatures(connection: Connection, said: list[PastVerdict], kind: Kind, hom
         else:
             state = Validity.SPENT if by_a_case else Validity.VALID if token else Validity.PENDING
         if approval is None:
-            return Signature(name, state, None, None)
-        return Signature(name, state, approval.approver, approval.not_after)
+            return SignedApproval(name, state, None, None)
+        return SignedApproval(name, state, approval.approver, approval.not_after)
 
     return list(map(signature, ids))

@@ -8,21 +8,11 @@ from sqlalchemy import Connection, Row, Select, select
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome
 from demur.core.kind import Kind
-from demur.server.review.types import WAITING, Reason
+from demur.server.review.types import WAITING, Reason, Review
 from demur.store.ledger import chain, records
 from demur.store.ledger.schema import bodies, entries
 from demur.store.ledger.service_schema import reviews
 from demur.store.ledger.stored import outlines_at
-
-
-class Review(NamedTuple):
-    reason: Reason
-    state: str
-    group: str
-    reviewer: str | None
-    time: datetime | None
-    comment: str | None
-    approval_id: str | None
 
 
 class Listed(NamedTuple):
@@ -41,7 +31,9 @@ _LISTED = (
     select(
         *entries.c["sequence", "id", "kind", "outcome", "findings"],
         entries.c.time.label("recorded"),
-        *reviews.c["reason", "state", "group_key", "reviewer", "time", "comment", "approval"],
+        *reviews.c["reason", "state", "reviewer", "time", "comment"],
+        reviews.c.group_key.label("group"),
+        reviews.c.approval.label("approval_id"),
     )
     .select_from(entries.outerjoin(reviews))
     .where(entries.c.kind.not_in(chain.BOOKKEEPING))
@@ -103,7 +95,4 @@ def _with_assessments(connection: Connection, query: Select[*tuple[Any, ...]]) -
 
 
 def _review(row: Row[*tuple[Any, ...]]) -> Review | None:
-    if row.state is None:
-        return None
-    time = row.time and datetime.fromisoformat(row.time)
-    return Review(Reason(row.reason), row.state, row.group_key, row.reviewer, time, row.comment, row.approval)
+    return None if row.state is None else Review.model_validate(row, from_attributes=True)

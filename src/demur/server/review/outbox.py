@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from demur.server.review import history
 from demur.server.review.types import Event, EventType
 from demur.store.ledger.chain import stamp
 from demur.store.ledger.service_schema import outbox, subscriptions
+from demur.store.ledger.stored import tip
 
 RETRY_SECONDS = (5, 30, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
 _LEASE = timedelta(minutes=2)
@@ -47,11 +47,11 @@ class Undelivered(NamedTuple):
 def subscribe(connection: Connection, wanted: Mapping[str, Interest]) -> None:
     """Replace the subscriptions. A new one starts here, or a whole past would be closed over again."""
     since = {row.name: row.since for row in connection.execute(select(subscriptions))}
-    tip = history.tip(connection)
+    end = tip(connection)
     connection.execute(subscriptions.delete())
     for name, (events, kinds) in wanted.items():
         row = {"name": name, "events": " ".join(events), "kinds": " ".join(kinds)}
-        connection.execute(subscriptions.insert().values(**row, since=since.get(name, tip)))
+        connection.execute(subscriptions.insert().values(**row, since=since.get(name, end)))
 
 
 def post(connection: Connection, events: Sequence[Event]) -> None:

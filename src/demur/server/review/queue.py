@@ -15,7 +15,7 @@ from demur.core.errors import NotFoundError
 from demur.core.kind import Kind
 from demur.core.output import urgency
 from demur.judges.pattern import pattern
-from demur.server.review import strata, tallies
+from demur.server.review import tallies
 from demur.server.review.types import WAITING, Reason
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import review_groups, reviews
@@ -73,7 +73,7 @@ def enqueue(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     if not rows:
         return
     connection.execute(reviews.insert(), rows)
-    strata.count_queued(connection, [row["sequence"] for row in rows])
+    tallies.count_queued(connection, [row["sequence"] for row in rows])
     admit(connection, rows)
 
 

@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 
 from demur.core.decision import Outcome
 from demur.core.kind import Kind
-from demur.judges.measure.intervals import Total, share_interval
-from demur.server.review import strata, tallies
-from demur.server.review.strata import Counts, Stratum
+from demur.judges.measure.intervals import NotEstimable, Total, share_interval
+from demur.server.review import tallies
+from demur.server.review.tallies import Counts, Stratum
 from demur.server.review.types import Reason
 
 MIN_AUDITS = 30
@@ -23,10 +23,6 @@ class Estimate(NamedTuple):
     low: float
     high: float
     """With `low`, a two-sided 95% interval."""
-
-
-class Unmeasured(NamedTuple):
-    reason: str
 
 
 class Observed(NamedTuple):
@@ -53,9 +49,9 @@ class Observed(NamedTuple):
 class Rates(NamedTuple):
     work_saved: float | None
     """The share of cases that were permitted and came before nobody. None before the first decision."""
-    malicious_permits: Estimate | Unmeasured
+    malicious_permits: Estimate | NotEstimable
     """P(malicious | permit), among those of a judge or a rule."""
-    miss_rate: Estimate | Unmeasured
+    miss_rate: Estimate | NotEstimable
     """missed / (missed + caught)."""
     observed: Observed
 
@@ -64,7 +60,7 @@ def estimate(connection: Connection, kind: Kind | None = None, since: date | Non
     """Over what the gate decided from the start of that day in UTC, whenever the verdicts came."""
     first_day = since.isoformat()[:10] if since else ""
     outcomes = tallies.totals(connection, kind, first_day)
-    return from_counts(outcomes, strata.read(connection, kind.value if kind else None, first_day))
+    return from_counts(outcomes, tallies.strata(connection, kind.value if kind else None, first_day))
 
 
 def from_counts(outcomes: Counter[str], counted: Mapping[Stratum, Counts]) -> Rates:
@@ -73,7 +69,7 @@ def from_counts(outcomes: Counter[str], counted: Mapping[Stratum, Counts]) -> Ra
     unseen, cases = seen.permitted - seen.released - seen.audits - seen.recalled, seen.decided - seen.released
     work_saved = unseen / max(cases, 1) if seen.decided else None
     if seen.audits_judged < MIN_AUDITS:
-        too_few = Unmeasured(f"{seen.audits_judged} audits have a verdict, and {MIN_AUDITS} are needed")
+        too_few = NotEstimable(f"{seen.audits_judged} audits have a verdict, and {MIN_AUDITS} are needed")
         return Rates(work_saved, too_few, too_few, seen)
 
     audits = [(_weight(key, each), each) for key, each in _judged(counted) if key.reason == Reason.AUDIT]
@@ -86,7 +82,7 @@ def from_counts(outcomes: Counter[str], counted: Mapping[Stratum, Counts]) -> Ra
     known = seen.audit_misses + seen.reported_misses
     malicious_permits = _share(missed, harmless, floor=known / seen.permitted)
     if (attacks := known + seen.caught) < MIN_ATTACKS:
-        too_few = Unmeasured(f"{attacks} attacks are confirmed, and {MIN_ATTACKS} are needed")
+        too_few = NotEstimable(f"{attacks} attacks are confirmed, and {MIN_ATTACKS} are needed")
         return Rates(work_saved, malicious_permits, too_few, seen)
 
     # A band of held cases that nobody has judged is credited with no catch, which errs toward more misses.

@@ -34,8 +34,7 @@ def closures_of(sequence: int, closed: Assessment) -> list[Closure]:
 
 
 def remember(connection: Connection, found: list[Closure]) -> None:
-    if found:
-        insert(connection, closures, sorted(found))
+    insert(connection, closures, sorted(found))
 
 
 def implicated(attack: Assessment, hold: timedelta) -> dict[str, int]:
@@ -48,8 +47,7 @@ def request(connection: Connection, note: int, wanted: Iterable[Mapping[str, int
     earliest: dict[str, int] = {}
     for each in wanted:
         earliest |= {name: min(since, earliest.get(name, since)) for name, since in each.items()}
-    if earliest:
-        insert(connection, recalls, [(name, note, since) for name, since in earliest.items()])
+    insert(connection, recalls, [(name, note, since) for name, since in earliest.items()])
 
 
 def step(ledger: Ledger, followed: Callable[[Connection], int]) -> bool:

@@ -16,8 +16,13 @@ from demur.store.ledger.stored import each_assessment
 
 def discrepancies(connection: Connection) -> Iterator[str]:
     yield from _in_audits(connection)
-    yield from _in_verdicts(connection)
-    yield from _in_histories(connection)
+    given = [
+        (sequence, note.verdict.value, note.reviewer)
+        for note in RECORDED.all(connection)
+        for sequence in note.sequences
+    ]
+    yield from _in_verdicts(connection, {sequence: (verdict, by) for sequence, verdict, by in given})
+    yield from _in_histories(connection, Counter(given))
 
 
 def _in_audits(connection: Connection) -> Iterator[str]:
@@ -39,12 +44,7 @@ def _in_audits(connection: Connection) -> Iterator[str]:
             yield f"entry {sequence}: it was drawn for an audit, but is not listed as one"
 
 
-def _in_verdicts(connection: Connection) -> Iterator[str]:
-    chained = {
-        sequence: (note.verdict.value, note.reviewer)
-        for note in RECORDED.all(connection)
-        for sequence in note.sequences
-    }
+def _in_verdicts(connection: Connection, chained: dict[int, tuple[str, str]]) -> Iterator[str]:
     rows = select(reviews.c.sequence, reviews.c.state, reviews.c.reviewer)
     judged = reviews.c.state.in_(list(Verdict)) | reviews.c.reviewer.is_not(None)
     for sequence, state, reviewer in connection.execute(rows.where(judged)):
@@ -56,12 +56,7 @@ def _in_verdicts(connection: Connection) -> Iterator[str]:
         yield f"entry {sequence}: the chain has a verdict that the queue has lost"
 
 
-def _in_histories(connection: Connection) -> Iterator[str]:
-    chained = Counter(
-        (sequence, note.verdict.value, note.reviewer)
-        for note in RECORDED.all(connection)
-        for sequence in note.sequences
-    )
+def _in_histories(connection: Connection, chained: Counter[tuple[int, str, str]]) -> Iterator[str]:
     rows = connection.execute(select(*verdicts.c["sequence", "verdict", "reviewer"]))
     kept = Counter((sequence, verdict, reviewer) for sequence, verdict, reviewer in rows)
     for sequence in sorted({each[0] for each in (chained - kept) + (kept - chained)}):

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, Select, false, select
 
 from demur.core.kind import Kind
-from demur.server.review import history
-from demur.server.review.history import VerdictCount
 from demur.server.review.types import WAITING, Reason
-from demur.server.review.verdicts import GivenVerdict
+from demur.server.review.verdicts import GivenVerdict, VerdictCount, verdicts_where
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import reviews, verdicts
@@ -40,7 +38,7 @@ class Selection:
         members = select(reviews.c.sequence).where(
             *self._members(), self._decided_since(), reviews.c.state.not_in([WAITING, verdict.value])
         )
-        return history.where(
+        return verdicts_where(
             connection, verdicts.c.sequence.in_(members), verdicts.c.verdict != verdict.value
         )
 

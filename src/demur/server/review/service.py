@@ -15,15 +15,14 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from demur.core.assessment import Assessment
-from demur.core.errors import DemurError
+from demur.core.errors import ConflictError, DemurError, UnavailableError
 from demur.gate import suspensions
 from demur.gate.approving import people_needed
 from demur.gate.suspensions import Suspension
-from demur.server.errors import UnavailableError
 from demur.server.review import approving, follower, queue, recalls, verdicts
 from demur.server.review.items import ReviewItem, item_at
 from demur.server.review.selection import Selection
-from demur.server.review.types import OvertakenError, Reason
+from demur.server.review.types import Reason
 from demur.server.review.verdicts import GivenVerdict, Release
 from demur.store.ledger import Ledger, Transaction
 from demur.store.ledger.notes import Verdict
@@ -90,7 +89,7 @@ class ReviewService:
                 unseen = [each for each in item.verdicts if each.note > seen]
             if differing := [each for each in unseen if each.verdict is not given.verdict]:
                 said = differing[-1]
-                raise OvertakenError(f"{said.reviewer} has already given the verdict {said.verdict}")
+                raise ConflictError(f"{said.reviewer} has already given the verdict {said.verdict}")
             release = self._release(transaction, assessment, item, given)
             if _adds_nothing(item, given, release):
                 return VerdictResult([], 0)
@@ -112,7 +111,7 @@ class ReviewService:
             with self.ledger.transaction() as transaction:
                 if not notes and (differing := selection.differing(transaction.connection, given.verdict)):
                     said = differing[-1].said
-                    raise OvertakenError(
+                    raise ConflictError(
                         f"{said.reviewer} has already given some of these cases the verdict {said.verdict}"
                     )
                 members = selection.open_to(given).where(reviews.c.sequence > after)
@@ -123,7 +122,7 @@ class ReviewService:
 
     def suspensions(self) -> list[Suspension]:
         with self.ledger.reading() as connection:
-            return suspensions.in_force(Transaction(connection))
+            return suspensions.in_force(connection)
 
     def lift_suspension(self, assessment_id: str, by: str) -> None:
         with self.ledger.transaction() as transaction:

@@ -1,9 +1,10 @@
 """The words of a review."""
 
+from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from demur.core.errors import ConflictError
+from pydantic import BaseModel
 
 
 class Reason(StrEnum):
@@ -20,6 +21,17 @@ class Reason(StrEnum):
 WAITING = "waiting"
 EXPIRED = "expired"
 """A review's state is one of these two, or a verdict. It expires if its evidence is erased as it waits."""
+ReviewState = Literal["waiting", "expired", "benign", "malicious", "approved", "dismissed"]
+
+
+class Review(BaseModel):  # The API shows every field.
+    reason: Reason
+    state: ReviewState
+    group: str
+    reviewer: str | None
+    time: datetime | None
+    comment: str | None
+    approval_id: str | None
 
 
 class EventType(StrEnum):
@@ -37,7 +49,3 @@ class Event(NamedTuple):
     sequence: int
     """Of the assessment that it concerns."""
     kind: str
-
-
-class OvertakenError(ConflictError):
-    """Someone has given another verdict, which the reviewer may not have seen."""

@@ -6,6 +6,9 @@ from fastapi import Request
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from demur.core.kind import Kind
+from demur.server import schemas
+
 _LONGEST_KEY = 255
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -27,6 +30,11 @@ Filename = Annotated[
     str,
     Field(max_length=255, pattern=r"^([^\x00]*\.[A-Za-z0-9]{1,10})?$", description="Only its ending counts."),
 ]
+
+
+class Submission(schemas.Strict):
+    kind: Kind | None = None
+    filename: Filename = ""
 
 
 def idempotency_key_of(request: Request) -> str | None:

@@ -23,8 +23,8 @@ from demur.server.access import Party, Reviewer, Roles, TheService
 from demur.server.idempotency import Attempt
 from demur.server.metrics import describe_span
 from demur.server.review.listing import listed
-from demur.server.review.types import Reason
-from demur.server.routes import RECORD_BODY, Filename, idempotency_key_of, parameters_of
+from demur.server.review.types import Reason, ReviewState
+from demur.server.routes import RECORD_BODY, Submission, idempotency_key_of, parameters_of
 from demur.server.server_gate import ServerGate
 from demur.server.service import Service
 from demur.server.tokens import Role, Token
@@ -33,9 +33,7 @@ from demur.store.ledger.stored import assessment_at, sequence_of
 router = APIRouter(prefix="/v1/assessments", tags=["assessments"])
 
 
-class _Submission(schemas.Strict):
-    kind: Kind | None = None
-    filename: Filename = ""
+class _Inline(Submission):
     profile: str | None = None
     project: schemas.Text = ""
     protect: list[schemas.Text] = Field([], max_length=16)
@@ -45,7 +43,7 @@ class _Filter(schemas.Strict):
     kind: Kind | None = None
     outcome: Outcome | None = None
     reason: Reason | None = None
-    state: schemas.ReviewState | None = None
+    state: ReviewState | None = None
     case_id: schemas.Text | None = None
     before: schemas.Sequence | None = None
     limit: schemas.Limit = 50
@@ -54,7 +52,7 @@ class _Filter(schemas.Strict):
 _SUBMITTER = Roles(Role.SUBMIT)
 _DESCRIPTION: dict[str, Any] = RECORD_BODY | {
     "security": [{_SUBMITTER.scheme_name: []}],
-    "parameters": [*RECORD_BODY["parameters"], *parameters_of(_Submission)],
+    "parameters": [*RECORD_BODY["parameters"], *parameters_of(_Inline)],
 }
 
 
@@ -75,9 +73,7 @@ async def assess(request: Request) -> Response:
         if key:
             attempt = Attempt.of(token.identity, key, asked.model_dump_json(), sha256(body).digest())
         read = partial(_case, service.gate, body, kind, asked, token, limit)
-        intake = asked.profile or kind
-        async with service.turns[intake].of(token.identity):
-            assessment = await service.intakes[intake].assess(read, attempt)
+        assessment = await service.intakes[asked.profile or kind].assess(token.identity, read, attempt)
     describe_span(assessment)
     return Response(assessment.encoded(), media_type="application/json")
 
@@ -106,10 +102,10 @@ def receipt(service: TheService, _: Party, assessment_id: str) -> schemas.Receip
 
 
 @lru_cache(maxsize=64)
-def _asked(query: bytes) -> _Submission:
+def _asked(query: bytes) -> _Inline:
     given = QueryParams(query)
     try:
-        return _Submission.model_validate({**given, "protect": given.getlist("protect")})
+        return _Inline.model_validate({**given, "protect": given.getlist("protect")})
     except ValidationError as error:
         first = error.errors()[0]
         raise HTTPException(400, f"{first['loc'][0]}: {first['msg'].lower()}") from error
@@ -120,7 +116,7 @@ def _recorded(service: Service, assessment_id: str) -> Assessment:
         return assessment_at(connection, sequence_of(connection, assessment_id))
 
 
-def _kind_of(asked: _Submission, gate: ServerGate) -> Kind:
+def _kind_of(asked: _Inline, gate: ServerGate) -> Kind:
     if asked.profile is None:
         if asked.project or asked.protect:
             raise HTTPException(400, "project and protect go with a profile")
@@ -133,7 +129,7 @@ def _kind_of(asked: _Submission, gate: ServerGate) -> Kind:
     return kind
 
 
-def _case(gate: ServerGate, body: bytes, kind: Kind, asked: _Submission, token: Token, limit: int) -> Case:
+def _case(gate: ServerGate, body: bytes, kind: Kind, asked: _Inline, token: Token, limit: int) -> Case:
     if asked.profile is not None:
         return gate.event_case(body, asked.profile, token, asked.project, asked.protect)
     if not asked.filename:

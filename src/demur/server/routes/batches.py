@@ -9,13 +9,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection
 
-from demur.core.errors import NotFoundError
-from demur.core.kind import Kind
+from demur.core.errors import NotFoundError, OverloadedError
 from demur.server import batches, bodies, schemas
 from demur.server.access import Party, Submitter, TheService
-from demur.server.errors import OverloadedError
 from demur.server.idempotency import Attempt
-from demur.server.routes import RECORD_BODY, Filename, idempotency_key_of
+from demur.server.routes import RECORD_BODY, Submission, idempotency_key_of
 from demur.server.service import Service
 from demur.server.tokens import Role, Token
 from demur.store.ledger.stored import outlines_at, sequence_of
@@ -23,11 +21,6 @@ from demur.store.ledger.stored import outlines_at, sequence_of
 MAX_BACKLOG = 1_000_000
 
 router = APIRouter(prefix="/v1/batches", tags=["batches"])
-
-
-class _Submission(schemas.Strict):
-    kind: Kind | None = None
-    filename: Filename = ""
 
 
 class _Page(schemas.Strict):
@@ -41,7 +34,7 @@ async def submit(
     response: Response,
     service: TheService,
     token: Submitter,
-    asked: Annotated[_Submission, Query()],
+    asked: Annotated[Submission, Query()],
 ) -> schemas.Batch:
     """Store a file that `demur assess` would read. Once this is answered, each of its cases will be decided."""
     idempotency_key = idempotency_key_of(request)
@@ -88,7 +81,7 @@ def _require_room(service: Service, token: Token) -> None:
 
 
 def _store(
-    service: Service, body: BufferedRandom, asked: _Submission, token: Token, key: str | None
+    service: Service, body: BufferedRandom, asked: Submission, token: Token, key: str | None
 ) -> batches.Batch:
     attempt, kind = None, asked.kind or service.gate.kind
     if key:

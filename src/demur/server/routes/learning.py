@@ -4,12 +4,13 @@ from datetime import date, datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from demur.core.kind import Kind
 from demur.server import schemas
 from demur.server.access import Administrator, Reviewer, TheService, Watcher
 from demur.server.learning import judge_store, promotions
+from demur.server.learning.trial import Miss
 from demur.server.review import rates
 
 router = APIRouter(prefix="/v1", tags=["learning"])
@@ -29,7 +30,7 @@ class Estimate(schemas.View):
     unmeasured: str | None = Field(None, validation_alias="reason")
 
 
-class Overview(BaseModel):
+class Overview(schemas.View):
     work_saved: float | None = Field(description="The share of decisions that were unaudited permits.")
     malicious_permits: Estimate = Field(description="P(malicious | permit).")
     miss_rate: Estimate = Field(description="missed / (missed + caught).")
@@ -53,12 +54,6 @@ class Comparison(schemas.View):
 
     current: Score
     candidate: Score
-
-
-class Miss(schemas.View):
-    assessment_id: str
-    current_holds: bool
-    candidate_holds: bool
 
 
 class Report(schemas.View):
@@ -113,12 +108,7 @@ def overview(service: TheService, _: Watcher, period: Annotated[_Period, Query()
     """Work saved, beside what the audits say it costs."""
     with service.review_service.reading() as connection:
         found = rates.estimate(connection, period.kind, period.since)
-    return Overview(
-        work_saved=found.work_saved,
-        malicious_permits=Estimate.of(found.malicious_permits),
-        miss_rate=Estimate.of(found.miss_rate),
-        observed=found.observed._asdict(),
-    )
+    return Overview.of(found._asdict() | {"observed": found.observed._asdict()})
 
 
 @router.get("/judges")

@@ -5,10 +5,9 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from demur.core.errors import NotFoundError
+from demur.core.errors import NotFoundError, UnavailableError
 from demur.server import schemas
 from demur.server.access import Administrator, Anyone, TheService, Watcher
-from demur.server.errors import UnavailableError
 from demur.server.review import outbox
 
 router = APIRouter(tags=["operations"])

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from demur.core.errors import NotFoundError
 from demur.core.kind import Kind
+from demur.gate.suspensions import Suspension
 from demur.server import schemas
 from demur.server.access import Administrator, Party, Reviewer, TheService, Watcher
 from demur.server.review import queue, tallies
@@ -78,9 +79,9 @@ def decide_group(
 
 
 @router.get("/suspensions")
-def suspended(service: TheService, _: Watcher) -> list[schemas.Suspension]:
+def suspended(service: TheService, _: Watcher) -> list[Suspension]:
     """The rules that a confirmed miss has taken out of the gate's hands."""
-    return [schemas.Suspension.of(each) for each in service.review_service.suspensions()]
+    return service.review_service.suspensions()
 
 
 @router.delete("/suspensions/{assessment_id}", status_code=204)
@@ -94,5 +95,5 @@ def _review_of(service: Service, assessment_id: str, role: Role) -> schemas.Stan
     if item.review is None or (role is Role.SUBMIT and item.review.reason is not Reason.HELD):
         raise NotFoundError("that assessment was not held for review")
     now = {"state": item.state, "approvals": item.signatures, "approvals_needed": item.needed or None}
-    standing = schemas.Standing.of(item.review._asdict() | now | {"verdicts": item.verdicts})
+    standing = schemas.Standing.model_validate(dict(item.review) | now | {"verdicts": item.verdicts})
     return standing.model_copy(update={"comment": None, "verdicts": []}) if role is Role.SUBMIT else standing

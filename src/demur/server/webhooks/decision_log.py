@@ -11,8 +11,8 @@ import msgspec
 
 from demur.core.assessment import Assessment
 from demur.core.case import Origin
-from demur.server.review.listing import Review
 from demur.server.review.outbox import OutboxEvent
+from demur.server.review.types import Review
 
 FORMAT = 1
 LONGEST_NAME = 200

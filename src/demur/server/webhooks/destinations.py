@@ -22,8 +22,8 @@ from demur.core.errors import ConfigurationError
 from demur.core.output import JSON_FORMAT
 from demur.files.writing import write_secret
 from demur.gate.exports import receipts
-from demur.server.review.listing import Review
 from demur.server.review.outbox import Failure, OutboxEvent
+from demur.server.review.types import Review
 from demur.server.webhooks import decision_log
 from demur.settings import Webhook
 
@@ -53,7 +53,7 @@ class Endpoint:
         heading = {"demur_event": JSON_FORMAT, "id": event.id, "type": event.type, "timestamp": event.time}
         data = {
             "assessment": assessment.to_dict(),
-            "review": review and review._asdict(),
+            "review": review and review.model_dump(),
             "receipt": receipts.make(assessment, self._receipt_key),
         }
         return msgspec.json.encode(heading | {"data": data})

@@ -11,9 +11,8 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from demur.core.errors import ConfigurationError, LedgerError, NotFoundError
+from demur.core.errors import ConfigurationError, LedgerError, NotFoundError, safe_message
 from demur.server import batches
-from demur.server.errors import safe_message
 from demur.server.server_gate import ServerGate
 from demur.server.workers.dispatch import connect, task_queue, unusable
 from demur.server.workers.worker_config import WorkerConfig

@@ -61,13 +61,15 @@ class Keyring:
         keys = sorted((read_record(path, TrustedKey) for path in self.files()), key=lambda key: key.added)
         return [key for key in keys if not self._is_ledger_key(key.public_key)]
 
-    def find(self, name: str) -> TrustedKey:
-        """The key with this id, or else the one active key of this owner."""
+    def named(self, name: str) -> list[TrustedKey]:
+        """The key with this id, or else the active keys of this owner."""
         keys = self.keys()
-        found = [key for key in keys if key.id == name] or [
+        return [key for key in keys if key.id == name] or [
             key for key in keys if key.owner == name and key.state == "active"
         ]
-        if len(found) != 1:
+
+    def find(self, name: str) -> TrustedKey:
+        if len(found := self.named(name)) != 1:
             raise ConfigurationError(f"{name!r} names {len(found)} keys; give an id from `demur keys list`")
         return found[0]
 

@@ -35,12 +35,13 @@ class Notes(Generic[T]):
         self.latest = func.coalesce(select(func.max(activity.c.sequence)).where(*own).scalar_subquery(), 0)
         """Selects the chain's entry for the last of these notes."""
 
-    def add(self, transaction: Transaction, content: T) -> None:
+    def add(self, transaction: Transaction, content: T) -> int:
+        """Returns its place in the chain."""
         note = _Note(FORMAT, msgspec.Raw(msgspec.json.encode(content)))
-        transaction.note_activity(_TIMELESS, {self._subject: msgspec.json.encode(note)})
+        return transaction.note_activity(_TIMELESS, {self._subject: msgspec.json.encode(note)})
 
-    def last(self, transaction: Transaction) -> T | None:
-        (stored,) = transaction.activity([(self._subject, None)])
+    def last(self, connection: Connection) -> T | None:
+        (stored,) = Transaction(connection).activity([(self._subject, None)])
         return None if stored is None else self._read(stored)
 
     def all(self, connection: Connection) -> Iterator[T]:

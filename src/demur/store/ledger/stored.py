@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from demur.core.assessment import Assessment
 from demur.core.errors import DemurError, NotFoundError
@@ -52,3 +52,8 @@ def outlines_at(connection: Connection, sequences: Iterable[int]) -> dict[int, A
         sequence: replace(each, inputs=replace(each.inputs, case=replace(each.inputs.case, evidence=())))
         for sequence, each in each_assessment(connection, sequences)
     }
+
+
+def tip(connection: Connection) -> int:
+    """A page notes this, and has then shown no verdict with a later place in the chain."""
+    return connection.scalar(select(func.max(entries.c.sequence))) or 0

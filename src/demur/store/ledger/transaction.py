@@ -38,14 +38,10 @@ class Transaction:
     """One open transaction. Nothing written here may be acted on until it has committed."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self.connection = connection
+        """For the service's own tables, which change in the same transaction."""
         self.spent_at = 0
         """The entry of the last approval that was spent here, if any."""
-
-    @property
-    def connection(self) -> Connection:
-        """For the service's own tables, which change in the same transaction."""
-        return self._connection
 
     def spent_by_others(self, approval_ids: Iterable[str], case_digest: str) -> tuple[str, ...]:
         """Which of these single-use approvals another case has used."""
@@ -66,24 +62,24 @@ class Transaction:
         values = {}
         for number, (subject, time) in enumerate(wanted):
             values[f"subject{number}"], values[f"time{number}"] = subject, chain.stamp(time or _END_OF_TIME)
-        return tuple(fetch(self._connection, _last_notes(len(wanted)), **values)[0])
+        return tuple(fetch(self.connection, _last_notes(len(wanted)), **values)[0])
 
-    def note_activity(self, time: datetime, contents: Mapping[str, bytes]) -> None:
-        """Add a row for each subject, under one entry of the chain. Rows are never changed."""
+    def note_activity(self, time: datetime, contents: Mapping[str, bytes]) -> int:
+        """Add a row for each subject, under one entry of the chain, and return its sequence. No row changes."""
         rows = [(subject, chain.stamp(time), content) for subject, content in contents.items()]
-        self._add_entry(chain.ACTIVITY, chain.activity_digest(rows), activity, rows)
+        return self._add_entry(chain.ACTIVITY, chain.activity_digest(rows), activity, rows)
 
     def erase_through(self, sequence: int) -> None:
         """Remove the body of every assessment up to this entry, and say so in the chain."""
         self._add_entry(chain.ERASURE, chain.erasure_digest(sequence), erasures, [(sequence,)])
-        if self._connection.dialect.name == "sqlite":
+        if self.connection.dialect.name == "sqlite":
             # Deleting moves rows between pages, and leaves copies that `secure_delete` does not reach.
             blank = func.zeroblob(func.length(bodies.c.content))
-            self._connection.execute(
+            self.connection.execute(
                 bodies.update().where(bodies.c.sequence <= sequence).values(content=blank)
             )
         for table in bodies, respellings:
-            self._connection.execute(table.delete().where(table.c.sequence <= sequence))
+            self.connection.execute(table.delete().where(table.c.sequence <= sequence))
 
     def append(
         self, configuration: Configuration, decided: Sequence[tuple[DecisionInputs, Decision]]
@@ -94,8 +90,8 @@ class Transaction:
         assessments = []
         for start in range(0, len(decided), _CHUNK):
             assessments += self._append(digest, decided[start : start + _CHUNK])
-        if assessments and not fetch(self._connection, _CONFIGURATION, digest=digest):
-            insert(self._connection, configurations, [(digest, content)])
+        if assessments and not fetch(self.connection, _CONFIGURATION, digest=digest):
+            insert(self.connection, configurations, [(digest, content)])
         return assessments
 
     def _append(
@@ -103,9 +99,9 @@ class Transaction:
     ) -> list[Assessment]:
         drafts = [records.PendingRecord(*each) for each in decided]
         fingerprints = [draft.fingerprint(configuration) for draft in drafts]
-        repeats = fetch_among(self._connection, _repeats, fingerprints)
+        repeats = fetch_among(self.connection, _repeats, fingerprints)
         recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
-        added = _NewEntries(self._connection, len(drafts))
+        added = _NewEntries(self.connection, len(drafts))
         salts = _random_hex(16, len(drafts))
         assessments, new_bodies, respelled = [], [], []
         for fingerprint, draft in zip(fingerprints, drafts, strict=True):
@@ -127,21 +123,21 @@ class Transaction:
                 respelled.append((added.sequence, key))
             recorded[fingerprint] = Assessment(id=assessment_id, inputs=inputs, decision=decision)
             assessments.append(recorded[fingerprint])
-        insert(self._connection, entries, added.rows)
-        insert(self._connection, bodies, new_bodies)
-        insert(self._connection, respellings, respelled)
+        insert(self.connection, entries, added.rows)
+        insert(self.connection, bodies, new_bodies)
+        insert(self.connection, respellings, respelled)
         return assessments
 
     def _add_entry(self, kind: str, body_digest: str, table: Table, rows: Sequence[tuple[Any, ...]]) -> int:
         """One bookkeeping entry, with the rows that are its body. Returns its sequence."""
-        added = _NewEntries(self._connection, 1)
+        added = _NewEntries(self.connection, 1)
         added.add(kind, body_digest)
-        insert(self._connection, entries, added.rows)
-        insert(self._connection, table, [(added.sequence, *row) for row in rows])
+        insert(self.connection, entries, added.rows)
+        insert(self.connection, table, [(added.sequence, *row) for row in rows])
         return added.sequence
 
     def _spender(self, approval_id: str) -> str | None:
-        case_digest: str | None = self._connection.scalar(_SPENDER, {"id": approval_id})
+        case_digest: str | None = self.connection.scalar(_SPENDER, {"id": approval_id})
         return case_digest
 
 

@@ -13,16 +13,12 @@ from demur.server.access import TheService
 from demur.server.answers import describe
 from demur.server.pages.guards import Analyst
 from demur.server.pages.rendering import go_to, page
-from demur.server.review import history
-from demur.server.review.history import VerdictCount
 from demur.server.review.service import VerdictResult
 from demur.server.review.types import Reason
-from demur.server.review.verdicts import GivenVerdict
+from demur.server.review.verdicts import GivenVerdict, VerdictCount, verdicts_where
 from demur.server.tokens import Token
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.service_schema import verdicts
-
-PAGE = 50
 
 
 class JustRecorded(NamedTuple):
@@ -43,7 +39,7 @@ def _news(
     if after:
         own = verdicts.c.note.between(after, max(after, until)), verdicts.c.reviewer == token.name
         with service.ledger.reading() as connection:
-            recorded = history.where(connection, *own)
+            recorded = verdicts_where(connection, *own)
     return JustRecorded({"after": after, "until": until, "unchanged": int(unchanged)}, recorded, unchanged)
 
 

@@ -11,14 +11,14 @@ from demur.gate.approving import people_needed
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.pages.evidence import lay_out
-from demur.server.pages.rendering import go_to, page
-from demur.server.pages.routes import PAGE, News, Refusal, TheVisit, VerdictForm, Visit, news_of
-from demur.server.review import approving, history, listing, queue
+from demur.server.pages.rendering import PAGE, go_to, page
+from demur.server.pages.routes import News, Refusal, TheVisit, VerdictForm, Visit, news_of
+from demur.server.review import approving, listing, queue
 from demur.server.review.selection import Selection
 from demur.server.review.types import WAITING
 from demur.server.review.verdicts import is_a_miss
 from demur.store.ledger.notes import Verdict
-from demur.store.ledger.stored import assessment_at, sequence_of
+from demur.store.ledger.stored import assessment_at, sequence_of, tip
 
 router = APIRouter()
 
@@ -59,7 +59,7 @@ def show_decided(
 ) -> Response:
     with service.ledger.reading() as connection:
         found = listing.decided(connection, offset=start, limit=PAGE + 1)
-    return page(request, "decided.html", entries=found[:PAGE], more=len(found) > PAGE, size=PAGE, start=start)
+    return page(request, "decided.html", entries=found[:PAGE], more=len(found) > PAGE, start=start)
 
 
 @router.get("/find")
@@ -91,7 +91,7 @@ def _case_page(visit: Visit, assessment_id: str, part: int = 1, **values: Any) -
             return visit.page("erased.html", **values)
         is_waiting = entry.review and entry.review.state == WAITING
         group = queue.group(connection, entry.review.group) if entry.review and is_waiting else None
-        seen = history.tip(connection)
+        seen = tip(connection)
     layout, needed, obstacle = lay_out(assessment, part), 0, ""
     if approving.is_signed_for(assessment):
         try:

@@ -6,17 +6,17 @@ from fastapi import APIRouter, Form, Query, Response
 from pydantic import Field
 from sqlalchemy import Connection
 
-from demur.core.errors import InputError, NotFoundError
+from demur.core.errors import InputError, NotAllowedError, NotFoundError
 from demur.server import schemas
 from demur.server.access import TheService
-from demur.server.errors import NotAllowedError
 from demur.server.pages.evidence import differences
 from demur.server.pages.guards import Analyst
-from demur.server.pages.rendering import go_to
-from demur.server.pages.routes import PAGE, News, Refusal, TheVisit, VerdictForm, Visit, news_of
-from demur.server.review import history, queue, tallies
+from demur.server.pages.rendering import PAGE, go_to
+from demur.server.pages.routes import News, Refusal, TheVisit, VerdictForm, Visit, news_of
+from demur.server.review import queue, tallies
 from demur.server.review.selection import Selection
 from demur.server.tokens import Role
+from demur.store.ledger.stored import tip
 
 router = APIRouter()
 
@@ -34,7 +34,6 @@ def show_queue(visit: TheVisit, news: News) -> Response:
         "queue.html",
         groups=[(group, _path_of(group)) for group in found[:PAGE]],
         more=len(found) > PAGE,
-        size=PAGE,
         waiting=waiting,
         suspensions=visit.service.review_service.suspensions(),
         news=news,
@@ -90,14 +89,13 @@ def _group_page(visit: Visit, key: str, start: int, **values: Any) -> Response:
         if not group.kind.is_event:
             return visit.go_to(_path_of(group))
         found = queue.varieties(connection, key, offset=start, limit=PAGE + 1)
-        seen = history.tip(connection)
+        seen = tip(connection)
     shown = found[:PAGE]
     return visit.page(
         "group.html",
         group=group,
         varieties=list(zip(shown, differences([each.example for each in shown]), strict=True)),
         more=len(found) > PAGE,
-        size=PAGE,
         start=start,
         seen=seen,
         **values,
