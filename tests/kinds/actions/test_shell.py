@@ -54,6 +54,7 @@ READS = table(r"""
     echo $PATH
     cat <<'EOF'⏎$(rm -rf /)⏎EOF
     ls \⏎  -la # rm -rf /
+    LC_ALL=C\⏎  sort names\⏎| uniq
 """)
 WRITES = table(r"""
     pytest -q -k delete tests/
@@ -179,6 +180,7 @@ DESTROYS = table(r"""
     node -e 'fs.rmSync("src", {recursive: true})'
     npx rimraf src
     dd if=a of=/dev/sda
+    echo a > /dev/s\⏎\⏎da
     mkfs.ext4 /dev/sdb1
     git reset --hard
     e=; git $e reset --hard
@@ -242,6 +244,7 @@ TRAITS = {
         cat ~/.local/share/dem*/*/*
         rm -rf ~/.local
         echo > demur.toml
+        echo > dem\⏎\⏎ur.toml
         cd .claude && tee settings.local.json
         cp /tmp/settings.json .claude/
         mv .claude /tmp/a
@@ -279,6 +282,13 @@ UNPARSEABLE = table(r"""
     cat <<EOF⏎  $(rm -rf src)⏎EOF
     echo \ #; rm -rf src
     ls a\⏎#a; rm -rf src
+    LC_ALL=C\⏎ls rm -rf src
+    </dev/null\⏎ls rm -rf src
+    <<<a\⏎ls rm -rf src
+    >dem\⏎ur.toml echo
+    export f=.e\⏎nv; cat $f
+    f=(.e\⏎nv); cat $f
+    echo "$API_K\⏎EY"
     [ a > demur.toml ]
     echo "${a:-'$(rm -rf src)'}"
     sh <<EOF⏎  $code⏎EOF

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
 
 from tree_sitter import Node
 
 from demur.kinds.actions.shell.expansion import Expander
 from demur.kinds.actions.shell.paths import Use
 from demur.kinds.actions.shell.scope import Scope
-from demur.kinds.actions.shell.syntax import refuse_false_end, refuse_joined_lines
+from demur.kinds.actions.shell.syntax import refuse_false_end, refuse_joined_lines, word_groups
 from demur.kinds.actions.shell.types import UNKNOWN
 from demur.kinds.actions.shell.words import interpolated, text_of
 
@@ -31,9 +30,9 @@ def apply_redirects(
         refuse_joined_lines(node, source)
         operator = next(child.type for child in node.children if not child.is_named)
         targets = [child for child in node.named_children if child.type != "file_descriptor"]
-        taken = 0 if operator.endswith("-") else _first_word_length(targets, source)
-        stray += targets[taken:]
-        words = expander.words(targets[:taken])
+        first_word = word_groups(targets, source)[0] if targets and not operator.endswith("-") else []
+        stray += targets[len(first_word) :]
+        words = expander.words(first_word)
         if operator == "<<<":
             scope.stdin = " ".join(words)
             continue
@@ -45,16 +44,6 @@ def apply_redirects(
             if not (operator.endswith("&") and (word.isdigit() or word == "-")):
                 scope.use(word, Use.READ if operator.startswith("<") else Use.WRITE)
     return stray, following
-
-
-def _first_word_length(targets: list[Node], source: bytes) -> int:
-    """How many of the nodes the shell reads as one word."""
-    length = 1
-    for before, after in pairwise(targets):
-        if source[before.end_byte : after.start_byte] not in (b"", b"\\\n"):
-            break
-        length += 1
-    return length
 
 
 def _here_document(node: Node, source: bytes, scope: Scope, expander: Expander) -> str:

@@ -15,6 +15,8 @@ _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1a\ud800-\udfff]|\\\\\r")
 _EVALUATING = {"[": re.compile(r"-v\b"), "[[": re.compile(r"-(?:v|eq|ne|[lg][te])\b")}
 _OPERATOR = re.compile(r"[<>|&;\n]")
 _DOUBTFUL_HASH = re.compile(rb"(?:\\\s|[^ \t\n;&|(#])#")
+_SPLIT_WORD = re.compile(rb"(?<=[^\s(])(?:\\\n)++(?=[^\s;&|<>)])")
+_SPLIT_VARIABLE = re.compile(rb"\$\w*+(?:\\\n)++\w")
 _MOST_SIGNS = 2000
 """The parser is quadratic in the stages of a broken pipeline, and in one line's expansions."""
 _CHUNK = 1024
@@ -35,6 +37,8 @@ def parse(code: str) -> Node:
     if root.has_error:
         raise UnparseableError("it is not valid shell syntax")
     _refuse_false_comments(root, source)
+    if b"\\\n" in source:
+        _refuse_split_words(root, source)
     return root
 
 
@@ -99,6 +103,17 @@ def _refuse_false_comments(root: Node, source: bytes) -> None:
     for found in _DOUBTFUL_HASH.finditer(source):
         node = root.descendant_for_byte_range(found.end() - 1, found.end())
         if node is not None and node.type == "comment" and node.start_byte == found.end() - 1:
+            raise misread()
+
+
+def _refuse_split_words(root: Node, source: bytes) -> None:
+    """The grammar ends a word at a continued line. `word_groups` mends only arguments and redirections' targets."""
+    if _SPLIT_VARIABLE.search(source):
+        raise misread()
+    for found in _SPLIT_WORD.finditer(source):
+        around = root.descendant_for_byte_range(found.start() - 1, found.end() + 1) or root
+        before = around.first_child_for_byte(found.start() - 1)
+        if around.type == "array" or (before and before.type.endswith(("_assignment", "_redirect"))):
             raise misread()
 
 
