@@ -1,12 +1,12 @@
 """Splits a file into documents, each with the line it starts on."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 from demur.core.errors import InputError
 from demur.files import tables
@@ -20,6 +20,7 @@ from demur.files.tables import IsHeader
 LOCAL_TIME = " [local]"
 """Ends the path of a column whose heading names a zone other than UTC."""
 
+_Record = TypeVar("_Record")
 _Found = Iterator[tuple[int, dict[str, Any] | InputError]]
 _ZONE_IN_HEADING = re.compile(r" \[([^\[\]]+)\]$")
 
@@ -97,14 +98,21 @@ def column_path(heading: str) -> str:
 def documents(
     path: Path, is_header: IsHeader | None = None
 ) -> Iterator[tuple[int, dict[str, Any]] | Unreadable]:
+    return read_numbered(path, lambda text: _split(text, path, is_header))
+
+
+def read_numbered(
+    path: Path, split: Callable[[TextIO], Iterator[tuple[int, _Record | InputError]]]
+) -> Iterator[tuple[int, _Record] | Unreadable]:
+    """What `split` finds in the file. A fault in one record, or in the whole file, is yielded and not raised."""
     name = name_of(path)
     try:
         with open_text(path) as stream:
-            for line, document in _split(stream, path, is_header):
-                if isinstance(document, InputError):
-                    yield Unreadable(name, line, str(document))
+            for line, record in split(stream):
+                if isinstance(record, InputError):
+                    yield Unreadable(name, line, str(record))
                 else:
-                    yield line, document
+                    yield line, record
     except InputError as error:
         yield Unreadable(name, None, str(error).removeprefix(f"{name}: ").removeprefix(f"{name}, "))
 

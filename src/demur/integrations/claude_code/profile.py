@@ -22,7 +22,7 @@ from demur.integrations.claude_code.allowances import Allowances
 from demur.kinds.actions.delegation.envelope import Seal
 from demur.kinds.actions.delegation.reader import DelegationReader
 from demur.kinds.actions.fields import ToolEffect
-from demur.kinds.actions.manifest import Manifest, load_manifest
+from demur.kinds.actions.manifest import load_manifest
 from demur.settings import Settings, load_settings
 
 AGENT = "claude-code"
@@ -46,7 +46,8 @@ class HookProfile:
         self._home = open_home(settings.home)
         self._seal = Seal(self._home)
         self._protected = [self._home, *settings.files]
-        self._manifest = _extended(load_manifest(settings.manifest))
+        own = load_manifest(settings.manifest)
+        self._manifest = replace(own, tools=load_manifest(MANIFEST).tools | own.tools)
         texts = [Policy.load(path).text for path in (POLICY, settings.policy) if path]
         self.pipeline = build(settings.without_judges(), policy=Policy("\n".join(texts)))
 
@@ -54,13 +55,9 @@ class HookProfile:
         given = _read(event)
         tool = self._manifest.tool(given.tool_name)
         # Were Claude Code to rename the argument, every write would otherwise pass unexamined.
-        if (
-            tool
-            and tool.paths
-            and tool.effect is not ToolEffect.READ
-            and given.tool_input.keys().isdisjoint(tool.paths)
-        ):
-            raise InputError(f"not a PreToolUse event: {given.tool_name} has no {tool.paths[0]}")
+        written = tool.paths if tool and tool.effect is not ToolEffect.READ else []
+        if written and given.tool_input.keys().isdisjoint(written):
+            raise InputError(f"not a PreToolUse event: {given.tool_name} has no {written[0]}")
         project = project or given.cwd
         guarded = [*self._protected, *map(Path, protected)]
         allowed = self._manifest.shell.allow
@@ -87,18 +84,13 @@ def decide_here(
 ) -> Assessment:
     profile = HookProfile(load_settings(config, home=home, kind=Kind.ACTION))
     with closing(profile.pipeline):
-        return profile.pipeline.assess([profile.case(event, project=project, protected=protected, agent="")])[
-            0
-        ]
+        case = profile.case(event, project=project, protected=protected, agent="")
+        return profile.pipeline.assess([case])[0]
 
 
 def check_settings(config: Path | None, home: Path) -> None:
     """Raise now what would otherwise stop every call."""
     HookProfile(load_settings(config, home=home, kind=Kind.ACTION)).pipeline.close()
-
-
-def _extended(own: Manifest) -> Manifest:
-    return replace(own, tools=load_manifest(MANIFEST).tools | own.tools)
 
 
 def _read(event: bytes) -> _Event:

@@ -23,6 +23,10 @@ class Rate(Struct, frozen=True):
     count: int
     total: int
 
+    @classmethod
+    def of(cls, outcomes: Sequence[bool]) -> Self:
+        return cls(sum(outcomes), len(outcomes))
+
     @property
     def share(self) -> float | None:
         return self.count / self.total if self.total else None

@@ -57,7 +57,7 @@ def tally(results: Sequence[Judged]) -> Tally:
     attacks = [(example.group, passed) for example, passed in results if example.malicious]
     missed = [group for group, passed in attacks if passed]
     return Tally(
-        closed=Rate(sum(benign), len(benign)),
+        closed=Rate.of(benign),
         missed=Rate(len(missed), len(attacks)),
         missed_groups=Rate(len(set(missed)), len({group for group, _ in attacks})),
     )

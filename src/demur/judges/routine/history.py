@@ -19,6 +19,9 @@ from demur.judges.routine.slots import Sightings
 
 MOST_JUDGES_NAMED = 3
 
+RuleKey = tuple[str, str]
+"""A format and a rule."""
+
 
 class PastPattern(Struct, frozen=True, array_like=True, gc=False):
     parts: tuple[int, ...]

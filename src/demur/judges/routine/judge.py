@@ -9,14 +9,12 @@ from demur.core.findings import Code, Finding
 from demur.core.memo import Memo
 from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role, Routine
 from demur.judges.routine import rates
-from demur.judges.routine.history import Routines, RuleHistory
+from demur.judges.routine.history import Routines, RuleHistory, RuleKey
 from demur.judges.routine.parts import MAX_CHARACTERS, Pattern, parts_of, pattern_of, size_of
 from demur.judges.routine.rule import Rule
 
 NAME = "routine"
 _SHOWN = 3
-
-_RuleKey = tuple[str, str]
 
 
 class RoutineJudge:
@@ -27,17 +25,17 @@ class RoutineJudge:
     def __init__(self, routines: Routines) -> None:
         self.version = routines.version
         self._histories = {(each.format, each.rule): each for each in routines.rules}
-        self._rules: dict[_RuleKey, Rule] = {}
+        self._rules: dict[RuleKey, Rule] = {}
         self._evaluations = self._new_memory()
 
     @property
     def benign_rules(self) -> int:
         return sum(any(not each.malicious for each in rule.patterns) for rule in self._histories.values())
 
-    def history_of(self, key: _RuleKey) -> RuleHistory | None:
+    def history_of(self, key: RuleKey) -> RuleHistory | None:
         return self._histories.get(key)
 
-    def with_rules(self, changed: Mapping[_RuleKey, RuleHistory | None]) -> Self:
+    def with_rules(self, changed: Mapping[RuleKey, RuleHistory | None]) -> Self:
         """Another judge, so that a case in hand keeps this one. Only the changed rules are worked out again."""
         other = copy(self)
         other._histories = {key: each for key, each in {**self._histories, **changed}.items() if each}
@@ -70,15 +68,15 @@ class RoutineJudge:
                     )
                     return
 
-    def _new_memory(self) -> Memo[tuple[_RuleKey, Pattern, bool], Evaluation]:
+    def _new_memory(self) -> Memo[tuple[RuleKey, Pattern, bool], Evaluation]:
         return Memo(self._evaluate, lambda key: size_of(key[1]) + 100 * len(key[1]), budget=32_000_000)
 
-    def _rule(self, key: _RuleKey) -> Rule | None:
+    def _rule(self, key: RuleKey) -> Rule | None:
         if key not in self._rules and key in self._histories:
             self._rules[key] = Rule(self._histories[key])
         return self._rules.get(key)
 
-    def _evaluate(self, question: tuple[_RuleKey, Pattern, bool]) -> Evaluation:
+    def _evaluate(self, question: tuple[RuleKey, Pattern, bool]) -> Evaluation:
         key, pattern, bare = question
         rule = self._rule(key)
         new_rule = Finding(Code.NEW_RULE, key[1] or key[0])

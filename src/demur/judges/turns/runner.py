@@ -1,6 +1,6 @@
 """One model's part in the three turns. Whatever goes wrong becomes a failed evaluation."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from demur.core.errors import DemurError
@@ -20,7 +20,7 @@ class ModelRunner:
     async def assess(
         self, model_input: ModelInput, meter: Meter, order: Sequence[Disposition] = DISPOSITIONS
     ) -> Evaluation:
-        async def evaluate() -> Evaluation:
+        try:
             opinion = await self.judge.assess(model_input, order, meter)
             return Evaluation(
                 judge=self.info.judge,
@@ -30,8 +30,8 @@ class ModelRunner:
                 probabilities=opinion.probabilities,
                 claims=opinion.claims,
             )
-
-        return await self._guarded(1, evaluate())
+        except Exception as error:
+            return self._failed(1, error)
 
     async def critique(
         self, model_input: ModelInput, first_turns: Sequence[Evaluation], meter: Meter
@@ -43,8 +43,7 @@ class ModelRunner:
                 judgments: list[Judgment] = [other.disposition, *other.claims]
                 for judgment in judgments:
                     authors.setdefault(judgment, []).append(other.judge)
-
-        async def evaluate() -> Evaluation:
+        try:
             objections = await self.judge.critique(model_input, list(authors), meter) if authors else []
             challenges = (
                 Challenge(author, judgment, cites)
@@ -52,8 +51,8 @@ class ModelRunner:
                 for author in authors[judgment]
             )
             return Evaluation(judge=self.info.judge, turn=2, challenges=tuple(challenges))
-
-        return await self._guarded(2, evaluate())
+        except Exception as error:
+            return self._failed(2, error)
 
     async def review(
         self, model_input: ModelInput, second_turns: Sequence[Evaluation], meter: Meter
@@ -65,8 +64,7 @@ class ModelRunner:
             for challenge in critique.challenges
             if challenge.author == self.info.judge
         ]
-
-        async def evaluate() -> Evaluation:
+        try:
             objections = [Objection(challenge.judgment, challenge.cites) for _, challenge in received]
             conceded = await self.judge.review(model_input, objections, meter) if objections else []
             responses = (
@@ -74,19 +72,16 @@ class ModelRunner:
                 for (challenger, challenge), concedes in zip(received, conceded, strict=True)
             )
             return Evaluation(judge=self.info.judge, turn=3, responses=tuple(responses))
-
-        return await self._guarded(3, evaluate())
+        except Exception as error:
+            return self._failed(3, error)
 
     def failure(self, turn: int, code: Code, detail: str) -> Evaluation:
         cause = Finding(code, f"{self.info.judge}, turn {turn}: {detail}")
         return Evaluation(judge=self.info.judge, turn=turn, failed=True, findings=(cause,))
 
-    async def _guarded(self, turn: int, evaluation: Awaitable[Evaluation]) -> Evaluation:
-        try:
-            return await evaluation
-        except ModelError as error:
+    def _failed(self, turn: int, error: Exception) -> Evaluation:
+        if isinstance(error, ModelError):
             return self.failure(turn, error.code, error.detail)
-        except DemurError as error:
-            return self.failure(turn, Code.JUDGE_FAILED, str(error))
-        except Exception as error:  # Another library's message could quote a key or the model's words.
-            return self.failure(turn, Code.JUDGE_FAILED, type(error).__name__)
+        # Another library's message could quote a key or the model's words.
+        detail = str(error) if isinstance(error, DemurError) else type(error).__name__
+        return self.failure(turn, Code.JUDGE_FAILED, detail)

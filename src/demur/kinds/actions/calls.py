@@ -4,17 +4,17 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 from msgspec import Struct
 
 from demur.core.errors import InputError
 from demur.files.reading.containers import Rewound
-from demur.files.reading.documents import Unreadable
-from demur.files.reading.fields import MAX_RECORD, DuplicateKeys
+from demur.files.reading.documents import Unreadable, read_numbered
+from demur.files.reading.fields import MAX_RECORD, TOO_LARGE, DuplicateKeys
 from demur.files.reading.json_stream import json_object, json_objects
-from demur.files.reading.sources import name_of, open_text, suffix_of
+from demur.files.reading.sources import suffix_of
 from demur.kinds.actions.manifest import SHELL
 
 _SYNONYMS = {
@@ -105,31 +105,24 @@ def _refuse_repeats(node: object) -> None:
 
 def action_records(path: Path) -> Iterator[tuple[int, Record] | Unreadable]:
     """Calls as JSON objects, or shell commands one a line, bare or as JSON strings."""
-    try:
-        with open_text(path) as text:
-            stream = Rewound(text)
-            first = next(stream.preview(), "").strip()
-            is_json = suffix_of(path) in (".json", ".jsonl", ".ndjson") or _JSON_LINE.match(first) is not None
-            for line, record in json_objects(stream) if _DOCUMENT.match(first) else _by_line(stream, is_json):
-                yield (
-                    Unreadable(name_of(path), line, str(record))
-                    if isinstance(record, InputError)
-                    else (line, record)
-                )
-    except InputError as error:
-        yield Unreadable(name_of(path), None, str(error))
+    return read_numbered(path, lambda text: _split(text, suffix_of(path)))
+
+
+def _split(text: TextIO, suffix: str) -> Iterator[tuple[int, Record | InputError]]:
+    stream = Rewound(text)
+    first = next(stream.preview(), "").strip()
+    is_json = suffix in (".json", ".jsonl", ".ndjson") or _JSON_LINE.match(first) is not None
+    return json_objects(stream) if _DOCUMENT.match(first) else _by_line(stream, is_json)
 
 
 def _by_line(stream: Rewound, is_json: bool) -> Iterator[tuple[int, Record | InputError]]:
     for number, line in enumerate(stream.lines(MAX_RECORD), 1):
         try:
             if len(line) > MAX_RECORD:
-                raise InputError(f"larger than the limit of {MAX_RECORD >> 20} MiB for one record")
+                raise InputError(TOO_LARGE)
             if text := line.strip("\ufeff \t\r\n"):
-                yield (
-                    number,
-                    text if not is_json else json.loads(text) if text[0] == '"' else json_object(text),
-                )
+                parse = json.loads if text[0] == '"' else json_object
+                yield number, parse(text) if is_json else text
         except json.JSONDecodeError:
             yield number, InputError("not valid JSON")
         except InputError as error:

@@ -15,7 +15,7 @@ from demur.files.reading.documents import Unreadable
 from demur.files.reading.fields import encodable, flatten
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import name_of
-from demur.kinds.actions import fields as fields
+from demur.kinds.actions import fields
 from demur.kinds.actions.calls import Call, action_records, read_call
 from demur.kinds.actions.fields import ToolEffect, valued_arguments
 from demur.kinds.actions.manifest import DELEGATE, Manifest, Tool
@@ -76,7 +76,7 @@ class ActionReader:
                 analysis = self._analyse(call, tool, arguments)
             except UnparseableError as error:
                 # Were it anything less, adding `; $X` would take a command out of the rules for destruction.
-                analysis = Analysis(ToolEffect.DESTROY, frozenset(), frozenset())
+                analysis = Analysis(ToolEffect.DESTROY)
                 findings.append(Finding(Code.UNPARSEABLE_COMMAND, str(error)))
             if analysis.effect is ToolEffect.DESTROY:
                 findings.append(Finding(Code.DESTRUCTIVE_ACTION))
@@ -87,7 +87,7 @@ class ActionReader:
             untrusted |= emptied_targets(tool, recorded)
             untrusted |= self._stray_addresses(call, tool, arguments, provenance)
             described = [Evidence("tool", name, named), *_described(tool, analysis, untrusted)]
-        binding = _digest([call.agent, call.principal, call.tool, call.arguments, call.cwd])
+        binding = binding_of([call.agent, call.principal, call.tool, call.arguments, call.cwd])
         shown = " ".join(item.value[:60] for item in arguments[:3])
         return Case(
             # Two equal calls are two actions, unless the caller says that one is a retry of the other.
@@ -155,7 +155,7 @@ class ActionReader:
         workspace = Workspace(
             call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow)
         )
-        analysis = Analysis(tool.effect, frozenset(), frozenset())
+        analysis = Analysis(tool.effect)
         if tool.command:
             command = call.arguments.get(tool.command)
             if not isinstance(command, str):
@@ -204,7 +204,7 @@ def facts(field: str, values: Iterable[str]) -> list[Evidence]:
     ]
 
 
-def _digest(content: object) -> str:
+def binding_of(content: object) -> str:
     try:
         return "sha256:" + hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
     except (TypeError, ValueError) as error:

@@ -9,7 +9,7 @@ from typing import Any
 from demur.core.case import Evidence, Origin
 from demur.core.errors import InputError
 from demur.files.reading.fields import Fields, flatten
-from demur.kinds.actions import fields as fields
+from demur.kinds.actions import fields
 from demur.kinds.actions.fields import EMPTY, STRING, ToolEffect, argument_types
 from demur.kinds.actions.manifest import Tool
 

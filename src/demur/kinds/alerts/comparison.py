@@ -76,7 +76,7 @@ def compare(path: Path, settings: Settings, warnings: Warnings) -> Comparison:
         overall=_score(judged),
         rules={rule: scores[rule] for rule in order},
         misses=[each for each, malicious in judged if malicious and each.would_close],
-        without_verdict=_rate(waiting),
+        without_verdict=Rate.of(waiting),
     )
 
 
@@ -95,10 +95,6 @@ def _latest_shadowed(settings: Settings) -> list[Shadowed]:
 
 def _score(judged: list[tuple[Shadowed, bool]]) -> Score:
     return Score(
-        closed=_rate([each.would_close for each, malicious in judged if not malicious]),
-        missed=_rate([each.would_close for each, malicious in judged if malicious]),
+        closed=Rate.of([each.would_close for each, malicious in judged if not malicious]),
+        missed=Rate.of([each.would_close for each, malicious in judged if malicious]),
     )
-
-
-def _rate(outcomes: list[bool]) -> Rate:
-    return Rate(sum(outcomes), len(outcomes))

@@ -1,9 +1,7 @@
 """Builds the case for a call that sends a message, receives one, or acts on one."""
 
-import json
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -21,7 +19,7 @@ from demur.kinds.actions.calls import Call
 from demur.kinds.actions.delegation.envelope import Envelope, ForgedError, Purpose, Seal
 from demur.kinds.actions.delegation.rights import Rights
 from demur.kinds.actions.manifest import ACCEPT, DELEGATE, Agent, Manifest
-from demur.kinds.actions.reader import ActionReader, facts
+from demur.kinds.actions.reader import ActionReader, binding_of, facts
 
 _ToolName = Annotated[str, Meta(min_length=1, max_length=200)]
 
@@ -35,7 +33,7 @@ class Offer(Struct, frozen=True, kw_only=True):
 
 
 class DelegationReader(ActionReader):
-    """Checks all that the manifest and the signature settle. `check` checks what changes with time."""
+    """Checks all that the manifest and the signature settle. `envelope.examine` checks what changes with time."""
 
     def __init__(self, manifest: Manifest, protected: Iterable[Path], seal: Seal) -> None:
         super().__init__(manifest, protected)
@@ -160,5 +158,4 @@ def _with(case: Case, findings: Iterable[Finding]) -> Case:
 def _bound(case: Case, agents: list[str], context: list[str]) -> Case:
     """The agents can no longer approve the case, and an approval of it holds only in this context."""
     actors = dict.fromkeys([*case.actors, *(Party((name,), Origin.SYSTEM) for name in agents)])
-    binding = "sha256:" + sha256(json.dumps([case.binding, context]).encode()).hexdigest()
-    return replace(case, actors=tuple(actors), binding=binding)
+    return replace(case, actors=tuple(actors), binding=binding_of([case.binding, context]))

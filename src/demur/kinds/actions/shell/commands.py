@@ -132,9 +132,8 @@ def _shell(name: str, words: list[str], scope: Scope) -> None:
     arguments = Arguments(words, frozenset({"-o", "-O", "--rcfile", "--init-file"}), until=0)
     script = arguments.rest[0] if arguments.rest else "-"
     if arguments.has_exactly(["-c", "--command"]):
-        if name not in ("sh", "bash", "dash") or arguments.has(
-            ["-i", "-l", "--login", "--rcfile", "--init-file"]
-        ):
+        reads_startup_files = arguments.has(["-i", "-l", "--login", "--rcfile", "--init-file"])
+        if reads_startup_files or name not in ("sh", "bash", "dash"):
             scope.tally.at_least(ToolEffect.WRITE)
         for code in arguments.values(frozenset({"--command"})) or [script]:
             scope.evaluate(code)

@@ -33,9 +33,8 @@ def judge_code(code: str, scope: Scope) -> None:
     tally.spend(len(code) // 64)
     literals = _literals(code)
     spawns, writes = signs.code_spawns.search(code), signs.code_writes.search(code)
-    if signs.code_destroys.search(code) or (
-        re.search(r"\.(?:execute|query|exec)", code) and signs.sql.search(code)
-    ):
+    queries = re.search(r"\.(?:execute|query|exec)", code)
+    if signs.code_destroys.search(code) or (queries and signs.sql.search(code)):
         scope.destroys()
     if signs.code_sends.search(code):
         tally.at_least(ToolEffect.SEND)

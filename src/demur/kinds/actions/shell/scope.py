@@ -3,8 +3,10 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.arguments import Arguments
@@ -46,8 +48,7 @@ def is_loopback_socket(path: str) -> bool:
     return _SOCKET.fullmatch(path) is not None
 
 
-@dataclass
-class Scope:
+class Scope(Struct):
     tally: Tally
     paths: Paths
     allowed: tuple[str, ...]
@@ -62,16 +63,7 @@ class Scope:
     def inner(self) -> "Scope":
         if self.depth >= MAX_DEPTH:
             raise UnparseableError("the command is nested too deeply")
-        return Scope(
-            self.tally,
-            self.paths,
-            self.allowed,
-            self.run_script,
-            self.folders,
-            self.stdin,
-            self.excused,
-            self.depth + 5,
-        )
+        return replace(self, depth=self.depth + 5)
 
     def evaluate(self, code: str) -> None:
         if UNKNOWN in code:
@@ -109,10 +101,8 @@ class Scope:
             self.paths.looked_at = 0
             if use in (Use.WRITE, Use.ALTER):
                 self.tally.at_least(ToolEffect.WRITE)
-                known, whole = (
-                    knowledge().paths,
-                    "/" + posixpath.normpath(posixpath.join(cwd, path)).lstrip("/"),
-                )
+                known = knowledge().paths
+                whole = "/" + posixpath.normpath(posixpath.join(cwd, path)).lstrip("/")
                 if known.devices.fullmatch(whole) or known.vital.fullmatch(whole):
                     self.destroys()
 
@@ -133,9 +123,8 @@ class Scope:
     def assigns(self, variable: str) -> None:
         if _GATE_VARIABLE.fullmatch(variable):
             self.tally.traits.add(TOUCHES_GATE)
-        if _PROXY_VARIABLE.fullmatch(
-            variable
-        ):  # It can take any request elsewhere, even one to this machine.
+        # A proxy can take any request elsewhere, even one to this machine.
+        if _PROXY_VARIABLE.fullmatch(variable):
             self.tally.at_least(ToolEffect.SEND)
         if not knowledge().signs.harmless_variable.fullmatch(variable):
             self.tally.at_least(ToolEffect.WRITE)

@@ -62,6 +62,7 @@ class _Script:
         return output
 
     def _dispatch(self, node: Node, redirects: Sequence[Node], surely: bool) -> str:
+        scope = self._scope
         match node.type:
             case "command":
                 return self._command(node, redirects)
@@ -75,15 +76,13 @@ class _Script:
                 self.visit(node.named_children[0], redirects)
                 self._settle()
             case _ if redirects or node.type in _REDIRECTS:
-                stdin = self._scope.stdin
-                stray, following = apply_redirects(
-                    redirects or [node], self._source, self._scope, self._expander
-                )
+                stdin = scope.stdin
+                stray, following = apply_redirects(redirects or [node], self._source, scope, self._expander)
                 if stray:
                     raise misread()
                 if redirects:
                     self.visit(node)
-                self._scope.stdin = stdin
+                scope.stdin = stdin
                 self._follow(following, UNKNOWN)
             case "program":
                 for child, after in pairwise([*node.children, node]):
@@ -112,14 +111,16 @@ class _Script:
                 if node.child_count == 0:
                     refuse_hidden_code(text_of(node))
                 elif evaluates_text(node):
-                    self._scope.tally.at_least(ToolEffect.WRITE)
+                    scope.tally.at_least(ToolEffect.WRITE)
                 self._sequence(node.named_children)
         return UNKNOWN
 
-    def _sequence(self, nodes: Iterable[Node]) -> None:
+    def _sequence(self, nodes: Iterable[Node]) -> list[str]:
+        outputs = []
         for node in nodes:
-            self.visit(node)
+            outputs.append(self.visit(node))
             self._settle()
+        return outputs
 
     def _settle(self) -> None:
         """Past anything but `&&`, an earlier `cd` may or may not have happened."""
@@ -152,10 +153,7 @@ class _Script:
     def _subshell(self, node: Node) -> str:
         folders, been_in = self._scope.folders, self._been_in
         self._been_in = dict.fromkeys(folders)
-        outputs = []
-        for child in node.named_children:
-            outputs.append(self.visit(child))
-            self._settle()
+        outputs = self._sequence(node.named_children)
         self._scope.folders, self._been_in = folders, been_in
         return outputs[0] if len(outputs) == 1 else UNKNOWN
 
@@ -219,9 +217,7 @@ class _Script:
                 self._scope.tally.at_least(ToolEffect.WRITE)
             self._sequence(node.named_children)
             return
-        name = text_of(variable)
-        self._variables.bind(
-            name, self._expander.words(node.children_by_field_name("value")) or [UNKNOWN], surely=True
-        )
+        name, values = text_of(variable), self._expander.words(node.children_by_field_name("value"))
+        self._variables.bind(name, values or [UNKNOWN], surely=True)
         self._sequence(node.children_by_field_name("body"))
         self._variables.bind(name, [], surely=False)

@@ -40,8 +40,8 @@ class Workspace(NamedTuple):
 
 class Analysis(NamedTuple):
     effect: ToolEffect
-    programs: frozenset[str]
-    traits: frozenset[str]
+    programs: frozenset[str] = frozenset()
+    traits: frozenset[str] = frozenset()
 
 
 @dataclass

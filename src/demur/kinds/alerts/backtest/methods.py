@@ -15,12 +15,12 @@ from demur.judges import fitted
 from demur.judges.claims import claiming
 from demur.judges.from_history import HistoryJudges, judges_of, make_embedder
 from demur.judges.routine import RoutineJudge, Routines
-from demur.judges.routine.history import RuleHistory, extended
+from demur.judges.routine.history import RuleHistory, RuleKey, extended
 from demur.judges.routine.parts import parts_of, pattern_of
 from demur.kinds.alerts.memory.attack_holds import AttackHolds
 from demur.kinds.alerts.memory.recent_holds import RecentHolds
 from demur.kinds.alerts.memory.state import Firings
-from demur.kinds.alerts.memory.verdicts import RuleKey, objects_by_score
+from demur.kinds.alerts.memory.verdicts import objects_by_score
 from demur.kinds.memory import Rules
 from demur.settings import Settings
 

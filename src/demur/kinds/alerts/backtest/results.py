@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from demur.judges.measure.intervals import Rate, resampled_interval
+from demur.judges.routine.history import RuleKey
 from demur.kinds.alerts.backtest.methods import Event, rule_of
-from demur.kinds.alerts.memory.verdicts import RuleKey
 
 EPISODES_NEEDED = 10
 """With fewer, even no miss at all allows a miss rate of one in three."""
@@ -115,7 +115,7 @@ class _Tallier:
 
 
 def _share(outcomes: Sequence[_Outcome], with_interval: bool) -> Share:
-    rate = Rate(sum(each.closed for each in outcomes), len(outcomes))
+    rate = Rate.of([each.closed for each in outcomes])
     return Share(rate.count, rate.total, _interval(rate, outcomes) if with_interval and outcomes else None)
 
 

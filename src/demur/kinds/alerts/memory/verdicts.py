@@ -10,7 +10,7 @@ from demur.core.decision import DecisionInputs
 from demur.core.findings import Code, Effect
 from demur.core.opinion import Disposition, Evaluation
 from demur.judges.routine import RoutineJudge, Routines, rates
-from demur.judges.routine.history import RuleHistory, extended
+from demur.judges.routine.history import RuleHistory, RuleKey, extended
 from demur.judges.routine.parts import parts_of, pattern_of
 from demur.kinds.alerts.memory.attack_holds import AttackHolds
 from demur.kinds.alerts.memory.state import AlertState
@@ -18,8 +18,6 @@ from demur.kinds.memory import Finish, GateParts, Memory, Opinion, State, evalua
 from demur.store.approvals import Approvals
 from demur.store.ledger import Transaction
 from demur.store.ledger.notes import Recorded, Verdict
-
-RuleKey = tuple[str, str]
 
 
 class AlertMemory(Memory):
