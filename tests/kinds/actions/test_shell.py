@@ -283,6 +283,7 @@ UNPARSEABLE = table(r"""
     echo \ #; rm -rf src
     ls a\⏎#a; rm -rf src
     LC_ALL=C\⏎ls rm -rf src
+    LC_ALL=C\ \⏎ls rm -rf src
     </dev/null\⏎ls rm -rf src
     <<<a\⏎ls rm -rf src
     >dem\⏎ur.toml echo
@@ -335,8 +336,9 @@ def test_what_cannot_be_known_is_refused(command):
         "sudo " * 500 + "ls",
         "echo " + "{a,b}" * 40,
         "ls\0",
+        "LC_ALL=C\rls rm -rf src",
     ],
-    ids=["length", "nesting", "wrappers", "braces", "control"],
+    ids=["length", "nesting", "wrappers", "braces", "control", "carriage return"],
 )
 def test_limits(command):
     with pytest.raises(UnparseableError):

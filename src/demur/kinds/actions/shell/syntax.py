@@ -11,11 +11,12 @@ from tree_sitter import Language, Node, Parser
 from demur.kinds.actions.shell.types import MAX_LENGTH, UnparseableError
 from demur.kinds.actions.shell.words import misread, text_of
 
-_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1a\ud800-\udfff]|\\\\\r")
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1a\ud800-\udfff]|\\\\\r|\r[^\n]")
+"""To the grammar a carriage return parts two words. To the shell it does not."""
 _EVALUATING = {"[": re.compile(r"-v\b"), "[[": re.compile(r"-(?:v|eq|ne|[lg][te])\b")}
 _OPERATOR = re.compile(r"[<>|&;\n]")
 _DOUBTFUL_HASH = re.compile(rb"(?:\\\s|[^ \t\n;&|(#])#")
-_SPLIT_WORD = re.compile(rb"(?<=[^\s(])(?:\\\n)++(?=[^\s;&|<>)])")
+_SPLIT_WORD = re.compile(rb"(?<=[^\n])(?:\\\n)++(?=[^ \t\n;&|<>)])")
 _SPLIT_VARIABLE = re.compile(rb"\$\w*+(?:\\\n)++\w")
 _MOST_SIGNS = 2000
 """The parser is quadratic in the stages of a broken pipeline, and in one line's expansions."""
@@ -113,7 +114,9 @@ def _refuse_split_words(root: Node, source: bytes) -> None:
     for found in _SPLIT_WORD.finditer(source):
         around = root.descendant_for_byte_range(found.start() - 1, found.end() + 1) or root
         before = around.first_child_for_byte(found.start() - 1)
-        if around.type == "array" or (before and before.type.endswith(("_assignment", "_redirect"))):
+        if before is None or not before.is_named or before.end_byte != found.start():
+            continue
+        if around.type == "array" or before.type.endswith(("_assignment", "_redirect")):
             raise misread()
 
 
