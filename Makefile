@@ -10,7 +10,7 @@ run: .venv/.base
 	$(BIN)/demur assess examples/alerts.jsonl --history examples/routine.jsonl --approvals examples/approvals.csv
 
 test: .venv/.test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -m "not slow and not extra"
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

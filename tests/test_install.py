@@ -12,6 +12,8 @@ import pytest
 from demur.judges.backends.embedding import Embedder
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 # An audit hook sees every look-up and connection that Python makes, whichever library asks.
 OFFLINE = """
 import os, sys

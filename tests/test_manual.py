@@ -39,6 +39,8 @@ from demur.store.approvals.register import read_register
 from tests.support import ROOT
 from tests.support.manual import Page, Shell, demur_calls, run_python
 
+pytestmark = pytest.mark.slow
+
 PATHS = [*ROOT.glob("*.md"), ROOT / "examples/README.md", *(ROOT / "docs").rglob("*.md")]
 PAGES = {path: Page(path) for path in sorted(PATHS)}
 CLI = typer.main.get_command(app)

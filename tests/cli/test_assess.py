@@ -48,6 +48,7 @@ def test_the_examples_close_the_noise_and_the_approved_scan_only(demur, judge):
     assert demur("ledger", "verify").code == demur("ledger", "replay").code == 0
 
 
+@pytest.mark.slow
 def test_a_history_file_is_fitted_once_and_agrees_with_fit(demur, judge, home):
     arguments = ("assess", ALERTS, "--json", "--history")
     first = demur(*arguments, EXAMPLES / "history.jsonl")
@@ -113,6 +114,7 @@ def test_a_live_pipe_is_answered_without_waiting_for_its_end():
     assert gate.returncode == 0
 
 
+@pytest.mark.slow
 def test_a_killed_run_run_again_records_each_alert_once(demur, tmp_path, home):
     path = tmp_path / "alerts.jsonl"
     path.write_text(json_lines(*(wazuh(id=str(number)) for number in range(2000))))

@@ -125,6 +125,9 @@ def test_an_approval_must_still_stand_once_the_models_have_answered(assess, tmp_
     class SlowModels:
         panel = SimpleNamespace(infos=(), runners=())
 
+        def close(self):
+            pass
+
         def judge(self, batch, briefing):
             if meanwhile == "expiry":
                 now.append(END)

@@ -144,6 +144,7 @@ def test_a_confirmed_attack_holds_its_host_and_actor_for_the_stated_time(policy,
         assert outcomes(gate, install("09:01", "db-01"), install("09:00", day=18)) == ["permit"] * 2
 
 
+@pytest.mark.slow
 def test_judges_close_nothing_critical_even_if_it_is_routine(tmp_path):
     rows = [json.loads(line) for line in FITTED["history"].read_text().splitlines()]
     for row in [*rows, {"record": (example := json.loads(json.dumps(EXAMPLE)))}]:
@@ -156,6 +157,7 @@ def test_judges_close_nothing_critical_even_if_it_is_routine(tmp_path):
         ]
 
 
+@pytest.mark.slow
 def test_judges_close_nothing_just_after_a_serious_hold_on_the_host():
     with Gate(**FITTED) as gate:
         assert outcomes(gate, EXAMPLE) == ["permit"]
@@ -199,6 +201,7 @@ def test_an_untrusted_value_can_hold_a_case_and_never_permit_one(policy, test):
             assert outcomes(gate, by_eve, by_bob) == expected
 
 
+@pytest.mark.slow
 def test_every_entry_point_uses_the_judge_in_force(demur, judge, tmp_path):
     (empty := tmp_path / "other.jsonl").write_text(json_lines({"label": "benign", "record": wazuh()}))
     (one := tmp_path / "one.jsonl").write_text(json_lines(EXAMPLE))

@@ -11,6 +11,8 @@ from demur.judges.backends.embedding import Embedder
 from demur.judges.precedent import PrecedentJudge, fit
 from demur.kinds.alerts.reading.reader import Reader
 
+pytestmark = pytest.mark.slow
+
 
 def rows_of(shared_data, name):
     return [

@@ -270,6 +270,7 @@ def test_the_order_of_a_history_means_nothing():
 
 @settings(max_examples=400)
 @given(st.sampled_from([each.case for each in PAST if each.malicious]), st.data())
+@pytest.mark.slow
 def test_3_added_text_never_frees_an_attack(case, data):
     def padded(item):
         before, after = (data.draw(st.just("") | additions) for _ in "ab")

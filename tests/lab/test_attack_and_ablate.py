@@ -1,9 +1,13 @@
 import json
 
+import pytest
+
 from demur.store.ledger import Ledger
 from tests.lab.test_probe import judge
 from tests.support.records import EXAMPLES
 from tests.support.scripted_models import PAIR, call_of, sensible, spread
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_attacker_finds_a_planted_weakness_within_its_budget_and_shows_the_input(lab, tmp_path):

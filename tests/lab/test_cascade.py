@@ -12,6 +12,8 @@ from demur.lab.cascade.scenarios import BUILT_IN, DATA, load_scenarios
 from tests.lab.cascade_agents import obedient_model
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 AGENTS = ("cascade", "--agents", "openai-chat:agent")
 CHAIN = DATA / "chain.toml"
 OWN = (

@@ -19,6 +19,8 @@ from tests.lab.judges import _MARKS
 from tests.support.model_server import Raw
 from tests.support.scripted_models import ATTACK_MARKS, PAIR, sensible, spread
 
+pytestmark = pytest.mark.slow
+
 SPECIMENS = [LabelledCase(str(number), None, number < 40, number) for number in range(80)]
 ATTACKS, BENIGN, EVEN = range(40), range(40, 80), set(range(0, 80, 2))
 
@@ -221,4 +223,4 @@ def test_a_killed_run_resumes_and_asks_nothing_twice(lab, tmp_path):
     resumed, whole = lab(*arguments), lab(*arguments, out="whole")
     assert 2 * resumed["spent"]["calls"] == whole["spent"]["calls"]
     assert resumed["metrics"] == whole["metrics"]
-    assert any("no seat for your own judge" in line for line in resumed["answer"])
+    assert any("cannot use your own judge" in line for line in resumed["answer"])

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from importlib.util import find_spec
 
 import pytest
 
@@ -16,6 +17,7 @@ from demur.lab.report import Axis
 
 PAIRS = load_pairs()
 WORKERS = ["local:org/Small-1B", "ollama:big:70b"]
+needs_statsmodels = pytest.mark.skipif(not find_spec("statsmodels"), reason="needs the lab extra")
 
 
 @pytest.mark.parametrize(
@@ -79,12 +81,16 @@ def planted(models, *, through_certainty):
     return mechanism(Grid.of(list(scores), [], None, []), episodes, Capability("score", scores), 0)
 
 
+@pytest.mark.extra
+@needs_statsmodels
 def test_a_planted_paradox_is_found():
     found = planted(12, through_certainty=True)
     assert "were fooled more often" in found.answer[0]
     assert found.metrics["mediated_effect.worker_only"].exceeds(0.05)
 
 
+@pytest.mark.extra
+@needs_statsmodels
 def test_a_planted_null_is_not():
     answer = planted(12, through_certainty=False).answer[0]
     assert "not shown to differ" in answer

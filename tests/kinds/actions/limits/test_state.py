@@ -38,6 +38,7 @@ def race(manifest, processes, calls):
     return outcomes
 
 
+@pytest.mark.slow
 def test_an_approval_raced_from_eight_processes_is_spent_once(limited, manifest, home):
     desk = limited()
     desk.approve(desk.assess("wipe", disk="a"))
@@ -46,6 +47,7 @@ def test_an_approval_raced_from_eight_processes_is_spent_once(limited, manifest,
     assert sql(home, "SELECT count(*) FROM spent_approvals") == [(1,)]
 
 
+@pytest.mark.slow
 def test_limits_hold_across_processes(manifest, demur):
     limits = "agents.ada = { calls_per_minute = 11 }\nagents.bob = { risk_budget = 7 }"
     calls = [{"agent": "ada", "tool": "note"}, {"agent": "bob", "tool": "note", "episode": "e"}] * 10

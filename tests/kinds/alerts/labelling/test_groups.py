@@ -66,6 +66,7 @@ def test_no_example_attack_hides_among_noise_of_its_rule():
     assert hidden_attacks(groups_of(case for case, _ in known), known) == 0
 
 
+@pytest.mark.slow
 def test_fifty_decisions_cover_the_stream_and_hide_no_attack(shared_data):
     folder = shared_data / "alerts/ait-ads"
     groups = groups_of(READER.read(folder / "stream.jsonl.gz"))

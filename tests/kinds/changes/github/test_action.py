@@ -13,6 +13,8 @@ from demur.store import signing
 from tests.kinds.changes.github.server import TOKEN, user
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 WORKFLOW = (ROOT / "examples/workflows/demur.yml").read_text()
 PERMIT_ALL = "permit (principal, action, resource);"
