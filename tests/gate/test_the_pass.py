@@ -283,3 +283,24 @@ def test_a_register_that_is_half_understood_approves_nothing(demur, tmp_path, ro
     (tmp_path / "one.jsonl").write_text(json_lines(wazuh()))
     run = demur("assess", tmp_path / "one.jsonl", "--approvals", tmp_path / "register.csv", "--json")
     assert run.code == 2 or [each["outcome"] for each in run.json] == ["review"]
+
+
+@pytest.mark.parametrize("standing_approver", ["analyst", "another"])
+def test_a_standing_approval_does_not_keep_a_single_use_one_alive(policy, judge, standing_approver):
+    class Standing:
+        def approvals_for(self, case):
+            scope, end = Scope(kind=case.kind, rules=("shell",)), datetime.now(UTC) + timedelta(days=1)
+            return [
+                Approval(id="T-1", source="tickets", scope=scope, not_after=end, approver=standing_approver)
+            ]
+
+    rule = 'forbid (principal, action == Action::"unattended", resource);'
+    first, second = ({"command": "ls", "idempotency_key": key} for key in "ab")
+    with Gate(kind="action", policy=policy(rule), lookups=[Standing()]) as gate:
+        judge(gate.assess(first), "approved")
+        answers = [gate.assess(call).to_dict() for call in (first, first, second)]
+    assert [(each["outcome"], each.get("repeat")) for each in answers] == [
+        ("permit", None),
+        ("permit", True),
+        ("review", None),
+    ]

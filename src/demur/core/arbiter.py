@@ -127,6 +127,12 @@ def match_approvals(inputs: DecisionInputs) -> tuple[list[Approval], list[Findin
     return covering, mismatches
 
 
+def counted_approvals(inputs: DecisionInputs) -> list[Approval]:
+    """One for each person, whatever the policy asks for. One of this very case comes first, since it lifts more."""
+    covering = sorted(match_approvals(inputs)[0], key=lambda each: not each.scope.case)
+    return list({each.approver.casefold(): each for each in reversed(covering)}.values())
+
+
 def _automation_off(case: Case, rules: tuple[str, ...]) -> Finding:
     """Names the usual reason why no rule permitted a call."""
     targets = ", ".join(case.system_values(UNTRUSTED_TARGET)) if case.kind.is_call else ""

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from demur.core.arbiter import counted_approvals
 from demur.core.decision import Decision, DecisionInputs, Outcome, Status
 from demur.core.findings import Effect
 from demur.core.opinion import Disposition, Role, Routine
@@ -36,7 +37,9 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It repeats a permit whose single-use approval is spent. The caller is not to act on it twice."""
 
     def repeated(self) -> "Assessment":
-        once = self.decision.approval is not None and self.decision.approval.single_use
+        once = self.decision.approval is not None and any(
+            each.single_use for each in counted_approvals(self.inputs)
+        )
         return msgspec.structs.replace(self, repeat=once)
 
     @property

@@ -66,6 +66,7 @@ class Place(Struct, frozen=True):
 class DecisionInputs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     case: Case
     now: datetime
+    # Stored names are hashed, so they stay as they were first written.
     policy_result: PolicyResult = field(name="ruling")
     ledger_facts: LedgerFacts | None = field(default=None, name="circumstances")
     shadow: bool = False

@@ -1,7 +1,7 @@
 """The one pass that every case takes, whatever the entry point. `reader` has made the case.
 
-1. Verify: ask each look-up, once, with no lock.
-2. Judge: the history's judges, then the models.
+1. Verify: ask each outside look-up for approvals, once, with no lock.
+2. Judge: the precedent judge, then the models. The routine judge waits for the latest verdicts, in step 3.
 3. Arbitrate, under the ledger's write lock. Only now are the clock, the approvals, the revocations and all
    other state read, so that nothing can expire or be withdrawn between the reading and the record.
 4. Record, in the same transaction. Nothing is returned before it commits.
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec.structs import replace
 
 from demur import __version__, kinds
-from demur.core.arbiter import arbitrate, match_approvals
+from demur.core.arbiter import arbitrate, counted_approvals
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Origin
 from demur.core.decision import Decision, DecisionInputs, LedgerFacts, PolicyResult
@@ -117,23 +117,19 @@ class Pipeline:
         return assessments
 
     def _decide(self, place: int, state: State, transaction: Transaction) -> tuple[DecisionInputs, Decision]:
-        inputs, spender, used = state.batch[place], "", {}
+        inputs, spender, used = state.batch[place], "", []
         if inputs.approvals:
-            spender, once = (
-                self.kind.spender(inputs.case),
-                [each.id for each in inputs.approvals if each.single_use],
-            )
+            spender = self.kind.spender(inputs.case)
+            once = [each.id for each in inputs.approvals if each.single_use]
             inputs = replace(inputs, spent=transaction.spent_by_others(once, spender))
-            covering = match_approvals(inputs)[0]
-            # Each person's first approval counts, and is spent, however many people the policy asks for.
-            used = {each.approver.casefold(): each for each in reversed(covering)}
-            people, exact = len(used.keys() - {""}), any(each.scope.case for each in covering)
+            used = counted_approvals(inputs)
+            people, exact = sum(bool(each.approver) for each in used), any(each.scope.case for each in used)
             if people or exact:
                 inputs = replace(inputs, ledger_facts=LedgerFacts(approvers=people, approved_exactly=exact))
         inputs = state.examine(place, inputs)
         inputs = replace(inputs, policy_result=self.policy.rule_on(inputs.case, inputs.ledger_facts))
         decision = arbitrate(inputs)
-        for approval in used.values() if decision.approval else ():
+        for approval in used if decision.approval else ():
             if approval.single_use:
                 transaction.spend(approval.id, spender)
         state.decided(inputs, decision)

@@ -102,7 +102,7 @@ def test_the_work_of_a_look_up_does_not_grow_with_the_ledger(limited):
     def steps():
         counted = []
         with desk.gate._promoted.pipeline.ledger.transaction() as transaction:
-            connection = transaction._connection.connection.driver_connection
+            connection = transaction.connection.connection.driver_connection
         connection.set_progress_handler(lambda: counted.append(1), 1)
         assert desk.answer() == "permit"
         connection.set_progress_handler(None, 1)
