@@ -287,9 +287,11 @@ def test_a_register_that_is_half_understood_approves_nothing(demur, tmp_path, ro
 
 @pytest.mark.parametrize("standing_approver", ["analyst", "another"])
 def test_a_standing_approval_does_not_keep_a_single_use_one_alive(policy, judge, standing_approver):
+    end = datetime.now(UTC) + timedelta(days=1)
+
     class Standing:
         def approvals_for(self, case):
-            scope, end = Scope(kind=case.kind, rules=("shell",)), datetime.now(UTC) + timedelta(days=1)
+            scope = Scope(kind=case.kind, rules=("shell",))
             return [
                 Approval(id="T-1", source="tickets", scope=scope, not_after=end, approver=standing_approver)
             ]
