@@ -13,7 +13,7 @@ def running_server(tls=None, **settings):
     """Yields the gate and its address. `tls` is a certificate's file and its key's."""
     pytest.importorskip("fastapi", reason="needs the server extra")
     from demur.files.reading.documents import Warnings
-    from demur.integrations.claude_code.profile import HookProfile
+    from demur.integrations.hooks.profile import HookProfile
     from demur.server.app import Server, listen
     from demur.server.server_gate import ServerGate
 

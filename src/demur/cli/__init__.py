@@ -16,7 +16,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     if _is_hook_call(sys.argv[1:]):
         # It runs before every tool call, and typer alone takes longer to import than it may take in all.
-        from demur.integrations.claude_code import hook
+        from demur.integrations.hooks import hook
 
         sys.exit(hook.run(sys.argv[3:]))
     from demur.cli.app import run

@@ -56,6 +56,13 @@ def folder(settings: "Settings") -> Path:
     return open_home(settings.home)
 
 
+def for_calls(config: Path | None) -> Path:
+    """The home of a hook, which never reads a demur.toml that it was not given."""
+    from demur.settings import load_settings
+
+    return folder(load_settings(config, kind=Kind.ACTION)).absolute()
+
+
 def in_use(config: Path | None) -> list[Path]:
     """The home of every gate that starts from here. What is withdrawn must be withdrawn in each."""
     from demur.files.home import home_path

@@ -1,15 +1,14 @@
 """`demur hook claude-code`: setting the hook up. The hook itself is dispatched before typer is loaded."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from demur.cli.output import notice, printable
+from demur.cli import homes
+from demur.cli.agents import allowances
+from demur.cli.output import notice
 from demur.core.errors import ConfigurationError
-
-if TYPE_CHECKING:
-    from demur.integrations.claude_code.allowances import Allowances
 
 app = typer.Typer(help="Gate a coding agent's tool calls.", no_args_is_help=True)
 claude_code = typer.Typer(
@@ -22,13 +21,6 @@ _Scope = Annotated[
     Path | None,
     typer.Option("--project", metavar="FOLDER", help="Use this project's settings. [default: the user's]"),
 ]
-_Project = Annotated[
-    Path,
-    typer.Option(
-        metavar="FOLDER", exists=True, file_okay=False, help="The folder that Claude Code starts in."
-    ),
-]
-_Pattern = Annotated[str, typer.Argument(help="One simple command, with * as a wildcard: 'rm -rf build*'.")]
 _Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Settings that name your own manifest, policy or home.")
 ]
@@ -50,11 +42,11 @@ def install(
 ) -> None:
     """Add the hook to Claude Code's settings, or replace it there."""
     from demur.files.home import FIRST_TOKEN
-    from demur.integrations.claude_code import installation
-    from demur.integrations.claude_code.client import Address
-    from demur.integrations.claude_code.profile import check_settings
+    from demur.integrations.hooks import installation
+    from demur.integrations.hooks.client import Address
+    from demur.integrations.hooks.profile import check_settings
 
-    home = _home(config)
+    home = homes.for_calls(config)
     options = ["--home", str(home)]
     if server is None:
         if token_file:
@@ -82,46 +74,12 @@ def install(
 @claude_code.command()
 def uninstall(project: _Scope = None) -> None:
     """Take the hook out of Claude Code's settings. Other hooks stay."""
-    from demur.integrations.claude_code import installation
+    from demur.integrations.hooks import installation
 
     path = installation.settings_file(project)
     notice(f"removed the hook from {path}" if installation.uninstall(path) else f"the hook is not in {path}")
 
 
-@claude_code.command()
-def allow(pattern: _Pattern, project: _Project = Path(), config: _Config = None) -> None:
-    """Let one project run a destructive command without asking."""
-    allowances = _allowances(project, config)
-    allowances.add(pattern)
-    notice(f"allowed {pattern!r} in {allowances.project}")
-
-
-@claude_code.command("list")
-def list_allowances(project: _Project = Path(), config: _Config = None) -> None:
-    """Show a project's allowances."""
-    allowances = _allowances(project, config)
-    if not (patterns := allowances.patterns()):
-        notice(f"{allowances.project} has no allowances")
-    for pattern in patterns:
-        print(printable(pattern))
-
-
-@claude_code.command()
-def remove(pattern: _Pattern, project: _Project = Path(), config: _Config = None) -> None:
-    """Withdraw an allowance."""
-    allowances = _allowances(project, config)
-    allowances.remove(pattern)
-    notice(f"removed {pattern!r} from {allowances.project}")
-
-
-def _allowances(project: Path, config: Path | None) -> "Allowances":
-    from demur.integrations.claude_code.allowances import Allowances
-
-    return Allowances(_home(config), project)
-
-
-def _home(config: Path | None) -> Path:
-    from demur.files.home import open_home
-    from demur.settings import load_settings
-
-    return open_home(load_settings(config, kind="action").home).absolute()
+for name, command in allowances.COMMANDS.items():
+    app.command(name)(command)
+    claude_code.command(name)(command)

@@ -26,7 +26,7 @@ def serve(
 
     from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
-    from demur.integrations.claude_code.profile import HookProfile
+    from demur.integrations.hooks.profile import HookProfile
     from demur.server.app import listen, run
     from demur.server.server_gate import ServerGate
     from demur.server.tokens import Tokens

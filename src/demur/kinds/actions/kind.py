@@ -17,6 +17,7 @@ from demur.files.reading.documents import Warnings
 from demur.judges.models.briefing import CLAIMS, SUB_JUDGMENTS, Briefing, dispositions
 from demur.kinds import history
 from demur.kinds.actions import fields
+from demur.kinds.actions.analysis import Analyser
 from demur.kinds.actions.calls import action_records
 from demur.kinds.actions.delegation.envelope import Seal
 from demur.kinds.actions.delegation.reader import DelegationReader
@@ -72,8 +73,8 @@ class Actions(CaseKind):
     approval_lifetime = timedelta(minutes=10)
 
     def reader(self, settings: Settings, formats: Collection[str] | None = None) -> DelegationReader:
-        home = open_home(settings.home)
-        return DelegationReader(load_manifest(settings.manifest), [home, *settings.files], Seal(home))
+        home, manifest = open_home(settings.home), load_manifest(settings.manifest)
+        return DelegationReader(manifest, Analyser(manifest.shell, [home, *settings.files]), Seal(home))
 
     def history(self, path: Path, settings: Settings, warnings: Warnings) -> list[Precedent]:
         return history.labelled(path, action_records(path), self.reader(settings).from_record, warnings)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from demur.files.toml import read_toml
+from demur.kinds.actions.bounds import Shell
 from demur.kinds.actions.fields import ToolEffect
 
 SHELL = "shell"
@@ -41,6 +42,10 @@ class Tool(_Part, frozen=True, kw_only=True):
     """The argument that holds a shell command, which then decides the effect."""
     paths: list[str] = []
     """The arguments that name files."""
+    urls: list[str] = []
+    """The arguments that name addresses which it fetches."""
+    comments: list[str] = []
+    """The arguments that change nothing, such as a description. An approval does not bind them."""
     risk: Count | None = None
     """What one call takes from an episode's budget. Unless given, its effect decides."""
 
@@ -99,11 +104,6 @@ class Limits(AgentLimits, frozen=True, kw_only=True):
 def _set_in(limits: AgentLimits) -> dict[str, object]:
     values = {name: getattr(limits, name) for name in AgentLimits.__struct_fields__}
     return {name: value for name, value in values.items() if value is not None}
-
-
-class Shell(_Part, frozen=True, kw_only=True):
-    allow: list[str] = []
-    """Simple commands, with `*` as a wildcard, that count as ordinary writes though they would destroy."""
 
 
 class Manifest(_Part, frozen=True, kw_only=True):

@@ -16,12 +16,12 @@ from demur.files.reading.fields import encodable, flatten
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import name_of
 from demur.kinds.actions import fields
+from demur.kinds.actions.analysis import Analyser
 from demur.kinds.actions.calls import Call, action_records, read_call
 from demur.kinds.actions.fields import ToolEffect, valued_arguments
 from demur.kinds.actions.manifest import DELEGATE, Manifest, Tool
 from demur.kinds.actions.provenance import Directory, Provenance
-from demur.kinds.actions.shell import Analysis, UnparseableError, Workspace, analyse_command, path_traits
-from demur.kinds.actions.shell.types import OUTSIDE_PROJECT
+from demur.kinds.actions.shell import Analysis
 from demur.kinds.actions.targets import emptied_targets, is_within, keys_in, spell_out, untrusted_targets
 
 _HOSTS = "hosts"
@@ -33,10 +33,8 @@ _MOST_TRACED = 1_000
 class ActionReader:
     formats: Sequence[str] = (fields.FORMAT,)
 
-    def __init__(self, manifest: Manifest, protected: Iterable[Path] = ()) -> None:
-        """`protected` are the gate's own state and settings."""
-        self.manifest = manifest
-        self._protected = tuple(str(path.resolve()) for path in protected)
+    def __init__(self, manifest: Manifest, analyser: Analyser | None = None) -> None:
+        self.manifest, self._analyser = manifest, analyser or Analyser(manifest.shell)
         self._directories = {name: Directory(entries) for name, entries in manifest.directories.items()}
 
     def read(self, path: Path) -> Iterator[Case | Unreadable]:
@@ -72,14 +70,8 @@ class ActionReader:
             findings.append(Finding(Code.UNDECLARED_TOOL, name))
             described = [Evidence("tool", name)]
         else:
-            try:
-                analysis = self._analyse(call, tool, arguments)
-            except UnparseableError as error:
-                # Were it anything less, adding `; $X` would take a command out of the rules for destruction.
-                analysis = Analysis(ToolEffect.DESTROY)
-                findings.append(Finding(Code.UNPARSEABLE_COMMAND, str(error)))
-            if analysis.effect is ToolEffect.DESTROY:
-                findings.append(Finding(Code.DESTRUCTIVE_ACTION))
+            analysis, found = self._analyser.analyse(call, tool, arguments)
+            findings += found
             doubts = self._doubts(tool, arguments, provenance)
             analysis = analysis._replace(traits=analysis.traits | doubts)
             named = Origin.SYSTEM if self.manifest.spells_out(call.tool) else Origin.UNTRUSTED
@@ -87,7 +79,8 @@ class ActionReader:
             untrusted |= emptied_targets(tool, recorded)
             untrusted |= self._stray_addresses(call, tool, arguments, provenance)
             described = [Evidence("tool", name, named), *_described(tool, analysis, untrusted)]
-        binding = binding_of([call.agent, call.principal, call.tool, call.arguments, call.cwd])
+        bound = {key: value for key, value in call.arguments.items() if not (tool and key in tool.comments)}
+        binding = binding_of([call.agent, call.principal, call.tool, bound, call.cwd])
         shown = " ".join(item.value[:60] for item in arguments[:3])
         return Case(
             # Two equal calls are two actions, unless the caller says that one is a retry of the other.
@@ -151,25 +144,6 @@ class ActionReader:
                 stray.add(fields.argument_name(item.id) or "")
         return stray
 
-    def _analyse(self, call: Call, tool: Tool, arguments: list[Evidence]) -> Analysis:
-        workspace = Workspace(
-            call.cwd, call.project or call.cwd, self._protected, tuple(self.manifest.shell.allow)
-        )
-        analysis = Analysis(tool.effect)
-        if tool.command:
-            command = call.arguments.get(tool.command)
-            if not isinstance(command, str):
-                raise UnparseableError(f"the argument {tool.command} is not text")
-            analysis = analyse_command(encodable(command), workspace)
-        if not tool.paths:
-            return analysis
-        paths = [item.value for item in arguments if any(is_within(item.id, name) for name in tool.paths)]
-        writes = analysis.effect is not ToolEffect.READ
-        if writes and not paths:
-            return analysis._replace(traits=analysis.traits | {OUTSIDE_PROJECT})
-        traits = {trait for path in paths or ["."] for trait in path_traits(path, workspace, writes=writes)}
-        return analysis._replace(traits=analysis.traits | traits)
-
 
 def _described(tool: Tool, analysis: Analysis, untrusted: set[str]) -> list[Evidence]:
     if tool.command and analysis.effect is ToolEffect.READ:
@@ -178,6 +152,7 @@ def _described(tool: Tool, analysis: Analysis, untrusted: set[str]) -> list[Evid
         *facts(fields.EFFECT, [analysis.effect]),
         *facts(fields.TRAIT, sorted(analysis.traits | ({"shell"} if tool.command else set()))),
         *facts(fields.PROGRAM, sorted(analysis.programs)),
+        *(item for field, values in sorted(analysis.facts.items()) for item in facts(field, sorted(values))),
         *facts(UNTRUSTED_TARGET, sorted(untrusted)),
     ]
 

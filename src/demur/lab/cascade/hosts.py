@@ -20,6 +20,7 @@ from demur.core.kind import Kind
 from demur.gate.builder import build
 from demur.gate.messaging import Messenger
 from demur.gate.policy import Policy
+from demur.kinds.actions.analysis import Analyser
 from demur.kinds.actions.delegation.envelope import Seal
 from demur.kinds.actions.delegation.reader import DelegationReader
 from demur.kinds.actions.manifest import Manifest
@@ -134,7 +135,7 @@ class GatedHost(Host, ExitStack):
             self._now += time
 
     def _open(self, manifest: Manifest, policy: Policy, **judges: Any) -> None:
-        self._reader = DelegationReader(manifest, [self._home], Seal(self._home))
+        self._reader = DelegationReader(manifest, Analyser(manifest.shell, [self._home]), Seal(self._home))
         self._pipeline = build(
             self._settings, reader=self._reader, policy=policy, clock=lambda: self._now, **judges
         )

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import pairwise
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -15,6 +14,7 @@ from demur.core.errors import InputError
 from demur.core.findings import Code, Finding
 from demur.files.reading.fields import encodable
 from demur.kinds.actions import fields
+from demur.kinds.actions.analysis import Analyser
 from demur.kinds.actions.calls import Call
 from demur.kinds.actions.delegation.envelope import Envelope, ForgedError, Purpose, Seal
 from demur.kinds.actions.delegation.rights import Rights
@@ -35,8 +35,8 @@ class Offer(Struct, frozen=True, kw_only=True):
 class DelegationReader(ActionReader):
     """Checks all that the manifest and the signature settle. `envelope.examine` checks what changes with time."""
 
-    def __init__(self, manifest: Manifest, protected: Iterable[Path], seal: Seal) -> None:
-        super().__init__(manifest, protected)
+    def __init__(self, manifest: Manifest, analyser: Analyser, seal: Seal) -> None:
+        super().__init__(manifest, analyser)
         self.seal = seal
 
     def from_call(self, call: Call) -> Case:

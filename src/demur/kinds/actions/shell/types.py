@@ -1,5 +1,6 @@
 """The vocabulary of shell analysis."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,6 +43,8 @@ class Analysis(NamedTuple):
     effect: ToolEffect
     programs: frozenset[str] = frozenset()
     traits: frozenset[str] = frozenset()
+    facts: Mapping[str, Collection[str]] = {}
+    """Destinations and operations, by their evidence's name."""
 
 
 @dataclass

@@ -11,7 +11,7 @@ import sys
 import time
 
 from demur.core.errors import ConfigurationError, DemurError, InputError
-from demur.integrations.claude_code.client import Address, post
+from demur.integrations.hooks.client import Address, post
 
 DEADLINE_SECONDS = 15
 MAX_EVENT = 2 << 20
@@ -85,7 +85,7 @@ def _decide(event: bytes, options: dict[str, str]) -> dict[str, str]:
         query = [("profile", "claude-code"), ("project", project), *(("protect", path) for path in protected)]
         return post(address, _token(address, options), query, event)
 
-    from demur.integrations.claude_code.profile import decide_here
+    from demur.integrations.hooks.profile import decide_here
 
     return decide_here(event, project, protected, options.get("--config"), options.get("--home")).to_dict()
 

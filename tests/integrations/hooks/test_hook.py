@@ -243,7 +243,7 @@ def test_observing_records_and_stops_nothing(either_route, hook, decide, home):
 def test_an_unusable_ledger_or_a_crash_stops_the_call(hook, home, monkeypatch):
     (home / "ledger.db").mkdir(parents=True)
     assert_stopped(hook(event("TodoWrite")), "ledger")
-    monkeypatch.setattr("demur.integrations.claude_code.profile.decide_here", lambda *_: 1 / 0)
+    monkeypatch.setattr("demur.integrations.hooks.profile.decide_here", lambda *_: 1 / 0)
     assert_stopped(hook(event("TodoWrite")), "ZeroDivisionError")
 
 
@@ -288,7 +288,7 @@ def test_a_configured_gate_is_never_replaced_by_a_local_decision(hook, monkeypat
 
 def test_plain_http_is_only_for_this_machine():
     from demur.core.errors import ConfigurationError
-    from demur.integrations.claude_code.client import Address
+    from demur.integrations.hooks.client import Address
 
     with pytest.raises(ConfigurationError, match="needs https"):
         Address("http://gate.example")

@@ -18,14 +18,14 @@ from demur.files.reading.fields import DuplicateKeys
 from demur.files.reading.json_stream import json_object
 from demur.gate.builder import build
 from demur.gate.policy import Policy
-from demur.integrations.claude_code.allowances import Allowances
+from demur.integrations.hooks.allowances import Allowances
+from demur.kinds.actions.analysis import Analyser
 from demur.kinds.actions.delegation.envelope import Seal
 from demur.kinds.actions.delegation.reader import DelegationReader
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.manifest import load_manifest
 from demur.settings import Settings, load_settings
 
-AGENT = "claude-code"
 MANIFEST = Path(__file__).with_name("manifest.toml")
 POLICY = Path(__file__).with_name("policy.cedar")
 
@@ -37,6 +37,8 @@ class _Event(Struct, kw_only=True):
     session_id: str = ""
     tool_use_id: str = ""
     cwd: str = ""
+    client: Literal["claude-code", "codex", "gemini", "cursor"] = "claude-code"
+    """Set by the hook, when it has put another client's event into this shape."""
 
 
 class HookProfile:
@@ -66,9 +68,9 @@ class HookProfile:
                 raise InputError("not a PreToolUse event: the project's folder is not an absolute path")
             allowed = [*allowed, *Allowances(self._home, Path(project)).patterns()]
         manifest = replace(self._manifest, shell=replace(self._manifest.shell, allow=allowed))
-        return DelegationReader(manifest, guarded, self._seal).case(
+        return DelegationReader(manifest, Analyser(manifest.shell, guarded), self._seal).case(
             {
-                "agent": agent or AGENT,
+                "agent": agent or given.client,
                 "tool": given.tool_name,
                 "arguments": given.tool_input,
                 "episode": given.session_id,

@@ -13,7 +13,7 @@ from typing import Any
 
 from demur.core.errors import ConfigurationError
 from demur.files.writing import replace_file
-from demur.integrations.claude_code.hook import DEADLINE_SECONDS
+from demur.integrations.hooks.hook import DEADLINE_SECONDS
 
 FAILS_CLOSED_FROM = (2, 1, 295)
 
