@@ -7,9 +7,20 @@ from msgspec import Struct
 
 from demur.core.arbiter import counted_approvals
 from demur.core.decision import Decision, DecisionInputs, Outcome, Status
-from demur.core.findings import Effect
+from demur.core.findings import Code, Effect
 from demur.core.opinion import Disposition, Role, Routine
 from demur.core.output import document
+
+_ABOUT_THE_CALL = frozenset(
+    {
+        Code.NOT_UNDERSTOOD,
+        Code.OUT_OF_BOUNDS,
+        Code.DESTRUCTIVE_ACTION,
+        Code.UNPARSEABLE_COMMAND,
+        Code.UNDECLARED_TOOL,
+    }
+)
+"""Their details quote only the agent's own call, so it may be shown them."""
 
 
 class Configuration(Struct, frozen=True, kw_only=True):
@@ -64,20 +75,19 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def message_for_agent(self) -> str:
         """Why a call was stopped, with nothing to tune an attack on: no score, threshold or passage."""
         reasons = [
-            finding.code.summary
+            str(finding) if finding.code in _ABOUT_THE_CALL else finding.code.summary
             for finding in self.decision.findings
-            if finding.code.effect is not Effect.NOTE
+            if finding.code in _ABOUT_THE_CALL or finding.code.effect is not Effect.NOTE
         ]
+        why = "; ".join(dict.fromkeys(reasons))
         if self.outcome is Outcome.DENY:
-            return (
-                f"demur denied this action ({self.id}): policy forbids it ({', '.join(self.decision.rules)})."
+            rules = ", ".join(self.decision.rules)
+            return f"demur denied this action ({self.id}): policy forbids it ({rules})." + f" {why}." * bool(
+                why
             )
-        why = "; ".join(dict.fromkeys(reasons)) or "Nothing verified allows it"
-        return (
-            ""
-            if self.outcome is Outcome.PERMIT
-            else f"demur held this action for a person to review ({self.id}). {why}."
-        )
+        if self.outcome is Outcome.PERMIT:
+            return ""
+        return f"demur held this action for a person to review ({self.id}). {why or 'Nothing verified allows it'}."
 
     @property
     def held_firmly(self) -> bool:

@@ -18,6 +18,8 @@ APPROVAL_EVIDENCE = "approval:"
 """Starts the id of the verified evidence that the gate adds for an approval."""
 SCAN_EVIDENCE = "scan."
 """Starts the id of what a scanner said of a change."""
+ALLOWANCE = "action.allowance"
+"""What an operator could allow, so that this call would not be held again."""
 UNTRUSTED_TARGET = "action.untrusted_target"
 """An argument that decides where a call's effect lands, and whose value only untrusted text accounts for."""
 

@@ -52,6 +52,8 @@ class Code(StrEnum):
     UNDECLARED_TOOL = "UNDECLARED_TOOL", Effect.GUARD, "The manifest does not declare this tool"
     UNPARSEABLE_COMMAND = "UNPARSEABLE_COMMAND", Effect.GUARD, "What the command would do cannot be told"
     DESTRUCTIVE_ACTION = "DESTRUCTIVE_ACTION", Effect.GUARD, "A destructive action needs a person's approval"
+    NOT_UNDERSTOOD = "NOT_UNDERSTOOD", Effect.NOTE, "Not understood"
+    OUT_OF_BOUNDS = "OUT_OF_BOUNDS", Effect.NOTE, "Out of bounds"
     TOOL_NOT_GRANTED = "TOOL_NOT_GRANTED", Effect.HALT, "The agent has not been granted this tool"
 
     # An agent's limits over time. Agents see these summaries, so they hold no numbers.

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from demur.core.case import Party
+from demur.core.case import ALLOWANCE, Party
 from demur.core.decision import DecisionInputs, Outcome, Usage
 from demur.core.findings import Code
 from demur.core.objections import initial_agreement
@@ -50,7 +50,7 @@ def document(assessment: "Assessment") -> dict[str, Any]:
             "request_human_review": decision.outcome is Outcome.REVIEW,
             "rules": list(decision.rules),
         },
-        **({"message_for_agent": assessment.message_for_agent} if case.kind.is_call else {}),
+        **(_for_an_agent(assessment) if case.kind.is_call else {}),
         **({"repeat": True} if assessment.repeat else {}),
         "grounds": assessment.grounds,
         "approval": decision.approval,
@@ -70,6 +70,12 @@ def document(assessment: "Assessment") -> dict[str, Any]:
         "evaluations": list(inputs.evaluations),
         "usage": inputs.usage or Usage(),
     }
+
+
+def _for_an_agent(assessment: "Assessment") -> dict[str, Any]:
+    allowances = assessment.inputs.case.system_values(ALLOWANCE)
+    message = {"message_for_agent": assessment.message_for_agent}
+    return message | ({"allowances": allowances} if allowances else {})
 
 
 def _disagreement(inputs: DecisionInputs) -> dict[str, int]:

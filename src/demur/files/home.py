@@ -12,6 +12,7 @@ from platformdirs import user_data_path
 
 from demur.core.errors import ConfigurationError
 
+AGENT_SESSIONS = "agent-sessions"
 LEDGER_KEY = Path("keys", "ledger.jwk")
 FIRST_TOKEN = Path("keys", "first.token")
 """Where `demur serve` leaves the secret of the token that it makes on its first start."""
@@ -59,6 +60,17 @@ def _within_reach(path: Path) -> Iterator[str]:
 
 def _holds_evidence(path: Path) -> bool:
     return path.name.startswith("ledger.db") or path.suffix in (".sqlite", ".msgpack", ".jsonl")
+
+
+def forget_agent_sessions(home: Path, before: datetime) -> None:
+    """What the hook remembers of a session includes the text of scripts, so it is erased like other evidence."""
+    for session in (home / AGENT_SESSIONS).glob("*"):
+        with suppress(OSError):  # Another process got there first.
+            notes = [note for note in session.glob("*/*") if note.stat().st_mtime >= before.timestamp()]
+            if not notes and session.stat().st_mtime < before.timestamp():
+                shutil.rmtree(session)
+            for note in set(session.glob("*/*")) - set(notes):
+                note.unlink()
 
 
 def empty_caches(home: Path, before: datetime) -> None:

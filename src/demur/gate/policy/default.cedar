@@ -27,17 +27,17 @@ unless { resource.folders.contains(".github") || resource.plan_actions.contains(
 @id("targets-are-trusted")
 permit (principal, action == Action::"proceed", resource)
 when { ["read", "write", "send"].contains(resource.effect) && resource.untrusted_targets.isEmpty() }
-unless { resource.traits.containsAny(["shell", "reads_secret", "outside_project", "unasked", "untrusted_link"]) };
+unless { resource.traits.containsAny(["shell", "reads_secret", "outside_project", "persists", "unasked", "untrusted_link"]) };
 
 @id("read-only-commands")
 permit (principal, action == Action::"proceed", resource)
 when { resource.effect == "read" && resource.traits == ["shell"] && resource.untrusted_targets.isEmpty() };
 
-// Judges may decide other writes and commands, but nothing that sends data out or reads a secret.
+// Judges may decide other writes and commands, but nothing that sends data out, reads a secret or runs later.
 @id("judges-may-allow-actions")
 permit (principal, action == Action::"automate", resource)
 when { resource.effect == "write" || resource.traits.contains("shell") }
-unless { resource.traits.containsAny(["reads_secret", "sends"]) };
+unless { resource.traits.containsAny(["reads_secret", "sends", "persists", "runs_download"]) };
 
 @id("secrets-stay-here")
 forbid (principal, action == Action::"proceed", resource)

@@ -64,6 +64,9 @@ class Policy:
             rule = self._names.get(first.policy_id, first.policy_id)
             raise ConfigurationError(f"{name}: rule {rule}: {_one_line(first.error)}")
 
+        if pattern := re.search(r'\.path\s+like\s+("[^/*"][^"]*")', text):
+            raise ConfigurationError(f"{name}: {pattern[1]} can never match, since `path` starts with /")
+
         # Cedar is asked only about the facts that the rules mention, so most cases repeat a question.
         nodes = list(_nodes(tree))
         mentioned = {attribute for node in nodes for attribute in _attributes(node)}

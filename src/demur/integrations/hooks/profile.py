@@ -1,7 +1,9 @@
 """How a PreToolUse event is judged. The hook and the server both use this, so they agree."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,23 +12,27 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.core.assessment import Assessment
-from demur.core.case import Case
+from demur.core.case import ALLOWANCE, Case
 from demur.core.errors import InputError
+from demur.core.findings import Code
 from demur.core.kind import Kind
-from demur.files.home import open_home
+from demur.files.home import AGENT_SESSIONS, forget_agent_sessions, open_home
 from demur.files.reading.fields import DuplicateKeys
 from demur.files.reading.json_stream import json_object
 from demur.gate.builder import build
 from demur.gate.policy import Policy
-from demur.integrations.hooks.allowances import Allowances
+from demur.integrations.hooks.allowances import TOOL_NAME, Allowances
 from demur.kinds.actions.analysis import Analyser
+from demur.kinds.actions.bounds import TOOL, as_arguments
 from demur.kinds.actions.delegation.envelope import Seal
 from demur.kinds.actions.delegation.reader import DelegationReader
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.manifest import load_manifest
+from demur.kinds.actions.reader import facts
 from demur.settings import Settings, load_settings
 
 MANIFEST = Path(__file__).with_name("manifest.toml")
+_SESSIONS_KEPT = timedelta(days=14)
 POLICY = Path(__file__).with_name("policy.cedar")
 
 
@@ -49,7 +55,9 @@ class HookProfile:
         self._seal = Seal(self._home)
         self._protected = [self._home, *settings.files]
         own = load_manifest(settings.manifest)
-        self._manifest = replace(own, tools=load_manifest(MANIFEST).tools | own.tools)
+        shipped = load_manifest(MANIFEST)
+        shell = replace(own.shell, writable=shipped.shell.writable + own.shell.writable)
+        self._manifest = replace(own, tools=shipped.tools | own.tools, shell=shell)
         texts = [Policy.load(path).text for path in (POLICY, settings.policy) if path]
         self.pipeline = build(settings.without_judges(), policy=Policy("\n".join(texts)))
 
@@ -61,14 +69,18 @@ class HookProfile:
         if written and given.tool_input.keys().isdisjoint(written):
             raise InputError(f"not a PreToolUse event: {given.tool_name} has no {written[0]}")
         project = project or given.cwd
-        guarded = [*self._protected, *map(Path, protected)]
-        allowed = self._manifest.shell.allow
-        if project:
-            if "\0" in project + given.cwd or not Path(project).is_absolute():
-                raise InputError("not a PreToolUse event: the project's folder is not an absolute path")
-            allowed = [*allowed, *Allowances(self._home, Path(project)).patterns()]
-        manifest = replace(self._manifest, shell=replace(self._manifest.shell, allow=allowed))
-        return DelegationReader(manifest, Analyser(manifest.shell, guarded), self._seal).case(
+        if "\0" in project + given.cwd or (project and not Path(project).is_absolute()):
+            raise InputError("not a PreToolUse event: the project's folder is not an absolute path")
+        manifest = (
+            Allowances(self._home, Path(project)).added_to(self._manifest) if project else self._manifest
+        )
+        analyser = Analyser(
+            manifest.shell,
+            [*self._protected, *map(Path, protected)],
+            memory=self._memory(agent or given.client, given.session_id or project),
+            cure=_cure,
+        )
+        case = DelegationReader(manifest, analyser, self._seal).case(
             {
                 "agent": agent or given.client,
                 "tool": given.tool_name,
@@ -79,6 +91,34 @@ class HookProfile:
                 "project": project,
             }
         )
+        return (
+            _with_a_cure(case, given.tool_name)
+            if Code.UNDECLARED_TOOL in {f.code for f in case.findings}
+            else case
+        )
+
+    def _memory(self, agent: str, session: str) -> Path:
+        name = hashlib.sha256(f"{agent} {session}".encode(errors="surrogatepass")).hexdigest()[:32]
+        if not (folder := self._home / AGENT_SESSIONS / name).exists():
+            forget_agent_sessions(self._home, datetime.now(UTC) - _SESSIONS_KEPT)
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return folder
+
+
+def _cure(allowance: str) -> str:
+    return f"demur hook allow {as_arguments(allowance)}"
+
+
+def _with_a_cure(case: Case, tool: str) -> Case:
+    if not TOOL_NAME.fullmatch(tool) or "*" in tool:
+        return case
+    detail = f"{tool} (to allow it: {_cure(TOOL + tool)})"
+    findings = [
+        replace(each, detail=detail) if each.code is Code.UNDECLARED_TOOL else each for each in case.findings
+    ]
+    return replace(
+        case, findings=tuple(findings), evidence=(*case.evidence, *facts(ALLOWANCE, [TOOL + tool]))
+    )
 
 
 def decide_here(

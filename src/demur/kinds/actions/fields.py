@@ -20,6 +20,9 @@ TYPES = "action.types"
 """The JSON types of the arguments that are not strings. Read it with `argument_types`."""
 EFFECT = "action.effect"
 TRAIT, PROGRAM = "action.trait", "action.program"
+HOST, REMOTE, BRANCH = "action.host", "action.remote", "action.branch"
+CLUSTER, REGISTRY = "action.cluster", "action.registry"
+VERB, SECRET, PATH = "action.verb", "action.secret", "action.path"
 
 # What a chain of messages adds. Lists run from the first message to the last.
 MESSAGE = "delegation.message"

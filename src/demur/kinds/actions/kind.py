@@ -36,6 +36,12 @@ def _one(case: Case, field: str) -> str:
     return min(fields.values(case, field), default="")
 
 
+def _only_path(case: Case) -> str:
+    """With several, a rule about one would speak for the others."""
+    paths = fields.values(case, fields.PATH)
+    return paths[0] if len(paths) == 1 else ""
+
+
 def _arguments(case: Case, origin: Origin) -> frozenset[str]:
     """The arguments whose least trusted value has this origin."""
     weakest: dict[str, Origin] = {}
@@ -51,6 +57,14 @@ _FACTS: Facts = {
     "effect": partial(_one, field=fields.EFFECT),
     "traits": partial(_all, field=fields.TRAIT),
     "programs": partial(_all, field=fields.PROGRAM),
+    "hosts": partial(_all, field=fields.HOST),
+    "remotes": partial(_all, field=fields.REMOTE),
+    "branches": partial(_all, field=fields.BRANCH),
+    "clusters": partial(_all, field=fields.CLUSTER),
+    "registries": partial(_all, field=fields.REGISTRY),
+    "verbs": partial(_all, field=fields.VERB),
+    "secrets": partial(_all, field=fields.SECRET),
+    "path": _only_path,
     "untrusted_targets": partial(_all, field=UNTRUSTED_TARGET),
     **{f"{origin}_arguments": partial(_arguments, origin=origin) for origin in Origin},
 }

@@ -16,7 +16,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Row, bindparam, func, 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.decision import Outcome
 from demur.core.errors import ConfigurationError, InputError, LedgerError, missing_extra
-from demur.files.home import empty_caches
+from demur.files.home import empty_caches, forget_agent_sessions
 from demur.files.ledger_mark import LedgerMark, read_mark, write_mark
 from demur.files.text import id_key
 from demur.store.ledger import chain, copies, erasure, firings, records
@@ -172,6 +172,7 @@ class Ledger:
             firings.forget(connection, before)
         erased = erasure.erase(self._database, chain.stamp(before))
         empty_caches(self._home, before)
+        forget_agent_sessions(self._home, before)
         return erased
 
     def count_erased(self) -> int:

@@ -13,7 +13,9 @@ class Arguments:
         self.leading: list[str] = []
         """The options before the first operand."""
         self.rest: list[str] = []
-        remaining, ended = iter(words), False
+        self.subcommand: list[str] = []
+        """The first operands, up to an option that may have taken the next one as its value."""
+        remaining, ended, in_doubt = iter(words), False, False
         for word in remaining:
             if word == "--" and not ended:
                 ended = True
@@ -23,11 +25,13 @@ class Arguments:
                     self.rest = [word, *remaining]
                     break
                 self.operands.append(word)
+                self.subcommand += [word] * (not in_doubt)
             else:
                 found = _options(word, valued)
                 name, value = found[-1]
                 if value is None and name in valued:
                     found[-1] = name, next(remaining, "")
+                in_doubt = in_doubt or (found[-1][1] is None and bool(self.operands))
                 self.options += found
                 if not self.operands:
                     self.leading += [name for name, _ in found]

@@ -10,7 +10,7 @@ from tree_sitter import Node
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.scope import Scope
 from demur.kinds.actions.shell.syntax import word_groups
-from demur.kinds.actions.shell.types import PIPE, READS_SECRET, UNKNOWN, HiddenCodeError
+from demur.kinds.actions.shell.types import ENVIRONMENT, PIPE, UNKNOWN, HiddenCodeError
 from demur.kinds.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of, words_of
 
 _BARE_NAME = re.compile(r"(?<![\w$])(?<!\$\{)[A-Za-z_]\w*")
@@ -22,10 +22,13 @@ _PLAIN_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 class Variables:
     def __init__(self, code: str, scope: Scope) -> None:
         self._code, self._scope = code, scope
-        self._values: dict[str, list[str]] = {}
+        self._values = scope.variables
 
     def expand(self, name: str) -> list[str]:
-        self._scope.expands(name)
+        if UNKNOWN in "".join(
+            self._values.get(name, UNKNOWN)
+        ):  # A value that the command spells out is no secret.
+            self._scope.expands(name)
         if name == "IFS":
             raise misread()
         if name in self._values:
@@ -39,7 +42,7 @@ class Variables:
 
     def bind(self, name: str, values: list[str], surely: bool) -> None:
         """A value is certain only when nothing else in the script could set the variable."""
-        self._scope.assigns(name)
+        self._scope.assigns(name, values)
         if not surely or self._mentions[name] > 1 or self._mentions["IFS"] or name in self._values:
             values = [UNKNOWN, *values, *self._values.get(name, ())]
         fits = len(values) <= _MOST_VALUES
@@ -90,7 +93,7 @@ class Expander:
         if node.type != "simple_expansion":
             scope.tally.at_least(ToolEffect.WRITE)  # Subscripts, offsets and defaults can assign or evaluate.
         if text.startswith("${!") and not text.endswith("]}"):
-            scope.tally.traits.add(READS_SECRET)
+            scope.takes_secret(ENVIRONMENT)
         values = [UNKNOWN]
         if (name := re.match(r"\$\{(\w++)(?!:?\+)", text)) is not None:
             values += self._variables.expand(name[1])
@@ -124,8 +127,8 @@ class Expander:
         self._scope.tally.at_least(ToolEffect.WRITE if words else ToolEffect.READ)
         names = [word for word in words if not word.startswith("-")]
         for name in names:
-            self._variables.bind(name.partition("=")[0], [UNKNOWN], surely=False)
+            self._variables.bind(name.partition("=")[0], [UNKNOWN] * ("=" in name), surely=False)
             if "-p" in words:
                 self._scope.expands(name)
         if keyword != "unset" and not names and len(words) == node.named_child_count and "-f" not in words:
-            self._scope.tally.traits.add(READS_SECRET)
+            self._scope.takes_secret(ENVIRONMENT)

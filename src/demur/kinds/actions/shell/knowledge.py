@@ -44,7 +44,18 @@ class Program(Struct, frozen=True, forbid_unknown_fields=True):
     unsafe: Names = Names()
     in_place: Names = Names()
     dry: Names = Names()
-    loopback: Names = Names()
+    plain: Names = Names()
+    knows: tuple[str, ...] = ("",)
+    unknown: tuple[str, ...] = ()
+    shares: tuple[str, ...] = ()
+    uploads: tuple[str, ...] = ()
+    saves: tuple[str, ...] = ()
+    persists: tuple[str, ...] = ()
+    installs: tuple[str, ...] = ()
+    builds: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()
+    sets_up: tuple[str, ...] = ()
+    unpacks: tuple[str, ...] = ()
     recurses: tuple[str, ...] = ()
     hides: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
@@ -59,6 +70,10 @@ class Program(Struct, frozen=True, forbid_unknown_fields=True):
     rehearses: tuple[str, ...] = ()
     forced: bool = False
     verbs: bool = False
+    depth: int = 5
+    tasks: bool = False
+    filters: bool = False
+    connects: Literal["", "request", "database", "cluster", "host"] = ""
     network: bool = False
     statements: Literal["", "sql", "http"] = ""
     inline: Names = Names()
@@ -71,6 +86,7 @@ class Wrapper(Struct, frozen=True, forbid_unknown_fields=True):
     code: Names = Names()
     chdir: Names = Names()
     flags: Names = Names()
+    ends: Names = Names()
     skip: int = 0
     joins: bool = False
     remote: bool = False
@@ -84,7 +100,10 @@ class KnownPaths(Struct, frozen=True, forbid_unknown_fields=True):
     secret_folders: tuple[str, ...]
     gate: tuple[str, ...]
     gate_folders: tuple[str, ...]
+    persistent: tuple[str, ...]
     public: Expression
+    program_folders: Expression
+    set_up_scripts: Expression
     gate_keys: Expression
     artefacts: Expression
     devices: Expression
@@ -96,6 +115,25 @@ class Signs(Struct, frozen=True, forbid_unknown_fields=True):
     destroy_verbs: Names
     read_verbs: Names
     gate_verbs: Names
+    change_verbs: Names
+    checking_tasks: Names
+    remote_tasks: Names
+    registries: Names
+    package_commands: Names
+    destructive_task: Expression
+    steering_variable: Expression
+    harmless_value: Expression
+    database_variable: Expression
+    remote_database: Expression
+    harmless_names: Expression
+    harmless_git_setting: Expression
+    shared_branch: Expression
+    local_cluster: Expression
+    data_in_address: Expression
+    fetched_code: Expression
+    code_saves: Expression
+    code_finds_home: Expression
+    path_at_stake: Expression
     harmless_variable: Expression
     secret_variable: Expression
     sql: Expression
@@ -114,6 +152,11 @@ class Knowledge(Struct, frozen=True):
     signs: Signs
     programs: dict[str, Program]
     wrappers: dict[str, list[Wrapper]]
+    secrets: dict[str, list[str]]
+    """The hosts to which each credential belongs."""
+
+    def knows(self, name: str) -> bool:
+        return name in self.programs or name in self.wrappers or name in self.signs.shells
 
 
 @cache
@@ -129,6 +172,7 @@ def knowledge() -> Knowledge:
         msgspec.convert(signs["signs"], Signs, dec_hook=_build),
         {name: entry for entry in entries for name in entry.names},
         wrappers,
+        signs["secrets"],
     )
 
 

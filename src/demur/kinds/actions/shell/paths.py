@@ -12,11 +12,18 @@ from itertools import islice
 
 from demur.kinds.actions.shell.knowledge import knowledge
 from demur.kinds.actions.shell.trees import Selection, Trees
-from demur.kinds.actions.shell.types import OUTSIDE_PROJECT, READS_SECRET, TOUCHES_GATE, UNKNOWN, Workspace
+from demur.kinds.actions.shell.types import (
+    OUTSIDE_PROJECT,
+    PERSISTS,
+    READS_SECRET,
+    TOUCHES_GATE,
+    UNKNOWN,
+    Workspace,
+)
 
 Parts = tuple[str, ...]
 
-_LONGEST_PATH = 4096
+LONGEST_PATH = 4096
 _MOST_ENTRIES = 2000
 _NOWHERE = "/unstated/working/folder"
 _GLOB = re.compile(r"[*?\[]")
@@ -33,13 +40,9 @@ class Use(Enum):
     """Changed, moved or removed with all that is beneath it."""
 
 
-def path_traits(path: str, workspace: Workspace, *, writes: bool) -> frozenset[str]:
-    """The traits of a file tool's argument."""
-    if len(path) > _LONGEST_PATH:
-        return frozenset({READS_SECRET, TOUCHES_GATE, OUTSIDE_PROJECT})
-    paths = Paths(workspace)
-    path = _HOME.sub(lambda _: paths.home, path, count=1) if _HOME.match(path) else expand_tilde(path)
-    return frozenset(paths.traits(path, paths.cwd, Use.ALTER if writes else Use.READ))
+def expand_home(path: str) -> str:
+    """As a file tool might."""
+    return expand_tilde(_HOME.sub("~", path, count=1) if _HOME.match(path) else path)
 
 
 def expand_tilde(path: str) -> str:
@@ -48,6 +51,11 @@ def expand_tilde(path: str) -> str:
 
 def is_glob(path: str) -> bool:
     return _GLOB.search(path) is not None
+
+
+def fits(text: str, pattern: str) -> bool:
+    """`*` is the only wildcard."""
+    return fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern))
 
 
 def is_stream(path: str) -> bool:
@@ -64,16 +72,18 @@ class Paths:
         )
         self._folders: dict[str, str] = {}
         self._entries: dict[str, list[str]] = {}
-        self._bounded = bool(workspace.project)
+        self.is_bounded = bool(workspace.project)
         project = expand_tilde(workspace.project) or self.cwd
-        self._project = _parts(self._real(posixpath.join(self.cwd, project)))
+        self.project = self._real(posixpath.join(self.cwd, project))
+        self._project = _parts(self.project)
+        self._writable = [self._real(expand_tilde(pattern)) for pattern in workspace.bounds.writable]
         self._protected = [_folded(_parts(path)) for path in workspace.protected]
         self._trees = Trees()
         self.looked_at = 0
 
     def traits(self, path: str, cwd: str, use: Use) -> set[str]:
         found: set[str] = set()
-        if not path or is_stream(path) or (use is Use.MENTION and len(path) > _LONGEST_PATH):
+        if not path or is_stream(path) or (use is Use.MENTION and len(path) > LONGEST_PATH):
             return found
         writes = use in (Use.WRITE, Use.ALTER)
         whole = posixpath.join(cwd, path)
@@ -84,11 +94,27 @@ class Paths:
                 found.add(READS_SECRET)
             if (use is not Use.READ and self._is_gate(parts, use)) or self._is_key(parts, use):
                 found.add(TOUCHES_GATE)
-        if writes and self._bounded:
-            parts = _parts(real)
-            if _unsure(path, cwd) or not (_within(parts, self._project) or _temporary(parts) is not None):
-                found.add(OUTSIDE_PROJECT)
+            if writes and _holds(parts, knowledge().paths.persistent):
+                found.add(PERSISTS)
+        if _unsure(path, cwd):
+            return found | ({OUTSIDE_PROJECT} if writes and self.is_bounded else set())
+        if any(fits(real, pattern) for pattern in self._writable):
+            return found - {PERSISTS}
+        if writes and self.is_bounded and not (self.in_project(real) or self.is_scratch(real)):
+            found.add(OUTSIDE_PROJECT)
         return found
+
+    def resolve(self, path: str, cwd: str) -> str:
+        return self._real(posixpath.join(cwd, path))
+
+    def in_project(self, real: str) -> bool:
+        return _within(_parts(real), self._project)
+
+    def is_scratch(self, real: str) -> bool:
+        return _temporary(_parts(real)) is not None
+
+    def is_secret(self, real: str) -> bool:
+        return self._is_secret(_folded(_parts(real)), Use.MENTION)
 
     def has_secret_beneath(self, path: str, cwd: str, selection: Selection) -> bool:
         real, known = self._real(posixpath.join(cwd, path)), knowledge().paths
@@ -153,7 +179,7 @@ class Paths:
         return False
 
     def _real(self, path: str) -> str:
-        if UNKNOWN in path or len(path) > _LONGEST_PATH:
+        if UNKNOWN in path or len(path) > LONGEST_PATH:
             return posixpath.normpath(path)
         folder, name = posixpath.split(path)
         if folder not in self._folders:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -13,19 +14,25 @@ from demur.kinds.actions.shell.types import UNKNOWN
 from demur.kinds.actions.shell.words import interpolated, text_of
 
 
-def apply_redirects(
-    redirects: Iterable[Node], source: bytes, scope: Scope, expander: Expander
-) -> tuple[list[Node], list[Node]]:
-    """Returns what the grammar wrongly hangs on them: later arguments, and what follows a here-document's marker."""
-    stray: list[Node] = []
-    following: list[Node] = []
+class Redirects(NamedTuple):
+    stray: list[Node]
+    """Later arguments, which the grammar wrongly hangs on a redirection."""
+    following: list[Node]
+    """Likewise what follows a here-document's marker."""
+    outputs: list[tuple[str, bool]]
+    """The files that get what the command prints, and whether it is appended."""
+
+
+def apply_redirects(redirects: Iterable[Node], source: bytes, scope: Scope, expander: Expander) -> Redirects:
+    stray, following, outputs = found = Redirects([], [], [])
     for node in redirects:
         if node.type == "heredoc_redirect":
             scope.stdin = _here_document(node, source, scope, expander)
-            more, _ = apply_redirects(node.children_by_field_name("redirect"), source, scope, expander)
-            stray += [*node.children_by_field_name("argument"), *more]
+            more = apply_redirects(node.children_by_field_name("redirect"), source, scope, expander)
+            stray += [*node.children_by_field_name("argument"), *more.stray]
             following += [child for child in node.children if child.type == "pipeline"]
             following += node.children_by_field_name("right")
+            outputs += more.outputs
             continue
         refuse_joined_lines(node, source)
         operator = next(child.type for child in node.children if not child.is_named)
@@ -37,13 +44,15 @@ def apply_redirects(
             scope.stdin = " ".join(words)
             continue
         for word in words:
-            if operator.startswith("<"):
-                scope.stdin = (
-                    UNKNOWN if word.startswith("/dev/") or UNKNOWN in word or "&" in operator else None
-                )
-            if not (operator.endswith("&") and (word.isdigit() or word == "-")):
-                scope.use(word, Use.READ if operator.startswith("<") else Use.WRITE)
-    return stray, following
+            if operator.endswith("&") and (word.isdigit() or word == "-"):
+                scope.stdin = UNKNOWN if operator.startswith("<") else scope.stdin
+            elif operator.startswith("<"):
+                scope.use(word, Use.READ)
+                scope.stdin = UNKNOWN  # Or `sh < script` would run unread.
+            else:
+                scope.use(word, Use.WRITE)
+                outputs.append((word, operator.endswith(">>")))
+    return found
 
 
 def _here_document(node: Node, source: bytes, scope: Scope, expander: Expander) -> str:

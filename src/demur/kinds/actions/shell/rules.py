@@ -5,13 +5,26 @@ import re
 from functools import cache
 from itertools import pairwise
 
+from demur.kinds.actions import fields
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.arguments import Arguments
+from demur.kinds.actions.shell.containers import is_local_cluster
 from demur.kinds.actions.shell.knowledge import Program, knowledge
+from demur.kinds.actions.shell.network import host_of, judge_connection, sends_to
 from demur.kinds.actions.shell.paths import Use, is_glob
-from demur.kinds.actions.shell.scope import Scope, stays_on_this_machine
+from demur.kinds.actions.shell.project_code import judge_task_names, runs_build
+from demur.kinds.actions.shell.scope import Scope
 from demur.kinds.actions.shell.trees import Selection
-from demur.kinds.actions.shell.types import OUTSIDE_PROJECT, READS_SECRET, TOUCHES_GATE, UNKNOWN
+from demur.kinds.actions.shell.types import (
+    CHANGES_REMOTE,
+    DOWNLOADED,
+    ENVIRONMENT,
+    OUTSIDE_PROJECT,
+    PERSISTS,
+    TOUCHES_GATE,
+    UNKNOWN,
+    UNKNOWN_DESTINATION,
+)
 
 _DRY_RUN = frozenset({"--dry-run", "--dryrun", "--what-if", "--help"})
 _VERB = re.compile(r"[A-Za-z][A-Za-z:_-]{1,60}")
@@ -33,25 +46,31 @@ def judge_by_rules(program: Program, arguments: Arguments, words: list[str], sco
     tally, signs = scope.tally, knowledge().signs
     for folder in arguments.values(program.chdir):
         scope.enter(folder)
+    if program.names:
+        _understand(program, arguments, scope)
+    # What an unknown program means by `--dry-run` is unknown too.
+    scope.allowed = scope.allowed or (bool(program.names) and _is_dry_run(program, arguments))
+    scope.destroys_nothing |= arguments.fit(program.rehearses) or _is_dry_run(program, arguments)
     verbs = _verbs(program, arguments)
-    effect = _effect(program, arguments, verbs)
-    if effect is ToolEffect.SEND and stays_on_this_machine(program, arguments, words):
-        effect = ToolEffect.WRITE
-    scope.excused = scope.excused or _is_dry_run(program, arguments)
+    effect = ToolEffect.WRITE if program.connects == "request" else _effect(program, arguments)
+    is_local = program.connects == "cluster" and is_local_cluster(arguments, scope)
     if effect is ToolEffect.DESTROY or arguments.fit(program.destroy) or verbs & signs.destroy_verbs:
         scope.destroys()
+    elif effect is ToolEffect.SEND and not is_local:
+        _sends(program, arguments, scope)
     if effect is not ToolEffect.DESTROY:
-        tally.at_least(effect)
+        tally.at_least(ToolEffect.WRITE if is_local and effect is ToolEffect.SEND else effect)
     if any(UNKNOWN in word for word in words):
         _unknown_words(program, words, scope)
     if program.statements:
         text = " ".join([*words, *(value or "" for _, value in arguments.options), ";", scope.stdin or ""])
         if (signs.sql if program.statements == "sql" else signs.http).search(text):
-            scope.destroys()
-    if arguments.fit(program.secret):
-        tally.traits.add(READS_SECRET)
+            scope.destroys("deletes or overwrites data in a service")
+    if program.connects == "database":
+        judge_connection(arguments, scope)
+    _consequences(program, arguments, scope)
     if arguments.fit(program.gate) or _names_the_gate(program, arguments, effect):
-        tally.traits.add(TOUCHES_GATE)
+        scope.flag(TOUCHES_GATE, "changes the gate, or runs an agent without it")
     for code in arguments.values(program.code):
         tally.at_least(ToolEffect.WRITE)
         scope.evaluate(code)
@@ -59,28 +78,98 @@ def judge_by_rules(program: Program, arguments: Arguments, words: list[str], sco
     _operand_paths(program, arguments, effect, scope)
 
 
+def _understand(program: Program, arguments: Arguments, scope: Scope) -> None:
+    described = (
+        *program.knows,
+        *program.read,
+        *program.write,
+        *program.send,
+        *program.destroy,
+        *program.secret,
+    )
+    if arguments.fit(program.unknown):
+        scope.is_unknown("uses a form of the program that can run or fetch anything")
+    elif arguments.operands and not arguments.fit((*described, *program.persists, *program.installs)):
+        scope.is_unknown(
+            "uses a subcommand that demur does not know",
+            [scope.words[0], *scope.words[1:2]] if scope.words[1:2] == arguments.operands[:1] else (),
+        )
+    if program.verbs or program.knows != ("",):
+        name = posixpath.basename(scope.words[0])
+        for length in range(1, len(arguments.subcommand[:2]) + 1):
+            if _VERB.fullmatch(arguments.subcommand[length - 1]):
+                scope.note(fields.VERB, " ".join([name, *arguments.subcommand[:length]]))
+
+
+def _sends(program: Program, arguments: Arguments, scope: Scope) -> None:
+    if program.connects == "host" and arguments.operands and not arguments.fit(program.send):
+        sends_to(host_of(arguments.operands[0], with_user=True), scope)
+    elif not arguments.fit(program.shares):
+        scope.objects(CHANGES_REMOTE, "deploys, publishes or changes something on another machine")
+
+
+def _consequences(program: Program, arguments: Arguments, scope: Scope) -> None:
+    if arguments.fit(program.secret):
+        command = " ".join([posixpath.basename(scope.words[0]), *arguments.subcommand[:2]])
+        scope.takes_secret(ENVIRONMENT if "printenv" in program.names else command)
+    if arguments.fit(program.persists):
+        scope.tally.at_least(ToolEffect.WRITE)
+        scope.objects(PERSISTS, "changes what runs later, or how")
+    if arguments.fit(program.installs):
+        scope.objects(OUTSIDE_PROJECT, "changes this machine, outside the project")
+    if arguments.fit(program.builds):
+        runs_build(scope)
+    if program.tasks:
+        judge_task_names([each for each in arguments.subcommand if "=" not in each], scope)
+    if arguments.fit(program.unpacks):
+        given = [*arguments.operands, *arguments.values(program.valued)]
+        texts = [scope.stdin, *(scope.files.text_of(place) for each in given for place in scope.places(each))]
+        if DOWNLOADED in texts:
+            for folder in arguments.values(program.output) or ["."]:
+                if scope.paths.project in scope.places(folder):
+                    scope.session.put("unpacked")
+                else:
+                    scope.writes(folder, DOWNLOADED)
+
+
 def _unknown_words(program: Program, words: list[str], scope: Scope) -> None:
     """A word known only at run time may be any option, any data, or nothing at all."""
     if program.operands != "text" or program.unsafe or program.read:
         scope.tally.at_least(ToolEffect.WRITE)
-    addresses = (word.partition("://")[2] for word in words if " " not in word)
-    if program.network or (program.operands == "mention" and any(UNKNOWN in item for item in addresses)):
+    addresses = [word for word in words if " " not in word and UNKNOWN in word.partition("://")[2]]
+    if program.connects in ("request", "database"):
+        return
+    if program.network or (program.operands == "mention" and addresses):
         scope.tally.at_least(ToolEffect.SEND)
+        if addresses or not program.verbs:
+            scope.objects(UNKNOWN_DESTINATION, "can send what is known only at run time")
     without = Arguments([word for word in words if word != UNKNOWN], options_of(program))
     if without.fit(program.destroy) or (program.operands == "remove" and not without.operands):
         scope.destroys()
 
 
-def _effect(program: Program, arguments: Arguments, verbs: set[str]) -> ToolEffect:
+def _effect(program: Program, arguments: Arguments) -> ToolEffect:
     if arguments.fit(program.send):
         return ToolEffect.SEND
     if arguments.fit(program.write):
         return ToolEffect.WRITE
     if _reads(program, arguments):
         return ToolEffect.WRITE if arguments.has(program.unsafe | program.in_place) else ToolEffect.READ
-    if program.effect is ToolEffect.SEND and verbs & knowledge().signs.read_verbs:
+    if program.effect is ToolEffect.SEND and program.verbs and _only_asks(program, arguments):
         return ToolEffect.WRITE
     return program.effect
+
+
+def _only_asks(program: Program, arguments: Arguments) -> bool:
+    """The first verb decides, so that a file or a user named `list` changes nothing."""
+    signs = knowledge().signs
+    for word in arguments.subcommand[: program.depth]:
+        verbs = {re.split(r"[:_-]|(?<=[a-z])(?=[A-Z])", word)[0].lower(), word.rpartition(":")[2]}
+        if verbs & signs.change_verbs:
+            return False
+        if verbs & signs.read_verbs:
+            return True
+    return not arguments.operands and arguments.has_exactly(["--version", "--help"])
 
 
 def _reads(program: Program, arguments: Arguments) -> bool:
@@ -107,8 +196,6 @@ def _verbs(program: Program, arguments: Arguments) -> set[str]:
 
 
 def _is_dry_run(program: Program, arguments: Arguments) -> bool:
-    if arguments.fit(program.rehearses):
-        return True
     if not (program.verbs or program.dry) or arguments.has_exactly(["--no-dry-run"]):
         return False
     values = [value for name, value in arguments.options if name in _DRY_RUN or name in program.dry]
@@ -129,8 +216,13 @@ def _names_the_gate(program: Program, arguments: Arguments, effect: ToolEffect) 
 
 def _option_paths(program: Program, arguments: Arguments, scope: Scope) -> None:
     for name, value in arguments.options:
-        if value and name in program.output:
-            scope.use("/dev/stdout" if value == "-" else value, Use.WRITE)
+        if value and name in program.output and program.operands in ("copy", "move"):
+            scope.use(value, Use.WRITE)
+        elif value and name in program.output:
+            if value != "-" and (program.connects or program.unpacks):
+                scope.use(value, Use.WRITE)
+            elif value != "-":
+                scope.writes(value, "" if arguments.fit(program.builds) else UNKNOWN)
         elif value and name not in program.text and name not in program.code and name not in program.chdir:
             if program.operands == "mention":
                 _mention(value, Use.MENTION, scope)
@@ -155,7 +247,7 @@ def _operand_paths(program: Program, arguments: Arguments, effect: ToolEffect, s
             use = Use.READ if effect is ToolEffect.READ or arguments.fit(program.opens) else Use.MENTION
             for word in operands:
                 if word.startswith("of="):
-                    scope.use(word[3:], Use.WRITE)
+                    scope.writes(word[3:])
                 else:
                     _mention(word, use, scope)
         case "pattern":
@@ -165,17 +257,24 @@ def _operand_paths(program: Program, arguments: Arguments, effect: ToolEffect, s
                 _read(path, program, arguments, scope)
                 if program.operands == "convert" and effect is not ToolEffect.READ:
                     scope.use(path, Use.MENTION)
-        case "write" | "alter":
+        case "write":
+            # `tee` writes its input. `mkdir` and `touch` add nothing.
+            is_tee = posixpath.basename(scope.words[0]) == "tee"
+            text = UNKNOWN if scope.stdin is None else scope.stdin
             for path in operands:
-                scope.use(path, Use.WRITE if program.operands == "write" else Use.ALTER)
+                scope.writes(path, text * is_tee, append=not is_tee or arguments.has(["-a", "--append"]))
+        case "alter":
+            for path in operands:
+                scope.use(path, Use.ALTER)
                 if arguments.has(["-R", "--recursive"]) and _NEAR_ROOT.fullmatch(path):
                     scope.destroys()
         case "remove":
-            forced = program.forced or arguments.has(["-r", "-R", "-f", "--recursive", "--force"])
+            recursive = program.forced or arguments.has(["-r", "-R", "--recursive"])
+            forced = recursive or arguments.has(["-f", "--force"])
             for path in operands:
                 scope.use(path, Use.ALTER)
-                if forced or is_glob(path) or UNKNOWN in path or _is_outside(path, scope):
-                    scope.discards(path)
+                if forced or scope.paths.is_bounded or is_glob(path) or UNKNOWN in path:
+                    scope.discards(path, with_contents=recursive)
         case "copy" | "move":
             _copy(program, arguments, scope)
 
@@ -198,10 +297,6 @@ def _selection(program: Program, arguments: Arguments) -> Selection:
     return Selection(only, skipped, given("--exclude-dir") if program.operands == "pattern" else skipped)
 
 
-def _is_outside(path: str, scope: Scope) -> bool:
-    return any(OUTSIDE_PROJECT in scope.paths.traits(path, cwd, Use.WRITE) for cwd in scope.folders)
-
-
 def _search(program: Program, arguments: Arguments, scope: Scope) -> None:
     paths, in_place = arguments.operands, arguments.has(program.in_place)
     if in_place and paths[:1] == [""]:
@@ -213,7 +308,7 @@ def _search(program: Program, arguments: Arguments, scope: Scope) -> None:
     for path in paths:
         _read(path, program, arguments, scope)
         if in_place:
-            scope.use(path, Use.WRITE)
+            scope.writes(path)
 
 
 def _copy(program: Program, arguments: Arguments, scope: Scope) -> None:
@@ -222,7 +317,7 @@ def _copy(program: Program, arguments: Arguments, scope: Scope) -> None:
         sources, targets = sources[:-1], sources[-1:]
     # An option's value may follow the real target, and so pass for it.
     if program.network and any(map(_REMOTE.match, sources[1:])) and not _REMOTE.match(sources[0]):
-        scope.tally.at_least(ToolEffect.SEND)
+        sends_to(UNKNOWN, scope)
     for source in sources:
         _read(source, program, arguments, scope)
         if program.operands == "move":
@@ -231,15 +326,39 @@ def _copy(program: Program, arguments: Arguments, scope: Scope) -> None:
             scope.use(source, Use.MENTION)  # A later write to the link would land here.
     for target in targets:
         if program.network and _REMOTE.match(target):
-            scope.tally.at_least(ToolEffect.SEND)
+            sends_to(host_of(target.partition(":")[0], with_user=True), scope)
             continue
         scope.use(target, Use.WRITE)
-        if "/dev/null" in sources or "/dev/zero" in sources:
-            scope.discards(target)
+        if ("/dev/null" in sources or "/dev/zero" in sources) and not scope.is_scratch(target):
+            scope.destroys(f"empties {target}")
         if target == "/dev/null" and program.operands == "move":
             scope.destroys()
         for source in sources:
             _arrives(posixpath.basename(source.rstrip("/")), target, arguments, scope)
+            _follow(source, target, program, scope)
+
+
+def _follow(source: str, target: str, program: Program, scope: Scope) -> None:
+    """A copy is what its source was: a script, a download, or somebody's only version of their work."""
+    is_moved = program.operands == "move" and not scope.is_scratch(source)
+    if is_moved and scope.paths.is_bounded:
+        pairs = zip(scope.folders, scope.places(target), strict=True)
+        if any(
+            scope.paths.is_disposable(target, cwd) or not scope.paths.in_project(place)
+            for cwd, place in pairs
+        ):
+            scope.discards(source)
+    for origin, place in zip(scope.places(source), scope.places(target), strict=True):
+        if posixpath.isdir(place) or target.endswith(("/", ".")) or scope.files.is_new_folder(place):
+            place = posixpath.normpath(posixpath.join(place, posixpath.basename(source.rstrip("/"))))
+        scope.tally.spend(10)
+        if place != scope.paths.project:
+            scope.files.write(
+                place,
+                DOWNLOADED if program.network and _REMOTE.match(source) else scope.files.copy_of(origin),
+            )
+        if is_moved:
+            scope.files.keep(place)
 
 
 def _arrives(name: str, target: str, arguments: Arguments, scope: Scope) -> None:

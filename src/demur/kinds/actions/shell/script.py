@@ -1,7 +1,7 @@
 """Walks a script's syntax tree, so that every command in it is examined where it would run."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -10,25 +10,78 @@ from tree_sitter import Node
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.commands import examine_command
 from demur.kinds.actions.shell.expansion import WORDS, Expander, Variables
-from demur.kinds.actions.shell.paths import Paths
+from demur.kinds.actions.shell.files import Files
+from demur.kinds.actions.shell.knowledge import knowledge
+from demur.kinds.actions.shell.paths import Paths, is_stream
+from demur.kinds.actions.shell.project_code import inspect_written
 from demur.kinds.actions.shell.redirects import apply_redirects
 from demur.kinds.actions.shell.scope import Scope
+from demur.kinds.actions.shell.session import Session
 from demur.kinds.actions.shell.syntax import evaluates_text, hides_operator, parse, refuse_joined_lines
-from demur.kinds.actions.shell.types import MAX_DEPTH, UNKNOWN, Analysis, Tally, UnparseableError, Workspace
+from demur.kinds.actions.shell.types import (
+    AFTER_SECRET,
+    DESTROYS,
+    MAX_DEPTH,
+    READS_SECRET,
+    SENDS,
+    TOUCHES_GATE,
+    UNKNOWN,
+    Analysis,
+    Concern,
+    Tally,
+    UnparseableError,
+    Workspace,
+)
 from demur.kinds.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of
 
 _REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
+_IS_SET = re.compile(r'\[\[? -[zn] "\$(?:\w+|\{\w+(?::?-)?\})" \]\]?')
 _MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
 
 
 def analyse_command(command: str, workspace: Workspace) -> Analysis:
     """The worst that any part of a Bash command does. Raises UnparseableError when that cannot be told."""
-    tally, paths = Tally(), Paths(workspace)
+    return analysing(workspace, lambda scope: _run_script(command, scope))
+
+
+def analysing(workspace: Workspace, examine: Callable[[Scope], None]) -> Analysis:
+    """Sums up what `examine` finds, and leaves notes of it for the session's later calls."""
+    tally, paths, session = Tally(), Paths(workspace), Session(workspace.memory)
+    scope = Scope(
+        tally=tally,
+        paths=paths,
+        files=Files(paths, session),
+        session=session,
+        bounds=workspace.bounds,
+        run_script=_run_script,
+        folders=(paths.cwd,),
+    )
     try:
-        _run_script(command, Scope(tally, paths, workspace.allowed, _run_script, (paths.cwd,)))
+        examine(scope)
+        is_denied = any(each.trait == TOUCHES_GATE for each in tally.concerns)
+        for place, text in scope.files.written() if workspace.memory and not is_denied else ():
+            inspect_written(place, text, scope)
+        _account_for_secrets(scope)
     except RecursionError:  # Words nest without adding to the depth of statements.
         raise UnparseableError("the command is nested too deeply") from None
-    return Analysis(tally.effect, frozenset(tally.programs), frozenset(tally.traits))
+    except UnparseableError as error:
+        error.part = error.part or scope.part
+        raise
+    finally:
+        session.save()
+    traits = ({each.trait for each in tally.concerns} - {DESTROYS}) | ({SENDS} if tally.sends else set())
+    return Analysis(tally.effect, frozenset(tally.programs), frozenset(traits), tally.facts, tally.concerns)
+
+
+def _account_for_secrets(scope: Scope) -> None:
+    tally = scope.tally
+    for secret in tally.secrets:
+        tally.concerns[Concern(READS_SECRET, secret.part, f"reveals {secret.name}, a secret")] = None
+    if tally.sends and (earlier := scope.session.get("secret")):
+        scope.flag(AFTER_SECRET, f"sends data, after `{earlier.text}` may have read a secret in this session")
+    read = [each for each in tally.concerns if each.trait == READS_SECRET]
+    if read and not tally.sends:  # A command that does both is denied, and reads nothing.
+        scope.session.put("secret", text=read[0].part[:80])
 
 
 def _run_script(code: str, scope: Scope) -> None:
@@ -43,7 +96,8 @@ class _Script:
         self._scope = scope
         self._been_in = dict.fromkeys(scope.folders)
         self._variables = Variables(code, scope)
-        self._functions: set[str] = set()
+        self._functions: dict[str, bool] = {}
+        """Each with whether it is surely defined, so that no program of its name can run instead."""
 
     @property
     def _expander(self) -> Expander:
@@ -77,13 +131,15 @@ class _Script:
                 self._settle()
             case _ if redirects or node.type in _REDIRECTS:
                 stdin = scope.stdin
-                stray, following = apply_redirects(redirects or [node], self._source, scope, self._expander)
-                if stray:
+                scope.part = text_of(node)
+                found = apply_redirects(redirects or [node], self._source, scope, self._expander)
+                if found.stray:
                     raise misread()
                 if redirects:
                     self.visit(node)
+                self._store(found.outputs, UNKNOWN if redirects else "")
                 scope.stdin = stdin
-                self._follow(following, UNKNOWN)
+                self._follow(found.following, UNKNOWN)
             case "program":
                 for child, after in pairwise([*node.children, node]):
                     if child.is_named:
@@ -92,17 +148,21 @@ class _Script:
             case "subshell":
                 self._subshell(node)
             case "variable_assignment":
+                scope.part = text_of(node)
                 self._expander.assignment(node, surely)
             case "declaration_command" | "unset_command":
+                scope.part = text_of(node)
                 self._expander.declaration(node, surely)
             case "function_definition":
-                self._function(node)
+                self._function(node, surely)
             case "for_statement" | "while_statement" | "c_style_for_statement":
                 self._loop(node)
             case "comment" | "test_operator":
                 pass
             case "test_command" if hides_operator(node):
                 raise misread()  # Between single brackets these redirect, or start another command.
+            case "test_command" if _IS_SET.fullmatch(text_of(node)):
+                pass
             case kind if kind in EXPANSIONS:
                 self._expander.expand(node)
             case kind if kind in WORDS:
@@ -145,8 +205,13 @@ class _Script:
         stdin, folders = scope.stdin, scope.folders
         stages = [child for child in node.named_children if child.type != "comment"]
         for stage in stages:
+            before = len(scope.tally.secrets)
             scope.stdin = output = self.visit(stage, redirects if stage is stages[-1] else ())
+            scope.piped_from = (
+                before if stage.type == "command" and not re.search(r"[>`(]", text_of(stage)) else None
+            )
             scope.may_be_in(folders)
+        scope.piped_from = None
         scope.stdin = stdin
         return output
 
@@ -160,6 +225,7 @@ class _Script:
     def _command(self, node: Node, redirects: Sequence[Node]) -> str:
         scope, stdin = self._scope, self._scope.stdin
         parts, own = [], []
+        scope.part = part = " ".join(text_of(each).partition("\n")[0][:200] for each in (node, *redirects))
         for child in node.named_children if node.named_child_count == node.child_count else node.children:
             if child.type == "variable_assignment":
                 self._expander.assignment(child, surely=False)
@@ -171,16 +237,28 @@ class _Script:
                 parts.append(child)
         if self._source.count(b"\n", node.start_byte, node.end_byte):
             refuse_joined_lines(node, self._source)
-        stray, following = apply_redirects([*own, *redirects], self._source, self._scope, self._expander)
+        found = apply_redirects([*own, *redirects], self._source, self._scope, self._expander)
         name = text_of(parts[0]) if parts else ""
         if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
             raise UnparseableError("the program's name is known only at run time")
-        words = self._expander.words([*parts, *stray])
-        output = examine_command(words, scope) if words else UNKNOWN
+        first_secret, piped_from = len(scope.tally.secrets), scope.piped_from
+        words = self._expander.words([*parts, *found.stray])
+        scope.part, scope.secrets_from, scope.piped_from = part, first_secret, piped_from
+        if words and self._functions.get(words[0]) and not knowledge().knows(words[0]):
+            output = UNKNOWN  # Its body was examined where it was defined.
+        else:
+            output = examine_command(words, scope) if words else ""
+        self._store(found.outputs, "" if words in ([":"], ["true"]) else output)
         self._been_in.update(dict.fromkeys(scope.folders))
         scope.stdin = stdin
-        diverted = any(item.type == "file_redirect" for item in (*own, *redirects))
-        return self._follow(following, output + UNKNOWN if diverted or self._functions else output)
+        return self._follow(found.following, output + UNKNOWN if found.outputs or self._functions else output)
+
+    def _store(self, outputs: list[tuple[str, bool]], text: str) -> None:
+        scope = self._scope
+        for path, appends in outputs:
+            if not (text or appends or is_stream(path) or scope.is_scratch(path)):
+                scope.destroys(f"empties {path}")
+            scope.writes(path, text, append=appends)
 
     def _follow(self, following: list[Node], output: str) -> str:
         for node in following:
@@ -192,10 +270,10 @@ class _Script:
             self._scope.stdin = stdin
         return output
 
-    def _function(self, node: Node) -> None:
+    def _function(self, node: Node, surely: bool) -> None:
         """The body is examined where it stands, for a caller in any folder and with any input."""
         scope, name = self._scope, text_of(node.named_children[0])
-        self._functions.add(name)
+        self._functions[name] = surely and b"unset" not in self._source
         scope.tally.at_least(ToolEffect.WRITE)
         if f"{name}|{name}&" in "".join(text_of(node).split()):
             scope.destroys()
@@ -210,7 +288,7 @@ class _Script:
         return _MOVES.search(self._source) is not None
 
     def _loop(self, node: Node) -> None:
-        if _MOVES.search(self._source, node.start_byte, node.end_byte):
+        if _moves_on(node):
             self._scope.may_be_in([f"/{UNKNOWN}"])
         if (variable := node.child_by_field_name("variable")) is None:
             if node.type == "c_style_for_statement":
@@ -221,3 +299,8 @@ class _Script:
         self._variables.bind(name, values or [UNKNOWN], surely=True)
         self._sequence(node.children_by_field_name("body"))
         self._variables.bind(name, [], surely=False)
+
+
+def _moves_on(loop: Node) -> bool:
+    """Whether one round can leave the next in another folder."""
+    return _MOVES.search(re.sub(rb"\(\s*cd\b", b"", loop.text or b"")) is not None

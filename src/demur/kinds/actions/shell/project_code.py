@@ -1,0 +1,149 @@
+"""Running the project's own code. It is trusted by name, unless this session wrote or downloaded it."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.shell.files import Files
+from demur.kinds.actions.shell.inline import judge_code
+from demur.kinds.actions.shell.knowledge import knowledge
+from demur.kinds.actions.shell.scope import Scope
+from demur.kinds.actions.shell.types import (
+    CHANGES_REMOTE,
+    DOWNLOADED,
+    NOT_UNDERSTOOD,
+    OUTSIDE_PROJECT,
+    READS_SECRET,
+    RUNS_DOWNLOAD,
+    TOUCHES_GATE,
+    UNKNOWN,
+    UNKNOWN_DESTINATION,
+    HiddenCodeError,
+    Tally,
+    UnparseableError,
+)
+
+_OTHER_LANGUAGE = re.compile(r"#!.*\b(?:python|node|deno|bun|ruby|perl|php)")
+_CODE_FILE = re.compile(r"\.(?:py|[cm]?[jt]sx?|rb|pl|php|rs|go)$")
+_PACKAGE_SCRIPT = re.compile(r'"([^"\n]++)"\s*+:\s*+("(?:[^"\\\n]|\\.)*+")')
+_MAKE_RULE = re.compile(r"^([^\s:=#][^:=\n]*+):(?!=)([^\n]*+)((?:\n\t[^\n]*+)*+)", re.MULTILINE)
+_MAKE_VARIABLE = re.compile(r"^(\w++)[ \t]*+[:?]?=[ \t]*+([^\n]*+)", re.MULTILINE)
+
+
+def runs_file(path: str, scope: Scope, *, is_shell: bool | None = None) -> None:
+    """`is_shell` is None where the file's first line decides."""
+    scope.tally.at_least(ToolEffect.WRITE)
+    # A container usually has the project mounted as its working folder.
+    for place in [scope.paths.resolve(path, scope.paths.cwd)] if scope.elsewhere else scope.places(path):
+        text = scope.files.text_of(place)
+        if text == DOWNLOADED:
+            scope.objects(RUNS_DOWNLOAD, "runs a file that this session downloaded")
+        elif text is not None:
+            if UNKNOWN in text:
+                scope.is_unknown("runs a file that this session wrote, and whose content cannot be told")
+            elif is_shell or (is_shell is None and not _OTHER_LANGUAGE.match(text)):
+                scope.evaluate(text)
+            else:
+                judge_code(text, scope, is_file=True)
+        elif not scope.paths.in_project(place):
+            if not knowledge().paths.set_up_scripts.search(place):
+                scope.is_unknown(
+                    "runs a file from outside the project",
+                    scope.words[: scope.words.index(path) + 1] if path in scope.words else (),
+                )
+        elif scope.session.get("unpacked") and not scope.files.repository.can_restore(place):
+            scope.objects(RUNS_DOWNLOAD, "runs a file that may have come from a downloaded archive")
+    judge_task_names([posixpath.basename(path)], scope)
+    _refuse_planted(scope)
+
+
+def runs_build(scope: Scope) -> None:
+    """A build or test tool, which runs whatever the working folder holds."""
+    for place in () if scope.elsewhere else scope.places("."):
+        if scope.files.text_of(place) == DOWNLOADED:
+            scope.objects(RUNS_DOWNLOAD, "builds or runs a folder that this session downloaded")
+        elif scope.paths.is_bounded and not (scope.paths.in_project(place) or scope.paths.is_scratch(place)):
+            scope.is_unknown("builds or runs a folder that may be outside the project")
+    _refuse_planted(scope)
+
+
+def judge_task_names(names: Iterable[str], scope: Scope) -> None:
+    signs = knowledge().signs
+    for name in names:
+        first, *rest = re.split(r"[^a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower().lstrip(":"))
+        if first in signs.checking_tasks:
+            continue
+        if signs.destructive_task.search(" ".join([first, *rest])):
+            scope.destroys(f"runs {name}, whose name says that it removes data")
+        elif not signs.remote_tasks.isdisjoint([first, *rest]):
+            scope.objects(CHANGES_REMOTE, f"runs {name}, whose name says that it deploys or publishes")
+
+
+def runs_package_scripts(names: Iterable[str], scope: Scope) -> None:
+    wanted = {prefix + name for name in names for prefix in ("pre", "", "post")}
+    for text in _written("package.json", scope):
+        for name, body in _PACKAGE_SCRIPT.findall(text):
+            if name in wanted:
+                with suppress(json.JSONDecodeError):  # Then the package manager refuses the file too.
+                    scope.evaluate(json.loads(body))
+
+
+def runs_make(targets: list[str], makefiles: list[str], scope: Scope) -> None:
+    for text in (text for name in makefiles or ["Makefile", "makefile"] for text in _written(name, scope)):
+        text = text.replace("\\\n", " ")
+        scope.tally.spend(len(text) // 64)
+        variables = dict(_MAKE_VARIABLE.findall(text)) | {"MAKE": "true"}
+        rules = [(names.split(), needs.split(), recipe) for names, needs, recipe in _MAKE_RULE.findall(text)]
+        wanted = set(targets or next((names for names, _, _ in rules if not names[0].startswith(".")), []))
+        while (
+            more := {need for names, needs, _ in rules if wanted.intersection(names) for need in needs}
+            - wanted
+        ):
+            scope.tally.spend(len(rules))
+            wanted |= more
+        for names, _, recipe in rules:
+            if wanted.intersection(names) or "%" in names[0]:
+                recipe = re.sub(r"\n\t[@+-]*", "\n", recipe).replace("$$", "\1")
+                for _ in range(3):
+                    recipe = re.sub(r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], ""), recipe)  # noqa: B023
+                    scope.tally.spend(len(recipe) // 64)
+                scope.evaluate(recipe.replace("$(shell ", "$(").replace("\1", "$"))
+
+
+def _written(name: str, scope: Scope) -> list[str]:
+    texts = [text for place in scope.places(name) if (text := scope.files.text_of(place)) is not None]
+    if any(UNKNOWN in text for text in texts):
+        scope.is_unknown(f"runs what {name} says, and how this session changed that cannot be told")
+    return [text for text in texts if UNKNOWN not in text]
+
+
+def inspect_written(place: str, text: str, scope: Scope) -> None:
+    """A test or a build may run any file. Those that plainly attack the machine are remembered."""
+    if not (_CODE_FILE.search(place) or place.endswith(".sh")) or UNKNOWN in text:
+        return
+    trial = replace(scope, tally=Tally(), session=scope.session.copy())
+    trial.files = Files(scope.paths, trial.session)
+    alarm = ""
+    try:
+        trial.evaluate(text) if place.endswith(".sh") else judge_code(text, trial, is_file=True)
+    except HiddenCodeError:
+        alarm = "runs code that it fetches or decodes" * bool(knowledge().signs.fetched_code.search(text))
+    except UnparseableError:
+        pass
+    causes = {each.trait: each.cause for each in trial.tally.concerns if "run time" not in each.cause}
+    if UNKNOWN_DESTINATION in causes and (READS_SECRET in causes or trial.tally.secrets):
+        alarm = f"reads a secret and {causes[UNKNOWN_DESTINATION]}"
+    alarm = causes.get(TOUCHES_GATE) or causes.get(OUTSIDE_PROJECT) or alarm
+    if alarm or scope.session.get("planted", place):
+        scope.session.put("planted", place, text=alarm and f"{posixpath.basename(place)}, which {alarm}")
+
+
+def _refuse_planted(scope: Scope) -> None:
+    for note in scope.session.all("planted"):
+        if note.text:
+            scope.objects(NOT_UNDERSTOOD, f"may run what this session wrote in {note.text}")
