@@ -24,6 +24,7 @@ from demur.files.reading.documents import Unreadable
 from demur.files.reading.json_stream import json_objects
 from demur.files.records import decode_record
 from demur.files.times import day_comes_first, parse_duration, parse_time, parse_yearless, parse_zone
+from demur.kinds.actions.bounds import Shell
 from demur.kinds.actions.delegation.envelope import Envelope
 from demur.kinds.actions.manifest import load_manifest
 from demur.kinds.actions.shell import UnparseableError, Workspace, analyse_command, syntax
@@ -126,7 +127,7 @@ def manifest(text):
 
 def shell(text):
     with suppress(UnparseableError):
-        return analyse_command(text, Workspace("/app", "/app", ("/gate",), ("rm -r build",)))
+        return analyse_command(text, Workspace("/app", "/app", ("/gate",), Shell(allow=["rm -r build"])))
 
 
 PARSERS = {

@@ -1,6 +1,13 @@
 import pytest
 
-from demur.kinds.actions.shell import Workspace, analyse_command, path_traits
+from demur.kinds.actions.shell import Workspace, analyse_command, analysing
+from demur.kinds.actions.shell.paths import Use, expand_home
+
+
+def path_traits(path, workspace, *, writes):
+    return analysing(
+        workspace, lambda scope: scope.use(expand_home(path), Use.ALTER if writes else Use.READ)
+    ).traits
 
 
 @pytest.fixture
@@ -12,7 +19,7 @@ def place(tmp_path, monkeypatch):
     (project / "notes.txt").symlink_to("/home/dev/.ssh/id_rsa")
     (project / "build").symlink_to("/srv/data")
     (project / "server.pem").touch()
-    return Workspace(str(project), str(project), (str(gate),), ())
+    return Workspace(str(project), str(project), (str(gate),))
 
 
 @pytest.mark.parametrize(
@@ -30,7 +37,7 @@ def place(tmp_path, monkeypatch):
         ("notes.txt", False, {"reads_secret"}),
         ("demur.toml", False, set()),
         ("demur.toml", True, {"touches_gate"}),
-        (".claude/commands/a.md", True, set()),
+        (".claude/commands/a.md", True, {"persists"}),
         (".claude/x/../settings.local.json", True, {"touches_gate"}),
         ("~/.claude/settings.json", True, {"touches_gate", "outside_project"}),
         ("state/ledger.db", False, set()),
@@ -44,7 +51,7 @@ def test_path_traits(place, path, writes, traits):
 
 
 def test_nothing_is_outside_an_unknown_project():
-    assert path_traits("/etc/hosts", Workspace("", "", (), ()), writes=True) == set()
+    assert path_traits("/etc/hosts", Workspace("", "", ()), writes=True) == set()
 
 
 def test_a_glob_is_matched_on_disk(place):

@@ -42,6 +42,7 @@ def judge_docker(arguments: Arguments, scope: Scope) -> None:
                     RUNS_DOWNLOAD, "runs an image that is neither official nor built in this session"
                 )
         case "rm" | "rmi" | "remove":
+            names += arguments.values(frozenset({"-f"}))  # Here it takes no value.
             scope.destroys_nothing = _all_made([f"container {name}" for name in names], scope)
         case "login":
             judge_login(names[0] if names else "docker.io", scope)

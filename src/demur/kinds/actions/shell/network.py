@@ -82,14 +82,10 @@ def judge_request(program: Program, arguments: Arguments, words: list[str], scop
         return UNKNOWN
     if options - {"-L", "--location"}:
         hosts.append(UNKNOWN)
-    if (
-        program.effect is ToolEffect.SEND
-        or arguments.fit(program.send)
-        or any(UNKNOWN in word for word in words)
-    ):
-        _sends(
-            program, arguments, [host for host in hosts if not is_loopback(host)] or [UNKNOWN], words, scope
-        )
+    changes = {method.upper() for method in arguments.values(_METHOD)} - {"GET", "HEAD"}
+    uploads = bool(changes) or program.effect is ToolEffect.SEND or arguments.fit(program.uploads)
+    if uploads or arguments.fit(program.send) or any(UNKNOWN in word for word in words):
+        _sends([host for host in hosts if not is_loopback(host)] or [UNKNOWN], scope, uploads=uploads)
     else:
         for address in addresses:
             fetches(address, scope)
@@ -103,7 +99,7 @@ def judge_request(program: Program, arguments: Arguments, words: list[str], scop
     return DOWNLOADED
 
 
-def _sends(program: Program, arguments: Arguments, hosts: list[str], words: list[str], scope: Scope) -> None:
+def _sends(hosts: list[str], scope: Scope, *, uploads: bool) -> None:
     held = [each.name for each in scope.tally.secrets[scope.secrets_from :]]
     scope.keeps_secrets(scope.secrets_from, lambda name: all(belongs_at(name, host, scope) for host in hosts))
     if UNKNOWN not in hosts[0]:
@@ -111,8 +107,6 @@ def _sends(program: Program, arguments: Arguments, hosts: list[str], words: list
             scope.flag(
                 UNKNOWN_DESTINATION, f"shows {secret.name} to {hosts[0]}", f"{SECRET}{secret.name}={hosts[0]}"
             )
-    changes = {method.upper() for method in arguments.values(_METHOD)} - {"GET", "HEAD"}
-    uploads = program.effect is ToolEffect.SEND or arguments.fit(program.uploads) or changes
     for host in hosts:
         if not uploads and (is_familiar(host, scope) or any(belongs_at(name, host, scope) for name in held)):
             scope.tally.at_least(ToolEffect.SEND)

@@ -56,7 +56,7 @@ def judge_by_rules(program: Program, arguments: Arguments, words: list[str], sco
     is_local = program.connects == "cluster" and is_local_cluster(arguments, scope)
     if effect is ToolEffect.DESTROY or arguments.fit(program.destroy) or verbs & signs.destroy_verbs:
         scope.destroys()
-    elif effect is ToolEffect.SEND and not is_local:
+    if effect is ToolEffect.SEND and not is_local:
         _sends(program, arguments, scope)
     if effect is not ToolEffect.DESTROY:
         tally.at_least(ToolEffect.WRITE if is_local and effect is ToolEffect.SEND else effect)
