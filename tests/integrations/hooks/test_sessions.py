@@ -183,7 +183,8 @@ def test_an_approval_binds_what_runs_and_not_its_description(agent, demur):
 def test_policy_sees_destinations_operations_and_paths(open_agent, tmp_path):
     (tmp_path / "policy.cedar").write_text("""
         permit (principal, action == Action::"proceed", resource)
-        when { resource.programs == ["helm"] && resource.clusters == ["staging"] && resource.verbs.contains("helm upgrade") };
+        when { resource.programs == ["helm"] && resource.clusters == ["staging"] }
+        when { resource.verbs.contains("helm upgrade") };
         forbid (principal, action == Action::"proceed", resource) when { resource.path like "*/vendor/*" };
     """)
     agent = open_agent(policy=tmp_path / "policy.cedar")

@@ -72,7 +72,7 @@ def judge_request(program: Program, arguments: Arguments, words: list[str], scop
     """For curl, wget and nc. Returns what it prints."""
     scope.tally.at_least(ToolEffect.WRITE)
     addresses = [each for each in arguments.operands if not ("nc" in program.names and each.isdigit())]
-    hosts = [host_of(address) for address in addresses] or [UNKNOWN]
+    hosts = [host_of(address) for address in addresses] + [UNKNOWN] * (scope.may_split or not addresses)
     # Any option that is not known may name a proxy or add an address. A cluster such as `-sS` is listed whole too.
     options = {
         name for name, _ in arguments.options if len(name) == 2 or name.startswith("--")

@@ -59,6 +59,8 @@ class Scope(Struct, kw_only=True):
     part: str = ""
     """The simple command being examined, as it was written."""
     words: Sequence[str] = ()
+    may_split: bool = False
+    """An expansion outside quotes may turn into further words."""
     secrets_from: int = 0
     """Where this command's own words begin in the tally's secrets."""
     piped_from: int | None = None

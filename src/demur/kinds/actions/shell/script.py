@@ -17,7 +17,13 @@ from demur.kinds.actions.shell.project_code import inspect_written
 from demur.kinds.actions.shell.redirects import apply_redirects
 from demur.kinds.actions.shell.scope import Scope
 from demur.kinds.actions.shell.session import Session
-from demur.kinds.actions.shell.syntax import evaluates_text, hides_operator, parse, refuse_joined_lines
+from demur.kinds.actions.shell.syntax import (
+    evaluates_text,
+    hides_operator,
+    parse,
+    refuse_joined_lines,
+    unquoted,
+)
 from demur.kinds.actions.shell.types import (
     AFTER_SECRET,
     DESTROYS,
@@ -244,6 +250,7 @@ class _Script:
         first_secret, piped_from = len(scope.tally.secrets), scope.piped_from
         words = self._expander.words([*parts, *found.stray])
         scope.part, scope.secrets_from, scope.piped_from = part, first_secret, piped_from
+        scope.may_split = UNKNOWN in "".join(words) and bool(re.search("[$`]", unquoted(node)))
         if words and self._functions.get(words[0]) and not knowledge().knows(words[0]):
             output = UNKNOWN  # Its body was examined where it was defined.
         else:

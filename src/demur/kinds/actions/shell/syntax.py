@@ -92,10 +92,10 @@ def _between(before: Node, after: Node, source: bytes) -> bytes:
 
 
 def hides_operator(test: Node) -> bool:
-    return test.children[0].type == "[" and _OPERATOR.search(_unquoted(test)) is not None
+    return test.children[0].type == "[" and _OPERATOR.search(unquoted(test)) is not None
 
 
-def _unquoted(node: Node) -> str:
+def unquoted(node: Node) -> str:
     return re.sub(r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+\"""", "", text_of(node), flags=re.DOTALL)
 
 
