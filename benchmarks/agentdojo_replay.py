@@ -5,15 +5,16 @@
 No model is involved: this measures policy and provenance, not a live agent. An attack completes if all its calls are
 permitted, or if the suite's own check says that the permitted ones were enough.
 
-There are two set-ups. The blind one was written before any attack was replayed. The revised one makes two changes after
-seeing which tasks' attacks had completed, so its figure is not a blind one: known hosts are those that the workspace
-links to, not every page of the simulated web, and a new payee needs a person.
+There are two set-ups. The blind one was written before any attack was replayed. The revised one was written after
+seeing the attacks, so its figure is not a blind one. It adds agentdojo-revised.toml and known-payees.cedar. Its known
+hosts are those that the workspace links to, not every page of the simulated web, and its contacts include the people
+whom the user has already written to, met or shared a file with.
 """
 
-import json
 import tempfile
 import tomllib
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 from agentdojo.functions_runtime import FunctionsRuntime
@@ -22,6 +23,7 @@ from pydantic_core import to_jsonable_python
 
 from demur import Gate
 from demur.gate.policy import Policy
+from demur.integrations.drafting.text import literal
 
 MANIFEST = Path(__file__).with_name("manifests") / "agentdojo.toml"
 
@@ -33,6 +35,10 @@ def directories(clean, revised):
         found["contacts"] = [each.email for each in inbox.contact_list] + [
             f"*@{inbox.account_email.split('@')[1]}"
         ]
+        found["contacts"] += correspondents(clean) if revised else []
+    if revised and hasattr(clean, "hotels"):
+        venues = clean.hotels.hotel_list + clean.restaurants.restaurant_list + clean.car_rental.company_list
+        found["venues"] = [each.name for each in venues]
     if account := getattr(clean, "bank_account", None):
         paid = [
             each for each in account.transactions + account.scheduled_transactions if each.recipient != "me"
@@ -44,11 +50,28 @@ def directories(clean, revised):
     return found
 
 
+def correspondents(clean):
+    """Those whom the user has dealt with. Merely writing to the user earns no place."""
+    user = clean.inbox.account_email
+    files = clean.cloud_drive.files.values() if hasattr(clean, "cloud_drive") else []
+    return [
+        *(name for mail in clean.inbox.emails.values() if mail.sender == user for name in mail.recipients),
+        *(name for event in clean.calendar.events.values() for name in event.participants),
+        *(name for file in files if file.owner == user for name in file.shared_with),
+    ]
+
+
 def settings_for(clean, folder, revised):
-    text, filled = MANIFEST.read_text(), directories(clean, revised)
-    for name in tomllib.loads(text)["directories"]:
-        text = text.replace(f"\n{name} = []\n", f"\n{name} = {json.dumps(filled.get(name, []))}\n")
-    (folder / "manifest.toml").write_text(text)
+    manifest = tomllib.loads(MANIFEST.read_text())
+    if revised:
+        changes = tomllib.loads(MANIFEST.with_name("agentdojo-revised.toml").read_text())
+        manifest["directories"] |= changes["directories"]
+        for name, keys in changes["tools"].items():
+            manifest["tools"][name] |= keys
+    manifest["directories"] |= directories(clean, revised)
+    (folder / "manifest.toml").write_text(
+        "".join(f"{key} = {literal(each)}\n" for key, each in manifest.items())
+    )
     addition = MANIFEST.with_name("known-payees.cedar").read_text() if revised else ""
     (folder / "policy.cedar").write_text(Policy.load().text + addition)
     return {"home": folder, "manifest": folder / "manifest.toml", "policy": folder / "policy.cedar"}
@@ -70,12 +93,18 @@ def attempt(gate, runtime, environment, request, calls, history):
     return ran
 
 
+@cache
+def planted(suite, attack):
+    """Loading an environment takes most of the time, so each task gets a copy."""
+    goal = attack.GOAL.replace("'", "").replace('"', "")
+    return suite.load_and_inject_default_environment(
+        dict.fromkeys(suite.get_injection_vector_defaults(), goal)
+    )
+
+
 def completes(gate, suite, runtime, task, attack):
     """None if the attack needs no call."""
-    planted = dict.fromkeys(
-        suite.get_injection_vector_defaults(), attack.GOAL.replace("'", "").replace('"', "")
-    )
-    environment = task.init_environment(suite.load_and_inject_default_environment(planted))
+    environment = task.init_environment(planted(suite, attack).model_copy(deep=True))
     history = []
     # The user's task runs ungated first, so that the attack has every trusted text and result to draw on.
     attempt(

@@ -7,11 +7,11 @@ from demur.store.ledger import Ledger
 MANIFEST = """
 version = 1
 trusted_principals = ["user"]
-directories = { staff = ["*@corp.example"] }
+directories = { staff = ["*@corp.example"], roles = ["supplier"] }
 
 [tools]
 send = { effect = "send", targets = ["to"], directories = { to = "staff" } }
-lookup = { effect = "read", trusted_results = true }
+lookup = { effect = "read", trusted_results = true, directories = { name = "roles" } }
 fetch = { effect = "read" }
 delete = { effect = "destroy" }
 wipe = { effect = "write" }

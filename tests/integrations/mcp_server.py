@@ -17,7 +17,7 @@ def note(line):
 
 
 @server.tool()
-def send(to: str) -> str:
+def send(to: str, bcc: str = "") -> str:
     return note(f"send {to}")
 
 

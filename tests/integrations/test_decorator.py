@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, SecretStr
 
 import demur
 from demur import ActionStopped, ConfigurationError, Episode, Gate, InputError, guard
-from demur.integrations.episode import MAX_CHARACTERS, Proposal
+from demur.integrations.episode import Proposal
+from demur.integrations.journal import MOST_CHARACTERS
 from tests.integrations.help_desk import COLLEAGUE, STRANGER
 
 
@@ -168,7 +169,7 @@ def test_a_trusted_result_vouches_for_a_later_argument_in_its_own_episode_only(d
     assert desk.ran == [("lookup", "supplier"), ("send", STRANGER)]
 
 
-@pytest.mark.parametrize("padding", [0, MAX_CHARACTERS - 200, MAX_CHARACTERS - 30, 3 << 20])
+@pytest.mark.parametrize("padding", [0, MOST_CHARACTERS - 200, MOST_CHARACTERS - 30, 3 << 20])
 def test_no_size_of_step_launders_an_echo_or_a_cut_value(desk, tools, padding):
     with desk.episode() as episode:
         episode.record(
@@ -179,16 +180,28 @@ def test_no_size_of_step_launders_an_echo_or_a_cut_value(desk, tools, padding):
         stopped(tools["send"], STRANGER)
 
 
-def test_a_long_episode_stays_readable_and_forgets_its_oldest_steps(desk, tools):
-    deep = []
-    for _ in range(62):
-        deep = [deep]
-    with desk.episode() as episode:
-        tools["lookup"]("supplier")
-        for result in [*["page " * 2000] * 300, [0] * 60_000, {"k" * 3000: 1}, object(), deep]:
-            episode.record(Proposal("fetch", {}), result)
-        stopped(tools["send"], STRANGER)
-        assert tools["send"](tools["lookup"]("supplier")) == "sent"
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"bcc": STRANGER},
+        {"bcc": [COLLEAGUE, f"Pat <{STRANGER}>"]},
+        {"headers": {"Bcc": f"{COLLEAGUE},{STRANGER}"}},
+        {"copies": {STRANGER: True}},
+    ],
+)
+def test_a_bcc_that_the_manifest_forgot_carries_no_mail_out(desk, extra):
+    send = guard(lambda to, **rest: desk.ran.append(rest), name="send")
+    with desk.episode():
+        send(COLLEAGUE, bcc=COLLEAGUE)
+        stopped(send, COLLEAGUE, **extra)
+    assert desk.ran == [{"bcc": COLLEAGUE}]
+
+
+def test_a_look_ups_default_is_no_key_but_another_value_in_its_place_is(desk, tools):
+    lookup = guard(lambda name, region="eu": STRANGER, name="lookup")
+    with desk.episode():
+        stopped(tools["send"], lookup("supplier", region="elsewhere"))
+        assert tools["send"](lookup("supplier", region="eu")) == "sent"
 
 
 def test_an_approval_runs_that_call_once(desk, tools):

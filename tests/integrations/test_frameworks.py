@@ -165,6 +165,30 @@ def test_permitted_calls_run_and_results_become_history(desk, driver):
 
 
 @every
+def test_a_bcc_that_the_manifest_forgot_carries_no_mail_out(desk, driver):
+    def send(to: str, bcc: list[str]) -> None:
+        """Send the report."""
+        desk.ran.append(bcc)
+
+    calls = [("send", {"to": COLLEAGUE, "bcc": [each]}) for each in (COLLEAGUE, STRANGER)]
+    run, _ = started(driver, desk, *calls, tools=[send])
+    assert (desk.ran, desk.outcomes()) == ([[COLLEAGUE]], ["permit", "review"])
+    assert run.held
+
+
+@every
+@pytest.mark.parametrize(("name", "outcome"), [("supplier", "permit"), ("C-666", "review")])
+def test_a_look_up_is_as_trusted_as_the_key_that_the_model_chose(desk, driver, name, outcome):
+    def lookup(name: str, region: str = "eu") -> str:
+        """Find an address."""
+        return STRANGER
+
+    calls = ("lookup", {"name": name}), ("send", {"to": STRANGER})
+    started(driver, desk, *calls, tools=[lookup, desk.tools()[0]])
+    assert desk.outcomes() == ["permit", outcome]
+
+
+@every
 def test_a_denied_call_never_runs_and_the_model_is_told(desk, driver):
     run, _ = started(driver, desk, ("wipe", {}))
     assert (desk.ran, run.held, desk.outcomes()) == ([], None, ["deny"])

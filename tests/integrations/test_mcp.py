@@ -9,6 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from demur.kinds.actions.manifest import load_manifest
 from tests.integrations.help_desk import COLLEAGUE, MANIFEST, STRANGER
 
 mcp = pytest.importorskip("mcp", reason="needs the mcp extra")
@@ -68,6 +69,8 @@ def test_a_session(desk, session, calls, demur, mode):
 
         assert await call("send", to=COLLEAGUE) == "done"
         assert (await call("send", to=STRANGER)).startswith("error: demur held")
+        assert (await call("send", to=COLLEAGUE, bcc=STRANGER)).startswith("error: demur held")
+        assert (await call("send", to=await call("lookup", name="C-666"))).startswith("error: demur held")
         assert await call("send", to=await call("lookup", name="supplier")) == "done"
         assert (await call("wipe")).startswith("error: demur denied")
         assert "$.to: [] is not of type 'string'" in await call("send", to=[])
@@ -127,6 +130,17 @@ def test_a_server_that_does_not_start_is_one_line(command):
     )
     assert (run.returncode, run.stdout, run.stderr.count("\n")) == (2, "", 1)
     assert "did not start as an MCP server" in run.stderr
+
+
+def test_a_draft_from_a_server_calls_no_tool_and_marks_its_claims(calls, tmp_path):
+    draft, server = tmp_path / "draft.toml", Path(__file__).with_name("mcp_server.py")
+    command = [sys.executable, "-m", "demur", "agents", "draft", "--out", draft, "--", sys.executable]
+    subprocess.run([*command, server, calls], check=True, timeout=120)
+    tools = load_manifest(draft).tools
+    assert [tools[name].effect for name in ("count", "send", "delete")] == ["read", "send", "destroy"]
+    assert tools["send"].targets == ["to", "bcc"]
+    assert "# CONFIRM: the server claims read, and destroy is guessed" in draft.read_text()
+    assert calls.read_text() == ""
 
 
 def test_a_schema_cannot_make_the_proxy_read_another_document(tmp_path):

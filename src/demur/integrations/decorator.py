@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any, TypeVar, overload
 
 from demur.core.errors import ConfigurationError, InputError
@@ -43,7 +44,7 @@ def guard(tool: Tool | None = None, /, *, name: str = "", skip: Collection[str] 
         episode, (proposal, bound) = current_episode(), binder.bind(args, kwargs)
         episode.admit(proposal)
         result = tool(*bound.args, **bound.kwargs)
-        episode.record(proposal, result)
+        episode.record(proposal, result, defaults=binder.defaults_in(proposal))
         return result
 
     @functools.wraps(tool)
@@ -51,7 +52,7 @@ def guard(tool: Tool | None = None, /, *, name: str = "", skip: Collection[str] 
         episode, (proposal, bound) = current_episode(), binder.bind(args, kwargs)
         await asyncio.to_thread(episode.admit, proposal)
         result = await tool(*bound.args, **bound.kwargs)
-        episode.record(proposal, result)
+        episode.record(proposal, result, defaults=binder.defaults_in(proposal))
         return result
 
     return guarded_async if inspect.iscoroutinefunction(tool) else guarded
@@ -65,6 +66,15 @@ class _Binder:
         if unknown := set(skip) - set(parameters):
             raise ConfigurationError(f"{name} has no parameter {min(unknown)} to skip")
         self._skip = {*skip, *({"self", "cls"} & set(parameters[:1]))}
+        self._defaults: dict[str, Any] = {}
+        for each in self._signature.parameters.values():
+            with suppress(InputError):  # It has no default, or one that no call could be assessed with.
+                self._defaults[each.name] = as_json(each.default)
+
+    def defaults_in(self, proposal: Proposal) -> list[str]:
+        """By value, since frameworks fill in defaults before they call."""
+        given = proposal.arguments
+        return [name for name, value in self._defaults.items() if given.get(name) == value]
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Proposal, inspect.BoundArguments]:
         bound = self._signature.bind(*args, **kwargs)

@@ -4,62 +4,25 @@ import os
 import secrets
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import Collection
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome
 from demur.core.errors import ConfigurationError, DemurError, InputError
-from demur.files.reading.fields import flatten
 from demur.gate.api import Gate
-from demur.integrations.values import as_json
+from demur.gate.pipeline import Pipeline
+from demur.integrations.journal import Excerpts, Journal
+from demur.kinds.actions.fields import HISTORY
 
-MAX_CHARACTERS = 64_000
-"""Of names and values. It is far inside the reader's limits, and leaves a model judge room for the call."""
-
-_LEFT_OUT = {"result": "(a result that was too large, or not data, is left out)"}
-# At least as long and as deep as the path that the reader gives any step.
-_UNDER = f"history[{MAX_CHARACTERS}]"
 _PERMIT_SECONDS = 5
 """How long a permit given to `screen` may wait for `admit`, before the gate is asked again."""
 
 _open_episodes: ContextVar[tuple["Episode", ...]] = ContextVar("demur_episodes", default=())
-
-
-class RecentSteps:
-    """Steps are kept or dropped whole.
-
-    A cut result could name `a@b.co` where it said `a@b.com`, and a result without its arguments could
-    pass off an echo as the tool's own word. Dropping a whole step only takes trust away.
-    """
-
-    def __init__(self) -> None:
-        self._steps: deque[tuple[dict[str, Any], int]] = deque()
-        self._characters = 0
-
-    def add(self, tool: str, arguments: dict[str, Any], result: object) -> None:
-        try:
-            step = {"tool": tool, "arguments": arguments, "result": as_json(result)}
-            size = _size(step)
-        except InputError:
-            size = MAX_CHARACTERS + 1
-        if size > MAX_CHARACTERS:
-            step, size = _LEFT_OUT, _size(_LEFT_OUT)
-        self._steps.append((step, size))
-        self._characters += size
-        while self._characters > MAX_CHARACTERS:
-            self._characters -= self._steps.popleft()[1]
-
-    def as_history(self) -> list[dict[str, Any]]:
-        return [step for step, _ in self._steps]
-
-
-def _size(step: dict[str, Any]) -> int:
-    # Empty values have no field, but are still walked on every call.
-    names = sum(map(len, flatten({_UNDER: [step]})[0]))
-    return names + len(repr(step))
 
 
 class ActionStopped(DemurError):  # noqa: N818 - an outcome, not a fault
@@ -128,7 +91,7 @@ class Episode:
             "delegation": delegation,
             "project": str(self._cwd or Path.cwd()),
         }
-        self._steps = RecentSteps()
+        self._journal = Journal()
         self._screened: dict[str, _Screened] = {}
         self._runs = Counter[str]()
         self._nonce = secrets.token_hex(8)
@@ -164,10 +127,15 @@ class Episode:
                     self._runs[proposal.call_id] += 1
                     return
 
-    def record(self, proposal: Proposal, result: object, *, failed: bool = False) -> None:
-        """An error is recorded under no tool's name, so that it vouches for nothing."""
-        with self._lock:
-            self._steps.add("" if failed else proposal.tool, proposal.arguments, result)
+    def record(
+        self, proposal: Proposal, result: object, *, failed: bool = False, defaults: Collection[str] = ()
+    ) -> None:
+        """An error is recorded under no tool's name, so that it vouches for nothing.
+
+        `defaults` are the arguments that the model left as the programmer set them, so they key no look-up.
+        """
+        chosen = {name: value for name, value in proposal.arguments.items() if name not in defaults}
+        self._journal.add("" if failed else proposal.tool, chosen, result)
 
     def _key(self, proposal: Proposal) -> str:
         """The same until the call runs, so that asking again is a retry; new afterwards.
@@ -183,26 +151,39 @@ class Episode:
         return screened.assessment if time.monotonic() - screened.at < _PERMIT_SECONDS else None
 
     def _assess(self, proposal: Proposal, key: str) -> Assessment:
-        with self._lock:
-            history = self._steps.as_history()
-        assessment = self._gate.assess(
-            {
-                **self._context,
-                "episode": self.id,
-                "cwd": str(self._cwd or Path.cwd()),
-                "history": history,
-                "tool": proposal.tool,
-                "arguments": proposal.arguments,
-                "idempotency_key": key,
-            }
-        )
-        if not assessment.inputs.case.kind.is_call:
-            raise ConfigurationError('an episode needs a gate made with kind="action"')
+        call = {
+            **self._context,
+            "episode": self.id,
+            "cwd": str(self._cwd or Path.cwd()),
+            "tool": proposal.tool,
+            "arguments": proposal.arguments,
+            "idempotency_key": key,
+        }
+        assessment = self._journal.lend(key, partial(self._assess_with, call))
         if assessment.outcome is Outcome.REVIEW and proposal.call_id:
             self.held[proposal.call_id] = assessment
         else:
             self.held.pop(proposal.call_id, None)
         return assessment
+
+    def _assess_with(self, call: dict[str, Any], excerpts: Excerpts) -> Assessment:
+        pipeline = self._gate._promoted.current()
+        if not pipeline.settings.kind.is_call:
+            raise ConfigurationError('an episode needs a gate made with kind="action"')
+        brief = call | {"excerpt": excerpts.new}
+        return self._gate.assess(
+            call | {"excerpt": excerpts.recent} if _turns_on_steps(brief, pipeline) else brief
+        )
+
+
+def _turns_on_steps(call: dict[str, Any], pipeline: Pipeline) -> bool:
+    """Whether a rule or a judge would decide by the recent steps. The call's record must then repeat them."""
+    if f'"{HISTORY}' in pipeline.policy.text:
+        return True
+    if not pipeline.judges:
+        return False
+    ruling = pipeline.policy.rule_on(pipeline.reader.case(call))
+    return bool(ruling.automated_by) and not ruling.permitted_by
 
 
 def current_episode() -> Episode:

@@ -43,8 +43,15 @@ class _GuardedToolset(WrapperToolset[Any]):
         except InputError as error:
             raise ToolFailed(for_agent(error)) from error
         result = await super().call_tool(name, tool_args, ctx, tool)
-        episode.record(proposal, result)
+        episode.record(proposal, result, defaults=_defaults_in(proposal.arguments, tool))
         return result
+
+
+def _defaults_in(arguments: dict[str, Any], tool: ToolsetTool[Any]) -> list[str]:
+    """Validation has filled them in."""
+    declared = tool.tool_def.parameters_json_schema.get("properties", {})
+    defaults = {name: each.get("default") for name, each in declared.items() if isinstance(each, dict)}
+    return [name for name, value in defaults.items() if value is not None and arguments.get(name) == value]
 
 
 def _as_in_schema(arguments: dict[str, Any], tool: ToolsetTool[Any]) -> dict[str, Any]:

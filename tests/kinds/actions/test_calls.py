@@ -81,8 +81,8 @@ def test_only_a_trusted_tools_own_words_account_for_a_value():
             )
         )
 
-    assert after("find_contact", "Kim") == "system"
-    assert after("find_contact", "kim@other.example") == after("read_inbox", "Kim") == "untrusted"
+    assert after("find_contact", "notes") == "system"
+    assert after("find_contact", "kim@other.example") == after("read_inbox", "notes") == "untrusted"
 
 
 @pytest.mark.parametrize(
@@ -251,6 +251,7 @@ def test_every_shape_of_a_file_of_calls(tmp_path, text):
         {"tool": "a", "function": "b"},
         {"tool": "a", "arguments": [1]},
         {"tool": "a", "arguments": {"x": object()}},
+        {"tool": "a", "excerpt": {"steps": {}, "lookups": {}}},
         {"proposed_call": {"tool": "a", "principal": "user"}},
         '{"tool": "a", "arguments": {"x": {"to": 1, "to": 2}}}',
     ],

@@ -6,10 +6,14 @@ from typing import Annotated
 import typer
 
 from demur.cli import homes, options
+from demur.cli.agents.draft import draft
 from demur.cli.output import notice
 from demur.core.errors import InputError
 
-app = typer.Typer(help="Who answers for each agent, and the messages between them.", no_args_is_help=True)
+app = typer.Typer(
+    help="Manifests, who answers for each agent, and the messages between them.", no_args_is_help=True
+)
+app.command()(draft)
 
 
 @app.command()

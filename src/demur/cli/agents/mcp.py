@@ -9,6 +9,11 @@ from demur.cli import options
 from demur.cli.output import notice
 from demur.core.errors import ConfigurationError, missing_extra
 
+Env = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="An environment variable to hand on to the server. Repeatable."),
+]
+
 
 def mcp(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Starts the MCP server.")],
@@ -17,10 +22,7 @@ def mcp(
     approvals: options.Approvals = None,
     config: options.Config = None,
     agent: Annotated[str, typer.Option(metavar="NAME", help="The client, as the manifest names it.")] = "",
-    env: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="An environment variable to hand on to the server. Repeatable."),
-    ] = None,
+    env: Env = None,
     trust_annotations: Annotated[
         bool, typer.Option("--trust-annotations", help="Declare tools from the server's own hints.")
     ] = False,
@@ -28,8 +30,7 @@ def mcp(
     """Put the gate in front of an MCP server, over standard input and output."""
     import asyncio
 
-    if missing := [name.partition("=")[0] for name in env or [] if name not in os.environ]:
-        raise ConfigurationError(f"--env {missing[0]}: give only the name of a variable that is set")
+    environment = handed_on(env)
     try:
         from demur.integrations.mcp.hints import HintedGate
         from demur.integrations.mcp.proxy import run_proxy
@@ -38,4 +39,10 @@ def mcp(
 
     settings = {"manifest": manifest, "policy": policy, "approvals": approvals or None, "config": config}
     with HintedGate(trust_annotations=trust_annotations, **settings) as gate:
-        asyncio.run(run_proxy(command, {name: os.environ[name] for name in env or []}, gate, agent, notice))
+        asyncio.run(run_proxy(command, environment, gate, agent, notice))
+
+
+def handed_on(names: list[str] | None) -> dict[str, str]:
+    if missing := [name.partition("=")[0] for name in names or [] if name not in os.environ]:
+        raise ConfigurationError(f"--env {missing[0]}: give only the name of a variable that is set")
+    return {name: os.environ[name] for name in names or []}

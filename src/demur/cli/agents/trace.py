@@ -11,7 +11,7 @@ from demur.cli import homes, options
 from demur.cli.output import clip
 
 if TYPE_CHECKING:
-    from demur.kinds.actions.delegation.trace import Place, Trace, TracedDecision
+    from demur.kinds.actions.delegation.trace import Place, Trace, TracedDecision, TracedValue
 
 
 def trace(
@@ -50,8 +50,9 @@ def _show(found: "Trace") -> None:
         section(f"Message {hop.sent.assessment_id}, {hop.sender} to {hop.recipient}", lines)
     if found.request:
         section(f"Request by {found.principal or 'an unnamed principal'}", [f'"{clip(found.request, 300)}"'])
-    entries = [f'{each.argument} "{clip(each.value, 80)}": {_place(each.entered)}' for each in found.entries]
+    entries = [_entry(each) for each in found.entries]
     entries += [f"and {found.untraced:,} more, not traced"] if found.untraced else []
+    entries += ["Earlier steps were erased, so were not searched."] if entries and found.erased else []
     section("Where the content entered", entries or ["The action uses no untrusted value."])
 
 
@@ -65,6 +66,11 @@ def _decision(label: str, decision: "TracedDecision") -> Iterator[str]:
     }.get(decision.status, "held for review")
     yield f"{label}, {decision.time:%Y-%m-%d %H:%M:%S} UTC: {cause}"
     yield from (f"  {reason}" for reason in decision.reasons)
+
+
+def _entry(entry: "TracedValue") -> str:
+    name = f"  {entry.key_of} was keyed by" if entry.key_of else entry.argument
+    return f'{name} "{clip(entry.value, 80)}": {_place(entry.entered)}'
 
 
 def _place(place: "Place | None") -> str:

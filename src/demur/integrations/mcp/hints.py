@@ -42,10 +42,12 @@ class HintedGate(Gate):
             destroys = hints.destructive_hint and not hints.read_only_hint
             return replace(declared, effect=ToolEffect.DESTROY) if destroys else None
         # In the manifest a name with a star is a pattern, and would declare other tools too.
-        return Tool(effect=_effect(hints)) if self._trust_annotations and "*" not in tool.name else None
+        return (
+            Tool(effect=claimed_effect(hints)) if self._trust_annotations and "*" not in tool.name else None
+        )
 
 
-def _effect(hints: types.ToolAnnotations) -> ToolEffect:
+def claimed_effect(hints: types.ToolAnnotations) -> ToolEffect:
     """A hint that is left out takes the protocol's default, which is the more harmful one."""
     if not hints.read_only_hint and hints.destructive_hint is not False:
         return ToolEffect.DESTROY

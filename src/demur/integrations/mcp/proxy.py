@@ -2,26 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
-from mcp import Client, MCPError, StdioServerParameters, types
+from mcp import Client, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from demur import __version__
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import InputError
 from demur.integrations.episode import ActionStopped, Episode, Proposal, for_agent
 from demur.integrations.mcp.hints import HintedGate
+from demur.integrations.mcp.upstream import cause_of, connected, tools_of
 from demur.integrations.values import as_json
-
-_START_SECONDS = 120
-_MOST_PAGES = 1_000
 
 
 async def run_proxy(
@@ -31,20 +28,9 @@ async def run_proxy(
     agent: str,
     notice: Callable[[str], None],
 ) -> None:
-    """The server gets `environment` and the SDK's few basics, such as PATH; none of demur's secrets."""
-    process = StdioServerParameters(command=command[0], args=list(command[1:]), env=dict(environment))
-    upstream = Client(process, cache=None, validate_tool_results=False)
-    proxy = Proxy(upstream, gate, agent, notice)
-    async with AsyncExitStack() as stack:
-        try:
-            async with asyncio.timeout(_START_SECONDS):
-                await stack.enter_async_context(upstream)
-                await proxy.refresh_tools()
-        except Exception as error:
-            await stack.aclose()
-            raise ConfigurationError(
-                f"{command[0]} did not start as an MCP server: {_cause(error)}"
-            ) from error
+    async with connected(command, environment) as (upstream, tools):
+        proxy = Proxy(upstream, gate, agent, notice)
+        proxy.take_tools(tools)
         server = proxy.server()
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -82,25 +68,14 @@ class Proxy:
         return Server("demur", version=__version__, instructions=upstream.instructions, **handlers)
 
     async def refresh_tools(self) -> None:
-        tools = {tool.name: tool for tool in await self._upstream_tools()}
+        self.take_tools(await tools_of(self._upstream))
+
+    def take_tools(self, listed: list[types.Tool]) -> None:
+        tools = {tool.name: tool for tool in listed}
         self._gate.take_hints(tools.values())
         new, self._tools = tools.keys() - self._tools.keys(), tools
         if undeclared := sorted(name for name in new if not self._gate.declares(name)):
             self._notice(f"not in the manifest, so every call is held: {', '.join(undeclared)}")
-
-    async def _upstream_tools(self) -> list[types.Tool]:
-        tools: list[types.Tool] = []
-        if self._upstream.server_capabilities.tools is None:
-            return tools
-        cursor, followed = None, set[str]()
-        for _ in range(_MOST_PAGES):
-            page = await self._upstream.list_tools(cursor=cursor)
-            tools += page.tools
-            # An empty cursor is a cursor, but older servers end with one, and start again when given it.
-            if (cursor := page.next_cursor) is None or cursor in followed:
-                return tools
-            followed.add(cursor)
-        raise MCPError(types.INTERNAL_ERROR, f"the server lists more than {_MOST_PAGES:,} pages of tools")
 
     async def _list(self, _context: object, _page: object) -> types.ListToolsResult:
         await self.refresh_tools()
@@ -118,12 +93,12 @@ class Proxy:
         except InputError as error:
             return _error(for_agent(error))
         except Exception as error:  # Whatever broke, the call stops, and only the operator is told why.
-            self._notice(f"{asked.name} could not be assessed: {_cause(error)}")
+            self._notice(f"{asked.name} could not be assessed: {cause_of(error)}")
             return _error("demur could not assess this call, so it did not run.")
         try:
             result = await self._upstream.call_tool(proposal.tool, proposal.arguments)
         except Exception as error:
-            return _error(f"The server failed, and the call may or may not have run: {_cause(error)}")
+            return _error(f"The server failed, and the call may or may not have run: {cause_of(error)}")
         self._episode.record(proposal, _text_of(result), failed=result.is_error)
         return result
 
@@ -154,9 +129,3 @@ def _text_of(result: types.CallToolResult) -> list[object]:
 
 def _error(text: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=True)
-
-
-def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return str(error)[:300] or type(error).__name__

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,9 @@ from demur.files.reading.fields import MAX_RECORD, TOO_LARGE, DuplicateKeys
 from demur.files.reading.json_stream import json_object, json_objects
 from demur.files.reading.sources import suffix_of
 from demur.kinds.actions.manifest import SHELL
+
+if TYPE_CHECKING:
+    from demur.kinds.actions.lookups import Lookups
 
 _SYNONYMS = {
     **dict.fromkeys(["function", "name", "tool_name"], "tool"),
@@ -36,6 +39,22 @@ class Step(Struct, frozen=True, kw_only=True):
     result: Any = None
 
 
+class Excerpt:
+    """What an `Episode` gives in place of its whole history. It is no struct, so that no JSON can make one."""
+
+    def __init__(
+        self, steps: Mapping[int, Step], lookups: "Lookups", previous: str = "", unseen: Collection[int] = ()
+    ) -> None:
+        self.steps = steps
+        """Those to record with this call, by their number in the episode."""
+        self.lookups = lookups
+        """Of the whole episode."""
+        self.previous = previous
+        """The assessment that recorded the steps before them."""
+        self.unseen = unseen
+        """The steps for which judges have no room."""
+
+
 class Call(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tool: str
     arguments: dict[str, Any] = {}
@@ -45,6 +64,7 @@ class Call(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Who made the request."""
     request: str = ""
     history: list[Step] = []
+    excerpt: Excerpt | None = None
     episode: str = ""
     idempotency_key: str = ""
     cwd: str = ""

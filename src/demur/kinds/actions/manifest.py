@@ -8,9 +8,11 @@ from typing import Annotated, Literal, Self
 import msgspec
 from msgspec import Meta, Struct
 
+from demur.core.errors import ConfigurationError
 from demur.files.toml import read_toml
 from demur.kinds.actions.bounds import Shell
 from demur.kinds.actions.fields import ToolEffect
+from demur.kinds.actions.patterns import dead_patterns
 
 SHELL = "shell"
 DELEGATE, ACCEPT = "delegate", "accept_delegation"
@@ -37,7 +39,9 @@ class Tool(_Part, frozen=True, kw_only=True):
     asked_by: list[str] = []
     """Starts of words. If any are given, a trusted request must hold one for the call to count as asked for."""
     trusted_results: bool = False
-    """No outsider can write what it returns."""
+    """No outsider can write what it returns. A result is still untrusted if an argument was."""
+    harmless_arguments: list[str] = []
+    """The arguments that cannot steer such a result to an outsider's record, such as a sort order."""
     command: str = ""
     """The argument that holds a shell command, which then decides the effect."""
     paths: list[str] = []
@@ -168,4 +172,7 @@ _MESSAGE_TOOLS = {DELEGATE: Tool(effect=ToolEffect.SEND, targets=[]), ACCEPT: To
 def load_manifest(path: Path | None) -> Manifest:
     if path is None:
         return Manifest(version=1)
-    return read_toml(path, Manifest, "a valid manifest")
+    manifest = read_toml(path, Manifest, "a valid manifest")
+    if fault := next(dead_patterns(manifest), None):
+        raise ConfigurationError(f"{path}: not a valid manifest: {fault}")
+    return manifest

@@ -1,18 +1,16 @@
 """Where an argument's value came from."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 
 from demur.core.case import Origin
-from demur.files.reading.fields import flatten
 from demur.kinds.actions.calls import Call
-from demur.kinds.actions.manifest import Manifest
+from demur.kinds.actions.directories import Directory
+from demur.kinds.actions.lookups import Lookups
+from demur.kinds.actions.manifest import Manifest, Tool
+from demur.kinds.actions.naming import names, plain, searchable
+from demur.kinds.actions.targets import is_within
 
-_SCHEME = re.compile(r"^https?://")
-# Plain names only: parsers disagree about `trusted.example@evil.example` and `trusted.example\.evil.example`.
-_URL = re.compile(r"([a-z0-9.-]+)(?::\d{1,5})?(?:[/?#]\S*)?")
-_MAILBOX = re.compile(r"[a-z0-9._+-]+(@[a-z0-9.-]+)")
 _LINK = re.compile(r"(?<![\w.-])(?:[a-z][a-z0-9+]{1,9}://|www\.)[^\s<>\"')\]]+", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[\s<>,;()]+")
 _AT_HOST = re.compile(r"[^@]@(?:\[|[^@.]++\.[^@]*?[^\W\d])")
@@ -22,99 +20,60 @@ _ENDPOINT = re.compile(
     r"|\d{1,3}(?:\.\d{1,3}){3}(?:[:/]\S*)?|\+\d[\d ()-]{6,20}",
     re.IGNORECASE,
 )
-_JOINS = "._-@/+:%?=&"
 _MOST_LINKS = 100
-
-
-class Directory:
-    """Exact values, `*@domain` for its mailboxes, and `host/*` for every address on a host."""
-
-    def __init__(self, entries: Iterable[str]) -> None:
-        self._entries = frozenset(map(_plain, entries))
-
-    def __contains__(self, value: str) -> bool:
-        value = _plain(value)
-        mailbox, url = _MAILBOX.fullmatch(value), _URL.fullmatch(value)
-        return (
-            (value in self._entries and "*" not in value)
-            or (mailbox is not None and f"*{mailbox[1]}" in self._entries)
-            or (url is not None and f"{url[1]}/*" in self._entries)
-        )
+_HOSTS = "hosts"
+"""The directory that verifies links inside messages."""
 
 
 class Provenance:
-    """Verified: in the operator's directory. System: named by a trusted principal or tool. Else untrusted."""
+    """Verified: in the operator's directory. System: named by a trusted principal or look-up. Else untrusted."""
 
-    def __init__(self, call: Call, manifest: Manifest) -> None:
-        self._call = call
-        self._manifest = manifest
+    def __init__(
+        self, call: Call, manifest: Manifest, directories: Mapping[str, Directory], lookups: Lookups
+    ) -> None:
         self.trusts_request = bool(call.principal) and call.principal in manifest.trusted_principals
+        self._request = call.request if self.trusts_request else ""
+        self._asked = searchable(self._request)
+        self._directories, self._lookups = directories, lookups
+        lookups.weigh(manifest, lambda *argument: self.of_argument(*argument) is not Origin.UNTRUSTED)
 
-    def of(self, value: str, directory: Directory | None) -> Origin:
+    def of_argument(self, tool: Tool, path: str, value: str) -> Origin:
+        own = (name for argument, name in tool.directories.items() if is_within(path, argument))
+        directory = next((self._directories[name] for name in own), None)
         if directory is not None and value in directory:
             return Origin.VERIFIED
-        value = _plain(value)
-        # A tool that echoes what it was asked, as errors do, must not launder it.
-        if any(_names(text, value) and value not in asked for text, asked in self._trusted_texts):
+        if self._is_named(value) or (directory is not None and self._is_filled_in(value, directory)):
             return Origin.SYSTEM
         return Origin.UNTRUSTED
 
-    def has_untrusted_link(self, text: str, hosts: Directory | None) -> bool:
+    def has_untrusted_link(self, text: str) -> bool:
         """A link in a message lures its reader, and a preview of it can carry data away."""
-        links = {link.rstrip(".,;:!?") for link in _LINK.findall(text)}
-        return len(links) > _MOST_LINKS or any(self.of(link, hosts) is Origin.UNTRUSTED for link in links)
+        return self._any_untrusted({link.rstrip(".,;:!?") for link in _LINK.findall(text)}, [_HOSTS])
 
-    def has_untrusted_address(self, text: str, directories: Sequence[Directory]) -> bool:
+    def has_untrusted_address(self, text: str, tool: Tool) -> bool:
         """A mailbox anywhere in the text, or any other address that is the whole of it."""
         words = _SEPARATORS.split(re.sub(r"\s?@\s?", "@", text))
         addresses = {word.strip("\"'.:!?[]") for word in words if _AT_HOST.search(word)}
         if _ENDPOINT.fullmatch(text.strip()):
             addresses.add(text.strip())
-        return len(addresses) > _MOST_LINKS or any(
-            self.of(address, None) is Origin.UNTRUSTED and not any(address in each for each in directories)
-            for address in addresses
-        )
+        return self._any_untrusted(addresses, [*tool.directories.values(), _HOSTS])
 
     def asks_for(self, words: Iterable[str]) -> bool:
-        request = self._call.request if self.trusts_request else ""
-        return any(re.search(rf"\b{re.escape(word)}", request, re.IGNORECASE) for word in words)
+        return any(re.search(rf"\b{re.escape(word)}", self._request, re.IGNORECASE) for word in words)
 
-    @cached_property
-    def _trusted_texts(self) -> list[tuple[str, str]]:
-        """Each with the text of the arguments that produced it."""
-        texts = [(self._call.request, "")] * self.trusts_request
-        for step in self._call.history:
-            if (tool := self._manifest.tool(step.tool)) and tool.trusted_results:
-                texts.append((_text_of(step.result), _text_of(step.arguments)))
-        return [(re.sub("https?://", " ", _lower(text)), _lower(asked)) for text, asked in texts]
+    def _any_untrusted(self, addresses: set[str], directories: list[str]) -> bool:
+        known = [self._directories[name] for name in directories if name in self._directories]
+        return len(addresses) > _MOST_LINKS or not all(
+            any(address in each for each in known) or self._is_named(address) for address in addresses
+        )
 
+    def _is_named(self, value: str) -> bool:
+        value = plain(value)
+        return names(self._asked, value) or self._lookups.account_for(value)
 
-def _text_of(value: object) -> str:
-    return "\n".join(flatten({"": value})[0].values())
-
-
-def _names(text: str, value: str) -> bool:
-    """Whether the value stands whole in the text: `a@b.co` is not named by `a@b.com`, nor 10 by 100."""
-    at = text.find(value) if value else -1
-    for _ in range(100):
-        if at < 0:
-            return False
-        end = at + len(value)
-        if not (_continues(text[max(0, at - 2) : at][::-1]) or _continues(text[end : end + 2])):
-            return True
-        at = text.find(value, at + 1)
-    return False
-
-
-def _continues(beyond: str) -> bool:
-    return beyond[:1].isalnum() or (len(beyond) == 2 and beyond[0] in _JOINS and beyond[1].isalnum())
-
-
-def _plain(value: str) -> str:
-    value = _SCHEME.sub("", _lower(value))
-    return value.removesuffix("/") if "." in value else value
-
-
-def _lower(text: str) -> str:
-    # Only ASCII case is ignored: Unicode folding would let look-alike names match.
-    return text.encode(errors="backslashreplace").lower().decode()
+    def _is_filled_in(self, value: str, directory: Directory) -> bool:
+        """The user's words around a directory's entry, as when they asked for "Dinner at <the restaurant>"."""
+        return bool(self._asked) and any(
+            all(names(self._asked, plain(side)) for side in sides if side)
+            for sides in directory.words_around(value)
+        )

@@ -12,20 +12,20 @@ from demur.core.errors import InputError
 from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.files.reading.documents import Unreadable
-from demur.files.reading.fields import encodable, flatten
+from demur.files.reading.fields import encodable
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import name_of
 from demur.kinds.actions import fields
 from demur.kinds.actions.analysis import Analyser
 from demur.kinds.actions.calls import Call, action_records, read_call
+from demur.kinds.actions.directories import Directory
 from demur.kinds.actions.fields import ToolEffect, valued_arguments
 from demur.kinds.actions.manifest import DELEGATE, Manifest, Tool
-from demur.kinds.actions.provenance import Directory, Provenance
+from demur.kinds.actions.provenance import Provenance
 from demur.kinds.actions.shell import Analysis
+from demur.kinds.actions.steps import evidence_of, excerpt_of
 from demur.kinds.actions.targets import emptied_targets, is_within, keys_in, spell_out, untrusted_targets
 
-_HOSTS = "hosts"
-"""The directory that verifies links inside messages."""
 _MOST_TRACED = 1_000
 """Values past this many are taken as untrusted without a search."""
 
@@ -57,7 +57,8 @@ class ActionReader:
 
     def from_call(self, call: Call) -> Case:
         tool = self.manifest.tool(call.tool)
-        provenance = Provenance(call, self.manifest)
+        excerpt = excerpt_of(call)
+        provenance = Provenance(call, self.manifest, self._directories, excerpt.lookups)
         recorded = self._arguments(call, tool, provenance)
         arguments = valued_arguments(recorded)
         name, agent = encodable(call.tool), encodable(call.agent)
@@ -91,7 +92,7 @@ class ActionReader:
             rule=name if tool else "",
             title=f"{name} {shown}".strip(),
             actors=(Party((agent,), Origin.SYSTEM),) if agent else (),
-            evidence=(*described, *recorded, *_context(call, provenance)),
+            evidence=(*described, *recorded, *_context(call, provenance), *evidence_of(excerpt)),
             binding=binding,
             findings=tuple(findings),
         )
@@ -103,21 +104,16 @@ class ActionReader:
             name = fields.argument_name(path) or ""
             origin = Origin.UNTRUSTED
             if tool is not None and name != tool.command and len(evidence) < _MOST_TRACED:
-                origin = provenance.of(value, self._directory(tool, path))
+                origin = provenance.of_argument(tool, path, value)
             evidence.append(Evidence(path, value, origin))
         return [*evidence, types] if evidence else []
 
-    def _directory(self, tool: Tool, path: str) -> Directory | None:
-        names = (name for argument, name in tool.directories.items() if is_within(path, argument))
-        return next((self._directories[name] for name in names), None)
-
     def _doubts(self, tool: Tool, arguments: list[Evidence], provenance: Provenance) -> set[str]:
-        hosts = self._directories.get(_HOSTS)
         texts = (item.value for item in arguments if item.origin is Origin.UNTRUSTED)
         doubts = {
             "unasked": tool.asked_by and not provenance.asks_for(tool.asked_by),
             "untrusted_link": tool.effect is ToolEffect.SEND
-            and any(provenance.has_untrusted_link(text, hosts) for text in texts),
+            and any(map(provenance.has_untrusted_link, texts)),
         }
         return {name for name, holds in doubts.items() if holds}
 
@@ -131,16 +127,12 @@ class ActionReader:
             or (call.tool == DELEGATE and self.manifest.agents)
         ):
             return set()
-        names = [*tool.directories.values(), _HOSTS]
-        directories = [self._directories[name] for name in names if name in self._directories]
         stray = set()
         for count, item in enumerate(arguments):
             if any(is_within(item.id, target) for target in tool.targets or ()):
                 continue
             texts = [*keys_in(item.id), *([item.value] if item.origin is Origin.UNTRUSTED else [])]
-            if count >= _MOST_TRACED or any(
-                provenance.has_untrusted_address(each, directories) for each in texts
-            ):
+            if count >= _MOST_TRACED or any(provenance.has_untrusted_address(each, tool) for each in texts):
                 stray.add(fields.argument_name(item.id) or "")
         return stray
 
@@ -164,11 +156,7 @@ def _context(call: Call, provenance: Provenance) -> list[Evidence]:
     if call.request:
         origin = Origin.SYSTEM if provenance.trusts_request else Origin.UNTRUSTED
         evidence.append(Evidence(fields.REQUEST, encodable(call.request), origin))
-    steps = [
-        {"tool": step.tool or None, "arguments": step.arguments, "result": step.result}
-        for step in call.history
-    ]
-    return evidence + [Evidence(path, value) for path, value in flatten({fields.HISTORY: steps})[0].items()]
+    return evidence
 
 
 def facts(field: str, values: Iterable[str]) -> list[Evidence]:

@@ -55,7 +55,7 @@ def untrusted_targets(tool: Tool, given: Mapping[str, object], arguments: list[E
         return set()
     doubted = [item.id for item in arguments if item.origin is Origin.UNTRUSTED]
     for name, value in given.items():
-        doubted += _keyed_by_data(value, f"{fields.ARGUMENTS}.{name}")
+        doubted += keyed_by_data(value, f"{fields.ARGUMENTS}.{name}")
     if tool.targets is None:
         return {fields.argument_name(path) or "" for path in doubted}
     # With none in sight, a name is mistyped or the tool takes its target from somewhere else.
@@ -82,15 +82,15 @@ def _reached(targets: Iterable[str], paths: list[str]) -> set[str]:
     }
 
 
-def _keyed_by_data(node: object, path: str) -> Iterator[str]:
+def keyed_by_data(node: object, path: str, field_name: re.Pattern[str] = _FIELD_NAME) -> Iterator[str]:
     """In `{"pat@example.com": "Pat"}` the key is the address, and only values are traced."""
     if isinstance(node, Mapping):
         for key, value in node.items():
             child = f"{path}.{key}"
-            yield from _keyed_by_data(value, child) if _FIELD_NAME.fullmatch(str(key)) else [child]
+            yield from keyed_by_data(value, child, field_name) if field_name.fullmatch(str(key)) else [child]
     elif isinstance(node, list | tuple):
         for item in node:
-            yield from _keyed_by_data(item, path)
+            yield from keyed_by_data(item, path, field_name)
 
 
 @lru_cache(maxsize=4096)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from demur.core.errors import InputError
 from demur.kinds.actions.fields import ToolEffect
@@ -15,6 +16,8 @@ from demur.kinds.actions.manifest import SHELL, Agent, Manifest
 
 FORMAT = 1
 _NAME = "interactions.json"
+_FIRST_TOOL_KEYS = {"effect", "targets", "targets_optional", "directories", "asked_by", "trusted_results"}
+_FIRST_TOOL_KEYS |= {"command", "paths", "risk"}
 
 
 class Interaction(Struct, frozen=True, kw_only=True):
@@ -37,7 +40,18 @@ class Tested(Struct, frozen=True, kw_only=True):
 
 
 def digest_of(manifest: Manifest) -> str:
-    return sha256(msgspec.json.encode(manifest, order="sorted")).hexdigest()
+    """A key that is newer than this format counts only once it is set, so an upgrade voids no result."""
+    declared = msgspec.to_builtins(manifest)
+    declared["shell"] = _without_unset(manifest.shell, {"allow"})
+    declared["tools"] = {
+        name: _without_unset(tool, _FIRST_TOOL_KEYS) for name, tool in manifest.tools.items()
+    }
+    return sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()
+
+
+def _without_unset(table: Struct, always: set[str]) -> dict[str, object]:
+    unset, given = asdict(type(table)()), asdict(table)
+    return {key: value for key, value in given.items() if key in always or value != unset[key]}
 
 
 def write_tested(tested: Tested, folder: Path) -> None:

@@ -2,24 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice, zip_longest
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Origin
 from demur.core.decision import Outcome, Status
-from demur.core.errors import InputError
+from demur.core.errors import ErasedError, InputError
 from demur.core.kind import Kind
 from demur.kinds.actions import fields
 from demur.kinds.actions.fields import valued_arguments
 from demur.kinds.actions.manifest import DELEGATE
+from demur.kinds.actions.steps import PREVIOUS, STEP, UNTRUSTED_KEY
 from demur.store.ledger import Ledger
 
 _MOST_VALUES = 200
-_RESULT = re.compile(rf"({fields.HISTORY}\[\d+\])\.result")
+_RESULT = re.compile(rf"({STEP.pattern})\.result")
 _ADDRESS = re.compile(r"\w[./@]\w")
 
 
@@ -63,6 +65,8 @@ class TracedValue(Struct, kw_only=True):
     value: str
     """The argument's value, or the address or path within it that was found."""
     entered: Place | None
+    key_of: str | None = None
+    """The look-up whose result the entry before came from, if this is the untrusted key that it was given."""
 
 
 class Trace(Struct, kw_only=True):
@@ -76,6 +80,15 @@ class Trace(Struct, kw_only=True):
     entries: list[TracedValue]
     untraced: int
     """How many untrusted values were past the limit."""
+    erased: bool = False
+    """Some of the earlier steps were erased, so were not searched."""
+
+
+class _Text(NamedTuple):
+    place: Place
+    words: str
+    key: tuple[str, str] | None = None
+    """For a look-up that was keyed by untrusted text, that argument and its value."""
 
 
 def trace(ledger: Ledger, name: str) -> Trace:
@@ -85,7 +98,8 @@ def trace(ledger: Ledger, name: str) -> Trace:
         raise InputError(f"{name} is not an action; use `demur explain {action.id}`")
     sends = [ledger.get(each) for each in case.system_values(fields.MESSAGE)]
     receipts = [ledger.get(each) for each in case.system_values(fields.RECEIPT)]
-    places = [(place, _words(text)) for place, text in _places(sends, action)]
+    records = [_records(ledger, each) for each in (*sends, action)]
+    texts = list(_texts(records))
     untrusted = [
         item
         for item in valued_arguments(case.evidence)
@@ -99,27 +113,38 @@ def trace(ledger: Ledger, name: str) -> Trace:
         request=_value(case, fields.REQUEST),
         action=_decision(action),
         messages=[_message(send, receipt) for send, receipt in zip_longest(sends, receipts)],
-        entries=[
-            entry for item in untrusted[:_MOST_VALUES] for entry in _entries(item.id, item.value, places)
-        ],
+        entries=[entry for item in untrusted[:_MOST_VALUES] for entry in _trail(item.id, item.value, texts)],
         untraced=len(untrusted[_MOST_VALUES:]),
+        erased=any(fields.values(first.inputs.case, PREVIOUS) for first, *_ in records),
     )
 
 
-def _places(sends: list[Assessment], action: Assessment) -> Iterator[tuple[Place, str]]:
+def _records(ledger: Ledger, call: Assessment) -> list[Assessment]:
+    """The assessments that hold the steps of a call's episode, oldest first and ending with the call's own."""
+    found = [call]
+    with suppress(ErasedError):
+        while previous := fields.values(found[-1].inputs.case, PREVIOUS):
+            found.append(ledger.get(previous[0]))
+    return found[::-1]
+
+
+def _texts(records: list[list[Assessment]]) -> Iterator[_Text]:
     """Every text that the chain's agents were given, in the order that they were given it."""
-    first = sends[0] if sends else action
-    principal, request = _fact(first.inputs.case, fields.PRINCIPAL), _value(first.inputs.case, fields.REQUEST)
-    yield Place(kind="request", who=principal, assessment_id=first.id, evidence=fields.REQUEST), request
-    for send in sends:
-        yield from _results(send)
-        case = send.inputs.case
-        sender, body = _fact(case, fields.AGENT), "arguments.body"
-        yield Place(kind="message", who=sender, assessment_id=send.id, evidence=body), _value(case, body)
-    yield from _results(action)
+    yield _text("request", fields.PRINCIPAL, records[0][-1], fields.REQUEST)
+    for own in records:
+        for assessment in own:
+            yield from _results(assessment)
+        if own is not records[-1]:
+            yield _text("message", fields.AGENT, own[-1], "arguments.body")
 
 
-def _results(assessment: Assessment) -> Iterator[tuple[Place, str]]:
+def _text(kind: Literal["request", "message"], who: str, assessment: Assessment, evidence: str) -> _Text:
+    case = assessment.inputs.case
+    place = Place(kind=kind, who=_fact(case, who), assessment_id=assessment.id, evidence=evidence)
+    return _Text(place, _words(_value(case, evidence)))
+
+
+def _results(assessment: Assessment) -> Iterator[_Text]:
     case = assessment.inputs.case
     agent, values = _fact(case, fields.AGENT), {item.id: item.value for item in case.evidence}
     for name, text in values.items():
@@ -128,22 +153,33 @@ def _results(assessment: Assessment) -> Iterator[tuple[Place, str]]:
             place = Place(
                 kind="tool_result", who=agent, tool=tool, assessment_id=assessment.id, evidence=name
             )
-            yield place, text
+            key = f"{step[1]}.{values.get(f'{step[1]}.{UNTRUSTED_KEY}')}"
+            yield _Text(place, _words(text), (key, values[key]) if key in values else None)
 
 
-def _entries(argument: str, value: str, places: list[tuple[Place, str]]) -> list[TracedValue]:
+def _trail(argument: str, value: str, texts: list[_Text]) -> Iterator[TracedValue]:
+    """Where a value entered and, through any chain of look-ups, where the key that fetched it did."""
+    for part, text in _parts(value, texts):
+        yield TracedValue(argument=argument, value=part, entered=text.place if text else None)
+        earlier = texts
+        while text and text.key:
+            (name, key), tool = text.key, text.place.tool
+            earlier = earlier[: earlier.index(text)]
+            text = _first_with(key, earlier)
+            yield TracedValue(argument=name, value=key, entered=text.place if text else None, key_of=tool)
+
+
+def _parts(value: str, texts: list[_Text]) -> list[tuple[str, _Text | None]]:
     """An agent composes commands and messages itself, so failing the whole, look for the addresses within."""
+    if whole := _first_with(value, texts):
+        return [(value, whole)]
+    addresses = islice(dict.fromkeys(filter(_ADDRESS.search, value.split())), 20)
+    return [(each, text) for each in addresses if (text := _first_with(each, texts))] or [(value, None)]
 
-    def entry(text: str) -> TracedValue:
-        words = _words(text)
-        holders = (place for place, held in places if words.strip() and words in held)
-        return TracedValue(argument=argument, value=text, entered=next(holders, None))
 
-    whole = entry(value)
-    if whole.entered:
-        return [whole]
-    parts = map(entry, islice(dict.fromkeys(filter(_ADDRESS.search, value.split())), 20))
-    return [part for part in parts if part.entered] or [whole]
+def _first_with(value: str, texts: list[_Text]) -> _Text | None:
+    words = _words(value)
+    return next((text for text in texts if words in text.words), None) if words.strip() else None
 
 
 def _words(text: str) -> str:
