@@ -43,7 +43,7 @@ def test_a_draft_loads_and_lets_no_effect_by_until_it_is_filled_in(demur, source
     tools = load_manifest(draft).tools
     assert {name: (tool.effect, tool.targets) for name, tool in tools.items()} == {
         "get_page": ("read", ["url"]),
-        "save_all": ("write", None),
+        "save_all": ("write", ["force"]),
         "post_note": ("send", None),
         "send_mail": ("send", ["to", "bcc"]),
     }

@@ -11,6 +11,7 @@ import pytest
 
 from demur.kinds.actions.manifest import load_manifest
 from tests.integrations.help_desk import COLLEAGUE, MANIFEST, STRANGER
+from tests.support import ROOT
 
 mcp = pytest.importorskip("mcp", reason="needs the mcp extra")
 pytestmark = pytest.mark.extra
@@ -36,6 +37,7 @@ def session(arguments, home, tmp_path):
 
     def run(conversation, *options, mode="auto"):
         environment = {"DEMUR_HOME": str(home), "ANTHROPIC_API_KEY": "unused", "DESK_TOKEN": "unused"}
+        environment["PYTHONPATH"] = str(ROOT / "src")  # This checkout, whichever one is installed.
         proxy = mcp.StdioServerParameters(command=sys.executable, args=arguments(*options), env=environment)
 
         async def talk(errors):

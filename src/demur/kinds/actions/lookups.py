@@ -52,9 +52,10 @@ class Lookups:
                     self._index(step)
 
     def _index(self, step: Step) -> None:
-        result, asked = searchable(_text_of(step.result)), lower(_text_of(step.arguments))
+        result = searchable(_text_of(step.result))
+        holder = result, lower(_text_of(step.arguments))
         for word in words(result):
-            self._by_word.setdefault(word, []).append((result, asked))
+            self._by_word.setdefault(word, []).append(holder)
 
     def account_for(self, value: str) -> bool:
         """A tool that echoes what it was asked, as errors do, must not launder it."""
