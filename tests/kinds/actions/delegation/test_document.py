@@ -3,7 +3,10 @@ import json
 import pytest
 from markdown_it import MarkdownIt
 
+from demur.kinds.actions.delegation.responsibility import read_tested
+from demur.kinds.actions.manifest import load_manifest
 from tests.kinds.actions.delegation.team import MANIFEST
+from tests.support import ROOT
 
 
 @pytest.fixture
@@ -83,3 +86,8 @@ def test_it_needs_agents_and_never_overwrites_the_manifest(document, demur, tmp_
     manifest = tmp_path / "manifest.toml"
     assert demur("agents", "document", manifest, "--out", manifest).code == 2
     assert manifest.read_text().startswith("version = 1")
+
+
+def test_new_keys_of_the_manifest_do_not_void_what_an_earlier_release_tested():
+    manifest = load_manifest(ROOT / "src/demur/lab/cascade/data/chain.toml")
+    assert read_tested(ROOT / "tests/compatibility/0.2.0/cascade", manifest).interactions
