@@ -97,8 +97,9 @@ class NaiveGate:
             key=lambda each: (each.once, each.id),
         )
         status = self._status(alert, usable)
-        if status == "approved" and usable[0].once:
-            usable[0].spent_on = alert
+        for grant in usable[:1] + [each for each in usable if each.alert][:1]:
+            if status == "approved" and grant.once:
+                grant.spent_on = alert
         only_its_host = (
             self._is_routine(alert) and alert.rule not in self.suspended and not self._vetoed(alert)
         )

@@ -128,9 +128,11 @@ def match_approvals(inputs: DecisionInputs) -> tuple[list[Approval], list[Findin
 
 
 def counted_approvals(inputs: DecisionInputs) -> list[Approval]:
-    """One for each person, whatever the policy asks for. One of this very case comes first, since it lifts more."""
-    covering = sorted(match_approvals(inputs)[0], key=lambda each: not each.scope.case)
-    return list({each.approver.casefold(): each for each in reversed(covering)}.values())
+    """Each person's first, and their first of this very case, which lifts more. The policy has no say in this."""
+    covering = match_approvals(inputs)[0][::-1]
+    first = {each.approver.casefold(): each for each in covering}
+    exact = {each.approver.casefold(): each for each in covering if each.scope.case}
+    return [*first.values(), *(each for each in exact.values() if each not in first.values())]
 
 
 def _automation_off(case: Case, rules: tuple[str, ...]) -> Finding:

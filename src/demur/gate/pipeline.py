@@ -123,7 +123,8 @@ class Pipeline:
             once = [each.id for each in inputs.approvals if each.single_use]
             inputs = replace(inputs, spent=transaction.spent_by_others(once, spender))
             used = counted_approvals(inputs)
-            people, exact = sum(bool(each.approver) for each in used), any(each.scope.case for each in used)
+            people = len({each.approver.casefold() for each in used} - {""})
+            exact = any(each.scope.case for each in used)
             if people or exact:
                 inputs = replace(inputs, ledger_facts=LedgerFacts(approvers=people, approved_exactly=exact))
         inputs = state.examine(place, inputs)
