@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -40,19 +41,28 @@ def hook(home):
             sys.exit(f"the call was not permitted: {printed}")
         return elapsed
 
+    def compare(what, command):
+        pairs = [(seconds([sys.executable, "-c", "pass"]), seconds(command)) for _ in range(ROUNDS)]
+        bare, hooked = map(statistics.median, zip(*pairs, strict=True))
+        report("python -c pass, median", bare * 1000, "ms")
+        report(f"{what}, median", hooked * 1000, "ms")
+        report("  as a ratio", hooked / bare, "x python", 5)
+
+    default = installed()
+    try:
+        report("hook as installed by default, first call", seconds(default) * 1000, "ms")
+        compare("hook as installed by default, later calls", default)
+    finally:
+        shutil.rmtree(home / "state/hook")  # The background process leaves with its socket.
+
     serve = [*demur, "serve", "--port", "0"]
     with subprocess.Popen(serve, env=environment, cwd=project, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(line for line in server.stderr if "listening" in line).split()[-1]
-            client = installed("--server", address)
-            pairs = [(seconds([sys.executable, "-c", "pass"]), seconds(client)) for _ in range(ROUNDS)]
+            compare("hook against a server", installed("--server", address))
         finally:
             server.terminate()
-    bare, resident = map(statistics.median, zip(*pairs, strict=True))
-    report("python -c pass, median", bare * 1000, "ms")
-    report("hook against a server, median", resident * 1000, "ms")
-    report("  as a ratio", resident / bare, "x python", 5)
-    alone = installed()
+    alone = installed("--in-process")
     report(
         "hook deciding in process, median", statistics.median(seconds(alone) for _ in range(5)) * 1000, "ms"
     )

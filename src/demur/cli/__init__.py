@@ -8,6 +8,8 @@ import gc
 import os
 import sys
 
+_HOOKS = [["hook", client] for client in ("claude-code", "codex", "gemini", "cursor")]
+
 
 def main() -> None:
     # The matrices here are small: more threads would spend CPU and save no time.
@@ -18,7 +20,7 @@ def main() -> None:
         # It runs before every tool call, and typer alone takes longer to import than it may take in all.
         from demur.integrations.hooks import hook
 
-        sys.exit(hook.run(sys.argv[3:]))
+        sys.exit(hook.run(sys.argv[2], sys.argv[3:]))
     from demur.cli.app import run
 
     run()
@@ -27,4 +29,4 @@ def main() -> None:
 def _is_hook_call(arguments: list[str]) -> bool:
     command, rest = arguments[:2], arguments[2:]
     is_subcommand = bool(rest) and (rest[0] in ("-h", "--help") or not rest[0].startswith("-"))
-    return command == ["hook", "claude-code"] and not is_subcommand
+    return command in _HOOKS and not is_subcommand

@@ -28,7 +28,6 @@ def project(tmp_path, monkeypatch):
     project = tmp_path / "my projé&t"
     project.mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
-    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
     monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project))
     monkeypatch.chdir(project)
     return project
@@ -54,10 +53,15 @@ def bash(command):
 
 
 @pytest.fixture
-def hook(demur, monkeypatch):
+def route():
+    return ["--in-process"]
+
+
+@pytest.fixture
+def hook(demur, monkeypatch, route):
     def run(text, *options):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode(errors="surrogateescape"))))
-        return demur("hook", "claude-code", *options)
+        return demur("hook", "claude-code", *route, *options)
 
     return run
 
@@ -72,9 +76,17 @@ def decide(hook):
     return run
 
 
-@pytest.fixture(params=["in process", pytest.param("resident", marks=pytest.mark.extra)])
-def either_route(request, home, monkeypatch):
-    if request.param == "in process":
+@pytest.fixture(
+    params=[
+        "in process",
+        pytest.param("background", marks=pytest.mark.slow),
+        pytest.param("server", marks=pytest.mark.extra),
+    ]
+)
+def either_route(request, home, monkeypatch, route):
+    if request.param != "in process":
+        route.clear()
+    if request.param != "server":
         yield
         return
     with running_server() as (_, address):
@@ -232,12 +244,52 @@ def test_the_operator_extends_the_defaults_and_a_project_cannot(decide, project,
     assert decide(event("Write", file_path=str(tmp_path / "rules.cedar"), content=""), *config) == "deny"
 
 
-def test_observing_records_and_stops_nothing(either_route, hook, decide, home):
+def test_observing_records_and_stops_nothing(either_route, hook, decide, home, project):
     for command in "ls", "rm -rf src", "demur approve --case 1234":
         assert decide(bash(command), "--observe") == "silent"
     assert hook("{", "--observe")[:2] == (0, "")
-    lines = (home / "claude-code-observed.jsonl").read_text().splitlines()
-    assert [json.loads(line)["would"] for line in lines] == ["ask", "deny"]
+    log = home / "claude-code-observed.jsonl"
+    entries = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [each["would"] for each in entries] == ["ask", "deny"]
+    assert {each["project"] for each in entries} == {str(project)}
+    assert log.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("given", [{}, {"allowances": ["rm -rf src"]}])
+def test_the_log_copies_allowances_and_is_made_private(decide, home, monkeypatch, given):
+    home.mkdir()
+    log = home / "claude-code-observed.jsonl"
+    log.touch(0o644)
+    held = {"format": 1, "outcome": "review", "assessment_id": "a", "message_for_agent": "Held."} | given
+    monkeypatch.setenv("DEMUR_TOKEN", "demur_token")
+    with answering(b"HTTP/1.1 200 OK\r\n\r\n" + json.dumps(held).encode()) as address:
+        decide(bash("rm -rf src"), "--observe", "--server", address)
+    assert json.loads(log.read_text())["allowances"] == given.get("allowances", [])
+    assert log.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"permission_mode": mode} for mode in ("bypassPermissions", "dontAsk", "auto", "a new mode")),
+        {"hook_event_name": "PreSkillShellCommand", "command_name": "tidy", "invoked_by": "claude"},
+    ],
+    ids=lambda change: next(iter(change.values())),
+)
+def test_where_nobody_would_be_asked_a_held_call_is_denied_until_approved(hook, decide, demur, change):
+    def changed(command):
+        return json.dumps(json.loads(bash(command)) | change)
+
+    assert decide(changed("ls")) == "silent"
+    assert "A person can" not in hook(changed("touch demur.toml")).out
+    output = hook(changed("rm -rf src")).json[0]["hookSpecificOutput"]
+    assert output["permissionDecision"] == "deny"
+    assert output["hookEventName"] == change.get("hook_event_name", "PreToolUse")
+
+    demur("keys", "new", "Developer")
+    approval = re.search(r"can run `demur (approve .*?)`", output["permissionDecisionReason"])[1]
+    assert demur(*approval.split()).code == 0
+    assert [decide(changed("rm -rf src")), decide(changed("rm -rf src"))] == ["silent", "deny"]
 
 
 def test_an_unusable_ledger_or_a_crash_stops_the_call(hook, home, monkeypatch):

@@ -1,1 +1,1 @@
-"""The PreToolUse hook for Claude Code."""
+"""The hook that a coding agent runs before each tool call."""

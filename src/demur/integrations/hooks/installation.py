@@ -1,112 +1,83 @@
-"""Adds the hook to a Claude Code settings file, and takes it out, leaving all else as it was."""
+"""Adds the hook to a client's settings file, and takes it out, leaving all else as it was."""
 
 import json
-import os
 import re
 import shlex
 import stat
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from demur.core.errors import ConfigurationError
 from demur.files.writing import replace_file
-from demur.integrations.hooks.hook import DEADLINE_SECONDS
+from demur.integrations.hooks.adapters.base import Adapter, Json
+from demur.integrations.hooks.options import DEADLINE_SECONDS
 
-FAILS_CLOSED_FROM = (2, 1, 295)
+# For a Python that cannot start, or is killed. Codex and Gemini CLI run the call after an exit 2 with no words.
+_OR_STOP = "|| /bin/sh -c 'echo demur did not let this call through >&2; exit 2'"
 
-_OURS = re.compile(r"""(?:^|[\s/\\'"])demur(?:\.exe)?['"]? hook claude-code(?:\s|$)""")
 
-
-def settings_file(project: Path | None) -> Path:
+def settings_file(adapter: Adapter, project: Path | None) -> Path:
     if project is None:
-        return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
+        return Path(adapter.user_files()[0])
     if not project.is_dir():
         raise ConfigurationError(f"{project}: no such folder")
-    # Not the shared settings.json: the command holds this machine's paths.
-    return project.absolute() / ".claude" / "settings.local.json"
+    return project.absolute() / adapter.project_settings
 
 
-def install(path: Path, options: Sequence[str], *, observe: bool) -> None:
+def install(adapter: Adapter, path: Path, options: Sequence[str], *, observe: bool) -> list[str]:
+    """Returns reasons why the hook might not stop a call."""
     # -E and -P keep the project's folder and environment from supplying a `demur` package of their own.
-    command = shlex.join([sys.executable, "-E", "-P", "-m", "demur", "hook", "claude-code", *options])
-    hook = {"type": "command", "timeout": DEADLINE_SECONDS + 5}
-    # The shell's part covers a Python that cannot start, on versions that do not know `onFailure`.
-    hook |= (
-        {"command": f"{command} --observe || true"}
-        if observe
-        else {"command": f"{command} || exit 2", "onFailure": "block"}
-    )
-    settings = _read(path)
-    groups = settings.setdefault("hooks", {}).setdefault("PreToolUse", [])
-    ours = {"matcher": "*", "hooks": [hook]}
-    others = _without_ours(groups)
-    if [group for group in groups if group != ours] != others or groups.count(ours) != 1:
-        groups[:] = [*others, ours]
-        _write(path, settings)
+    command = shlex.join([sys.executable, "-E", "-P", "-m", "demur", "hook", adapter.name, *options])
+    command += " --observe || true" if observe else f" {_OR_STOP}"
+    entry = adapter.entry(command, DEADLINE_SECONDS + 5, enforcing=not observe)
+    settings = _read(adapter, path)
+    events, warnings = adapter.survey(settings)
+    _register(adapter, path, settings, dict.fromkeys(events, entry))
+    return warnings
 
 
-def uninstall(path: Path) -> bool:
+def uninstall(adapter: Adapter, path: Path) -> bool:
     """Whether the hook was there."""
-    settings = _read(path)
-    groups = settings.get("hooks", {}).get("PreToolUse", [])
-    if (others := _without_ours(groups)) == groups:
+    return _register(adapter, path, _read(adapter, path), {})
+
+
+def _register(adapter: Adapter, path: Path, settings: Json, wanted: dict[str, Json]) -> bool:
+    """Leave these entries of ours, by event, and no others. Returns whether that changed anything."""
+    earlier = settings.get("hooks", {})
+    hooks = dict(earlier)
+    for event in adapter.events:
+        entries, ours = hooks.get(event, []), [wanted[event]] if event in wanted else []
+        others = _without_ours(adapter, entries)
+        if len(entries) == len(others + ours) and [each for each in entries if each not in ours] == others:
+            continue
+        hooks[event] = others + ours
+        if not hooks[event]:
+            del hooks[event]
+    if hooks == earlier:
         return False
-    groups[:] = others
-    if not others:
-        del settings["hooks"]["PreToolUse"]
-    if not settings["hooks"]:
+    settings = settings | {"hooks": hooks}
+    if not hooks:
         del settings["hooks"]
-    _write(path, settings)
+    _write(path, adapter.empty_settings | settings)
     return True
 
 
-def warnings(path: Path) -> list[str]:
-    """Reasons why an installed hook might not stop a call."""
-    found = []
-    if _read(path).get("disableAllHooks"):
-        found.append(f"{path} sets disableAllHooks, so the hook will not run")
-    version, needed = _claude_version(), ".".join(map(str, FAILS_CLOSED_FROM))
-    if version is None:
-        found.append(
-            f"could not tell Claude Code's version; before {needed}, a hook that hangs lets the call run"
-        )
-    elif version < FAILS_CLOSED_FROM:
-        found.append(
-            f"Claude Code {'.'.join(map(str, version))} lets a call run if the hook hangs; upgrade to {needed}"
-        )
-    return found
-
-
-def _claude_version() -> tuple[int, ...] | None:
-    try:
-        printed = subprocess.check_output(
-            ["claude", "--version"],  # noqa: S607
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            timeout=10,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    version = re.search(rb"(\d+)\.(\d+)\.(\d+)", printed)
-    return tuple(map(int, version.groups())) if version else None
-
-
-def _without_ours(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _without_ours(adapter: Adapter, entries: list[Json]) -> list[Json]:
+    """An entry is a hook, or a matcher with a list of them."""
+    ours = re.compile(rf"""(?:^|[\s/\\'"])demur(?:\.exe)?['"]? hook {adapter.name}(?:\s|$)""")
     kept = []
-    for group in groups:
-        hooks = group.get("hooks", [])
-        others = [hook for hook in hooks if not _OURS.search(str(hook.get("command")))]
+    for entry in entries:
+        hooks = entry.get("hooks", [entry])
+        others = [hook for hook in hooks if not ours.search(str(hook.get("command")))]
         if others == hooks:
-            kept.append(group)
+            kept.append(entry)
         elif others:
-            kept.append(group | {"hooks": others})
+            kept.append(entry | {"hooks": others})
     return kept
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(adapter: Adapter, path: Path) -> Json:
     try:
         settings = json.loads(path.read_text(encoding="utf-8-sig").strip() or "{}")
     except FileNotFoundError:
@@ -114,17 +85,19 @@ def _read(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise ConfigurationError(f"{path}: not valid JSON, so it was left alone: {error}") from error
     hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
-    groups: Any = hooks.get("PreToolUse", []) if isinstance(hooks, dict) else None
-    if not (_are_objects(groups) and all(_are_objects(group.get("hooks", [])) for group in groups)):
-        raise ConfigurationError(f"{path}: hooks.PreToolUse is not a list of matchers, so it was left alone")
+    for event in adapter.events:
+        if not (isinstance(hooks, dict) and _are_entries(hooks.get(event, []))):
+            raise ConfigurationError(f"{path}: hooks.{event} is not a list of hooks, so it was left alone")
     return dict(settings)
 
 
-def _are_objects(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(each, dict) for each in value)
+def _are_entries(value: object) -> bool:
+    return isinstance(value, list) and all(
+        isinstance(each, dict) and _are_entries(each.get("hooks", [])) for each in value
+    )
 
 
-def _write(path: Path, settings: dict[str, Any]) -> None:
+def _write(path: Path, settings: Json) -> None:
     """Atomically, through a link if the file is one, and with the mode it had: settings may hold keys."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
