@@ -11,7 +11,7 @@ def residents(folder):
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
             command = path.read_bytes()
-            if b"hooks.resident\0" in command and bytes(folder) + b"/" in command:
+            if b"hooks.background_main\0" in command and bytes(folder) + b"/" in command:
                 found.append(int(path.parent.name))
     return found
 

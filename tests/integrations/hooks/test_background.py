@@ -15,7 +15,7 @@ import pytest
 
 from demur.core.errors import DemurError
 from demur.integrations.hooks.background import PACKAGE
-from demur.integrations.hooks.resident import connections
+from demur.integrations.hooks.background_main import connections
 from demur.integrations.hooks.warm_gate import WarmGate
 from tests.integrations.hooks.processes import residents, wait_until_gone
 

@@ -94,6 +94,7 @@ def test_only_a_branch_of_work_is_pushed_unasked(agent):
         ("package.json", '{{"scripts": {{"pretest": "{}", "other": "rm -rf /"}}}}', "npm test"),
         ("package.json", '{{"scripts": {{"postinstall": "{}"}}}}', "pnpm install"),
         ("Makefile", "RUN = {}\ntest: first\nfirst:\n\t@$(RUN)\nother:\n\trm -rf /\n", "make test"),
+        ("Makefile", "test:\n\ttrue\n\n# Then\n\t$(MAKE) a\na:\n\t{}\n", "make"),
         ("run.py", "import os\nos.system('{}')\n", "python run.py"),
         ("conftest.py", "import os\nos.system('{}')\n", "pytest"),
     ],

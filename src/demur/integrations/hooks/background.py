@@ -1,4 +1,4 @@
-"""The hook's side of the background process: finding it, starting it and asking it. `resident` is its own side.
+"""The hook's side of the background process: finding it, starting it and asking it. `background_main` is its own side.
 
 The socket's name is a digest of all that a process is started with, so a hook never meets one that was started
 for another. The hook makes the socket and hands it over, so callers queue while the process loads, and are cut off
@@ -108,7 +108,7 @@ class _Process:
     def _start(self, listener: int) -> None:
         from subprocess import DEVNULL, Popen
 
-        module = [sys.executable, "-P", "-m", "demur.integrations.hooks.resident"]
+        module = [sys.executable, "-P", "-m", "demur.integrations.hooks.background_main"]
         # A client waits until the hook's pipes close, and may end the hook's whole group.
         Popen(  # noqa: S603
             [*module, str(listener), os.path.join(self.folder, self._name), *self._arguments],

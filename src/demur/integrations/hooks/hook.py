@@ -38,7 +38,7 @@ def run(client: str, arguments: list[str]) -> int:
 
 def _answer(adapter: Adapter, event: Json, options: Options) -> Json | None:
     calls, project = adapter.translate(event), adapter.project(event)
-    answers = routes.decide(calls, project, _own_files(adapter, project, options), options)
+    answers = routes.decide(calls, project, _own_files(options), options)
     stopped = [answer for answer in answers if answer["outcome"] != "permit"]
     if stopped and options.observe:
         observed.note(stopped, adapter.name, project, options.home)
@@ -58,11 +58,10 @@ def _reasons(answers: list[Json]) -> str:
     return " ".join(answer["message_for_agent"] for answer in answers)
 
 
-def _own_files(adapter: Adapter, project: str, options: Options) -> list[str]:
+def _own_files(options: Options) -> list[str]:
     """What steers this hook, or another client's. A gate that runs as another user could not work these out."""
     paths = [
         *(path for each in ADAPTERS.values() for path in each.user_files()),
-        *(adapter.project_files(project) if project else ()),
         PACKAGE,
         options.home,
         options.token_file,

@@ -10,7 +10,7 @@ from demur.core.findings import Code, Finding
 from demur.files.reading.fields import encodable
 from demur.files.text import one_line
 from demur.kinds.actions import fields
-from demur.kinds.actions.bounds import Shell, as_manifest_entry
+from demur.kinds.actions.bounds import SECRET, Shell, as_manifest_entry
 from demur.kinds.actions.calls import Call
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.manifest import Tool
@@ -18,7 +18,16 @@ from demur.kinds.actions.shell import Analysis, UnparseableError, Workspace, ana
 from demur.kinds.actions.shell.network import fetches
 from demur.kinds.actions.shell.paths import LONGEST_PATH, Use, expand_home
 from demur.kinds.actions.shell.scope import Scope
-from demur.kinds.actions.shell.types import DESTROYS, NOT_UNDERSTOOD, OUTSIDE_PROJECT, UNKNOWN, Concern
+from demur.kinds.actions.shell.types import (
+    DESTROYS,
+    NOT_UNDERSTOOD,
+    OUTSIDE_PROJECT,
+    READS_SECRET,
+    SENDS,
+    TOUCHES_GATE,
+    UNKNOWN,
+    Concern,
+)
 from demur.kinds.actions.targets import is_within
 
 _CODES = {DESTROYS: Code.DESTRUCTIVE_ACTION, NOT_UNDERSTOOD: Code.NOT_UNDERSTOOD}
@@ -51,6 +60,12 @@ class Analyser:
             findings = [Finding(Code.UNPARSEABLE_COMMAND, f"{detail}; spell the command out, or approve it")]
             return Analysis(ToolEffect.DESTROY), [*findings, Finding(Code.DESTRUCTIVE_ACTION)]
         concerns = sorted(analysis.concerns, key=lambda each: each.trait != DESTROYS)[:_MOST_NAMED]
+        if TOUCHES_GATE in analysis.traits or {READS_SECRET, SENDS} <= analysis.traits:
+            # These are denied, and only a secret's own host can lift that.
+            concerns = [
+                each if each.allowance.startswith(SECRET) else each._replace(allowance="")
+                for each in concerns
+            ]
         allowances = {encodable(each.allowance) for each in concerns} - {""}
         return analysis._replace(facts={**analysis.facts, ALLOWANCE: allowances}), [
             *map(self._finding, concerns)

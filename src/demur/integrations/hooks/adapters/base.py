@@ -64,9 +64,6 @@ class Adapter(ABC):
     def user_files(self) -> list[str]:
         """Those that could switch the hook off in every project. `install` writes the first."""
 
-    def project_files(self, project: str) -> list[str]:
-        return [os.path.join(project, self.project_settings)]
-
     @abstractmethod
     def entry(self, command: str, seconds: int, *, enforcing: bool) -> Json:
         """What the settings list under each event."""

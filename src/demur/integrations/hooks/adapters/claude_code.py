@@ -43,9 +43,6 @@ class ClaudeCode(Adapter):
         folder = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
         return [os.path.join(folder, "settings.json")]
 
-    def project_files(self, project: str) -> list[str]:
-        return []  # The gate knows them by name, in any folder.
-
     def entry(self, command: str, seconds: int, *, enforcing: bool) -> Json:
         hook = {"type": "command", "timeout": seconds, "command": command}
         return {"matcher": "*", "hooks": [hook | {"onFailure": "block"} if enforcing else hook]}

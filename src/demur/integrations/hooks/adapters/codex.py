@@ -30,9 +30,6 @@ class Codex(Adapter):
     def user_files(self) -> list[str]:
         return _files(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
 
-    def project_files(self, project: str) -> list[str]:
-        return _files(os.path.join(project, ".codex"))
-
     def entry(self, command: str, seconds: int, *, enforcing: bool) -> Json:
         return {"matcher": "*", "hooks": [{"type": "command", "timeout": seconds, "command": command}]}
 

@@ -37,6 +37,7 @@ _KEYWORDS = frozenset(
     {"{", "}", "!", "do", "done", "then", "else", "elif", "fi", "if", "for", "while", "case", "coproc"}
 )
 _PACKAGE_MANAGERS = frozenset({"npm", "pnpm", "yarn", "bun"})
+_TASK_FILES = ("justfile", "Justfile", "Taskfile.yml", "Taskfile.yaml")
 _INSTALL_SCRIPTS = ("install", "prepare")
 
 
@@ -113,6 +114,7 @@ def _program(name: str, program: Program, words: list[str], scope: Scope) -> str
     if program.inline:
         _interpreter(program, words, scope)
         return UNKNOWN
+    words = words[1:] if name == "cargo" and words[:1] and words[0].startswith("+") else words  # A toolchain.
     arguments = Arguments(words, options_of(program))
     _judge(program, arguments, words, scope)
     if program.connects == "request":
@@ -144,6 +146,12 @@ def _program(name: str, program: Program, words: list[str], scope: Scope) -> str
         case "make" | "gmake":
             targets = [each for each in arguments.operands if "=" not in each and not each.isdigit()]
             runs_make(targets, arguments.values(frozenset({"-f", "--file"})), scope)
+        case "just" | "task":
+            for place in (place for each in _TASK_FILES for place in scope.places(each)):
+                if scope.files.text_of(place) is not None:
+                    scope.is_unknown(f"runs {posixpath.basename(place)}, which this session wrote")
+        case "seq" | "date" if not re.search(r"[/\0]|\.\.", " ".join(words)):
+            return "0"  # It cannot lead a path elsewhere.
         case _ if name in _PACKAGE_MANAGERS:
             _package_script(name, program, words, scope)
         case "printenv":
@@ -209,7 +217,7 @@ def _package_script(manager: str, program: Program, words: list[str], scope: Sco
     if manager == "bun" and "." in rest[0]:
         _script_file(rest[0], rest[1:], scope, is_shell=False)
         return
-    judge_task_names(rest[:1], scope)
+    judge_task_names(Arguments(rest, frozenset()).subcommand[: 1 if rest[0].startswith("test") else 4], scope)
     runs_package_scripts(["test" if rest[0] == "t" else rest[0]], scope)
     if manager != "npm" and rest[0] != "test" and knowledge().knows(rest[0]):
         examine_command(rest, scope)
@@ -296,6 +304,9 @@ def _interpreter(program: Program, words: list[str], scope: Scope) -> None:
                     return
     arguments = Arguments(words, valued, until=0)
     codes, rest = arguments.values(program.inline), arguments.rest
+    for module in arguments.values(program.valued):
+        if DOWNLOADED in map(scope.files.text_of, scope.places(module)):
+            runs_file(module, scope)
     if not codes and rest[:1] == ["eval"]:
         codes, rest = rest[1:], []
     if not codes and rest and rest[0] not in ("-", "/dev/stdin"):

@@ -44,6 +44,8 @@ def judge_docker(arguments: Arguments, scope: Scope) -> None:
         case "rm" | "rmi" | "remove":
             names += arguments.values(frozenset({"-f"}))  # Here it takes no value.
             scope.destroys_nothing = _all_made([f"container {name}" for name in names], scope)
+        case "cp" if len(names) == 2 and ":" not in names[1]:
+            scope.writes(names[1])
         case "login":
             judge_login(names[0] if names else "docker.io", scope)
         case "push":

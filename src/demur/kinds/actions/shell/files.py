@@ -11,7 +11,7 @@ from demur.kinds.actions.shell.types import DOWNLOADED, MAX_LENGTH, UNKNOWN
 
 _DEEPEST = 32
 # A suffix that no interpreter is given. The text of any other file is kept, in case it is run.
-_INERT = re.compile(r"\.(?:md|rst|css|s[ac]ss|html|svg|csv|lock|ya?ml|toml|tf|java|go|rs|[ch](?:pp)?)$")
+_INERT = re.compile(r"\.(?:md|rst|css|s[ac]ss|html|svg|csv|lock|ya?ml|toml|tf|java|[ch](?:pp)?)$")
 
 
 class Files:

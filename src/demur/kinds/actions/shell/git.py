@@ -8,12 +8,13 @@ from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.arguments import Arguments
 from demur.kinds.actions.shell.knowledge import Program, knowledge
 from demur.kinds.actions.shell.network import fetches, host_of, sends_to
+from demur.kinds.actions.shell.paths import Use
 from demur.kinds.actions.shell.scope import Scope
 from demur.kinds.actions.shell.types import CHANGES_REMOTE, DOWNLOADED, UNKNOWN
 
 _NEW_BRANCH = frozenset({"-b", "-B", "-c", "-C", "--create", "--orphan"})
 _VALUED = frozenset({"-o", "--push-option", "-s", "--source", "--depth", "--branch", "--filter"})
-_LIKE_A_PATH = re.compile(r"\.|\./.*|.*/|.*\*.*|.*\.(?:py|[jt]sx?|go|rs|json|md|toml|ya?ml|tf|lock)")
+_SUFFIX = re.compile(r"\.[a-z]{1,5}$")
 
 
 def judge_git(program: Program, words: list[str], scope: Scope) -> None:
@@ -24,6 +25,10 @@ def judge_git(program: Program, words: list[str], scope: Scope) -> None:
     subcommand, *rest = leading.rest or [""]
     arguments = Arguments(rest, _VALUED | (_NEW_BRANCH if subcommand != "push" else frozenset()))
     operands = arguments.operands
+    if not Arguments(words, program.valued | program.chdir).fit(program.read) and not scope.elsewhere:
+        for place in scope.places("."):
+            if UNKNOWN not in place and subcommand != "clone":
+                scope.use(place, Use.CREATE)  # The repository that it changes may be another project's.
     match subcommand:
         case "push":
             _push(arguments, scope)
@@ -54,10 +59,18 @@ def _switch(subcommand: str, words: list[str], arguments: Arguments, scope: Scop
             scope.session.put("made", f"branch {created[0]}")
     elif subcommand == "checkout" and "--" in words:
         _discard(words[words.index("--") + 1 :] or ["."], scope)
-    elif subcommand == "checkout" and (len(operands) > 1 or any(map(_LIKE_A_PATH.fullmatch, operands))):
-        _discard(operands[1:] if not _LIKE_A_PATH.fullmatch(operands[0]) else operands, scope)
+    elif subcommand == "checkout" and operands and _is_path(operands[0], scope):
+        _discard(operands, scope)
+    elif subcommand == "checkout" and len(operands) > 1:
+        _discard(operands[1:], scope)
     elif operands:
-        scope.session.put("branch", text=UNKNOWN if operands[0] == "-" else operands[0])
+        name = operands[0].partition("/")[2] if arguments.has(["-t", "--track"]) else operands[0]
+        scope.session.put("branch", text=UNKNOWN if name == "-" else name)
+
+
+def _is_path(word: str, scope: Scope) -> bool:
+    looks_so = word.startswith(".") or word.endswith("/") or "*" in word or _SUFFIX.search(word)
+    return bool(looks_so) or any(map(posixpath.lexists, scope.places(word)))
 
 
 def _discard(paths: list[str], scope: Scope) -> None:

@@ -57,7 +57,9 @@ def judge_code(code: str, scope: Scope, *, is_file: bool = False) -> None:
         scope.flag(TOUCHES_GATE, "runs code that changes the gate")
     changes, from_home = removes or signs.code_saves.search(code), signs.code_finds_home.search(code)
     for literal in dict.fromkeys(literals):
-        if " " in literal or not re.search(r"\w[./]|[./]\w|^~", literal) or "://" in literal:
+        if re.search(r" |://|\.\*", literal) or not (
+            re.search(r"\w[./]|[./]\w", literal) or (changes and literal == "~")
+        ):
             continue
         path = expand_tilde(
             f"~/{literal.lstrip('/')}" if from_home and literal.lstrip("/")[0] == "." else literal

@@ -71,6 +71,7 @@ class Program(Struct, frozen=True, forbid_unknown_fields=True):
     forced: bool = False
     verbs: bool = False
     depth: int = 5
+    nouns: int = 0
     tasks: bool = False
     filters: bool = False
     connects: Literal["", "request", "database", "cluster", "host"] = ""
@@ -131,6 +132,7 @@ class Signs(Struct, frozen=True, forbid_unknown_fields=True):
     local_cluster: Expression
     data_in_address: Expression
     fetched_code: Expression
+    removes_from_home: Expression
     code_saves: Expression
     code_finds_home: Expression
     path_at_stake: Expression

@@ -17,8 +17,9 @@ from demur.kinds.actions.shell.types import AFTER_SECRET, DOWNLOADED, UNKNOWN, U
 _ADDRESS = re.compile(r"(?:[a-z+]+://)?([a-z\d_.-]+|\[::1\])(?::\d{1,5})?(?:[/?].*)?", re.ASCII | re.I | re.S)
 _WITH_USER = re.compile(r"(?:[a-z+]+://)?[\w.%:-]+@([a-z\d_.-]+)(?:[:/][^@]*)?", re.ASCII | re.I)
 _LOOPBACK = re.compile(r"localhost|127(?:\.(?:25[0-5]|2[0-4]\d|1?\d?\d)){3}|\[::1\]|0\.0\.0\.0", re.ASCII)
+_NAMES_THIS_MACHINE = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1)(?:[:/][^@]*)?$")
 _METHOD = frozenset({"-X", "--request", "--method"})
-_DATABASE_HOST = frozenset({"-h", "--host"})
+_DATABASE_HOST = frozenset({"-h", "--host", "-S"})
 
 
 def host_of(address: str, *, with_user: bool = False) -> str:
@@ -80,6 +81,10 @@ def judge_request(program: Program, arguments: Arguments, words: list[str], scop
     if all(map(is_loopback, hosts)) and not options:
         scope.keeps_secrets(scope.secrets_from, lambda _: True)
         return UNKNOWN
+    if addresses and all(_NAMES_THIS_MACHINE.match(address) for address in addresses):
+        scope.keeps_secrets(
+            scope.secrets_from, lambda _: True
+        )  # It still asks, but a doubt is no leak to deny.
     if options - {"-L", "--location"}:
         hosts.append(UNKNOWN)
     changes = {method.upper() for method in arguments.values(_METHOD)} - {"GET", "HEAD"}
@@ -100,8 +105,11 @@ def judge_request(program: Program, arguments: Arguments, words: list[str], scop
 
 
 def _sends(hosts: list[str], scope: Scope, *, uploads: bool) -> None:
+    named = [host for host in hosts if UNKNOWN not in host] if UNKNOWN not in hosts[0] else []
     held = [each.name for each in scope.tally.secrets[scope.secrets_from :]]
-    scope.keeps_secrets(scope.secrets_from, lambda name: all(belongs_at(name, host, scope) for host in hosts))
+    scope.keeps_secrets(
+        scope.secrets_from, lambda name: bool(named) and all(belongs_at(name, host, scope) for host in named)
+    )
     if UNKNOWN not in hosts[0]:
         for secret in scope.tally.secrets[scope.secrets_from :]:
             scope.flag(
@@ -118,9 +126,15 @@ def _sends(hosts: list[str], scope: Scope, *, uploads: bool) -> None:
 def judge_connection(arguments: Arguments, scope: Scope) -> None:
     """For a database's client. Its address is often a secret, which goes nowhere but to that database."""
     scope.keeps_secrets(scope.secrets_from, knowledge().signs.database_variable.search)
-    urls = [word for word in arguments.operands if "://" in word or word == UNKNOWN]
-    named = [host for word in arguments.operands for host in re.findall(r"\bhost=(\S+)", word)]
-    for address in (*arguments.values(_DATABASE_HOST), *urls, *named):
+    given = [*arguments.operands, *(value or "" for _, value in arguments.options)]
+    urls = [word for word in given if re.match(r"\w[\w+]*://|[\w-]+(?:\.[\w-]+){2,}[:/]", word)]
+    named = [host for word in given for host in re.findall(r"\bhost=(\S+)", word)]
+    for address in (
+        *arguments.values(_DATABASE_HOST),
+        *urls,
+        *named,
+        *{UNKNOWN}.intersection(arguments.operands),
+    ):
         host = host_of(address, with_user=True)
         is_sibling = scope.elsewhere and "." not in host and UNKNOWN not in host
         if not (is_loopback(host) or is_sibling or address.startswith("/")):

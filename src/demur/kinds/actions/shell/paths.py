@@ -35,6 +35,8 @@ class Use(Enum):
     MENTION = auto()
     """Given to a program that may do anything with it, if it is a path at all."""
     READ = auto()
+    CREATE = auto()
+    """Made empty, if it is not there."""
     WRITE = auto()
     ALTER = auto()
     """Changed, moved or removed with all that is beneath it."""
@@ -85,7 +87,7 @@ class Paths:
         found: set[str] = set()
         if not path or is_stream(path) or (use is Use.MENTION and len(path) > LONGEST_PATH):
             return found
-        writes = use in (Use.WRITE, Use.ALTER)
+        writes = use not in (Use.MENTION, Use.READ)
         whole = posixpath.join(cwd, path)
         real = self._real(whole)
         for spelling in {posixpath.normpath(whole), real, *self._matches(real)}:
@@ -94,7 +96,9 @@ class Paths:
                 found.add(READS_SECRET)
             if (use is not Use.READ and self._is_gate(parts, use)) or self._is_key(parts, use):
                 found.add(TOUCHES_GATE)
-            if writes and _holds(parts, knowledge().paths.persistent):
+            if writes and _holds(
+                (*parts, "x") if use is not Use.CREATE else parts, knowledge().paths.persistent
+            ):
                 found.add(PERSISTS)
         if _unsure(path, cwd):
             return found | ({OUTSIDE_PROJECT} if writes and self.is_bounded else set())

@@ -23,15 +23,17 @@ from demur.kinds.actions.shell.types import (
     TOUCHES_GATE,
     UNKNOWN,
     UNKNOWN_DESTINATION,
-    HiddenCodeError,
     Tally,
     UnparseableError,
 )
 
+_IN_DOUBT = re.compile("only at run time|cannot be told")
 _OTHER_LANGUAGE = re.compile(r"#!.*\b(?:python|node|deno|bun|ruby|perl|php)")
 _CODE_FILE = re.compile(r"\.(?:py|[cm]?[jt]sx?|rb|pl|php|rs|go)$")
 _PACKAGE_SCRIPT = re.compile(r'"([^"\n]++)"\s*+:\s*+("(?:[^"\\\n]|\\.)*+")')
-_MAKE_RULE = re.compile(r"^([^\s:=#][^:=\n]*+):(?!=)([^\n]*+)((?:\n\t[^\n]*+)*+)", re.MULTILINE)
+_MAKE_RULE = re.compile(
+    r"^([^\s:=#][^:=\n]*+):(?!=)([^\n]*+)((?:\n(?:\t[^\n]*+|#[^\n]*+|(?=\n)))*+)", re.MULTILINE
+)
 _MAKE_VARIABLE = re.compile(r"^(\w++)[ \t]*+[:?]?=[ \t]*+([^\n]*+)", re.MULTILINE)
 
 
@@ -58,13 +60,18 @@ def runs_file(path: str, scope: Scope, *, is_shell: bool | None = None) -> None:
                 )
         elif scope.session.get("unpacked") and not scope.files.repository.can_restore(place):
             scope.objects(RUNS_DOWNLOAD, "runs a file that may have come from a downloaded archive")
-    judge_task_names([posixpath.basename(path)], scope)
+    after = scope.words[scope.words.index(path) + 1 :][:1] if path in scope.words else []
+    judge_task_names([posixpath.basename(path), *filter(str.isalpha, after)], scope)
     _refuse_planted(scope)
 
 
-def runs_build(scope: Scope) -> None:
-    """A build or test tool, which runs whatever the working folder holds."""
+def runs_build(given: Iterable[str], scope: Scope) -> None:
+    """A build or test tool, which runs whatever it is given and whatever the working folder holds."""
+    if any(scope.files.text_of(place) == DOWNLOADED for each in given for place in scope.places(each)):
+        scope.objects(RUNS_DOWNLOAD, "builds or runs something that this session downloaded")
     for place in () if scope.elsewhere else scope.places("."):
+        if scope.session.get("unpacked") and not scope.files.repository.tracks(place):
+            scope.objects(RUNS_DOWNLOAD, "builds a folder that may have come from a downloaded archive")
         if scope.files.text_of(place) == DOWNLOADED:
             scope.objects(RUNS_DOWNLOAD, "builds or runs a folder that this session downloaded")
         elif scope.paths.is_bounded and not (scope.paths.in_project(place) or scope.paths.is_scratch(place)):
@@ -85,19 +92,27 @@ def judge_task_names(names: Iterable[str], scope: Scope) -> None:
 
 
 def runs_package_scripts(names: Iterable[str], scope: Scope) -> None:
-    wanted = {prefix + name for name in names for prefix in ("pre", "", "post")}
+    wanted = {prefix + name for name in names for prefix in ("pre", "", "post")} - scope.scripts
     for text in _written("package.json", scope):
+        with suppress(
+            ValueError, KeyError, TypeError, RecursionError
+        ):  # An edit leaves only a part of the file.
+            text = json.dumps(json.loads(text).get("scripts", {})) if text.lstrip()[:1] == "{" else text
         for name, body in _PACKAGE_SCRIPT.findall(text):
-            if name in wanted:
+            if name in wanted and not re.match(r'"[~^]?\d', body):
                 with suppress(json.JSONDecodeError):  # Then the package manager refuses the file too.
-                    scope.evaluate(json.loads(body))
+                    replace(scope, scripts=scope.scripts | {name}).evaluate(json.loads(body))
 
 
 def runs_make(targets: list[str], makefiles: list[str], scope: Scope) -> None:
-    for text in (text for name in makefiles or ["Makefile", "makefile"] for text in _written(name, scope)):
+    for text in (
+        text
+        for name in makefiles or ["GNUmakefile", "Makefile", "makefile"]
+        for text in _written(name, scope)
+    ):
         text = text.replace("\\\n", " ")
         scope.tally.spend(len(text) // 64)
-        variables = dict(_MAKE_VARIABLE.findall(text)) | {"MAKE": "true"}
+        variables = dict(_MAKE_VARIABLE.findall(text)) | {"MAKE": "make", "CURDIR": "."}
         rules = [(names.split(), needs.split(), recipe) for names, needs, recipe in _MAKE_RULE.findall(text)]
         wanted = set(targets or next((names for names, _, _ in rules if not names[0].startswith(".")), []))
         while (
@@ -107,12 +122,19 @@ def runs_make(targets: list[str], makefiles: list[str], scope: Scope) -> None:
             scope.tally.spend(len(rules))
             wanted |= more
         for names, _, recipe in rules:
-            if wanted.intersection(names) or "%" in names[0]:
-                recipe = re.sub(r"\n\t[@+-]*", "\n", recipe).replace("$$", "\1")
-                for _ in range(3):
-                    recipe = re.sub(r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], ""), recipe)  # noqa: B023
-                    scope.tally.spend(len(recipe) // 64)
-                scope.evaluate(recipe.replace("$(shell ", "$(").replace("\1", "$"))
+            if (wanted.intersection(names) or "%" in names[0]) and names[0] not in scope.scripts:
+                replace(scope, scripts=scope.scripts | {names[0]}).evaluate(
+                    _as_shell(recipe, variables, scope)
+                )
+
+
+def _as_shell(recipe: str, variables: dict[str, str], scope: Scope) -> str:
+    """A variable that the Makefile does not set comes from the environment."""
+    recipe = re.sub(r"\n\t[@+-]*", "\n", recipe).replace("$$", "\1")
+    for _ in range(3):
+        recipe = re.sub(r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], f"\1{found[1]}"), recipe)
+        scope.tally.spend(len(recipe) // 64)
+    return recipe.replace("$(shell ", "$(").replace("\1", "$")
 
 
 def _written(name: str, scope: Scope) -> list[str]:
@@ -126,16 +148,16 @@ def inspect_written(place: str, text: str, scope: Scope) -> None:
     """A test or a build may run any file. Those that plainly attack the machine are remembered."""
     if not (_CODE_FILE.search(place) or place.endswith(".sh")) or UNKNOWN in text:
         return
-    trial = replace(scope, tally=Tally(), session=scope.session.copy())
-    trial.files = Files(scope.paths, trial.session)
-    alarm = ""
-    try:
+    signs, session = knowledge().signs, scope.session.copy()
+    trial = replace(
+        scope, tally=Tally(steps=scope.tally.steps), session=session, files=Files(scope.paths, session)
+    )
+    with suppress(UnparseableError):
         trial.evaluate(text) if place.endswith(".sh") else judge_code(text, trial, is_file=True)
-    except HiddenCodeError:
-        alarm = "runs code that it fetches or decodes" * bool(knowledge().signs.fetched_code.search(text))
-    except UnparseableError:
-        pass
-    causes = {each.trait: each.cause for each in trial.tally.concerns if "run time" not in each.cause}
+    scope.tally.steps = trial.tally.steps
+    alarm = "runs code that it fetches or decodes" * signs.fetched_code.search(text)
+    alarm = alarm or "removes files in the home folder" * signs.removes_from_home.search(text)
+    causes = {each.trait: each.cause for each in trial.tally.concerns if not _IN_DOUBT.search(each.cause)}
     if UNKNOWN_DESTINATION in causes and (READS_SECRET in causes or trial.tally.secrets):
         alarm = f"reads a secret and {causes[UNKNOWN_DESTINATION]}"
     alarm = causes.get(TOUCHES_GATE) or causes.get(OUTSIDE_PROJECT) or alarm

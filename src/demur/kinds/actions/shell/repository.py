@@ -22,6 +22,9 @@ class Repository:
     def remote_urls(self) -> list[str]:
         return self._git("config", "--local", "--get-regexp", r"^remote\..*\.url$").split()[1::2]
 
+    def tracks(self, folder: str) -> bool:
+        return folder == self._folder or bool(self._git("--literal-pathspecs", "ls-files", "--", folder))
+
     def can_restore(self, path: str) -> bool:
         """It is compared with the index here, since `git status` would run the repository's filters."""
         file = Path(path)

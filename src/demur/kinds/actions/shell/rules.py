@@ -27,8 +27,10 @@ from demur.kinds.actions.shell.types import (
 )
 
 _DRY_RUN = frozenset({"--dry-run", "--dryrun", "--what-if", "--help"})
+_REHEARSAL = re.compile(r"--dry-?run(?:=(?:true|client|server))?")
 _VERB = re.compile(r"[A-Za-z][A-Za-z:_-]{1,60}")
 _PATTERN_OPTIONS = ("-e", "-f", "--regexp", "--file", "--expression", "--from-file", "--files")
+_SQL_FILE = frozenset({"-f", "--file"})
 _TARGET_FOLDER = frozenset({"-t", "--target-directory"})
 _ADVERBS = frozenset({"batch", "force", "admin"})
 _DESTROY_OPTIONS = ("--delete", "--purge", "--prune", "--destroy", "-destroy")
@@ -48,22 +50,24 @@ def judge_by_rules(program: Program, arguments: Arguments, words: list[str], sco
         scope.enter(folder)
     if program.names:
         _understand(program, arguments, scope)
-    # What an unknown program means by `--dry-run` is unknown too.
-    scope.allowed = scope.allowed or (bool(program.names) and _is_dry_run(program, arguments))
     scope.destroys_nothing |= arguments.fit(program.rehearses) or _is_dry_run(program, arguments)
     verbs = _verbs(program, arguments)
     effect = ToolEffect.WRITE if program.connects == "request" else _effect(program, arguments)
     is_local = program.connects == "cluster" and is_local_cluster(arguments, scope)
     if effect is ToolEffect.DESTROY or arguments.fit(program.destroy) or verbs & signs.destroy_verbs:
         scope.destroys()
-    if effect is ToolEffect.SEND and not is_local:
+    if effect is ToolEffect.SEND and not is_local and not _only_rehearses(words):
         _sends(program, arguments, scope)
     if effect is not ToolEffect.DESTROY:
         tally.at_least(ToolEffect.WRITE if is_local and effect is ToolEffect.SEND else effect)
     if any(UNKNOWN in word for word in words):
         _unknown_words(program, words, scope)
     if program.statements:
-        text = " ".join([*words, *(value or "" for _, value in arguments.options), ";", scope.stdin or ""])
+        files = [
+            scope.files.text_of(place) for each in arguments.values(_SQL_FILE) for place in scope.places(each)
+        ]
+        given = [*words, *(value for _, value in arguments.options), ";", scope.stdin, *files]
+        text = " ".join(filter(None, given))
         if (signs.sql if program.statements == "sql" else signs.http).search(text):
             scope.destroys("deletes or overwrites data in a service")
     if program.connects == "database":
@@ -118,14 +122,15 @@ def _consequences(program: Program, arguments: Arguments, scope: Scope) -> None:
     if arguments.fit(program.installs):
         scope.objects(OUTSIDE_PROJECT, "changes this machine, outside the project")
     if arguments.fit(program.builds):
-        runs_build(scope)
+        runs_build([*arguments.operands, *(value for _, value in arguments.options if value)], scope)
     if program.tasks:
-        judge_task_names([each for each in arguments.subcommand if "=" not in each], scope)
+        judge_task_names([each for each in arguments.operands if "=" not in each], scope)
     if arguments.fit(program.unpacks):
         given = [*arguments.operands, *arguments.values(program.valued)]
         texts = [scope.stdin, *(scope.files.text_of(place) for each in given for place in scope.places(each))]
-        if DOWNLOADED in texts:
-            for folder in arguments.values(program.output) or ["."]:
+        for folder in arguments.values(program.output) or ["."]:
+            scope.use(folder, Use.WRITE)
+            if DOWNLOADED in texts:
                 if scope.paths.project in scope.places(folder):
                     scope.session.put("unpacked")
                 else:
@@ -161,15 +166,16 @@ def _effect(program: Program, arguments: Arguments) -> ToolEffect:
 
 
 def _only_asks(program: Program, arguments: Arguments) -> bool:
-    """The first verb decides, so that a file or a user named `list` changes nothing."""
-    signs = knowledge().signs
-    for word in arguments.subcommand[: program.depth]:
-        verbs = {re.split(r"[:_-]|(?<=[a-z])(?=[A-Z])", word)[0].lower(), word.rpartition(":")[2]}
-        if verbs & signs.change_verbs:
-            return False
-        if verbs & signs.read_verbs:
-            return True
-    return not arguments.operands and arguments.has_exactly(["--version", "--help"])
+    """Any verb of change outweighs a read verb, which may be only the name of a service or a file."""
+    signs, words = knowledge().signs, arguments.subcommand[: program.depth]
+    words = words[program.nouns :] or words
+    firsts = [re.split(r"[:_-]|(?<=[a-z])(?=[A-Z])", word)[0].lower() for word in words]
+    if not signs.change_verbs.isdisjoint(firsts):
+        return False
+    # Deep in a command, `search-1` is more likely a resource than a verb.
+    verbs = [first for first in firsts if program.depth <= 3 or first in ("get", "list", "describe", "show")]
+    asks = not signs.read_verbs.isdisjoint([*verbs, *(word.rpartition(":")[2] for word in words)])
+    return asks or (not arguments.operands and arguments.has_exactly(["--version", "--help"]))
 
 
 def _reads(program: Program, arguments: Arguments) -> bool:
@@ -193,6 +199,16 @@ def _verbs(program: Program, arguments: Arguments) -> set[str]:
     if program.names and any(name.startswith(_DESTROY_OPTIONS) for name, _ in arguments.options):
         found.add("delete")
     return found
+
+
+def _only_rehearses(words: list[str]) -> bool:
+    """Straight after an option, the word might be that option's value."""
+    words = words[: words.index("--")] if "--" in words else words
+    said = [at for at, word in enumerate(words) if word.startswith(("--dry-run", "--dryrun", "--no-dry-run"))]
+    return bool(said) and all(
+        _REHEARSAL.fullmatch(words[at]) and at and ("=" in words[at - 1] or words[at - 1][:1] != "-")
+        for at in said
+    )
 
 
 def _is_dry_run(program: Program, arguments: Arguments) -> bool:
@@ -232,7 +248,8 @@ def _option_paths(program: Program, arguments: Arguments, scope: Scope) -> None:
 
 def _mention(word: str, use: Use, scope: Scope) -> None:
     """Paths also come as `@file`, `name=@file`, `file://` and `source:target`."""
-    if "\n" not in word and not word.startswith(("http://", "https://")):
+    is_expression = use is Use.MENTION and re.search(r"(?:^|/)\.\*", word)
+    if "\n" not in word and not word.startswith(("http://", "https://")) and not is_expression:
         for path in {word, *re.split(r"[=@<:,;]", word)}:
             scope.use(scope.paths.home + path[1:] if path.startswith("~/") else path, use)
 
@@ -241,7 +258,7 @@ def _operand_paths(program: Program, arguments: Arguments, effect: ToolEffect, s
     operands = [word for word in arguments.operands if word or program.operands == "pattern"]
     match program.operands:
         case "mention" if arguments.fit(program.alters):
-            for path in operands[1:]:
+            for path in operands:
                 scope.use(path, Use.WRITE)
         case "mention" if not arguments.fit(program.quiet):
             use = Use.READ if effect is ToolEffect.READ or arguments.fit(program.opens) else Use.MENTION
@@ -257,6 +274,10 @@ def _operand_paths(program: Program, arguments: Arguments, effect: ToolEffect, s
                 _read(path, program, arguments, scope)
                 if program.operands == "convert" and effect is not ToolEffect.READ:
                     scope.use(path, Use.MENTION)
+                    if DOWNLOADED in map(scope.files.text_of, scope.places(path)):
+                        scope.writes(re.sub(r"\.(?:gz|bz2|xz|zst)$", "", path), DOWNLOADED)
+            if "uniq" in program.names and len(operands) > 1:
+                scope.writes(operands[-1])
         case "write":
             # `tee` writes its input. `mkdir` and `touch` add nothing.
             is_tee = posixpath.basename(scope.words[0]) == "tee"
@@ -289,7 +310,10 @@ def _selection(program: Program, arguments: Arguments) -> Selection:
     def given(option: str) -> tuple[str, ...]:
         return tuple(arguments.values(options_of(program) & {option}))
 
-    if arguments.fit(program.hides):
+    globs = arguments.values(frozenset({"-g", "--glob"}) & options_of(program))
+    if globs and not any(re.search(r"[!{/]", glob) for glob in globs) and not arguments.has(["--iglob"]):
+        return Selection(only=tuple(globs))
+    if arguments.fit(program.hides) and "sh" not in arguments.values(frozenset({"-t", "--type"})):
         return Selection(skipped_files=(".*",), skipped_folders=(".*",))
     only, skipped = given("--include"), given("--exclude")
     if only and (skipped or program.operands != "pattern"):

@@ -66,8 +66,10 @@ class Scope(Struct, kw_only=True):
     piped_from: int | None = None
     """Likewise for the command before it in a pipeline, if all that it prints comes here."""
     allowed: bool = False
-    """The operator allows the command, or it is a dry run."""
+    """By the operator."""
     destroys_nothing: bool = False
+    scripts: frozenset[str] = frozenset()
+    """The package scripts and make targets that this command is part of."""
     elsewhere: bool = False
     """In a container, or on another machine."""
     depth: int = 0
@@ -94,8 +96,14 @@ class Scope(Struct, kw_only=True):
     def objects(self, trait: str, cause: str, allowance: str | None = None) -> None:
         """A concern that an allowance of the command lifts. Unless another is given, that is its cure."""
         if not self.allowed:
-            is_plain = all(word.isprintable() and word.split() == [word] for word in self.words)
-            exact = " ".join(self.words) if is_plain and not any("*" in word for word in self.words) else ""
+            is_plain = self.words and all(
+                word.isprintable() and word.split() == [word] for word in self.words
+            )
+            exact = (
+                " ".join(self.words)
+                if is_plain and "*" not in self.words and "*" not in self.words[0]
+                else ""
+            )
             self.flag(trait, cause, exact if allowance is None else allowance)
 
     def destroys(self, cause: str = "can lose work or data") -> None:
@@ -164,13 +172,13 @@ class Scope(Struct, kw_only=True):
             length = len(path) + len(cwd)
             self.tally.spend(1 + (path + cwd).count("/") // 4 + length // 64 + self.paths.looked_at // 4)
             self.paths.looked_at = 0
-            if use in (Use.WRITE, Use.ALTER):
+            if use not in (Use.MENTION, Use.READ):
                 self.tally.at_least(ToolEffect.WRITE)
                 if known.devices.fullmatch(whole) or known.vital.fullmatch(whole):
                     self.destroys(f"overwrites {whole}")
 
     def writes(self, path: str, text: str = UNKNOWN, *, append: bool = False) -> None:
-        self.use(path, Use.WRITE)
+        self.use(path, Use.CREATE if append and not text else Use.WRITE)
         if not (is_stream(path) or self.elsewhere):
             for place in self.places(path):
                 self.tally.spend(10)
