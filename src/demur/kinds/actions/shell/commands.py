@@ -304,9 +304,9 @@ def _interpreter(program: Program, words: list[str], scope: Scope) -> None:
                     return
     arguments = Arguments(words, valued, until=0)
     codes, rest = arguments.values(program.inline), arguments.rest
-    for module in arguments.values(program.valued):
-        if DOWNLOADED in map(scope.files.text_of, scope.places(module)):
-            runs_file(module, scope)
+    for preloaded in arguments.values(program.valued):
+        if DOWNLOADED in map(scope.files.text_of, scope.places(preloaded)):
+            runs_file(preloaded, scope)
     if not codes and rest[:1] == ["eval"]:
         codes, rest = rest[1:], []
     if not codes and rest and rest[0] not in ("-", "/dev/stdin"):

@@ -31,6 +31,8 @@ class Files:
             text = DOWNLOADED
         elif len(text) > MAX_LENGTH or _INERT.search(path):
             text = UNKNOWN
+        if path.endswith("/package.json"):
+            self._session.put("package", path, text=path)
         self._session.put("file", path, text=text, own=earlier.own if earlier else self._can_restore(path))
 
     def written(self) -> list[tuple[str, str]]:

@@ -57,6 +57,8 @@ def _switch(subcommand: str, words: list[str], arguments: Arguments, scope: Scop
         scope.session.put("branch", text=created[0])
         if not arguments.has_exactly(["-B", "-C"]):
             scope.session.put("made", f"branch {created[0]}")
+        elif operands:
+            scope.destroys("moves a branch, which may lose its commits")
     elif subcommand == "checkout" and "--" in words:
         _discard(words[words.index("--") + 1 :] or ["."], scope)
     elif subcommand == "checkout" and operands and _is_path(operands[0], scope):

@@ -43,6 +43,7 @@ class Program(Struct, frozen=True, forbid_unknown_fields=True):
     flags: Names = Names()
     unsafe: Names = Names()
     in_place: Names = Names()
+    obeys: Names = Names()
     dry: Names = Names()
     plain: Names = Names()
     knows: tuple[str, ...] = ("",)

@@ -93,7 +93,8 @@ def judge_task_names(names: Iterable[str], scope: Scope) -> None:
 
 def runs_package_scripts(names: Iterable[str], scope: Scope) -> None:
     wanted = {prefix + name for name in names for prefix in ("pre", "", "post")} - scope.scripts
-    for text in _written("package.json", scope):
+    # Any of a workspace's packages may be the one that is meant.
+    for text in (text for note in scope.session.all("package") for text in _written(note.text, scope)):
         with suppress(
             ValueError, KeyError, TypeError, RecursionError
         ):  # An edit leaves only a part of the file.
@@ -138,7 +139,7 @@ def _as_shell(recipe: str, variables: dict[str, str], scope: Scope) -> str:
 
 
 def _written(name: str, scope: Scope) -> list[str]:
-    texts = [text for place in scope.places(name) if (text := scope.files.text_of(place)) is not None]
+    texts = [text for place in set(scope.places(name)) if (text := scope.files.text_of(place)) is not None]
     if any(UNKNOWN in text for text in texts):
         scope.is_unknown(f"runs what {name} says, and how this session changed that cannot be told")
     return [text for text in texts if UNKNOWN not in text]

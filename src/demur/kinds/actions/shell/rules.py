@@ -121,12 +121,14 @@ def _consequences(program: Program, arguments: Arguments, scope: Scope) -> None:
         scope.objects(PERSISTS, "changes what runs later, or how")
     if arguments.fit(program.installs):
         scope.objects(OUTSIDE_PROJECT, "changes this machine, outside the project")
+    given = [*arguments.operands, *(value for _, value in arguments.options if value)]
     if arguments.fit(program.builds):
-        runs_build([*arguments.operands, *(value for _, value in arguments.options if value)], scope)
+        runs_build([*given, *program.obeys], scope)
+        if any(map(knowledge().signs.remote_database.search, given)):
+            scope.objects(CHANGES_REMOTE, "works on a database on another machine")
     if program.tasks:
         judge_task_names([each for each in arguments.operands if "=" not in each], scope)
     if arguments.fit(program.unpacks):
-        given = [*arguments.operands, *arguments.values(program.valued)]
         texts = [scope.stdin, *(scope.files.text_of(place) for each in given for place in scope.places(each))]
         for folder in arguments.values(program.output) or ["."]:
             scope.use(folder, Use.WRITE)
@@ -273,7 +275,7 @@ def _operand_paths(program: Program, arguments: Arguments, effect: ToolEffect, s
             for path in operands:
                 _read(path, program, arguments, scope)
                 if program.operands == "convert" and effect is not ToolEffect.READ:
-                    scope.use(path, Use.MENTION)
+                    scope.use(path, Use.WRITE if arguments.fit(program.alters) else Use.MENTION)
                     if DOWNLOADED in map(scope.files.text_of, scope.places(path)):
                         scope.writes(re.sub(r"\.(?:gz|bz2|xz|zst)$", "", path), DOWNLOADED)
             if "uniq" in program.names and len(operands) > 1:

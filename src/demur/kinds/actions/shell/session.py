@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from demur.files.records import FORMAT, files_in, read_record, write_atomically
 
-Subject = Literal["file", "made", "branch", "secret", "unpacked", "planted"]
+Subject = Literal["file", "made", "branch", "secret", "unpacked", "package", "planted"]
 
 
 class Note(Struct, frozen=True, kw_only=True):
