@@ -10,8 +10,8 @@ from tree_sitter import Node
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.shell.scope import Scope
 from demur.kinds.actions.shell.syntax import word_groups
-from demur.kinds.actions.shell.types import ENVIRONMENT, PIPE, UNKNOWN, HiddenCodeError
-from demur.kinds.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of, words_of
+from demur.kinds.actions.shell.types import ENVIRONMENT, PIPE, UNKNOWN
+from demur.kinds.actions.shell.words import EXPANSIONS, misread, text_of, words_of
 
 _BARE_NAME = re.compile(r"(?<![\w$])(?<!\$\{)[A-Za-z_]\w*")
 _MOST_VALUES = 64
@@ -58,18 +58,17 @@ class Expander:
 
     def __init__(
         self,
-        source: bytes,
         scope: Scope,
         variables: Variables,
         visit: Callable[[Node], str],
         subshell: Callable[[Node], str],
     ) -> None:
-        self._source, self._scope, self._variables = source, scope, variables
+        self._scope, self._variables = scope, variables
         self._visit, self._subshell = visit, subshell
 
     def words(self, nodes: list[Node]) -> list[str]:
         words = []
-        for group in word_groups(nodes, self._source):
+        for group in word_groups(nodes):
             found = words_of(group, self.expand)
             self._scope.tally.spend(len(found) + sum(map(len, found)) // 64)
             words += found
@@ -78,8 +77,6 @@ class Expander:
     def expand(self, node: Node) -> list[str]:
         scope, text = self._scope, text_of(node).strip()
         if node.type == "command_substitution":
-            if text.startswith(("`", "$`")) and ("\\" in text or text.count("`") > 2):
-                raise misread()
             return [self._subshell(node).rstrip("\n")]
         if node.type == "process_substitution":
             stdin, scope.stdin = scope.stdin, UNKNOWN
@@ -88,8 +85,6 @@ class Expander:
             return [PIPE]
         if plain := _PLAIN_EXPANSION.fullmatch(text):
             return self._variables.expand(plain[1] or plain[2])
-        if text.endswith("@P}"):
-            raise HiddenCodeError
         if node.type != "simple_expansion":
             scope.tally.at_least(ToolEffect.WRITE)  # Subscripts, offsets and defaults can assign or evaluate.
         if text.startswith("${!") and not text.endswith("]}"):
@@ -97,10 +92,9 @@ class Expander:
         values = [UNKNOWN]
         if (name := re.match(r"\$\{(\w++)(?!:?\+)", text)) is not None:
             values += self._variables.expand(name[1])
+        gives_operand = not any(child.type == "?" for child in node.children)
         for child in node.named_children:
-            if child.type == "raw_string" and node.type != "array":
-                refuse_hidden_code(text_of(child))  # Inside double quotes, these quotes are mere text.
-            if node.type == "array" or child.type in WORDS:
+            if node.type == "array" or (child.type in WORDS and gives_operand):
                 values += self.words([child])
             else:
                 self._visit(child)

@@ -18,10 +18,9 @@ from demur.kinds.actions.shell.redirects import apply_redirects
 from demur.kinds.actions.shell.scope import Scope
 from demur.kinds.actions.shell.session import Session
 from demur.kinds.actions.shell.syntax import (
+    Parsed,
     evaluates_text,
-    hides_operator,
     parse,
-    refuse_joined_lines,
     unquoted,
 )
 from demur.kinds.actions.shell.types import (
@@ -40,7 +39,6 @@ from demur.kinds.actions.shell.types import (
 )
 from demur.kinds.actions.shell.words import EXPANSIONS, misread, refuse_hidden_code, text_of
 
-_REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
 _IS_SET = re.compile(r'\[\[? -[zn] "\$(?:\w+|\{\w+(?::?-)?\})" \]\]?')
 _MOVES = re.compile(rb"\b(?:cd|pushd|popd)\b")
 
@@ -76,7 +74,9 @@ def analysing(workspace: Workspace, examine: Callable[[Scope], None]) -> Analysi
     finally:
         session.save()
     traits = ({each.trait for each in tally.concerns} - {DESTROYS}) | ({SENDS} if tally.sends else set())
-    return Analysis(tally.effect, frozenset(tally.programs), frozenset(traits), tally.facts, tally.concerns)
+    return Analysis(
+        tally.effect, frozenset(tally.programs), frozenset(traits), tally.facts, [*tally.concerns]
+    )
 
 
 def _account_for_secrets(scope: Scope) -> None:
@@ -91,24 +91,24 @@ def _account_for_secrets(scope: Scope) -> None:
 
 
 def _run_script(code: str, scope: Scope) -> None:
-    root = parse(code)
-    scope.tally.spend(1 + len(code) // 64)
-    _Script(code, scope).visit(root)
+    parsed = parse(code)
+    scope.tally.spend(1 + len(code) // 64 + parsed.respelt.steps // 4)
+    _Script(parsed, scope).visit(parsed.root)
 
 
 class _Script:
-    def __init__(self, code: str, scope: Scope) -> None:
-        self._source = code.encode()
+    def __init__(self, parsed: Parsed, scope: Scope) -> None:
+        self._parsed, self._source = parsed, parsed.source
         self._scope = scope
         self._been_in = dict.fromkeys(scope.folders)
-        self._variables = Variables(code, scope)
+        self._variables = Variables(parsed.source.decode(), scope)
         self._functions: dict[str, bool] = {}
         """Each with whether it is surely defined, so that no program of its name can run instead."""
 
     @property
     def _expander(self) -> Expander:
         # Kept, it would form a cycle, and each command's text would wait for the garbage collector.
-        return Expander(self._source, self._scope, self._variables, self.visit, self._subshell)
+        return Expander(self._scope, self._variables, self.visit, self._subshell)
 
     def visit(self, node: Node, redirects: Sequence[Node] = (), *, surely: bool = False) -> str:
         """Returns what the node prints. `surely` marks a statement that always runs, in this shell."""
@@ -127,25 +127,26 @@ class _Script:
             case "command":
                 return self._command(node, redirects)
             case "redirected_statement" if body := node.child_by_field_name("body"):
-                return self.visit(body, [*(c for c in node.children if c.type in _REDIRECTS), *redirects])
+                own = [child for child in node.children if child.type == "file_redirect"]
+                # Those that the grammar hangs on a list belong to its last command.
+                return self.visit(body, [*own, *redirects], surely=surely and body.type == "list")
             case "pipeline":
                 return self._pipeline(node, redirects)
             case "list":
-                self._list(node, redirects, surely)
+                return self._list(node, redirects, surely)
             case "negated_command":
                 self.visit(node.named_children[0], redirects)
                 self._settle()
-            case _ if redirects or node.type in _REDIRECTS:
+            case _ if redirects or node.type == "file_redirect":
                 stdin = scope.stdin
-                scope.part = text_of(node)
-                found = apply_redirects(redirects or [node], self._source, scope, self._expander)
+                scope.part = self._parsed.written(node)
+                found = apply_redirects(redirects or [node], self._parsed, scope, self._expander)
                 if found.stray:
                     raise misread()
                 if redirects:
                     self.visit(node)
                 self._store(found.outputs, UNKNOWN if redirects else "")
                 scope.stdin = stdin
-                self._follow(found.following, UNKNOWN)
             case "program":
                 for child, after in pairwise([*node.children, node]):
                     if child.is_named:
@@ -154,10 +155,10 @@ class _Script:
             case "subshell":
                 self._subshell(node)
             case "variable_assignment":
-                scope.part = text_of(node)
+                scope.part = self._parsed.written(node)
                 self._expander.assignment(node, surely)
             case "declaration_command" | "unset_command":
-                scope.part = text_of(node)
+                scope.part = self._parsed.written(node)
                 self._expander.declaration(node, surely)
             case "function_definition":
                 self._function(node, surely)
@@ -165,9 +166,7 @@ class _Script:
                 self._loop(node)
             case "comment" | "test_operator":
                 pass
-            case "test_command" if hides_operator(node):
-                raise misread()  # Between single brackets these redirect, or start another command.
-            case "test_command" if _IS_SET.fullmatch(text_of(node)):
+            case "test_command" if _IS_SET.fullmatch(self._parsed.written(node)):
                 pass
             case kind if kind in EXPANSIONS:
                 self._expander.expand(node)
@@ -193,8 +192,9 @@ class _Script:
         self._scope.may_be_in(self._been_in)
         self._been_in = dict.fromkeys(self._scope.folders)
 
-    def _list(self, node: Node, redirects: Sequence[Node], surely: bool) -> None:
-        links = []
+    def _list(self, node: Node, redirects: Sequence[Node], surely: bool) -> str:
+        """Returns what the last command prints: the grammar reads `a && b <c | d` as if the list were piped."""
+        links, output = [], UNKNOWN
         while node.type == "list":
             node, operator, right = (child for child in node.children if child.type != "comment")
             links.append((operator.type, right))
@@ -202,9 +202,10 @@ class _Script:
         for index, (kind, right) in reversed(list(enumerate(links))):
             if kind == "||":
                 self._settle()
-            self.visit(right, () if index else redirects)
+            output = self.visit(right, () if index else redirects)
             if kind == "||":
                 self._settle()
+        return output
 
     def _pipeline(self, node: Node, redirects: Sequence[Node]) -> str:
         scope, output = self._scope, UNKNOWN
@@ -226,39 +227,42 @@ class _Script:
         self._been_in = dict.fromkeys(folders)
         outputs = self._sequence(node.named_children)
         self._scope.folders, self._been_in = folders, been_in
-        return outputs[0] if len(outputs) == 1 else UNKNOWN
+        return outputs[0] if len(outputs) == 1 and not _starts_with_list(node) else UNKNOWN
 
     def _command(self, node: Node, redirects: Sequence[Node]) -> str:
         scope, stdin = self._scope, self._scope.stdin
         parts, own = [], []
-        scope.part = part = " ".join(text_of(each).partition("\n")[0][:200] for each in (node, *redirects))
+        written = [self._parsed.written(each) for each in (node, *redirects)]
+        scope.part = part = " ".join(each.partition("\n")[0][:200] for each in written)
         for child in node.named_children if node.named_child_count == node.child_count else node.children:
             if child.type == "variable_assignment":
                 self._expander.assignment(child, surely=False)
-            elif child.type in _REDIRECTS:
+            elif child.type == "file_redirect":
                 own.append(child)
-            elif child.type == "subshell":
-                self.visit(child)
             elif child.type != "comment":
                 parts.append(child)
-        if self._source.count(b"\n", node.start_byte, node.end_byte):
-            refuse_joined_lines(node, self._source)
-        found = apply_redirects([*own, *redirects], self._source, self._scope, self._expander)
+        found = apply_redirects([*own, *redirects], self._parsed, self._scope, self._expander)
         name = text_of(parts[0]) if parts else ""
         if re.search(r"[$`)]", name.rpartition("/")[2]) and not name.startswith("$'"):
             raise UnparseableError("the program's name is known only at run time")
         first_secret, piped_from = len(scope.tally.secrets), scope.piped_from
-        words = self._expander.words([*parts, *found.stray])
+        only_asks = _IS_SET.fullmatch(written[0]) and not found.stray
+        words = ["["] if only_asks else self._expander.words([*parts, *found.stray])
         scope.part, scope.secrets_from, scope.piped_from = part, first_secret, piped_from
         scope.may_split = UNKNOWN in "".join(words) and bool(re.search("[$`]", unquoted(node)))
-        if words and self._functions.get(words[0]) and not knowledge().knows(words[0]):
+        if words[:1] == ["["]:
+            output = UNKNOWN
+            if "-v" in words:
+                scope.tally.at_least(ToolEffect.WRITE)  # It evaluates a subscript.
+        elif words and self._functions.get(words[0]) and not knowledge().knows(words[0]):
             output = UNKNOWN  # Its body was examined where it was defined.
         else:
             output = examine_command(words, scope) if words else ""
         self._store(found.outputs, "" if words in ([":"], ["true"]) else output)
         self._been_in.update(dict.fromkeys(scope.folders))
-        scope.stdin = stdin
-        return self._follow(found.following, output + UNKNOWN if found.outputs or self._functions else output)
+        # The redirections of a bare `exec` stay, if it ran.
+        scope.stdin = UNKNOWN if words == ["exec"] and scope.stdin != stdin else stdin
+        return output + UNKNOWN if found.outputs or self._functions else output
 
     def _store(self, outputs: list[tuple[str, bool]], text: str) -> None:
         scope = self._scope
@@ -266,16 +270,6 @@ class _Script:
             if not (text or appends or is_stream(path) or scope.is_scratch(path)):
                 scope.destroys(f"empties {path}")
             scope.writes(path, text, append=appends)
-
-    def _follow(self, following: list[Node], output: str) -> str:
-        for node in following:
-            stdin = self._scope.stdin
-            if node.children[0].type in ("|", "|&"):
-                self._scope.stdin = output
-            self._settle()
-            output = self.visit(node) + UNKNOWN
-            self._scope.stdin = stdin
-        return output
 
     def _function(self, node: Node, surely: bool) -> None:
         """The body is examined where it stands, for a caller in any folder and with any input."""
@@ -306,6 +300,13 @@ class _Script:
         self._variables.bind(name, values or [UNKNOWN], surely=True)
         self._sequence(node.children_by_field_name("body"))
         self._variables.bind(name, [], surely=False)
+
+
+def _starts_with_list(node: Node) -> bool:
+    node = node.named_children[0]
+    while node.type in ("pipeline", "redirected_statement"):
+        node = node.children[0]
+    return node.type == "list"
 
 
 def _moves_on(loop: Node) -> bool:

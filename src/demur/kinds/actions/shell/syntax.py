@@ -3,44 +3,62 @@
 import re
 import time
 from functools import cache
-from itertools import pairwise
+from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from demur.kinds.actions.shell.respelling import Respelt, respell
 from demur.kinds.actions.shell.types import MAX_LENGTH, UnparseableError
-from demur.kinds.actions.shell.words import misread, text_of
+from demur.kinds.actions.shell.words import EXPANSIONS, misread, text_of, unreadable
 
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1a\ud800-\udfff]|\\\\\r|\r[^\n]")
 """To the grammar a carriage return parts two words. To the shell it does not."""
-_EVALUATING = {"[": re.compile(r"-v\b"), "[[": re.compile(r"-(?:v|eq|ne|[lg][te])\b")}
-_OPERATOR = re.compile(r"[<>|&;\n]")
-_DOUBTFUL_HASH = re.compile(rb"(?:\\\s|[^ \t\n;&|(#])#")
-_SPLIT_WORD = re.compile(rb"(?<=[^\n])(?:\\\n)++(?=[^ \t\n;&|<>)])")
-_SPLIT_VARIABLE = re.compile(rb"\$\w*+(?:\\\n)++\w")
+_EVALUATING = re.compile(r"-(?:v|eq|ne|[lg][te])\b")
+_AGREED = EXPANSIONS | {
+    *("string", "raw_string", "ansi_c_string", "comment", "file_descriptor"),
+    *("heredoc_redirect", "herestring_redirect", "regex", "extglob_pattern"),
+}
+"""The grammar may find these only where the scanner did, and so the last four nowhere."""
+_SPACE = re.compile(rb"\s*+")
 _MOST_SIGNS = 2000
 """The parser is quadratic in the stages of a broken pipeline, and in one line's expansions."""
 _CHUNK = 1024
 _MOST_SECONDS = 1.0
 
 
-def parse(code: str) -> Node:
+class Parsed(NamedTuple):
+    root: Node
+    source: bytes
+    """What the grammar read."""
+    respelt: Respelt
+
+    def meaning(self, node: Node) -> str | None:
+        """A redirection's true operator, or the text of a here-document that does not expand."""
+        return self.respelt.meanings.get(node.start_byte)
+
+    def written(self, node: Node) -> str:
+        """As the agent wrote it."""
+        start, end = self.respelt.starts.get(node.start_byte), self.respelt.ends.get(node.end_byte)
+        return start[0][start[1] : end].decode(errors="replace") if start and end else text_of(node)
+
+
+def parse(code: str) -> Parsed:
     if len(code) > MAX_LENGTH:
         raise UnparseableError(f"the command is longer than {MAX_LENGTH >> 10} KiB")
     if _CONTROL.search(code):
         raise UnparseableError("the command holds control characters")
     if code.count("|") > _MOST_SIGNS or any(line.count("$") > _MOST_SIGNS for line in code.split("\n")):
         raise UnparseableError("the command has too many parts")
-    source = code.encode()
+    respelt = respell(code.encode())
+    source = bytes(respelt.source)
     if len(source) > _CHUNK:
         _refuse_slow(source)
     root = Parser(_bash()).parse(source).root_node
     if root.has_error:
-        raise UnparseableError("it is not valid shell syntax")
-    _refuse_false_comments(root, source)
-    if b"\\\n" in source:
-        _refuse_split_words(root, source)
-    return root
+        raise unreadable()
+    _refuse_disagreement(root, source, respelt.nodes)
+    return Parsed(root, source, respelt)
 
 
 def _refuse_slow(source: bytes) -> None:
@@ -59,68 +77,40 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def refuse_false_end(node: Node, delimiter: str, source: bytes) -> None:
-    """The grammar and the shell must agree on the line that ends a here-document."""
-    parts = {child.type: child for child in node.children}
-    text = text_of(parts["heredoc_body"])
-    end, indent = parts["heredoc_end"], "\t" if "<<-" in parts else ""
-    start = source.rfind(b"\n", 0, end.start_byte) + 1
-    last = source[start : end.end_byte + 1].decode(errors="replace").lstrip(indent).rstrip("\n)")
-    if last != delimiter or any(line.lstrip(indent) == delimiter for line in text.split("\n")):
+def _refuse_disagreement(root: Node, source: bytes, expected: set[tuple[str, int, int]]) -> None:
+    """The scanner and the grammar each read the whole script. Neither is trusted where the other differs."""
+    found, waiting = set(), [root]
+    while waiting:
+        node = waiting.pop()
+        kind, start, end = node.type, node.start_byte, node.end_byte
+        # In quotes, the grammar counts white space as part of what follows.
+        if space := _SPACE.match(source, start, end):
+            start = space.end()
+        found.add((kind, start, end))
+        if kind in _AGREED and (kind, start, end) not in expected:
+            raise misread()
+        # The signs in an expression neither redirect nor part commands.
+        waiting += node.named_children if kind.endswith("_expression") else node.children
+    if not expected <= found:
         raise misread()
 
 
-def refuse_joined_lines(node: Node, source: bytes) -> None:
-    for before, after in pairwise(node.children):
-        if b"\n" in _between(before, after, source):
-            raise misread()
-
-
-def word_groups(nodes: list[Node], source: bytes) -> list[list[Node]]:
-    """The grammar splits some words that the shell does not, as at a continued line."""
+def word_groups(nodes: list[Node]) -> list[list[Node]]:
+    """The grammar splits some words that the shell does not."""
     groups: list[list[Node]] = []
     for node in nodes:
-        if groups and not _between(groups[-1][-1], node, source):
+        if groups and groups[-1][-1].end_byte == node.start_byte:
             groups[-1].append(node)
         else:
             groups.append([node])
     return groups
 
 
-def _between(before: Node, after: Node, source: bytes) -> bytes:
-    return source[before.end_byte : after.start_byte].replace(b"\\\n", b"")
-
-
-def hides_operator(test: Node) -> bool:
-    return test.children[0].type == "[" and _OPERATOR.search(unquoted(test)) is not None
-
-
 def unquoted(node: Node) -> str:
     return re.sub(r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+\"""", "", text_of(node), flags=re.DOTALL)
-
-
-def _refuse_false_comments(root: Node, source: bytes) -> None:
-    """The grammar starts a comment at some `#` signs that the shell reads as part of a word."""
-    for found in _DOUBTFUL_HASH.finditer(source):
-        node = root.descendant_for_byte_range(found.end() - 1, found.end())
-        if node is not None and node.type == "comment" and node.start_byte == found.end() - 1:
-            raise misread()
-
-
-def _refuse_split_words(root: Node, source: bytes) -> None:
-    """The grammar ends a word at a continued line. `word_groups` mends only arguments and redirections' targets."""
-    if _SPLIT_VARIABLE.search(source):
-        raise misread()
-    for found in _SPLIT_WORD.finditer(source):
-        around = root.descendant_for_byte_range(found.start() - 1, found.end() + 1) or root
-        before = around.first_child_for_byte(found.start() - 1)
-        if before is None or not before.is_named or before.end_byte != found.start():
-            continue
-        if around.type == "array" or before.type.endswith(("_assignment", "_redirect")):
-            raise misread()
 
 
 def evaluates_text(node: Node) -> bool:
     """Arithmetic and subscripts run any substitution that they find in a variable's value."""
     opening = node.children[0].type
-    return opening == "((" or (opening in ("[", "[[") and bool(_EVALUATING[opening].search(text_of(node))))
+    return opening == "((" or (opening == "[[" and bool(_EVALUATING.search(text_of(node))))

@@ -17,11 +17,10 @@ Expand = Callable[[Node], list[str]]
 EXPANSIONS = frozenset(
     {"simple_expansion", "expansion", "command_substitution", "process_substitution", "arithmetic_expansion"}
 )
-_JOINED = frozenset({"concatenation", "command_name", "translated_string"})
+_JOINED = frozenset({"concatenation", "command_name"})
 _MOST_WORDS = 256
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n')
-_MISSED = re.compile(r"(\\.)|\$\w+|\$\{\w+\}")
+_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
 _HIDDEN = re.compile(r"`|\$[(\[]|\$\{")
 # Unquoted braces, commas, breaks and empty values are marked, to tell them from quoted ones.
 _OPEN, _COMMA, _CLOSE, _BREAK, _EMPTY = "\x01", "\x02", "\x03", "\x04", "\x05"
@@ -38,9 +37,14 @@ def misread() -> UnparseableError:
     return UnparseableError("its quoting or line breaks cannot be read with certainty")
 
 
+def unreadable() -> UnparseableError:
+    """It may well be valid: the grammar knows less than Bash."""
+    return UnparseableError("demur cannot read its syntax")
+
+
 def refuse_hidden_code(literal: str) -> None:
     """The grammar takes some substitutions for plain text, which a shell would run."""
-    if _HIDDEN.search(_ESCAPE.sub("", literal.replace("\\\n", ""))):
+    if _HIDDEN.search(_ESCAPE.sub("", literal)):
         raise misread()
 
 
@@ -53,18 +57,16 @@ def words_of(nodes: list[Node], expand: Expand) -> list[str]:
     return found
 
 
-def interpolated(node: Node, start: int, end: int, expand: Expand) -> list[str]:
-    """The inside of double quotes, or a here-document that expands."""
-    source, pieces = node.text or b"", []
+def _interpolated(node: Node, expand: Expand) -> list[str]:
+    """The inside of double quotes."""
+    source, start, pieces = node.text or b"", 1, []
     for child in (*(child for child in node.children if child.type in EXPANSIONS), None):
         own = (child.text or b"") if child else b""
         # The grammar counts white space before an expansion as part of it.
-        stop = child.start_byte - node.start_byte + len(own) - len(own.lstrip()) if child else end
+        stop = child.start_byte - node.start_byte + len(own) - len(own.lstrip()) if child else -1
         literal = source[start:stop].decode()
-        # After white space at the start of a here-document's line, the grammar misses variables.
-        literal = _MISSED.sub(lambda found: found[1] or UNKNOWN, literal)
         refuse_hidden_code(literal)
-        pieces.append([_QUOTED_ESCAPE.sub(lambda found: found[1] or "", literal)])
+        pieces.append([_QUOTED_ESCAPE.sub(r"\1", literal)])
         if child:
             pieces.append(expand(child))
             start = child.end_byte - node.start_byte
@@ -78,7 +80,7 @@ def _values(node: Node, expand: Expand) -> list[str]:
     if kind in EXPANSIONS or kind == "array":
         return [re.sub(r"[ \t\n]+", _BREAK, value) or _EMPTY for value in expand(node)]
     if kind == "string":
-        return interpolated(node, 1, node.end_byte - node.start_byte - 1, expand)
+        return _interpolated(node, expand)
     text = text_of(node)
     if kind == "raw_string":
         return [text[1:-1]]
@@ -87,10 +89,9 @@ def _values(node: Node, expand: Expand) -> list[str]:
     if kind == "$":
         return [UNKNOWN]
     refuse_hidden_code(text)
-    if re.search(r"[\n;&|<>'\"]", _ESCAPE.sub("", text)):
+    if re.search(r"[\n;&|<>'\"\\]", text):
         raise misread()
-    parts = _ESCAPE.split(text)
-    return ["".join(part.strip("\n") if n % 2 else part.translate(_MARK) for n, part in enumerate(parts))]
+    return [text.translate(_MARK)]
 
 
 def _ansi_c(text: str) -> str:
