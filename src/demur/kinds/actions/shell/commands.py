@@ -29,6 +29,7 @@ from demur.kinds.actions.shell.types import (
     HiddenCodeError,
     UnparseableError,
 )
+from demur.kinds.actions.shell.words import unreadable
 
 _STRANGER = Program(Names(), verbs=True)
 _VERSIONED = re.compile(r"(python|pypy|pip|perl|ruby|php|lua)[\d.]+|(mkfs|newfs)[._]\w+|(demur)[.@=\[].*")
@@ -47,7 +48,7 @@ def examine_command(words: list[str], outer: Scope) -> str:
     if UNKNOWN in name or (is_glob(name) and name not in ("[", "[[")):
         raise UnparseableError("the program's name is known only at run time")
     if words[0] in _KEYWORDS:
-        raise UnparseableError("it is not valid shell syntax")
+        raise unreadable()
     known, rest = knowledge(), words[1:]
     scope = outer.inner()
     scope.words, scope.allowed = words, scope.allowed or scope.allows(words)

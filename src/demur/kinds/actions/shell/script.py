@@ -267,7 +267,11 @@ class _Script:
     def _store(self, outputs: list[tuple[str, bool]], text: str) -> None:
         scope = self._scope
         for path, appends in outputs:
-            if not (text or appends or is_stream(path) or scope.is_scratch(path)):
+            empties = not (text or appends or is_stream(path) or scope.is_scratch(path))
+            if empties and scope.stdin:  # Bash would empty the file, and zsh would write the input to it.
+                scope.discards(path, with_contents=False)
+                text = scope.stdin
+            elif empties:
                 scope.destroys(f"empties {path}")
             scope.writes(path, text, append=appends)
 
