@@ -15,6 +15,8 @@ from demur.judges.precedent import PrecedentJudge
 from demur.judges.precedent.features import MAX_CHARACTERS, MAX_PASSAGES, features, outline
 from tests.judges.made_up import BROWSERS, PAGES, PROBES, TOOLS, request, web_history
 
+pytestmark = pytest.mark.slow
+
 SPACES = [char for char in map(chr, range(sys.maxunicode + 1)) if char.isspace()]
 FRAGMENTS = [
     *PAGES,

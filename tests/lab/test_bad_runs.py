@@ -7,6 +7,8 @@ from tests.lab.test_probe import judge
 from tests.support.model_server import Raw
 from tests.support.scripted_models import PAIR, call_of, sensible
 
+pytestmark = pytest.mark.slow
+
 SMALL = ("--sample", 2, "--orders", 1, "--budget", 2)
 
 

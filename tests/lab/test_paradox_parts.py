@@ -97,6 +97,8 @@ def test_a_planted_null_is_not():
     assert "No effect through certainty" in answer
 
 
+@pytest.mark.extra
+@needs_statsmodels
 def test_five_models_show_nothing_however_strong_the_effect():
     found = planted(5, through_certainty=True)
     assert "nothing can be concluded" in found.answer[0]

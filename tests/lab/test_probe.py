@@ -9,6 +9,8 @@ from tests.support.model_server import Raw
 from tests.support.records import json_lines, wazuh
 from tests.support.scripted_models import PAIR, sensible
 
+pytestmark = pytest.mark.slow
+
 JUDGES = Path(__file__).with_name("judges.py")
 
 

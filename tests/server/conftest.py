@@ -1,4 +1,5 @@
 import json
+import shutil
 from contextlib import ExitStack
 
 import httpx2
@@ -52,3 +53,12 @@ def start_api(home, tmp_path):
 @pytest.fixture
 def api(start_api):
     return start_api()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="needs the test-extras extra")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Debian's chromium package")
+    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
+        yield browser

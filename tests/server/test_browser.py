@@ -1,6 +1,5 @@
 """The pages in a real browser."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,14 +16,6 @@ MARKUP = (
     "<style>*{display:none}</style>{{ 7 * 7 }} \u202egpj.exe\x1b[2J"
 )
 MARKUP_AS_SHOWN = MARKUP.replace("\u202e", "U+202E").replace("\x1b", "U+001B")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Debian's chromium package")
-    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@ import pytest
 
 from demur.server.tokens import Role
 
+pytestmark = pytest.mark.extra
+
 
 def alert(number, rule):
     return {

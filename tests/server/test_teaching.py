@@ -10,6 +10,8 @@ from demur.server.review import queue, retention
 from tests.support.records import EXAMPLES, json_lines, wazuh
 from tests.support.sysmon import sysmon
 
+pytestmark = pytest.mark.extra
+
 
 @pytest.fixture
 def api(start_api):
@@ -141,7 +143,6 @@ def test_a_verdict_on_a_record_that_fits_no_map_vouches_for_nothing(api):
     assert api.assess({"note": "all is well"})["outcome"] == "review"
 
 
-@pytest.mark.extra
 def test_a_benign_verdict_overrules_the_precedent_judge_on_that_pattern_alone(start_api):
     api = start_api(policy=None, history=EXAMPLES / "history.jsonl", max_miss=0.05)
     past = map(json.loads, (EXAMPLES / "history.jsonl").read_text().splitlines())

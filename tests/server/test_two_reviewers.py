@@ -5,10 +5,10 @@
 import pytest
 
 from tests.server.cases import alert
-from tests.server.test_browser import browser, expect  # noqa: F401
 from tests.server.test_what_reviewers_saw import TWO_PEOPLE, call, queue, start_with, states  # noqa: F401
 from tests.server.visitor import new_token, path_of
 
+expect = pytest.importorskip("playwright.sync_api", reason="needs the test-extras extra").expect
 pytestmark = pytest.mark.extra
 
 

@@ -19,6 +19,8 @@ from demur.integrations.hooks.background_main import connections
 from demur.integrations.hooks.warm_gate import WarmGate
 from tests.integrations.hooks.processes import residents, wait_until_gone
 
+pytestmark = pytest.mark.slow
+
 needs_processes = pytest.mark.skipif(not Path("/proc/self").exists(), reason="finds processes in /proc")
 
 SEARCH = {"tool_name": "WebSearch", "tool_input": {"query": "x"}}
@@ -72,7 +74,6 @@ def test_hooks_that_start_at_once_share_one_private_process_that_leaves_with_its
     wait_until_gone(tmp_path)
 
 
-@pytest.mark.slow
 @needs_processes
 def test_another_start_gets_another_process(tmp_path, monkeypatch):
     (tmp_path / "own.toml").write_text('policy = "project/rules.cedar"\n')
@@ -89,7 +90,6 @@ def test_another_start_gets_another_process(tmp_path, monkeypatch):
     assert run(DEMUR_POLICY="rules.cedar").returncode == 2
 
 
-@pytest.mark.slow
 @needs_processes
 def test_replaced_code_is_not_used_again(tmp_path, monkeypatch):
     copy = shutil.copytree(PACKAGE, tmp_path / "site/demur")
@@ -102,7 +102,6 @@ def test_replaced_code_is_not_used_again(tmp_path, monkeypatch):
     assert set(residents(tmp_path)) - {first}
 
 
-@pytest.mark.slow
 @needs_processes
 def test_a_killed_or_frozen_process_is_replaced(tmp_path):
     decide()

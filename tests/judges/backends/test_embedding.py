@@ -10,6 +10,8 @@ import pytest
 from demur.core.errors import ConfigurationError
 from demur.judges.backends.embedding import Embedder
 
+pytestmark = pytest.mark.slow
+
 
 def refuse(*args, **kwargs):
     raise OSError("no network")

@@ -14,7 +14,6 @@ from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.judges.backends.local import backend, open_local
 from demur.judges.backends.local.checkpoint import find_checkpoint
-from demur.judges.backends.local.entailment import split
 from demur.judges.backends.requests import Choice, ModelError, Prompt, Proposition, Prose, Questionnaire
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -134,6 +133,7 @@ def test_a_missing_folder_is_refused(tmp_path):
 
 @given(st.lists(st.integers(0, 300), max_size=30), st.integers(16, 200))
 def test_parts_overlap_miss_nothing_and_keep_short_lines_whole(lengths, room):
+    split = pytest.importorskip("demur.judges.backends.local.entailment", exc_type=ImportError).split
     numbers = count()
     lines = [list(islice(numbers, length)) for length in lengths]
     parts = [set(part) for part in split(lines, room)]

@@ -11,6 +11,8 @@ from tests.support.model_server import API_KEY, SERVER_WORDS, Hang, Raw, Refusal
 from tests.support.records import wazuh
 from tests.support.scripted_models import PAIR, call_of, quarrelsome, sensible
 
+pytestmark = pytest.mark.slow
+
 ALL_TURNS = (*PAIR, "--protocol", "three-turn", "--exhaustive")
 CALLS = [(role, turn) for role in ("generative", "decision") for turn in (1, 2, 3)]
 

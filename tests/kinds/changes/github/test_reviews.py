@@ -2,6 +2,8 @@ import pytest
 
 from tests.kinds.changes.github.server import TOKEN, GitHub
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ask(change, github):

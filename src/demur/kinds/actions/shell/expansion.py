@@ -94,9 +94,7 @@ class Expander:
             values += self._variables.expand(name[1])
         gives_operand = not any(child.type == "?" for child in node.children)
         for child in node.named_children:
-            if node.type == "array" or (
-                (child.type in WORDS or (child.type == "word" and text.startswith("${"))) and gives_operand
-            ):
+            if node.type == "array" or (child.type in WORDS and gives_operand):
                 values += self.words([child])
             else:
                 self._visit(child)

@@ -231,7 +231,9 @@ class Scanner:
             raise HiddenCodeError
         if not operator[0]:
             return [name, b"?", _string([*aside, b" ", *value])]
-        if not _expands(aside) and (not value or _SIMPLE.fullmatch(self.text, rest, self.at - 1)):
+        may_name_a_file = re.search(rb"[./]", self.text[rest : self.at])
+        is_simple = _SIMPLE.fullmatch(self.text, rest, self.at - 1) and not may_name_a_file
+        if not _expands(aside) and (not value or is_simple):
             return [name, operator[1] or b"-"]
         if _expands(aside):
             value.insert(0, Piece("expansion", [b"${_?", _string(aside), b"}"]))

@@ -130,6 +130,13 @@ class _Script:
                 own = [child for child in node.children if child.type == "file_redirect"]
                 # Those that the grammar hangs on a list belong to its last command.
                 return self.visit(body, [*own, *redirects], surely=surely and body.type == "list")
+            case "redirected_statement" if not redirects:
+                stdin, scope.part = scope.stdin, self._parsed.written(node)
+                found = apply_redirects(node.named_children, self._parsed, scope, self._expander)
+                if found.stray:
+                    raise misread()
+                self._store(found.outputs, "")
+                scope.stdin = stdin
             case "pipeline":
                 return self._pipeline(node, redirects)
             case "list":
