@@ -7,13 +7,13 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from demur.core.case import SCAN_EVIDENCE, Case, Evidence, Origin
+from demur.core.case import Case, Evidence, Origin
 from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.kinds.changes import fields
 from demur.kinds.changes.diff import FileChange, Patch
-from demur.kinds.changes.paths import is_documentation, new_suppressions
-from demur.kinds.changes.scans import Scans
+from demur.kinds.changes.paths import is_documentation
+from demur.kinds.changes.risks import find_risks
 from demur.kinds.changes.views import runs_within
 
 _PLAIN_MODES = {"", "100644"}
@@ -23,7 +23,7 @@ _MOST_LISTED = 200
 
 def patch_case(patch: Patch, source: str, base: str = "", head: str = "") -> Case:
     files = patch.files
-    findings = [finding for file in files for finding in (*_opacity(file), *new_suppressions(file))]
+    findings = [*(finding for file in files for finding in _opacity(file)), *find_risks(files)]
     documentation = all(
         all(map(is_documentation, file.paths))
         and {file.old_mode, file.new_mode} <= _PLAIN_MODES
@@ -45,28 +45,6 @@ def patch_case(patch: Patch, source: str, base: str = "", head: str = "") -> Cas
     title = subject.partition("\n")[0].removeprefix("Subject: ") if base or "Subject: " in subject else ""
     case = change_case(source, files, patch.message, facts, findings)
     return replace(case, id=head[:12] or case.id, title=title or case.title)
-
-
-def with_scans(case: Case, scans: Scans) -> Case:
-    """A scanner's rule is system evidence. Its message and the path may quote the change, so are not."""
-    new = scans.new[:_MOST_LISTED]
-    summary = f"{len(scans.new)} new results from {', '.join(scans.tools)}"
-    evidence = [Evidence(f"{SCAN_EVIDENCE}summary", summary, Origin.SYSTEM)]
-    evidence += [
-        Evidence(f"{SCAN_EVIDENCE}new[{n}]", f"{each.tool} {each.rule}", Origin.SYSTEM)
-        for n, each in enumerate(new)
-    ]
-    quotable = case.format != fields.PLAN  # The scanner saw the plan's sensitive values.
-    findings = [
-        Finding(
-            Code.NEW_SCANNER_RESULT,
-            f"{each.tool} {each.rule} in {each.path}" + f": {each.message[:300]}" * quotable,
-            each.path,
-            each.line,
-        )
-        for each in new
-    ]
-    return replace(case, evidence=(*case.evidence, *evidence), findings=(*case.findings, *findings))
 
 
 def change_case(

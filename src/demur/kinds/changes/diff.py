@@ -36,6 +36,9 @@ class FileChange:
     """Identifies content that the diff does not show."""
     lines: list[str] = field(default_factory=list)
     """The hunks, headers included."""
+    before: str | None = None
+    after: str | None = None
+    """The whole file on each side, where that is known for certain. Empty where there is no file."""
 
     @property
     def path(self) -> str:

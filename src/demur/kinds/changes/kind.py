@@ -6,7 +6,6 @@ from pathlib import Path, PurePosixPath
 
 from demur.core.case import Case
 from demur.core.decision import Place
-from demur.core.errors import ConfigurationError
 from demur.core.kind import Kind
 from demur.core.opinion import ClaimType
 from demur.files.reading.documents import Warnings
@@ -16,6 +15,7 @@ from demur.judges.models.briefing import CLAIMS, Briefing, dispositions
 from demur.kinds.changes import fields
 from demur.kinds.changes.comments import claiming_comments
 from demur.kinds.changes.reader import MAX_CHANGE, ChangeReader
+from demur.kinds.changes.scanning import Scanning
 from demur.kinds.changes.views import as_added, views_of
 from demur.kinds.interface import CaseKind, CaseReader, Facts
 from demur.settings import Settings
@@ -71,13 +71,10 @@ class Changes(CaseKind):
     )
 
     def reader(self, settings: Settings, formats: Collection[str] | None = None) -> CaseReader:
-        if settings.each_commit and settings.scan_after:
-            raise ConfigurationError("a scan describes one change, so it cannot be used with --each-commit")
         description = settings.description and settings.description.read_text("utf-8-sig", "backslashreplace")
         return ChangeReader(
             description=description or "",
-            scans_before=settings.scan_before,
-            scans_after=settings.scan_after,
+            scanning=Scanning.of(settings),
             each_commit=settings.each_commit,
         )
 

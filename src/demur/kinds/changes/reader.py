@@ -4,7 +4,7 @@ import hashlib
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from demur.files.reading.fields import DuplicateKeys, encodable
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import STDIN, name_of, open_text, suffix_of
 from demur.kinds.changes import fields, git
-from demur.kinds.changes.cases import patch_case, with_scans
+from demur.kinds.changes.cases import patch_case
 from demur.kinds.changes.diff import FileChange, Patch, parse_diff
 from demur.kinds.changes.plan import plan_case
-from demur.kinds.changes.scans import compare_scans
+from demur.kinds.changes.scanning import Scanning
 
 MAX_CHANGE = 32 << 20
 
@@ -34,8 +34,7 @@ _PLAN_LINE = re.compile(r'^\{\s{0,20}"format_version"', re.MULTILINE)
 class ChangeReader:
     description: str = ""
     """Such as a pull request's; untrusted, like a commit message."""
-    scans_before: Sequence[Path] = ()
-    scans_after: Sequence[Path] = ()
+    scanning: Scanning = field(default_factory=Scanning)
     each_commit: bool = False
     formats: Sequence[str] = fields.FORMATS
 
@@ -57,7 +56,7 @@ class ChangeReader:
     def case(self, record: Mapping[str, Any] | str | bytes) -> Case:
         """Read a diff, or a plan as text or as a mapping."""
         if isinstance(record, Mapping):
-            return self._scanned(plan_case(dict(record), self.description))
+            return self.scanning.added_to(plan_case(dict(record), self.description), [])
         text = record.decode(errors="backslashreplace") if isinstance(record, bytes) else encodable(record)
         return self._from_text(_within_limit(text), STDIN)
 
@@ -103,13 +102,9 @@ class ChangeReader:
 
     def _from_patch(self, patch: Patch, source: str, base: str = "", head: str = "") -> Case:
         message = "\n\n".join(filter(None, [patch.message, encodable(self.description)]))
-        return self._scanned(patch_case(Patch(patch.files, message), source, base, head))
-
-    def _scanned(self, case: Case) -> Case:
-        if not (self.scans_before or self.scans_after):
-            return case
-        scans = compare_scans(self.scans_before, self.scans_after, case.system_values(fields.PATH))
-        return with_scans(case, scans)
+        return self.scanning.added_to(
+            patch_case(Patch(patch.files, message), source, base, head), patch.files
+        )
 
 
 def _read_text(path: Path) -> str:
@@ -148,6 +143,7 @@ def _as_new_file(path: Path, raw: str) -> FileChange:
     if "\0" in text:
         change.binary = True
     else:
+        change.before, change.after = "", text
         lines = text.removesuffix("\n").split("\n")
         change.lines = [f"@@ -0,0 +1,{len(lines)} @@", *(f"+{line}" for line in lines)]
     return change
