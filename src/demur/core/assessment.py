@@ -6,8 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.arbiter import counted_approvals
+from demur.core.case import PROOF_EVIDENCE
 from demur.core.decision import Decision, DecisionInputs, Outcome, Status
 from demur.core.findings import Code, Effect
+from demur.core.kind import Kind
 from demur.core.opinion import Disposition, Role, Routine
 from demur.core.output import document
 
@@ -113,7 +115,9 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if decision.approval is not None:
             return [f"approval {decision.approval.id} from {decision.approval.source}"]
         if decision.status is Status.PERMITTED_BY_RULE:
-            return [f"policy rule {rule}" for rule in decision.rules]
+            case = self.inputs.case
+            proofs = case.system_values(PROOF_EVIDENCE) if case.kind is Kind.CHANGE else []
+            return [*(f"policy rule {rule}" for rule in decision.rules), *proofs]
         if routine := self.routine:
             return [f"routine {routine}"]
         vouching = [

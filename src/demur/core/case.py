@@ -18,6 +18,12 @@ APPROVAL_EVIDENCE = "approval:"
 """Starts the id of the verified evidence that the gate adds for an approval."""
 SCAN_EVIDENCE = "scan."
 """Starts the id of what a scanner said of a change."""
+PROOF_EVIDENCE = "change.proof"
+"""For each file of a change, why it needs no review."""
+UNPROVED_EVIDENCE = "change.unproved"
+"""For each file that is not proved harmless, why not, and what would let it pass."""
+CLASS_EVIDENCE = "change.class"
+_ABOUT_A_CHANGE = (SCAN_EVIDENCE, f"{PROOF_EVIDENCE}[", f"{UNPROVED_EVIDENCE}[", f"{CLASS_EVIDENCE}[")
 ALLOWANCE = "action.allowance"
 """What an operator could allow, so that this call would not be held again."""
 UNTRUSTED_TARGET = "action.untrusted_target"
@@ -101,7 +107,10 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     incident_size: int = 0
     """How many alerts that incident has; 0 if the record does not say."""
     binding: str = ""
-    """For a tool call, the digest of the call alone, so that its approval outlasts the talk around it."""
+    """For a tool call, the digest of the call alone, so that its approval outlasts the talk around it.
+
+    For a git range, that of the patch and its messages, so that its approval outlasts a rebase.
+    """
     findings: tuple[Finding, ...] = ()
     """Raised while reading."""
     start: datetime | None = None
@@ -128,9 +137,9 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.binding:
             return self.binding
         read = (item for item in self.evidence if item.origin is not Origin.VERIFIED)
-        # A scan describes the change; running another does not alter it.
+        # Scans and proofs describe the change; making others does not alter it.
         if self.kind is Kind.CHANGE and not self.declared:
-            read = (item for item in read if not item.id.startswith(SCAN_EVIDENCE))
+            read = (item for item in read if not item.id.startswith(_ABOUT_A_CHANGE))
         evidence = sorted((item.id, item.value, item.origin) for item in read)
         content: tuple[object, ...] = (self.kind, self.action, self.format, evidence)
         if self.declared:

@@ -40,7 +40,7 @@ def test_a_file_cannot_stand_in_for_the_range_that_it_is_named_after(repository,
 def test_attributes_that_make_git_complain_at_length_do_not_stall_it(repository, change):
     repository.commit({"run.sh": "false\n"})
     (repository.path / ".gitattributes").write_text("* bad@name\n" * 5000 + "*.sh -diff\n")
-    assert change("HEAD")["findings"] == ["OPAQUE_CHANGE"]
+    assert change("HEAD")["findings"] == ["NO_QUORUM"]
 
 
 def test_a_script_that_starts_like_a_diff_is_not_taken_for_one(tmp_path):

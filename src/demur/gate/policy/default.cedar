@@ -17,6 +17,15 @@ when { resource.minutes_since_hold has high && resource.minutes_since_hold.high 
 permit (principal, action == Action::"proceed", resource)
 when { resource.documentation_only && resource.findings.isEmpty() };
 
+// Nor does a change to comments and layout alone, or a rename that nothing refers to.
+@id("proved-harmless")
+permit (principal, action == Action::"proceed", resource)
+when { resource.proved_harmless && resource.findings.isEmpty() };
+
+// Two more classes, each switched on by removing its `//`. Tests run in CI, and a new version can do anything.
+// @id("tests-only") permit (principal, action == Action::"proceed", resource) when { resource.tests_only && resource.findings.isEmpty() };
+// @id("lock-bumps") permit (principal, action == Action::"proceed", resource) when { resource.lock_bumps_only && resource.findings.isEmpty() };
+
 // A quorum of models may approve other changes, unless they alter the checks themselves or destroy resources.
 @id("judges-may-approve-changes")
 permit (principal, action == Action::"automate", resource)

@@ -11,8 +11,11 @@ from demur.core.case import Case, Evidence, Origin
 from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.kinds.changes import fields
+from demur.kinds.changes.binding import binding_of
 from demur.kinds.changes.diff import FileChange, Patch
 from demur.kinds.changes.paths import is_documentation
+from demur.kinds.changes.proofs.renames import Mentions
+from demur.kinds.changes.proofs.verdicts import FileClass, facts_from, verdicts_on
 from demur.kinds.changes.risks import find_risks
 from demur.kinds.changes.views import runs_within
 
@@ -21,21 +24,23 @@ _OPAQUE_MODES = {"120000": "a symbolic link", "160000": "a submodule"}
 _MOST_LISTED = 200
 
 
-def patch_case(patch: Patch, source: str, base: str = "", head: str = "") -> Case:
+def patch_case(
+    patch: Patch, source: str, base: str = "", head: str = "", mentions: Mentions | None = None
+) -> Case:
     files = patch.files
-    findings = [*(finding for file in files for finding in _opacity(file)), *find_risks(files)]
-    documentation = all(
-        all(map(is_documentation, file.paths))
-        and {file.old_mode, file.new_mode} <= _PLAIN_MODES
-        and not file.binary
-        for file in files
+    verdicts = verdicts_on(files, mentions)
+    unproved = (
+        file
+        for file, each in zip(files, verdicts, strict=True)
+        if file.lines or each.file_class is not FileClass.PROVED
     )
+    findings = [*(finding for file in unproved for finding in _opacity(file)), *find_risks(files)]
     blobs = [file.blob for file in files if file.binary or source == "files"]
     facts = {
         fields.PATH: sorted({path for file in files for path in file.paths}),
         fields.CHANGED_AT: [f"{next(file.added(), (1, ''))[0]}:{file.path}" for file in files],
         fields.UNSHOWN: [hashlib.sha256(blob.encode()).hexdigest() for blob in blobs],
-        fields.DOCUMENTATION_ONLY: ["true"] if documentation and files else [],
+        **facts_from(verdicts, explain=not findings),
         fields.BASE: [base] if base else [],
         fields.HEAD: [head] if head else [],
     }
@@ -44,7 +49,9 @@ def patch_case(patch: Patch, source: str, base: str = "", head: str = "") -> Cas
     )
     title = subject.partition("\n")[0].removeprefix("Subject: ") if base or "Subject: " in subject else ""
     case = change_case(source, files, patch.message, facts, findings)
-    return replace(case, id=head[:12] or case.id, title=title or case.title)
+    return replace(
+        case, id=head[:12] or case.id, title=title or case.title, binding=binding_of(patch) if head else ""
+    )
 
 
 def change_case(

@@ -18,6 +18,7 @@ _HEADER = re.compile(
 _BINARY = re.compile(r"Binary files (?=.{1,8300}$(?<= differ))(.+) and (.+) differ")
 _MODE = re.compile(r"(?:100644|100755|120000|160000)?")
 _MAIL_START = re.compile(r"From [0-9a-f]{40} |commit [0-9a-f]{40}")
+_MAIL_BASE = re.compile(r"(?:base-commit|prerequisite-patch-id): (?:[0-9a-f]{40}|[0-9a-f]{64})")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 
 
@@ -106,6 +107,8 @@ class _Parser:
         """`patch` applies more than unified diffs, so text that it might act on cannot count as a message."""
         if line.startswith(("Only in ", "Submodule ")) and (not in_prose or ": " in line or ".." in line):
             raise self._error("names a change that it does not show; use `diff -N` or `git diff`")
+        if _MAIL_BASE.fullmatch(line):
+            return
         bare = line.lstrip(" \tX")
         if bare.startswith(("@@ -", "***************", "diff --git ")) or re.fullmatch(
             r"\d+(,\d+)?[acd](\d+(,\d+)?)?", bare

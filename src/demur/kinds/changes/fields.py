@@ -1,6 +1,6 @@
 """The evidence of a change, by name. Readers write these; policy, judges and exports read them."""
 
-from demur.core.case import Case, Evidence
+from demur.core.case import CLASS_EVIDENCE, PROOF_EVIDENCE, UNPROVED_EVIDENCE, Case, Evidence
 from demur.core.kind import Kind
 
 PLAN = "terraform-plan"
@@ -18,6 +18,10 @@ PATH = "change.path"
 CHANGED_AT = "change.first_line"
 """`LINE:PATH` for each file."""
 DOCUMENTATION_ONLY = "change.documentation_only"
+CLASS = CLASS_EVIDENCE
+"""One of the next three, if it is true of every file that is not documentation or proved."""
+PROVED_HARMLESS, TESTS_ONLY, LOCK_BUMPS_ONLY = "proved_harmless", "tests_only", "lock_bumps_only"
+PROOF, UNPROVED = PROOF_EVIDENCE, UNPROVED_EVIDENCE
 UNSHOWN = "change.unshown"
 """Digests of what the diff does not show, so that an approval is bound to that too."""
 BASE, HEAD = "git.base", "git.head"

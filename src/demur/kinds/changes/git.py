@@ -1,8 +1,12 @@
-"""Reads changes from a git repository, in a way that no file in it can alter."""
+"""Reads changes from a git repository, in a way that no committed or checked-out file can alter."""
 
+import os
 import subprocess
 import tempfile
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple, cast
 
 from demur.core.errors import InputError
 
@@ -12,6 +16,14 @@ _DIFF = (
     *("--no-ext-diff", "--no-textconv", "--no-color", "--ignore-submodules=none", "--submodule=short"),
     *("--src-prefix=a/", "--dst-prefix=b/", "--unified=3"),
 )
+MAX_BLOB = 8 << 20
+MAX_BLOBS = 128 << 20
+
+
+class Blob(NamedTuple):
+    id: str
+    text: str | None
+    """None if it is too large, or not UTF-8 text."""
 
 
 class Revision(NamedTuple):
@@ -34,7 +46,7 @@ def read_range(revisions: str, limit: int) -> Revision:
         base = _git("merge-base", _commit(base or "HEAD"), head).strip()
         log = ("--reverse", f"{base}..{head}")
     message = _git("log", "--no-show-signature", "--format=%B", *log, "--", limit=limit).strip()
-    return Revision(base, head, message, _git(*_DIFF, base, head, limit=limit))
+    return Revision(base, head, message, _diff(base, head, limit))
 
 
 def commits_in(revisions: str) -> list[str]:
@@ -52,24 +64,98 @@ def _commit(name: str) -> str:
     return _git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").strip()
 
 
-def _git(*arguments: str, limit: int = 1 << 24) -> str:
-    command = ["git", "--no-replace-objects", *arguments]
+def _diff(base: str, head: str, limit: int) -> str:
+    """From an empty folder and index, since git takes attributes from both, and `-diff` would hide a file."""
+    repository = os.fsdecode(_output(("rev-parse", "--absolute-git-dir"))).removesuffix("\n")
+    with tempfile.TemporaryDirectory() as empty:
+        apart = {
+            "GIT_DIR": repository,
+            "GIT_WORK_TREE": empty,
+            "GIT_INDEX_FILE": str(Path(empty, "index")),
+            "GIT_ATTR_NOSYSTEM": "1",
+        }
+        return _output((*_DIFF, base, head), limit, apart).decode(errors="backslashreplace")
+
+
+def read_blobs(names: Sequence[str]) -> dict[str, Blob]:
+    """In one call. Those that are missing, or come after the limit, are left out."""
+    blobs: dict[str, Blob] = {}
+    if not (names := list(dict.fromkeys(names))):
+        return blobs
+    left = MAX_BLOBS
+    with _running(("cat-file", "--batch"), "".join(f"{name}\n" for name in names)) as (git, output, _):
+        for name in names:
+            header = output.readline().split()
+            if len(header) != 3 or not header[2].isdigit():
+                continue
+            if (left := left - (size := int(header[2]))) < 0:
+                break
+            if len(content := output.read(size + 1)) > size and header[1] == b"blob":
+                blobs[name] = Blob(header[0].decode(), _text(content[:-1]))
+        git.kill()
+    return blobs
+
+
+def _text(content: bytes) -> str | None:
     try:
-        # A repository can make git warn at length, which would fill a pipe that is not yet being read.
-        with (
-            tempfile.TemporaryFile() as log,
-            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log) as git,  # noqa: S603
-        ):
-            output = git.stdout.read(limit + 1) if git.stdout else b""
-            if len(output) > limit:
-                git.kill()
-                raise InputError(f"larger than the limit of {limit >> 20} MiB")
-            git.wait()
+        return content.decode() if len(content) <= MAX_BLOB and b"\0" not in content else None
+    except UnicodeError:
+        return None
+
+
+def mentions(commit: str, texts: Sequence[str]) -> bool:
+    """Whether any file or link in the commit holds one of the texts. In doubt, it does."""
+    search = ("grep", "--quiet", "--text", "--no-textconv", "--ignore-case", "--fixed-strings")
+    try:
+        with _running((*search, *(f"-e{text}" for text in texts), commit, "--", ":/")) as (git, _, log):
+            if git.wait() != 1 or log.tell():
+                return True
+        entries = _git("ls-tree", "-r", "-z", "--full-tree", commit).split("\0")
+        links = {entry.split()[2] for entry in entries if entry.startswith("120000 ")}  # grep skips these.
+        targets = [blob.text for blob in read_blobs(sorted(links)).values()]
+    except InputError:
+        return True
+    return len(targets) < len(links) or any(
+        target is None or text.lower() in target.lower() for target in targets for text in texts
+    )
+
+
+def _git(*arguments: str, limit: int = 1 << 24) -> str:
+    return _output(arguments, limit).decode(errors="backslashreplace")
+
+
+def _output(arguments: Sequence[str], limit: int = 1 << 24, apart: dict[str, str] | None = None) -> bytes:
+    with _running(arguments, apart=apart) as (git, stream, log):
+        output = stream.read(limit + 1)
+        if len(output) > limit:
+            git.kill()
+            raise InputError(f"larger than the limit of {limit >> 20} MiB")
+        if git.wait():
             log.seek(0)
-            errors = log.readline()
+            reason = log.readline().decode(errors="replace").strip()
+            raise InputError(f"git {arguments[0]}: {reason or 'no common ancestor; fetch the full history'}")
+    return output
+
+
+@contextmanager
+def _running(
+    arguments: Sequence[str], given: str = "", apart: dict[str, str] | None = None
+) -> Iterator[tuple["subprocess.Popen[bytes]", IO[bytes], IO[bytes]]]:
+    """The process, its output and its errors."""
+    command = ["git", "--no-replace-objects", "-c", f"core.attributesFile={os.devnull}", *arguments]
+    try:
+        # Files, since a pipe that is not yet being read would fill: a repository can make git warn at length.
+        with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as stdin:
+            stdin.write(given.encode())
+            stdin.seek(0)
+            with subprocess.Popen(  # noqa: S603
+                command,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=apart["GIT_WORK_TREE"] if apart else None,
+                env=os.environ | apart if apart else None,
+            ) as git:
+                yield git, cast("IO[bytes]", git.stdout), log
     except (OSError, ValueError) as error:
         raise InputError(f"cannot run git: {error}") from error
-    if git.returncode:
-        reason = errors.decode(errors="replace").strip()
-        raise InputError(f"git {arguments[0]}: {reason or 'no common ancestor; fetch the full history'}")
-    return output.decode(errors="backslashreplace")

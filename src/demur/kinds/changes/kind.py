@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from demur.core.case import Case
@@ -14,6 +15,7 @@ from demur.judges.from_history import HistoryJudges
 from demur.judges.models.briefing import CLAIMS, Briefing, dispositions
 from demur.kinds.changes import fields
 from demur.kinds.changes.comments import claiming_comments
+from demur.kinds.changes.globs import every_path_matches
 from demur.kinds.changes.reader import MAX_CHANGE, ChangeReader
 from demur.kinds.changes.scanning import Scanning
 from demur.kinds.changes.views import as_added, views_of
@@ -33,11 +35,22 @@ def _paths(case: Case) -> list[PurePosixPath]:
     return list(map(PurePosixPath, fields.values(case, fields.PATH)))
 
 
+def _is_of_class(name: str, case: Case) -> bool:
+    return name in fields.values(case, fields.CLASS)
+
+
+_EVERY_PATH = "every_path:"
 _FACTS: Facts = {
     "paths": lambda case: frozenset(fields.values(case, fields.PATH)),
-    "folders": lambda case: frozenset(str(folder) for path in _paths(case) for folder in path.parents[:-1]),
+    "folders": lambda case: frozenset(
+        str(folder) for path in _paths(case) for folder in path.parents[:-1] or [path.parent]
+    ),
     "extensions": lambda case: frozenset(path.suffix.lower() for path in _paths(case)),
     "documentation_only": lambda case: bool(fields.values(case, fields.DOCUMENTATION_ONLY)),
+    **{
+        name: partial(_is_of_class, name)
+        for name in (fields.PROVED_HARMLESS, fields.TESTS_ONLY, fields.LOCK_BUMPS_ONLY)
+    },
     "plan_actions": lambda case: frozenset(fields.values(case, fields.PLAN_ACTION)),
     "resource_types": lambda case: frozenset(fields.values(case, fields.RESOURCE_TYPE)),
 }
@@ -94,6 +107,13 @@ class Changes(CaseKind):
             "the history is not used: word statistics cannot tell a secure change from an insecure one"
         )
         return HistoryJudges()
+
+    def tag(self, case: Case, field: str) -> list[str]:
+        """Cedar cannot ask something of every member of a set, so a rule asks for a tag named after a pattern."""
+        if not field.startswith(_EVERY_PATH):
+            return super().tag(case, field)
+        paths = fields.values(case, fields.PATH)
+        return paths if every_path_matches(paths, field.removeprefix(_EVERY_PATH)) else []
 
     def claims(self, case: Case) -> tuple[tuple[str, ...], tuple[Place, ...]]:
         """In a diff, only added comments claim anything. A plan has none, so its author speaks through values."""

@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from demur.kinds.changes.cases import patch_case
 from demur.kinds.changes.diff import FileChange, Patch, parse_diff
 from demur.kinds.changes.plan import plan_case
 from demur.kinds.changes.scanning import Scanning
+from demur.kinds.changes.whole import fill_from_diff, fill_from_git
 
 MAX_CHANGE = 32 << 20
 
@@ -74,7 +76,9 @@ class ChangeReader:
         if like_diff and not suffix and path != STDIN and path.is_file():
             raise InputError("may be a diff or a script; name a diff *.diff, or give it on standard input")
         if like_diff or path == STDIN or suffix in (".diff", ".patch"):
-            return self._from_patch(parse_diff(text), "diff")
+            patch = parse_diff(text)
+            fill_from_diff(patch.files)
+            return self._from_patch(patch, "diff")
         if suffix == ".json" and not text.strip():
             raise InputError("is empty; the command that wrote it may have failed")
         return self._from_files([(path, raw)])
@@ -95,6 +99,7 @@ class ChangeReader:
         except InputError as error:
             raise InputError(f"no such file, and not usable as a git range ({error})") from error
         patch = Patch(parse_diff(revision.diff).files if revision.diff else [], revision.message)
+        fill_from_git(patch.files, revision.head)
         return self._from_patch(patch, "git", revision.base, revision.head)
 
     def _from_files(self, files: Sequence[tuple[Path, str]]) -> Case:
@@ -102,9 +107,9 @@ class ChangeReader:
 
     def _from_patch(self, patch: Patch, source: str, base: str = "", head: str = "") -> Case:
         message = "\n\n".join(filter(None, [patch.message, encodable(self.description)]))
-        return self.scanning.added_to(
-            patch_case(Patch(patch.files, message), source, base, head), patch.files
-        )
+        mentions = partial(git.mentions, head) if head else None
+        case = patch_case(Patch(patch.files, message), source, base, head, mentions)
+        return self.scanning.added_to(case, patch.files)
 
 
 def _read_text(path: Path) -> str:
