@@ -14,8 +14,10 @@ SAMPLES = {
     "js": _SCRIPT,
     "ts": _SCRIPT.replace("(a, b)", "(a: number, b: number)"),
     "go": 'package a¶\nfunc f(a int) string {¶\n\tif a >= 1 {¶\n\t\treturn `x\n// y`¶\n\t}¶\n\treturn "a /* b */"¶\n}¶\n',
-    "java": 'class A {¶\n  String f(int a) {¶\n    if (a - -a >= 1) return "a // b";¶\n    return "c" + \' \';¶\n  }¶\n}¶\n',
-    "sh": "a=1¶\nif [ -n \"$a\" ]; then¶\n  echo a#b 'c # d' ${a#x} $# >out¶\nfi¶\necho one \\\n  two | sort¶\n",
+    "java": 'class A {¶\n  String f(int a) {¶\n    if (a - -a >= 1) return "a // b";¶\n'
+    "    return \"c\" + ' ';¶\n  }¶\n}¶\n",
+    "sh": "a=1¶\nif [ -n \"$a\" ]; then¶\n  echo a#b 'c # d' ${a#x} $# >out¶\n"
+    "fi¶\necho one \\\n  two | sort¶\n",
     "tf": 'resource "a" "b" {¶\n  acl = "x # ${var.a} y"¶\n  ports = [1, 22]¶\n  on = true¶\n}¶\n',
     "yaml": 'a:¶\n  b: "x # y"¶\n  c: [1, 22]¶\n  d: e#f¶\ng: |\n  one\n  # two\nh:¶\n  - true¶\n',
     "json": '{¶\n  "a": "x # y",¶\n  "b": [1, 22.0, true]¶\n}¶\n',

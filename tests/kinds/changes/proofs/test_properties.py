@@ -48,7 +48,8 @@ def lexed(name):
     return tokens
 
 
-def hcl(text):
+def scanned(text):
+    """For Java and HCL, in which Pygments mistakes some comments."""
     found = re.findall(r'(?s)("(?:\$\{.*?\}|\\.|[^"\\])*")|#[^\n]*|//[^\n]*|/\*.*?\*/|(\w+|\S)', text)
     return [string or other for string, other in found if string or other]
 
@@ -59,8 +60,9 @@ ORACLES = {
     "yaml": lambda text: repr(list(yaml.safe_load_all(text))),
     "json": lambda text: repr(json.loads(text)),
     "toml": lambda text: repr(tomllib.loads(text)),
-    **{suffix: lexed(suffix) for suffix in ("js", "ts", "go", "java")},
-    "tf": hcl,
+    **{suffix: lexed(suffix) for suffix in ("js", "ts", "go")},
+    "java": scanned,
+    "tf": scanned,
 }
 
 

@@ -15,6 +15,7 @@ TRAPS = [
         '# /// script\n# a = [\n#  "b",\n#  "d",\n# ]\n# ///\n',
     ),
     ("a.py", '"""One."""\n', '"""One!"""\n'),
+    ("a.py", "#!/bin/sh\n\na =b\n", "#!/bin/sh\n\na=b\n"),
     ("a.py", "a = 10\n", "a = 1.0\n"),
     ("a.py", "if a:\n    b\nc\n", "if a:\n    b\n    c\n"),
     ("a.py", "# One\n", "# One\rb()\n"),

@@ -57,6 +57,7 @@ _YAML = Grammar(
 )
 _TOML = Grammar("tree_sitter_toml", _names("string quoted_key"), lambda *_: True)
 
+_OTHER_INTERPRETER = "names an interpreter of another language"
 _EVENT_FIELDS = ("anchor", "tag", "implicit", "value", "version", "tags")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[^\s"]')
 _READS_ITSELF = re.compile(
@@ -72,9 +73,15 @@ def _refuse(pattern: str | re.Pattern[str], text: str, why: str) -> None:
 def _script(grammar: Grammar) -> Callable[[str], Form]:
     def form(text: str) -> Form:
         _refuse("<!--|-->", text, "has an HTML comment marker, which scripts and modules read differently")
+        _refuse(r"\A#!(?!.*(?:node|deno|bun|tsx))", text, _OTHER_INTERPRETER)
         return grammar.form(text)
 
     return form
+
+
+def _python(text: str) -> Form:
+    _refuse(r"\A#!(?!.*(?:python|pypy|uv run))", text, _OTHER_INTERPRETER)
+    return python.form(text)
 
 
 def _go(text: str) -> Form:
@@ -97,7 +104,7 @@ def _with_here_documents(grammar: Grammar, text: str) -> Form:
 
 def _shell(text: str) -> Form:
     _refuse("\r", text, "has carriage returns, which a shell reads as part of a word")
-    _refuse(r"\A#!(?!.*\b(?:ba|da)?sh\b)", text, "is run by something other than sh or bash")
+    _refuse(r"\A#!(?!.*\b(?:ba|da)?sh\b)", text, _OTHER_INTERPRETER)
     _refuse(_READS_ITSELF, text, "may read its own text or line numbers")
     return _with_here_documents(_SHELL, text)
 
@@ -106,6 +113,7 @@ def _yaml(text: str) -> Form:
     import yaml
 
     _refuse(r"(?<!\$)\{\{|\{%|<%", text, "may be a template, in which comments and layout are not idle")
+    _refuse("\t", text, "has tabs, over which YAML readers differ")
     events, depth = [], 0
     try:
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
@@ -132,7 +140,7 @@ def _json(text: str) -> Form:
 
 
 FORMS: dict[str, Callable[[str], Form]] = {
-    "Python": python.form,
+    "Python": _python,
     "JavaScript": _script(_JAVASCRIPT),
     "TypeScript": _script(_TYPESCRIPT),
     "TSX": _script(replace(_TYPESCRIPT, function="language_tsx")),
