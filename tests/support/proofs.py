@@ -13,7 +13,8 @@ SAMPLES = {
     "py": 'import os¶\ndef f(a, b=1):¶\n    """Doc # x"""¶\n    if a >= 1:¶\n        b = "a # b"¶\n    return a - b¶\n',
     "js": _SCRIPT,
     "ts": _SCRIPT.replace("(a, b)", "(a: number, b: number)"),
-    "go": 'package a¶\nfunc f(a int) string {¶\n\tif a >= 1 {¶\n\t\treturn `x\n// y`¶\n\t}¶\n\treturn "a /* b */"¶\n}¶\n',
+    "go": "package a¶\nfunc f(a int) string {¶\n\tif a >= 1 {¶\n\t\treturn `x\n// y`¶\n"
+    '\t}¶\n\treturn "a /* b */"¶\n}¶\n',
     "java": 'class A {¶\n  String f(int a) {¶\n    if (a - -a >= 1) return "a // b";¶\n'
     "    return \"c\" + ' ';¶\n  }¶\n}¶\n",
     "sh": "a=1¶\nif [ -n \"$a\" ]; then¶\n  echo a#b 'c # d' ${a#x} $# >out¶\n"
