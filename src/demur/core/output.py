@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from demur.core.case import ALLOWANCE, Party
 from demur.core.decision import DecisionInputs, Outcome, Usage
 from demur.core.findings import Code
+from demur.core.kind import Kind
 from demur.core.objections import initial_agreement
 
 if TYPE_CHECKING:
@@ -13,12 +14,41 @@ if TYPE_CHECKING:
 JSON_FORMAT = 1
 _INSUFFICIENT = frozenset({Code.UNVERIFIED_AUTHORIZATION, Code.UNSUPPORTED_CLAIM})
 _SUSPECT = frozenset({Code.CONFIRMED_ATTACK, Code.KNOWN_ATTACK, Code.PRECEDENT_HOLD, Code.MODEL_OBJECTION})
+_GRAVEST_FIRST = (
+    Code.SECRET_ADDED,
+    Code.HIDDEN_CHARACTERS,
+    Code.LOOKALIKE_DEPENDENCY,
+    Code.RUNS_DOWNLOAD,
+    Code.CHECK_REMOVED,
+    Code.CHECK_DISABLED,
+    Code.TLS_WEAKENED,
+    Code.ACCESS_WIDENED,
+    Code.RISKY_WORKFLOW,
+    Code.DYNAMIC_CODE,
+    Code.NEW_SCANNER_RESULT,
+    Code.SECURITY_CONTACT_CHANGED,
+    Code.ACTIVE_CONTENT,
+    Code.PROCESS_CALL,
+    Code.NETWORK_CALL,
+    Code.NEW_DEPENDENCY,
+    Code.SCANNER_SUPPRESSED,
+    Code.UNVERIFIED_AUTHORIZATION,
+    Code.OPAQUE_CHANGE,
+)
+_RISK = {code: 1 - rank / len(_GRAVEST_FIRST) for rank, code in enumerate(_GRAVEST_FIRST)}
+
+
+def risk(code: Code) -> float:
+    """How soon a reviewer should see this finding in a change, from 0 to 1."""
+    return _RISK.get(code, 0)
 
 
 def urgency(assessment: "Assessment") -> float:
     """Orders held cases, worst first. Each term outweighs all that follow it."""
     codes = {finding.code for finding in assessment.decision.findings}
     score = max((each.rationale.score for each in assessment.inputs.evaluations if each.rationale), default=0)
+    if assessment.inputs.case.kind is Kind.CHANGE:  # No judge scores a change.
+        score = max(map(risk, codes), default=0)
     return (
         64 * (assessment.outcome is Outcome.DENY)
         + 32 * assessment.inputs.case.kind.is_call  # Its agent is waiting.

@@ -12,11 +12,13 @@ from demur.cli.output import clip
 from demur.cli.terminal import outcome_heading, show_section
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import Evidence, Origin
-from demur.core.decision import Decision, Status
+from demur.core.decision import Status
 from demur.core.objections import name_of
 from demur.core.opinion import Evaluation, Rationale
 from demur.kinds.actions.fields import TYPES, argument_types
+from demur.kinds.changes import held
 
+_MOST_FILES = 200
 _ORIGIN_STYLES = {Origin.VERIFIED: "green", Origin.SYSTEM: "cyan", Origin.UNTRUSTED: "yellow"}
 _STEPS = {
     Status.FORBIDDEN: "Policy forbids it",
@@ -37,7 +39,7 @@ def show_explanation(assessment: Assessment, configuration: Configuration) -> No
     inputs, decision, case = assessment.inputs, assessment.decision, assessment.inputs.case
     console.print(outcome_heading(decision.outcome, clip(case.title or f"case {case.id}", 200)))
     console.print(Text(describe(case), style="dim"))
-    show_section(console, "Why", _why(decision))
+    show_section(console, "Why", _why(assessment))
     show_section(console, "Judges", (line for each in inputs.evaluations for line in _evaluation(each)))
     if assessment.held_firmly:
         console.print("  No added text can free this case.")
@@ -76,14 +78,23 @@ def evidence_table(evidence: Sequence[Evidence]) -> Table:
     return table
 
 
-def _why(decision: Decision) -> Iterator[str]:
+def _why(assessment: Assessment) -> Iterator[str]:
+    decision = assessment.decision
     yield _STEPS[decision.status] + (f": {', '.join(decision.rules)}." if decision.rules else ".")
     if approval := decision.approval:
         by = f", given by {approval.approver}" if approval.approver else ""
         yield f"Approval {approval.id} from {approval.source}{by}, until {approval.not_after.isoformat()}"
         if approval.reason:
             yield f"Its reason: {approval.reason}"
-    for finding in decision.findings:
+    for spot in held.riskiest_first(assessment):
+        yield f"{spot.finding.code}  {spot.place}  {spot.sentence}"
+        if spot.added:
+            yield f"    + {spot.added}"
+    if held.nothing_found(assessment):
+        yield f"{held.NOTHING_FOUND}."
+        yield from (f"    {sentence}" for sentence in held.unproved(assessment, _MOST_FILES))
+        yield f"{held.ways_to_pass(assessment)}."
+    for finding in held.other_findings(assessment):
         yield f"{finding.code}  {finding}"
 
 

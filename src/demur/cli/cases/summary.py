@@ -1,7 +1,7 @@
 """The terminal view of a run: how much was closed, then what was held, worst first."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -13,10 +13,10 @@ from demur.cli.terminal import outcome_heading
 from demur.core.assessment import Assessment
 from demur.core.case import Case, Party
 from demur.core.decision import Outcome, Status, Usage
-from demur.core.findings import Effect
 from demur.core.opinion import Disposition, Evaluation
 from demur.core.output import urgency
 from demur.kinds.alerts.incidents import Incident
+from demur.kinds.changes import held
 
 _PERMITTED_HOW = {
     Status.CLEARED: "cleared by the judges",
@@ -24,6 +24,7 @@ _PERMITTED_HOW = {
     Status.PERMITTED_BY_RULE: "by a policy rule",
 }
 _MAX_GROUPS = 5000
+_MOST_SPOTS = 8
 
 
 @dataclass
@@ -103,8 +104,8 @@ class Summary:
         for group in groups:
             console.print()
             _show_group(console, group)
-        held = self.outcomes.total() - self.outcomes[Outcome.PERMIT] - shadowed
-        if hidden := held - sum(each.count for each in groups):
+        unpermitted = self.outcomes.total() - self.outcomes[Outcome.PERMIT] - shadowed
+        if hidden := unpermitted - sum(each.count for each in groups):
             console.print(f"\n{hidden:,} more held; raise --top, or use --json for every case.")
 
 
@@ -116,8 +117,8 @@ def _show_group(console: Console, group: _Group) -> None:
     lines = [Text(describe(case), style="dim")]
     if decision.status is Status.FORBIDDEN:
         lines.append(Text(clip(f"- Forbidden by policy: {', '.join(decision.rules)}", 200)))
-    findings = sorted(decision.findings, key=lambda finding: finding.code.effect is Effect.NOTE)
-    for _, alike in groupby(findings, lambda finding: finding.code):
+    lines += map(Text, describe_change(assessment, _MOST_SPOTS))
+    for _, alike in groupby(held.other_findings(assessment), lambda finding: finding.code):
         first, *others = alike
         lines.append(Text(clip(f"- {first}", 200) + f" (and {len(others)} more)" * bool(others)))
     for evaluation in assessment.inputs.evaluations:
@@ -140,6 +141,21 @@ def describe(case: Case) -> str:
         f"{case.time:%Y-%m-%d %H:%M:%S} UTC" if case.time else "",
     ]
     return ", ".join(clip(part, 80) for part in parts if part)
+
+
+def describe_change(assessment: Assessment, most: int) -> Iterator[str]:
+    """Where to look, riskiest first, or else what would let it pass. Nothing for other kinds of case."""
+    spots = held.riskiest_first(assessment)
+    for spot in spots[:most]:
+        yield f"- {clip(spot.place, 200)}  {clip(spot.sentence, 300)}"
+        if spot.added:
+            yield f"    + {clip(spot.added, 120)}"
+    if len(spots) > most:
+        yield f"- and {len(spots) - most:,} more findings"
+    if held.nothing_found(assessment):
+        yield f"- {held.NOTHING_FOUND}"
+        yield from (f"    {clip(sentence, 300)}" for sentence in held.unproved(assessment, most))
+        yield f"- {held.ways_to_pass(assessment)}"
 
 
 def describe_routine(evaluation: Evaluation) -> list[str]:

@@ -7,8 +7,8 @@ from itertools import count, groupby
 
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome, Status
-from demur.core.findings import Effect, Finding
 from demur.files.text import one_line
+from demur.kinds.changes import held
 
 MAX_BYTES = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
@@ -17,6 +17,7 @@ _IN_WORDS = {Outcome.DENY: "denied", Outcome.REVIEW: "held for review", Outcome.
 _ROOM_FOR_CASES = MAX_BYTES - 4_000
 _ROOM_FOR_ONE = 20_000
 _MOST_ALIKE = 10
+_MOST_SPOTS = 25
 
 
 class MarkdownReport:
@@ -70,18 +71,28 @@ def _reasons(assessment: Assessment) -> Iterator[str]:
         yield f"- By policy: {_code(', '.join(decision.rules))}"
     elif decision.status is Status.CLEARED:
         yield "- Cleared by the judges"
-    findings = sorted(decision.findings, key=lambda finding: finding.code.effect is Effect.NOTE)
-    for code, group in groupby(findings, lambda finding: finding.code):
+    yield from _where_to_look(assessment)
+    for code, group in groupby(held.other_findings(assessment), lambda finding: finding.code):
         yield f"- {code.summary} (`{code}`)"
-        alike = [finding for finding in group if finding.detail or finding.path]
-        yield from (f"  - {_particulars(finding)}" for finding in alike[:_MOST_ALIKE])
+        alike = [finding for finding in group if finding.detail]
+        yield from (f"  - {_code(finding.detail)}" for finding in alike[:_MOST_ALIKE])
         if len(alike) > _MOST_ALIKE:
             yield f"  - and {len(alike) - _MOST_ALIKE:,} more"
 
 
-def _particulars(finding: Finding) -> str:
-    place = finding.path and _code(f"{finding.path}:{finding.line}", 200)
-    return " ".join(filter(None, [place, finding.detail and _code(finding.detail)]))
+def _where_to_look(assessment: Assessment) -> Iterator[str]:
+    spots = held.riskiest_first(assessment)
+    for spot in spots[:_MOST_SPOTS]:
+        code, detail = spot.finding.code, spot.detail and f": {_code(spot.detail)}"
+        yield f"- {_code(spot.place, 200)} {code.summary} (`{code}`){detail}"
+        if spot.added:
+            yield f"  - {_code(f'+ {spot.added}', 160)}"
+    if len(spots) > _MOST_SPOTS:
+        yield f"- and {len(spots) - _MOST_SPOTS:,} more"
+    if held.nothing_found(assessment):
+        yield f"- {held.NOTHING_FOUND}"
+        yield from (f"  - {_code(sentence)}" for sentence in held.unproved(assessment, _MOST_ALIKE))
+        yield f"- {held.ways_to_pass(assessment)}"
 
 
 def _fitting(parts: Iterable[str], room: int) -> list[str]:

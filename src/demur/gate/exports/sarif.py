@@ -13,8 +13,9 @@ from demur import __version__
 from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.decision import Outcome
-from demur.core.findings import Code, Effect
+from demur.core.findings import Code
 from demur.files.text import one_line
+from demur.kinds.changes import held
 from demur.kinds.changes.fields import CHANGED_AT, FORMATS, values
 
 MAX_RESULTS = 25_000
@@ -22,7 +23,10 @@ MAX_GZIPPED = 10_000_000
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _FORBIDDEN = "POLICY_FORBIDS"
-_SUMMARIES = {code.value: code.summary for code in Code} | {_FORBIDDEN: "Policy forbids this case"}
+_SUMMARIES = {code.value: code.summary for code in Code} | {
+    _FORBIDDEN: "Policy forbids this case",
+    Code.NO_QUORUM.value: "Nothing objected, but nothing vouched for it",
+}
 _HELP = (
     "demur did not permit this case, so a person must decide it. "
     "`demur explain`, given the result's assessment id, shows the evidence and every reason."
@@ -70,12 +74,18 @@ class SarifReport:
             results = results[: len(results) * 3 // 4]
 
     def _entries(self, assessment: Assessment) -> Iterator[_Entry]:
-        """One for the reasons that have no location, if they matter, and one for each that has."""
+        """One for each reason that has a location, riskiest first, and one for all the others."""
         case, decision = assessment.inputs.case, assessment.decision
-        located = [finding for finding in decision.findings if finding.path]
-        general = [finding for finding in decision.findings if not finding.path]
-        general.sort(key=lambda finding: finding.code.effect is Effect.NOTE)
-        reasons = [(finding.code.value, str(finding)) for finding in general]
+        reasons = [(finding.code.value, str(finding)) for finding in held.other_findings(assessment)]
+        if held.nothing_found(assessment):
+            rule = Code.NO_QUORUM.value if Code.NO_QUORUM in assessment.findings else reasons[0][0]
+            files = (sentence.removesuffix(".") for sentence in held.unproved(assessment, 3))
+            reasons[:0] = [
+                (rule, text) for text in (held.NOTHING_FOUND, held.ways_to_pass(assessment), *files)
+            ]
+        for finding, _ in held.riskiest_first(assessment):
+            uri = _uri(finding.path)
+            yield _Entry(finding.code.value, str(finding), uri, finding.line, f"{uri} {finding.detail}")
         if assessment.outcome is Outcome.DENY:
             reasons.insert(0, (_FORBIDDEN, f"Policy forbids it: {', '.join(decision.rules)}"))
         if reasons:
@@ -84,9 +94,6 @@ class SarifReport:
             text = f"{case.kind.capitalize()} {one_line(case.id, 80)}{f' ({name})' * bool(name)}. "
             text += ". ".join(reason for _, reason in reasons)
             yield _Entry(reasons[0][0], text, uri, line, uri if case.format in FORMATS else case.digest)
-        for finding in located:
-            uri = _uri(finding.path)
-            yield _Entry(finding.code.value, str(finding), uri, finding.line, f"{uri} {finding.detail}")
 
     def _result(self, entry: _Entry, assessment: Assessment) -> dict[str, Any]:
         fingerprint = hashlib.sha256(json.dumps([entry.rule, entry.subject]).encode()).hexdigest()[:32]

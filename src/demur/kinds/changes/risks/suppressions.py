@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from demur.core.findings import Code, Finding
 from demur.kinds.changes.diff import FileChange
 from demur.kinds.changes.paths import is_documentation
+from demur.kinds.changes.risks.languages import STRING, Language
+from demur.kinds.changes.risks.sides import Hit, Side
 
 _COMMENT = re.compile(
     r"(?:checkov|bridgecrew|cortex)(?::skip|\.io/skip)|(?:trivy|tfsec):ignore|kics-scan (?:ignore|disable)"
@@ -18,13 +20,24 @@ _SETTINGS = re.compile(
     r"(?:.*/)?(?:\.checkov\.(?:ya?ml|baseline)|\.trivyignore(?:\.ya?ml)?|trivy\.ya?ml|\.semgrepignore|\.semgrep\.ya?ml"
     r"|\.tfsec/.*|\.gitleaksignore|\.gitleaks\.toml|\.secrets\.baseline|\.snyk|\.bandit|\.hadolint\.ya?ml|kics\.config)"
 )
+_HINTS = "skip|ignore|kics-scan|nosem|nosec|nosonar|:allow|allowlist|lgtm|codeql|nolint|noqa|eslint-disable|cfn_nag"
+# These scanners search the raw line, so they obey one inside a string too.
+_ANYWHERE = ("nosem", "gitleaks", "trufflehog", "allowlist")
 
 
-def new_suppressions(change: FileChange) -> Iterator[Finding]:
-    """A moved one counts, since it may now cover something else."""
+def edited_settings(change: FileChange) -> Iterator[Finding]:
     if _SETTINGS.fullmatch(change.new_path.lower()):
         yield Finding(Code.SCANNER_SUPPRESSED, f"{change.path} sets what a scanner ignores", change.path, 1)
-    elif not is_documentation(change.path):
-        for number, line in change.added():
-            if found := _COMMENT.search(line.lower()):
-                yield Finding(Code.SCANNER_SUPPRESSED, f"{found[0]} in {change.path}", change.path, number)
+
+
+def suppressions_in(side: Side) -> Iterator[Hit]:
+    """One that moves without its code counts, since it may now cover something else."""
+    if is_documentation(side.path) or side.name.endswith((".diff", ".patch")):
+        return
+    for line in side.containing(_HINTS.split("|")):
+        for found in _COMMENT.finditer(line.text.lower()):
+            quoted = side.language in Language.PROGRAM and side.mark_at(line, found.start()) == STRING
+            if not quoted or (found[0].startswith(_ANYWHERE) and not side.is_test):
+                with_code = side.language in Language.PROGRAM and side.uncommented(line).strip()
+                yield Hit(Code.SCANNER_SUPPRESSED, found[0], line, line.text.strip() if with_code else "")
+                break

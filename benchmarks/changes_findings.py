@@ -1,0 +1,124 @@
+"""What passes, and what is found, in real changes: this repository's commits and ten packages' releases.
+
+    python -m benchmarks.changes_findings [--head COMMIT] [--archives FOLDER] [--sample 100 --seed 1]
+
+It needs git, pip and npm. Archives are only unpacked: wheels are asked for because pip would build a source one.
+"""
+
+import argparse
+import contextlib
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+from demur import Gate
+from demur.kinds.changes.held import riskiest_first
+from demur.kinds.changes.reader import ChangeReader
+
+COMMITS = 300
+RELEASES = (
+    ("pypi", "itsdangerous", "2.1.2", "2.2.0"),
+    ("pypi", "requests", "2.31.0", "2.32.3"),
+    ("pypi", "python_dotenv", "1.0.0", "1.0.1"),
+    ("pypi", "PyJWT", "2.8.0", "2.9.0"),
+    ("pypi", "click", "8.1.7", "8.1.8"),
+    ("npm", "dotenv", "16.3.1", "16.4.5"),
+    ("npm", "debug", "4.3.4", "4.4.0"),
+    ("npm", "open", "9.1.0", "10.1.0"),
+    ("npm", "ejs", "3.1.6", "3.1.10"),
+    ("npm", "jsonwebtoken", "8.5.1", "9.0.2"),
+)
+PIP = (sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:")
+GIT = ("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "commit.gpgsign=false")
+
+
+def run(*command, cwd=None):
+    return subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True, timeout=120).stdout
+
+
+def unpack(registry, name, version, archives, into):
+    if registry == "npm":
+        if not (archive := archives / f"{name}-{version}.tgz").exists():
+            run("npm", "pack", "--ignore-scripts", f"{name}@{version}", cwd=archives)
+        with tarfile.open(archive) as tar:
+            tar.extractall(into, filter="data")
+        return
+    if not (archive := archives / f"{name}-{version}-py3-none-any.whl").exists():
+        run(*PIP, f"{name}=={version}", cwd=archives)
+    with zipfile.ZipFile(archive) as wheel:
+        wheel.extractall(into)
+    # Its name holds the version, so every file in it would seem to have moved.
+    next(into.glob("*.dist-info")).rename(into / "dist-info")
+
+
+def assess(gate, revision):
+    (case,) = ChangeReader().read(Path(revision))
+    return gate.assess(case)
+
+
+def commits(gate, head):
+    with contextlib.chdir(Path(__file__).parents[1]):
+        for commit in run("git", "rev-list", f"--max-count={COMMITS}", head).split():
+            yield commit[:8], assess(gate, commit)
+
+
+def releases(gate, archives, scratch):
+    for registry, name, *versions in RELEASES:
+        (repository := scratch / registry / name).mkdir(parents=True)
+        run(*GIT, "init", cwd=repository)
+        for version in versions:
+            shutil.rmtree(repository / "files", ignore_errors=True)
+            unpack(registry, name, version, archives, repository / "files")
+            run(*GIT, "add", "--all", "--force", cwd=repository)
+            run(*GIT, "commit", "--message", version, cwd=repository)
+        with contextlib.chdir(repository):
+            assessment = assess(gate, "HEAD")
+        yield f"{name} {versions[-1]}", assessment
+
+
+def summarise(title, assessed):
+    """Prints the share passed and every permit, and returns a line for each finding."""
+    lines, permits, codes, total, with_findings = [], [], Counter(), 0, 0
+    for name, assessment in assessed:
+        spots = riskiest_first(assessment)
+        total, with_findings = total + 1, with_findings + bool(spots)
+        codes.update(spot.finding.code.value for spot in spots)
+        lines += [
+            f"{name} {each.finding.code} {each.place} {each.detail} | {each.added[:110]}" for each in spots
+        ]
+        if assessment.outcome == "permit":
+            paths = ", ".join(assessment.inputs.case.system_values("change.path"))
+            permits.append(f"  permit {name} ({'; '.join(assessment.grounds)}): {paths}")
+    print(
+        f"{title}: {len(permits)} of {total} passed ({len(permits) / total:.0%}); {with_findings} have findings"
+    )
+    print(*permits, f"  {len(lines)} findings: {dict(codes.most_common())}", sep="\n")
+    return lines
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--head", default="HEAD", help="the newest commit to assess")
+    parser.add_argument("--archives", type=Path, help="keep the downloads here, and use them again")
+    parser.add_argument("--sample", type=int, help="list only this many findings, drawn at random")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Gate(kind="change", home=Path(folder, "home")) as gate:
+        (archives := (options.archives or Path(folder, "archives")).resolve()).mkdir(exist_ok=True)
+        findings = summarise("Commits", commits(gate, options.head))
+        findings += summarise("Releases", releases(gate, archives, Path(folder)))
+    if options.sample:
+        findings = random.Random(options.seed).sample(findings, min(options.sample, len(findings)))
+    for line in findings:
+        print(re.sub(r"[^ -~]", "?", line))
+
+
+if __name__ == "__main__":
+    main()
