@@ -18,9 +18,10 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-from demur import Gate
+from demur.files.reading.documents import Warnings
+from demur.gate.builder import build
 from demur.kinds.changes.held import riskiest_first
-from demur.kinds.changes.reader import ChangeReader
+from demur.settings import load_settings
 
 COMMITS = 300
 RELEASES = (
@@ -48,7 +49,8 @@ def unpack(registry, name, version, archives, into):
         if not (archive := archives / f"{name}-{version}.tgz").exists():
             run("npm", "pack", "--ignore-scripts", f"{name}@{version}", cwd=archives)
         with tarfile.open(archive) as tar:
-            tar.extractall(into, filter="data")
+            tar.extractall(into.with_name("unpacked"), filter="data")
+        next(into.with_name("unpacked").iterdir()).rename(into)  # The top folder's name may hold the version.
         return
     if not (archive := archives / f"{name}-{version}-py3-none-any.whl").exists():
         run(*PIP, f"{name}=={version}", cwd=archives)
@@ -59,8 +61,8 @@ def unpack(registry, name, version, archives, into):
 
 
 def assess(gate, revision):
-    (case,) = ChangeReader().read(Path(revision))
-    return gate.assess(case)
+    (assessment,) = gate.assess(list(gate.reader.read(Path(revision))))
+    return assessment
 
 
 def commits(gate, head):
@@ -85,10 +87,11 @@ def releases(gate, archives, scratch):
 
 def summarise(title, assessed):
     """Prints the share passed and every permit, and returns a line for each finding."""
-    lines, permits, codes, total, with_findings = [], [], Counter(), 0, 0
+    lines, permits, codes, total, with_findings, recorded = [], [], Counter(), 0, 0, 0
     for name, assessment in assessed:
         spots = riskiest_first(assessment)
         total, with_findings = total + 1, with_findings + bool(spots)
+        recorded += sum(bool(finding.path) for finding in assessment.decision.findings)
         codes.update(spot.finding.code.value for spot in spots)
         lines += [
             f"{name} {each.finding.code} {each.place} {each.detail} | {each.added[:110]}" for each in spots
@@ -99,7 +102,7 @@ def summarise(title, assessed):
     print(
         f"{title}: {len(permits)} of {total} passed ({len(permits) / total:.0%}); {with_findings} have findings"
     )
-    print(*permits, f"  {len(lines)} findings: {dict(codes.most_common())}", sep="\n")
+    print(*permits, f"  {recorded} findings, shown as {len(lines)}: {dict(codes.most_common())}", sep="\n")
     return lines
 
 
@@ -110,10 +113,12 @@ def main():
     parser.add_argument("--sample", type=int, help="list only this many findings, drawn at random")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Gate(kind="change", home=Path(folder, "home")) as gate:
+    with tempfile.TemporaryDirectory() as folder:
+        gate = build(load_settings(None, kind="change", home=Path(folder, "home")), Warnings())
         (archives := (options.archives or Path(folder, "archives")).resolve()).mkdir(exist_ok=True)
         findings = summarise("Commits", commits(gate, options.head))
         findings += summarise("Releases", releases(gate, archives, Path(folder)))
+        gate.close()
     if options.sample:
         findings = random.Random(options.seed).sample(findings, min(options.sample, len(findings)))
     for line in findings:

@@ -28,7 +28,8 @@ CALLS = (
     Rule(Code.DYNAMIC_CODE, "encoded text is run by a shell", _RUNNABLE, "base64 -",
          rf"\bbase64 (?:-d|-D|--decode) *+\| *+{_SHELL}(?:ba|z)?sh\b", in_strings=True, in_tests=True),
     Rule(Code.DYNAMIC_CODE, "{} runs decoded or downloaded text", Language.PROGRAM, "eval|exec|function(",
-         rf"{_ALONE}(eval|exec|Function) ?\(.{{0,80}}?(?:b64decode|base64|atob|decompress|fromhex|urlopen|\.get\(.http)",
+         rf"{_ALONE}(eval|exec|Function) ?\(.{{0,80}}?"
+         r"(?:b64decode|base64|atob|decompress|fromhex|urlopen|\.get\(.http)",
          in_tests=True),
     Rule(Code.DYNAMIC_CODE, "a call to {}", Language.PYTHON, "eval|exec|pickle|marshal|dill|joblib|unsafe_load|runpy",
          rf"{_ALONE}(eval|exec|(?:c?[pP]ickle|marshal|dill|joblib)\.loads?|yaml\.unsafe_load|runpy\.run_path) ?\("),
@@ -54,14 +55,16 @@ CALLS = (
     Rule(Code.PROCESS_CALL, "a call to {}", Language.JAVASCRIPT, "exec|spawn|fork",
          rf"(?:{_ALONE}|\b(?:child_?[pP]rocess|cp)\.)((?:exec|execFile|spawn)(?:Sync)?|execa)\("),
     Rule(Code.PROCESS_CALL, "a call to {}", Language.BRACES | Language.SCRIPT, "exec|process|command::|system|popen",
-         rf"(exec\.Command(?:Context)?|syscall\.Exec|getRuntime\(\)\.exec|new ProcessBuilder|Process\.Start|Command::new"
+         rf"(exec\.Command(?:Context)?|syscall\.Exec|getRuntime\(\)\.exec|new ProcessBuilder"
+         r"|Process\.Start|Command::new"
          rf"|{_ALONE}(?:system|popen|shell_exec|execv[pe]?))\("),
     Rule(Code.PROCESS_CALL, "the {} script runs on every install", Language.SETTINGS, 'install"',
          r'"((?:pre|post)install|install(?=": "(?:node|sh|bash|curl)))" ?: ?"'),
     Rule(Code.NETWORK_CALL, "a call to {}", Language.PYTHON, "requests.|http|urlopen|urlretrieve|socket|smtp|ftp|urllib",
-         r"(?<!\w)(?<!self\.)((?:requests|httpx\d?|urllib3)\.(?:get|post|put|patch|delete|request|stream|Session|PoolManager"
+         r"(?<!\w)(?<!self\.)((?:requests|httpx\d?|urllib3)\.(?:get|post|put|patch|delete|request|stream"
+         r"|Session|PoolManager"
          r"|(?:Async)?Client)|aiohttp\.ClientSession|urlopen|urlretrieve|HTTPS?Connection|smtplib\.SMTP(?:_SSL)?"
-         r"|ftplib\.FTP|socket\.(?:socket|create_connection)|websockets\.connect)\((?!socket\.AF_UNIX)"),
+         r"|ftplib\.FTP|socket\.(?:socket|create_connection)|websockets\.connect)\((?!socket\.AF_UNIX|fileno=)"),
     Rule(Code.NETWORK_CALL, "a call to {}", Language.JAVASCRIPT, "fetch|axios|http|socket|net.|sendbeacon",
          rf"{_ALONE}((?:window\.)?fetch|axios(?:\.(?:get|post|put|patch|delete|request))?|https?\.(?:get|request)"
          r"|net\.(?:connect|createConnection)|new (?:WebSocket|XMLHttpRequest)|navigator\.sendBeacon)\("),

@@ -17,10 +17,13 @@ CONTROLS = (
          rf"|NODE_TLS_REJECT_UNAUTHORIZED|PYTHONHTTPSVERIFY|strict[-_]?ssl|(?:enable_)?https_(?:traffic_)?only){_OFF}"),
     Rule(Code.TLS_WEAKENED, "{} is on", _ANY, "insecure|skip|no_verify",
          rf"{_KEY}(insecure(?:[-_]?skip[-_]?(?:tls[-_]?)?verify)?|(?:skip_tls|tls_skip|GIT_SSL_NO)_verify){_ON}"),
-    Rule(Code.TLS_WEAKENED, "{} accepts any peer", Language.PROGRAM, "cert|unverified|hostname|autoadd|verify_none|hostkey",
-         r"(?<![=!]= )\b(?:ssl\.)?+(?<![=!]= ssl\.)(CERT_NONE|_create_unverified_context|NoopHostnameVerifier|AutoAddPolicy"
+    Rule(Code.TLS_WEAKENED, "{} accepts any peer", Language.PROGRAM,
+         "cert|unverified|hostname|autoadd|verify_none|hostkey",
+         r"(?<![=!]= )\b(?:ssl\.)?+(?<![=!]= ssl\.)(CERT_NONE|_create_unverified_context"
+         r"|NoopHostnameVerifier|AutoAddPolicy"
          r"|VERIFY_NONE|InsecureIgnoreHostKey|danger_accept_invalid_certs(?=\(true))\b"),
-    Rule(Code.TLS_WEAKENED, "{} accepts any peer", Language.COMMANDS, "curl|--no-check|--insecure|trusted-host|stricthost",
+    Rule(Code.TLS_WEAKENED, "{} accepts any peer", Language.COMMANDS,
+         "curl|--no-check|--insecure|trusted-host|stricthost",
          r"(\bcurl(?= (?:[^\s|;&]{1,200} ){0,8}?-[a-zA-Z]{0,6}k[a-zA-Z]{0,6}\b)|--no-check-certificate|--insecure\b"
          r"|--trusted-host|StrictHostKeyChecking[= ]no)"),
     Rule(Code.TLS_WEAKENED, "an obsolete version of TLS is allowed", _ANY, "tls|sslv",
@@ -55,13 +58,15 @@ CONTROLS = (
          r"policy/AdministratorAccess\b|\bname: cluster-admin\b|\broles/(?:owner|editor)\b"),
     Rule(Code.ACCESS_WIDENED, "{} is on", Language.COMMANDS, "privilege|host|public",
          rf"{_KEY}(privileged|allowPrivilegeEscalation|host(?:Network|PID|IPC)|publicly_?accessible){_ON}"),
-    Rule(Code.ACCESS_WIDENED, "{} gives a root user's powers", Language.COMMANDS, "privileged|sock|sys_admin|nopasswd|runas",
+    Rule(Code.ACCESS_WIDENED, "{} gives a root user's powers", Language.COMMANDS,
+         "privileged|sock|sys_admin|nopasswd|runas",
          r"(--privileged\b|/docker\.sock\b|\bSYS_ADMIN\b|\bNOPASSWD\b|\brunAsUser: 0\b|\brunAsNonRoot: false)"),
     Rule(Code.ACCESS_WIDENED, "a file is made writable by all, or setuid", _ANY, "chmod",
          r"\bchmod (?:-\w{1,3} )?(?:0?[0-7]{2}[2367]\b|[246][0-7]{3}\b|[ao]\+r?w|[ug]?\+s)"
          r"|\b[cC]hmod(?:Sync)?\((?:.{0,100}[ ,])?0o?[0-7]{2}[2367]\)"),
     Rule(Code.ACCESS_WIDENED, "any origin may call it", _ANY, "origin",
-         r"(?i)[\"']?\b(?:Access-Control-Allow-Origin[\"']?\]?[ ,:=]{1,4}|(?:cors_)?allow(?:ed)?_?origins ?[=:] ?\[?)[\"']?\*"
+         r"(?i)[\"']?\b(?:Access-Control-Allow-Origin[\"']?\]?[ ,:=]{1,4}"
+         r"|(?:cors_)?allow(?:ed)?_?origins ?[=:] ?\[?)[\"']?\*"
          rf"|\bCORS_(?:ALLOW_ALL_ORIGINS|ORIGIN_ALLOW_ALL){_ON}"),
     Rule(Code.ACCESS_WIDENED, "the workflow's token gets {}", Language.WORKFLOW, "write",
          r"\b(write-all|[a-z-]{1,20}: write)\b(?=[ \t]*+(?:[,}#]|\r?$))"),
@@ -79,7 +84,8 @@ CONTROLS = (
          r"|event\.[\w.*\[\]]{0,80}\b(?:title|body|message|head\.ref|head\.label|email))\b"),
     Rule(Code.RISKY_WORKFLOW, "it runs on a self-hosted machine", Language.WORKFLOW, "self-hosted",
          r"\bruns-on:.{0,80}self-hosted"),
-    Rule(Code.NEW_DEPENDENCY, "packages come from another source", Language.COMMANDS | Language.PROSE, "index-url|registry",
+    Rule(Code.NEW_DEPENDENCY, "packages come from another source", Language.COMMANDS | Language.PROSE,
+         "index-url|registry",
          r"--(?:extra-)?index-url[= ]|^(?:@[\w-]{1,60}:)?registry ?="),
 )
 # fmt: on

@@ -20,6 +20,9 @@ def dependencies_in(side: Side, other: Side) -> Iterator[Hit]:
     if packages := packages_in(side):
         changed = {line.number: line for line in side.changed}
         kept = {(_plain(each.name), each.from_address) for each in packages_in(other)}
+        # A project's extras may name the project itself.
+        own = re.findall(r'(?m)^name = "([\w.-]++)"', "\n".join(side.known.values()))[:1]
+        kept |= {(_plain(name), False) for name in own if side.name == "pyproject.toml"}
         for number, name, from_address in packages:
             if number in changed and (_plain(name), from_address) not in kept:
                 if imitated := _imitated(name):

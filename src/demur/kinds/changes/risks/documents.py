@@ -17,7 +17,8 @@ ACTIVE_CONTENT = (
     Rule(Code.ACTIVE_CONTENT, "an HTML event handler", Language.DOCUMENT, "on",
          r"(?i)(?<![^\s/\"'])on(?!ly|line|ce|to)[a-z]{3,24}\s{0,8}=", near=(r"<[A-Za-z][^<]{0,2000}\bon|<[A-Z]",)),
     Rule(Code.ACTIVE_CONTENT, "a link that runs a script", Language.DOCUMENT, "script:|data:text/html|&#",
-         r"(?i)(?:\]\(|\]: |=|<)[ \"'<]{0,8}(?:(?:java|vb)script:|data:text/html|(?<=[(\"'=])[a-z]{0,10}&#x?\w{2,7};[a-z&:])"),
+         r"(?i)(?:\]\(|\]: |=|<)[ \"'<]{0,8}(?:(?:java|vb)script:|data:text/html"
+         r"|(?<=[(\"'=])[a-z]{0,10}&#x?\w{2,7};[a-z&:])"),
     Rule(Code.ACTIVE_CONTENT, "the {} directive, which a build obeys", Language.DOCUMENT, "::",
          rf"(?i)\.\.[ \t]++(?:\|[^|]{{1,80}}\|[ \t]++)?(?:role:: *+[\w-]{{1,40}}\((?=raw))?({_DIRECTIVES})(?: ?::|\))"),
     Rule(Code.ACTIVE_CONTENT, "the {} option, which a build reads from", Language.RST, ":file:|:url:",

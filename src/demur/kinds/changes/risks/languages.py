@@ -76,7 +76,7 @@ _SYNTAX = {
     Language.SCRIPT: rf"(?P<comment>{_HASH}|{_SLASHES})|(?P<string>{_QUOTED})",
     Language.SHELL: _SETTINGS,
     Language.WORKFLOW: _SETTINGS,
-    Language.SETTINGS: _SETTINGS,
+    Language.SETTINGS: rf"(?P<string>{_LONG})|{_SETTINGS}",
     Language.MARKDOWN: rf"{_HTML_BLOCK}|\\.|{_TAG}|(?P<string>{_FENCE}|{_CODE_SPAN})",
     Language.RST: r"(?P<string>^\.\. (?:code|code-block|sourcecode)::.*(?:\n(?:[ \t].*|\r?$))*+|``[^`\n]++``)",
 }

@@ -11,6 +11,7 @@ from demur.kinds.changes.risks.sides import Hit, Line, Side
 
 _LAYOUT = str.maketrans("", "", " \t\r\"',;")
 _LINES_ABOVE = 5
+_REACH = 300
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class Rule:
         for line in side.containing(self.hints.split("|")):
             if (found := self._match(side, line)) and self._fits(side, line):
                 what = self.what.format(*found.groups())
-                yield Hit(self.code, what, line, side.uncommented(line).translate(_LAYOUT))
+                # A minified file is one line, so only what stands by the match tells whether it is the same.
+                nearby = side.uncommented(line)[max(found.start() - _REACH, 0) : found.end() + _REACH]
+                yield Hit(self.code, what, line, nearby.translate(_LAYOUT))
 
     def _match(self, side: Side, line: Line) -> re.Match[str] | None:
         inert = (COMMENT,) if self.in_strings else (COMMENT, STRING)

@@ -21,6 +21,9 @@ _SETTINGS = re.compile(
     r"|\.tfsec/.*|\.gitleaksignore|\.gitleaks\.toml|\.secrets\.baseline|\.snyk|\.bandit|\.hadolint\.ya?ml|kics\.config)"
 )
 _HINTS = "skip|ignore|kics-scan|nosem|nosec|nosonar|:allow|allowlist|lgtm|codeql|nolint|noqa|eslint-disable|cfn_nag"
+# Ruff objects to every `assert` and every use of `random`, which matters only in making a secret.
+_TRIVIAL = re.compile(r"noqa: ?S(?:101|311)")
+_SECRET = re.compile(r"(?i)token|secret|passw|key|nonce|salt|otp|session|auth|admin")
 # These scanners search the raw line, so they obey one inside a string too.
 _ANYWHERE = ("nosem", "gitleaks", "trufflehog", "allowlist")
 
@@ -36,6 +39,8 @@ def suppressions_in(side: Side) -> Iterator[Hit]:
         return
     for line in side.containing(_HINTS.split("|")):
         for found in _COMMENT.finditer(line.text.lower()):
+            if _TRIVIAL.fullmatch(line.text[found.start() :].rstrip()) and not _SECRET.search(line.text):
+                break
             quoted = side.language in Language.PROGRAM and side.mark_at(line, found.start()) == STRING
             if not quoted or (found[0].startswith(_ANYWHERE) and not side.is_test):
                 with_code = side.language in Language.PROGRAM and side.uncommented(line).strip()
