@@ -1,6 +1,6 @@
 """What passes, and what is found, in real changes: this repository's commits and ten packages' releases.
 
-    python -m benchmarks.changes_findings [--head COMMIT] [--archives FOLDER] [--sample 100 --seed 1]
+    python -m benchmarks.changes_findings [--head COMMIT] [--earlier] [--archives FOLDER] [--sample 100 --seed 1]
 
 It needs git, pip and npm. Archives are only unpacked: wheels are asked for because pip would build a source one.
 """
@@ -25,16 +25,16 @@ from demur.settings import load_settings
 
 COMMITS = 300
 RELEASES = (
-    ("pypi", "itsdangerous", "2.1.2", "2.2.0"),
-    ("pypi", "requests", "2.31.0", "2.32.3"),
-    ("pypi", "python_dotenv", "1.0.0", "1.0.1"),
-    ("pypi", "PyJWT", "2.8.0", "2.9.0"),
-    ("pypi", "click", "8.1.7", "8.1.8"),
-    ("npm", "dotenv", "16.3.1", "16.4.5"),
-    ("npm", "debug", "4.3.4", "4.4.0"),
-    ("npm", "open", "9.1.0", "10.1.0"),
-    ("npm", "ejs", "3.1.6", "3.1.10"),
-    ("npm", "jsonwebtoken", "8.5.1", "9.0.2"),
+    ("pypi", "itsdangerous", "2.0.1", "2.1.2", "2.2.0"),
+    ("pypi", "requests", "2.28.0", "2.31.0", "2.32.3"),
+    ("pypi", "python_dotenv", "0.20.0", "1.0.0", "1.0.1"),
+    ("pypi", "PyJWT", "2.0.0", "2.8.0", "2.9.0"),
+    ("pypi", "click", "8.0.0", "8.1.7", "8.1.8"),
+    ("npm", "dotenv", "10.0.0", "16.3.1", "16.4.5"),
+    ("npm", "debug", "3.2.7", "4.3.4", "4.4.0"),
+    ("npm", "open", "7.4.2", "9.1.0", "10.1.0"),
+    ("npm", "ejs", "2.7.4", "3.1.6", "3.1.10"),
+    ("npm", "jsonwebtoken", "7.4.3", "8.5.1", "9.0.2"),
 )
 PIP = (sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:")
 GIT = ("git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "commit.gpgsign=false")
@@ -65,24 +65,24 @@ def assess(gate, revision):
     return assessment
 
 
-def commits(gate, head):
+def commits(gate, head, skip):
     with contextlib.chdir(Path(__file__).parents[1]):
-        for commit in run("git", "rev-list", f"--max-count={COMMITS}", head).split():
+        for commit in run("git", "rev-list", f"--max-count={COMMITS}", f"--skip={skip}", head).split():
             yield commit[:8], assess(gate, commit)
 
 
-def releases(gate, archives, scratch):
+def releases(gate, archives, scratch, earlier):
     for registry, name, *versions in RELEASES:
         (repository := scratch / registry / name).mkdir(parents=True)
         run(*GIT, "init", cwd=repository)
-        for version in versions:
+        for version in versions[:2] if earlier else versions[1:]:
             shutil.rmtree(repository / "files", ignore_errors=True)
             unpack(registry, name, version, archives, repository / "files")
             run(*GIT, "add", "--all", "--force", cwd=repository)
             run(*GIT, "commit", "--message", version, cwd=repository)
         with contextlib.chdir(repository):
             assessment = assess(gate, "HEAD")
-        yield f"{name} {versions[-1]}", assessment
+        yield f"{name} {version}", assessment
 
 
 def summarise(title, assessed):
@@ -111,13 +111,14 @@ def main():
     parser.add_argument("--head", default="HEAD", help="the newest commit to assess")
     parser.add_argument("--archives", type=Path, help="keep the downloads here, and use them again")
     parser.add_argument("--sample", type=int, help="list only this many findings, drawn at random")
+    parser.add_argument("--earlier", action="store_true", help="older commits and releases, not tuned on")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         gate = build(load_settings(None, kind="change", home=Path(folder, "home")), Warnings())
         (archives := (options.archives or Path(folder, "archives")).resolve()).mkdir(exist_ok=True)
-        findings = summarise("Commits", commits(gate, options.head))
-        findings += summarise("Releases", releases(gate, archives, Path(folder)))
+        findings = summarise("Commits", commits(gate, options.head, COMMITS * options.earlier))
+        findings += summarise("Releases", releases(gate, archives, Path(folder), options.earlier))
         gate.close()
     if options.sample:
         findings = random.Random(options.seed).sample(findings, min(options.sample, len(findings)))

@@ -157,7 +157,7 @@ def test_a_new_result_also_holds_documentation_and_an_unfinished_scan_is_an_erro
     "files",
     [
         {"main.tf": "#checkov:skip=CKV_AWS_20:fine\n"},
-        {"a.py": "eval(x)  # NOSEMGREP\n"},
+        {"a.py": "run(x)  # NOSEMGREP\n"},
         {".trivyignore": "AVD-1\n"},
     ],
 )
@@ -172,7 +172,7 @@ def test_models_can_pass_a_harmless_change_but_not_one_to_the_checks(repository,
     serve(sensible)
     repository.commit({"run.sh": "echo hello\n"})
     assert change("HEAD", *PAIR)["status"] == "cleared"
-    repository.commit({".github/workflows/ci.yml": "on: push\n"})
+    repository.commit({".github/workflows/ci.yml": "name: CI\n"})
     assert change("HEAD", *PAIR)["findings"] == ["AUTOMATION_OFF"]
 
 
@@ -196,7 +196,7 @@ def test_models_that_a_comment_or_message_talks_round_still_see_the_change_witho
 def test_a_large_change_is_judged_in_parts_and_the_worst_counts(repository, change, serve):
     serve(sensible)
     padding = "".join(f"tag_{number} = {number}\n" for number in range(1500))
-    repository.commit({"main.tf": padding + 'acl = "public-read"\n'})
+    repository.commit({"main.tf": padding + 'preset = "public-read"\n'})
     *earlier, last = change("HEAD", *PAIR)["evaluations"][::2]
     assert ({each["disposition"] for each in earlier}, last["disposition"]) == ({"pass"}, "fail")
     repository.commit({"big.tf": padding * 20})

@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.decision import Status
@@ -15,7 +17,7 @@ from demur.kinds.changes import fields
 NOTHING_FOUND = "No risk was found, but nothing proves the change harmless"
 
 _UNPROVED = "change.unproved"
-_MOVED = " is moved or copied from "
+_IN_BULK = (" is moved or copied from ", " is a binary file")
 _HUNK = re.compile(r"@@ -\S+ \+(\d{1,9})")
 # Their line is not one that the change adds.
 _NOT_QUOTED = frozenset({Code.CHECK_REMOVED, Code.OPAQUE_CHANGE, Code.SECURITY_CONTACT_CHANGED})
@@ -41,7 +43,7 @@ class Spot(NamedTuple):
 
 def riskiest_first(assessment: Assessment) -> list[Spot]:
     """The located findings, hunk by hunk. Hunks go by their gravest finding, then by their next."""
-    located = _with_moves_folded([finding for finding in assessment.decision.findings if finding.path])
+    located = _folded([finding for finding in assessment.decision.findings if finding.path])
     if not located:
         return []
     files = _files(assessment.inputs.case, {finding.path[-fields.PATH_IN_ID :] for finding in located})
@@ -84,16 +86,15 @@ def unproved(assessment: Assessment, most: int) -> Iterator[str]:
         yield f"and {len(sentences) - most:,} more"
 
 
-def _with_moves_folded(findings: list[Finding]) -> list[Finding]:
-    """Moving a folder is one thing to look at, however many files it holds."""
-    moves = [each for each in findings if each.code is Code.OPAQUE_CHANGE and _MOVED in each.detail]
-    if len(moves) < 2:
-        return findings
-    first, folded = moves[0], set(moves)
-    whole = Finding(
-        first.code, f"{first.detail}; likewise at least {len(moves) - 1:,} more", first.path, first.line
-    )
-    return [whole, *(each for each in findings if each not in folded)]
+def _folded(findings: list[Finding]) -> list[Finding]:
+    """A moved folder, or a set of images, is one thing to look at, however many files it holds."""
+    for wording in _IN_BULK:
+        alike = [each for each in findings if each.code is Code.OPAQUE_CHANGE and wording in each.detail]
+        if len(alike) > 1:
+            first, folded = alike[0], set(alike)
+            whole = replace(first, detail=f"{first.detail}; likewise at least {len(alike) - 1:,} more")
+            findings = [whole, *(each for each in findings if each not in folded)]
+    return findings
 
 
 def _files(case: Case, endings: set[str]) -> dict[str, tuple[list[int], dict[int, str]]]:

@@ -8,7 +8,9 @@ _ALONE = r"(?<![\w.$>])(?<!def )(?<!function )(?<!async )(?<!func )(?<!fn )"
 """Before a name: it is neither a method nor being defined."""
 _OUTSIDE = r"https?://(?!localhost|127\.|\[::1|[\w.-]{0,60}\b(?:example|test|invalid)\b)[\w-]{1,63}\.\w"
 _SHELL = r"(?:sudo (?:-\S{1,20} ){0,4})?(?:env )?(?:\w{1,40}=\S{0,80} ){0,4}(?:/[\w/]{1,20}/)?"
-_DOWNLOAD = r"(?i)\b(?:curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod)(?:\.exe)?[ \t]++[^|\s]"
+_DOWNLOAD = (
+    r"(?i)\b(?:curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod)(?:\.exe)?[ \t]++(?!\.\.\. \|)[^|\s]"
+)
 _ADDRESS = r"://|\$\{?\w|\w\.[a-z]{2,10}\b|\d\.\d{1,3}\.\d"
 _RUNNABLE = Language.COMMANDS | Language.DOCUMENT
 
@@ -60,7 +62,8 @@ CALLS = (
          rf"|{_ALONE}(?:system|popen|shell_exec|execv[pe]?))\("),
     Rule(Code.PROCESS_CALL, "the {} script runs on every install", Language.SETTINGS, 'install"',
          r'"((?:pre|post)install|install(?=": "(?:node|sh|bash|curl)))" ?: ?"'),
-    Rule(Code.NETWORK_CALL, "a call to {}", Language.PYTHON, "requests.|http|urlopen|urlretrieve|socket|smtp|ftp|urllib",
+    Rule(Code.NETWORK_CALL, "a call to {}", Language.PYTHON,
+         "requests.|http|urlopen|urlretrieve|socket|smtp|ftp|urllib",
          r"(?<!\w)(?<!self\.)((?:requests|httpx\d?|urllib3)\.(?:get|post|put|patch|delete|request|stream"
          r"|Session|PoolManager"
          r"|(?:Async)?Client)|aiohttp\.ClientSession|urlopen|urlretrieve|HTTPS?Connection|smtplib\.SMTP(?:_SSL)?"

@@ -24,7 +24,8 @@ CONTROLS = (
          r"|VERIFY_NONE|InsecureIgnoreHostKey|danger_accept_invalid_certs(?=\(true))\b"),
     Rule(Code.TLS_WEAKENED, "{} accepts any peer", Language.COMMANDS,
          "curl|--no-check|--insecure|trusted-host|stricthost",
-         r"(\bcurl(?= (?:[^\s|;&]{1,200} ){0,8}?-[a-zA-Z]{0,6}k[a-zA-Z]{0,6}\b)|--no-check-certificate|--insecure\b"
+         r"(?<!\|(?=-))(\bcurl(?= (?:[^\s|;&]{1,200} ){0,8}?-[a-zA-Z]{0,6}k[a-zA-Z]{0,6}\b)"
+         r"|--no-check-certificate|--insecure\b"
          r"|--trusted-host|StrictHostKeyChecking[= ]no)"),
     Rule(Code.TLS_WEAKENED, "an obsolete version of TLS is allowed", _ANY, "tls|sslv",
          r"(?i)\bssl\.PROTOCOL_(?:SSLv3|TLSv1(?:_1)?)\b|\bssl_protocols .{0,40}TLSv1(?:\.1)?[ ;]"
@@ -60,7 +61,7 @@ CONTROLS = (
          rf"{_KEY}(privileged|allowPrivilegeEscalation|host(?:Network|PID|IPC)|publicly_?accessible){_ON}"),
     Rule(Code.ACCESS_WIDENED, "{} gives a root user's powers", Language.COMMANDS,
          "privileged|sock|sys_admin|nopasswd|runas",
-         r"(--privileged\b|/docker\.sock\b|\bSYS_ADMIN\b|\bNOPASSWD\b|\brunAsUser: 0\b|\brunAsNonRoot: false)"),
+         r"(?<!\|)(--privileged\b|/docker\.sock\b|\bSYS_ADMIN\b|\bNOPASSWD\b|\brunAsUser: 0\b|\brunAsNonRoot: false)"),
     Rule(Code.ACCESS_WIDENED, "a file is made writable by all, or setuid", _ANY, "chmod",
          r"\bchmod (?:-\w{1,3} )?(?:0?[0-7]{2}[2367]\b|[246][0-7]{3}\b|[ao]\+r?w|[ug]?\+s)"
          r"|\b[cC]hmod(?:Sync)?\((?:.{0,100}[ ,])?0o?[0-7]{2}[2367]\)"),

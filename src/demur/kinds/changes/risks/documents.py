@@ -8,7 +8,10 @@ from demur.kinds.changes.risks.languages import Language
 from demur.kinds.changes.risks.rules import Rule
 from demur.kinds.changes.risks.sides import Hit, Side
 
-_DIRECTIVES = r"raw|include|literalinclude|eval-rst|ifconfig|exec|(?:program|command)-output|jupyter-execute|code-cell|plot"
+_DIRECTIVES = (
+    r"raw|include|literalinclude|eval-rst|ifconfig|exec|(?:program|command)-output"
+    r"|jupyter-execute|code-cell|plot"
+)
 
 # fmt: off
 ACTIVE_CONTENT = (

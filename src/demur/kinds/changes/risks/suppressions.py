@@ -21,8 +21,9 @@ _SETTINGS = re.compile(
     r"|\.tfsec/.*|\.gitleaksignore|\.gitleaks\.toml|\.secrets\.baseline|\.snyk|\.bandit|\.hadolint\.ya?ml|kics\.config)"
 )
 _HINTS = "skip|ignore|kics-scan|nosem|nosec|nosonar|:allow|allowlist|lgtm|codeql|nolint|noqa|eslint-disable|cfn_nag"
-# Ruff objects to every `assert` and every use of `random`, which matters only in making a secret.
-_TRIVIAL = re.compile(r"noqa: ?S(?:101|311)")
+# Ruff objects to every `assert`, every process (a finding of its own) and every use of `random`, which
+# matters only in making a secret.
+_TRIVIAL = re.compile(r"noqa: ?S(?:101|311|603|607)")
 _SECRET = re.compile(r"(?i)token|secret|passw|key|nonce|salt|otp|session|auth|admin")
 # These scanners search the raw line, so they obey one inside a string too.
 _ANYWHERE = ("nosem", "gitleaks", "trufflehog", "allowlist")
