@@ -45,8 +45,24 @@ class Code(StrEnum):
 
     # Changes
     NEW_SCANNER_RESULT = "NEW_SCANNER_RESULT", Effect.BLOCK, "A scanner reports something new"
+    SCAN_FAILED = "SCAN_FAILED", Effect.BLOCK, "A scanner did not finish"
     SCANNER_SUPPRESSED = "SCANNER_SUPPRESSED", Effect.BLOCK, "The change tells a scanner to look away"
     OPAQUE_CHANGE = "OPAQUE_CHANGE", Effect.BLOCK, "Part of the change cannot be judged from its diff"
+    SECRET_ADDED = "SECRET_ADDED", Effect.BLOCK, "The change adds a secret"
+    HIDDEN_CHARACTERS = "HIDDEN_CHARACTERS", Effect.BLOCK, "The change adds a hidden or disguised character"
+    RUNS_DOWNLOAD = "RUNS_DOWNLOAD", Effect.BLOCK, "Code from the network is run unchecked"
+    LOOKALIKE_DEPENDENCY = "LOOKALIKE_DEPENDENCY", Effect.BLOCK, "A package is named like a well-known one"
+    NEW_DEPENDENCY = "NEW_DEPENDENCY", Effect.BLOCK, "The change adds a dependency"
+    TLS_WEAKENED = "TLS_WEAKENED", Effect.BLOCK, "A connection is less protected"
+    CHECK_DISABLED = "CHECK_DISABLED", Effect.BLOCK, "A security check is switched off"
+    CHECK_REMOVED = "CHECK_REMOVED", Effect.BLOCK, "A security check is removed"
+    ACCESS_WIDENED = "ACCESS_WIDENED", Effect.BLOCK, "The change widens access"
+    RISKY_WORKFLOW = "RISKY_WORKFLOW", Effect.BLOCK, "A workflow is more exposed"
+    DYNAMIC_CODE = "DYNAMIC_CODE", Effect.BLOCK, "Data is run as code"
+    PROCESS_CALL = "PROCESS_CALL", Effect.BLOCK, "The change starts a process"
+    NETWORK_CALL = "NETWORK_CALL", Effect.BLOCK, "The change reaches the network"
+    ACTIVE_CONTENT = "ACTIVE_CONTENT", Effect.BLOCK, "A document holds active content"
+    SECURITY_CONTACT_CHANGED = "SECURITY_CONTACT_CHANGED", Effect.BLOCK, "The security contact changes"
 
     # Actions
     UNDECLARED_TOOL = "UNDECLARED_TOOL", Effect.GUARD, "The manifest does not declare this tool"
