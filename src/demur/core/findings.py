@@ -45,6 +45,7 @@ class Code(StrEnum):
 
     # Changes
     NEW_SCANNER_RESULT = "NEW_SCANNER_RESULT", Effect.BLOCK, "A scanner reports something new"
+    SCAN_FAILED = "SCAN_FAILED", Effect.BLOCK, "A scanner did not finish"
     SCANNER_SUPPRESSED = "SCANNER_SUPPRESSED", Effect.BLOCK, "The change tells a scanner to look away"
     OPAQUE_CHANGE = "OPAQUE_CHANGE", Effect.BLOCK, "Part of the change cannot be judged from its diff"
 
