@@ -104,6 +104,16 @@ def test_real_plans(shared_data):
             "resource_changes",
             {"address": "data.external.run", "type": "external", "change": {"actions": ["read"]}},
         ),
+        *(
+            ("resource_changes", {"address": "a.b", "type": kind, "change": {"actions": actions}})
+            for kind, actions in [
+                ("http", ["read"]),
+                ("aws_lambda_invocation", ["read"]),
+                ("aws_vpc", ["forget"]),
+                ("aws_vpc", ["create", "forget"]),
+                ("aws_vpc", ["novel"]),
+            ]
+        ),
     ],
 )
 def test_what_applying_would_run_is_not_passed_over(key, entry):
@@ -117,3 +127,52 @@ def test_what_applying_would_run_is_not_passed_over(key, entry):
     document.setdefault(key, []).append(entry)
     (finding,) = ChangeReader().case(document).findings
     assert (finding.code, finding.path) == ("OPAQUE_CHANGE", entry["address"])
+
+
+@pytest.mark.parametrize(
+    ("resource", "change", "shown", "actions"),
+    [
+        ({"previous_address": "a.old"}, {}, "@ moved from a.old", ["move"]),
+        (
+            {"previous_address": "a.old"},
+            {"actions": ["update"]},
+            "@ update and moved from a.old",
+            ["move", "update"],
+        ),
+        ({}, {"importing": {"id": "prod\n+logs"}}, "@ import of prod\\n+logs", ["import"]),
+        ({}, {"importing": {"identity": {"name": "logs"}}}, "logs", ["import"]),
+        ({}, {"importing": {}}, "@ import of (known after apply)", ["import"]),
+        ({}, {"importing": {"id": "db/v-s3cret"}}, "@ import of db/(sensitive)", ["import"]),
+        ({}, {"actions": ["read"]}, "@ read", []),
+    ],
+)
+def test_moves_imports_and_deferred_reads_are_shown(resource, change, shown, actions):
+    entry = {"address": "a.new", "type": "a", "change": {"actions": ["no-op"]} | change} | resource
+    case = ChangeReader().case(plan() | {"resource_changes": [entry], "output_changes": {}})
+    assert (case.title, case.system_values("plan.action")) == ("a.new", actions)
+    assert any(shown in item.value for item in case.evidence)
+
+
+EVENT = {"@level": "info", "@message": "a.b: Plan to delete", "@module": "terraform.ui"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{json.dumps(EVENT)}\n" * 2,
+        "Initializing...\n" + json.dumps(EVENT | {"@module": "tofu.ui"}, separators=(",", ":")),
+        json.dumps([EVENT], indent=2),
+        "\nTerraform will perform the following actions:\n\n  # a.b will be destroyed\n",
+    ],
+    ids=["stream", "after other text", "gathered", "printed"],
+)
+def test_a_log_of_planning_is_refused(tmp_path, text):
+    (tmp_path / "plans").mkdir()
+    (tmp_path / "plans/plan.json").write_text(text)
+    for path in "plans", "plans/plan.json":
+        (item,) = ChangeReader().read(tmp_path / path)
+        assert "terraform show -json" in item.problem
+    with pytest.raises(InputError, match="terraform show -json"):
+        ChangeReader().case(text)
+    (tmp_path / "guide.md").write_text(text)
+    assert next(ChangeReader().read(tmp_path / "guide.md")).format == "files"

@@ -23,6 +23,17 @@ _SHORTEST_SECRET = 4
 _SECRET_PIECE = 64
 _LONGEST_PATH = 1000
 _IDLE = (["no-op"], ["read"])
+_KNOWN_ACTIONS = frozenset({"no-op", "read", "create", "update", "delete", "forget"})
+# Data sources that act when they are read. Even a GET can carry a secret away in its address.
+_ACTING_SOURCE = re.compile(
+    r"external|shell_script|(?:\w+_)?(?:https?|terracurl|curl|restapi|graphql)(?:_\w+)?"
+    r"|\w+_(?:invocation|invoke|command|exec|resource_action)"
+)
+_STREAM = re.compile(r'^(?:\[?\{.{0,4000}?|\s{1,8})"@module": ?"(?:terraform|tofu)\.ui"', re.MULTILINE)
+_PRINTED = re.compile(
+    r"^(?:Terraform|OpenTofu) (?:will perform the following|used the selected)", re.MULTILINE
+)
+_LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".txt", ".log", ".out", ".plan")
 
 
 class _Change(Struct):
@@ -32,7 +43,7 @@ class _Change(Struct):
     after_unknown: Any = False
     before_sensitive: Any = False
     after_sensitive: Any = False
-    importing: Any = None
+    importing: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         self.actions = [*map(encodable, self.actions)]
@@ -43,9 +54,30 @@ class _Resource(Struct):
     type: str
     change: _Change
     name: str = ""
+    previous_address: str | None = None
 
     def __post_init__(self) -> None:
         self.address, self.type = encodable(self.address), encodable(self.type)
+
+    @property
+    def moved(self) -> bool:
+        return self.previous_address not in (None, "", self.address)
+
+    @property
+    def actions(self) -> list[str]:
+        """Terraform gives a move or an import beside the actions, which may then be only `no-op`."""
+        own = [] if self.change.actions in _IDLE else self.change.actions
+        return own + ["move"] * self.moved + ["import"] * (self.change.importing is not None)
+
+    @property
+    def heading(self) -> str:
+        said = [each for each in self.change.actions if each != "no-op"]
+        if self.moved:
+            said.append(f"moved from {self.previous_address}")
+        if (source := self.change.importing) is not None:
+            identity = source.get("id") or (source.get("identity") and json.dumps(source["identity"]))
+            said.append(f"import of {identity or '(known after apply)'}")
+        return " and ".join(said)
 
 
 class _Invocation(Struct):
@@ -96,27 +128,32 @@ class _Scrubber:
         return "".join(kept) + text[done:]
 
 
+def refuse_plan_log(text: str, suffix: str) -> None:
+    """Read as a plain file, what `terraform plan` prints would seem to policy to change no resource."""
+    if suffix in _LOG_SUFFIXES and (_STREAM.search(text) or _PRINTED.search(text)):
+        raise InputError("a log of `terraform plan`; give the output of `terraform show -json PLAN` instead")
+
+
 def plan_case(document: dict[str, Any], message: str) -> Case:
     """Each resource or output is shown as a diff of its attributes, under its address."""
     try:
         plan = msgspec.convert(document, _Plan)
         if plan.errored or plan.format_version.partition(".")[0] not in ("0", "1"):
             raise InputError("the plan did not finish, or is in a format newer than 1.x")
-        resources = [
-            each
-            for each in plan.resource_changes
-            if each.change.actions not in _IDLE or each.change.importing
+        resources = [each for each in plan.resource_changes if each.actions]
+        # A read that is listed was put off until applying, so it is shown too, though it changes nothing.
+        changes = [
+            (each.address, each.heading, each.change) for each in plan.resource_changes if each.heading
         ]
-        changes = [(each.address, each.change) for each in resources]
         changes += [
-            (f"output.{encodable(name)}", each)
+            (f"output.{encodable(name)}", " and ".join(each.actions), each)
             for name, each in plan.output_changes.items()
             if each.actions not in _IDLE
         ]
         scrub = _Scrubber(_secrets(plan))
-        diffs = [_as_diff(address, change, scrub) for address, change in changes]
+        diffs = [_as_diff(*each, scrub) for each in changes]
         unshown = [(diff.path, "sets a value that is hidden as sensitive") for diff, hides in diffs if hides]
-        unshown += [(scrub(address), what) for address, what in _commands(plan, resources)]
+        unshown += [(scrub(address), what) for address, what in _side_effects(plan, resources)]
         # Of the whole plan, so that an approval is also bound to what is hidden.
         digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
     except msgspec.ValidationError as error:
@@ -124,7 +161,7 @@ def plan_case(document: dict[str, Any], message: str) -> Case:
     except (RecursionError, AttributeError, TypeError, UnicodeError) as error:
         raise InputError("malformed plan: it is nested too deeply, or not as Terraform writes it") from error
     facts = {
-        fields.PLAN_ACTION: sorted({action for each in resources for action in each.change.actions}),
+        fields.PLAN_ACTION: sorted({action for each in resources for action in each.actions}),
         fields.RESOURCE_TYPE: sorted({each.type for each in resources}),
         fields.UNSHOWN: [digest],
     }
@@ -132,17 +169,21 @@ def plan_case(document: dict[str, Any], message: str) -> Case:
     return change_case(fields.PLAN, [diff for diff, _ in diffs], message, facts, findings)
 
 
-def _commands(plan: _Plan, changed: list[_Resource]) -> Iterator[tuple[str, str]]:
-    """Each address at which applying the plan would run something that its diff leaves out, and what."""
+def _side_effects(plan: _Plan, changed: list[_Resource]) -> Iterator[tuple[str, str]]:
+    """Each address at which applying the plan would do something that its diff leaves out, and what."""
     provisioned = set(_provisioned(plan.configuration.get("root_module", {})))
     for each in changed:
         if (each.type, each.name) in provisioned and {"create", "delete"} & set(each.change.actions):
             yield each.address, "has a provisioner, whose commands are not shown"
+        if "forget" in each.change.actions:
+            yield each.address, "would be forgotten: left running, where no later plan shows it"
+        if not _KNOWN_ACTIONS.issuperset(each.change.actions):
+            yield each.address, "has an action that demur does not know"
     for action in plan.action_invocations:
         yield encodable(action.address), "is an action that applying would run, and is not shown"
     for each in plan.resource_changes:
-        if (each.type, each.change.actions) == ("external", ["read"]):
-            yield each.address, "is a program that applying would run, and is not shown"
+        if each.change.actions == ["read"] and _ACTING_SOURCE.fullmatch(each.type):
+            yield each.address, "would run a program or send a request when the plan is applied"
 
 
 def _provisioned(module: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -181,7 +222,7 @@ def _leaves(value: Any, marks: Any, path: str = "") -> Iterator[tuple[str, Any, 
         yield path or "value", value, bool(marks)
 
 
-def _as_diff(address: str, change: _Change, scrub: _Scrubber) -> tuple[FileChange, bool]:
+def _as_diff(address: str, heading: str, change: _Change, scrub: _Scrubber) -> tuple[FileChange, bool]:
     """The attributes as a diff, and whether any new value is hidden in it."""
     before = list(_leaves(change.before, change.before_sensitive))
     after = list(_leaves(change.after, change.after_sensitive))
@@ -206,5 +247,5 @@ def _as_diff(address: str, change: _Change, scrub: _Scrubber) -> tuple[FileChang
     new |= {line(path, None) for path, unknown, _ in _leaves(change.after_unknown, None) if unknown}
     signs = dict.fromkeys(old, "-") | {each: " " if each in old else "+" for each in new}
     order = sorted(signs, key=lambda each: (each.partition(" = ")[0], signs[each] == "+", each))
-    lines = [f"@ {' and '.join(change.actions)}", *(signs[each] + each for each in order)]
+    lines = [f"@ {json.dumps(scrub(heading))[1:-1]}", *(signs[each] + each for each in order)]
     return FileChange(scrub(address), scrub(address), lines=lines), hides
