@@ -17,7 +17,7 @@ from demur.files.reading.sources import STDIN, name_of, open_text, suffix_of
 from demur.kinds.changes import fields, git
 from demur.kinds.changes.cases import patch_case
 from demur.kinds.changes.diff import FileChange, Patch, parse_diff
-from demur.kinds.changes.plan import plan_case
+from demur.kinds.changes.plan import plan_case, refuse_plan_log
 from demur.kinds.changes.scanning import Scanning
 
 MAX_CHANGE = 32 << 20
@@ -74,6 +74,8 @@ class ChangeReader:
         if like_diff and not suffix and path != STDIN and path.is_file():
             raise InputError("may be a diff or a script; name a diff *.diff, or give it on standard input")
         if like_diff or path == STDIN or suffix in (".diff", ".patch"):
+            if "\n@@ -" not in text:  # A diff's message may quote a plan.
+                refuse_plan_log(text, "")
             return self._from_patch(parse_diff(text), "diff")
         if suffix == ".json" and not text.strip():
             raise InputError("is empty; the command that wrote it may have failed")
@@ -135,6 +137,7 @@ def _as_new_file(path: Path, raw: str) -> FileChange:
     text = encodable(raw)
     if _PLAN_START.match(text) or _PLAN_LINE.search(text):
         raise InputError(f"{path.name} holds a Terraform plan or state; give a plan by itself, as JSON alone")
+    refuse_plan_log(text, suffix_of(path))
     absolute = path.parent.resolve() / path.name
     name = absolute.relative_to(Path.cwd() if absolute.is_relative_to(Path.cwd()) else absolute.anchor)
     change = FileChange(new_path=encodable(name.as_posix()), new_mode="120000" if path.is_symlink() else "")
