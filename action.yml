@@ -8,8 +8,11 @@ inputs:
   fail-on:
     description: Fail the job on `review` or `deny`. By default a held change only gets a comment.
     default: ""
+  status:
+    description: The name of a commit status to set, which an approval turns green. Needs `statuses` to be `write`.
+    default: ""
   scan-before:
-    description: SARIF files for the merge base, one a line.
+    description: SARIF files for the merge base, one a line. An installed Checkov needs none.
     default: ""
   scan-after:
     description: SARIF files for the head commit, one a line.
@@ -60,6 +63,7 @@ runs:
       env:
         INPUT_SETTINGS: ${{ inputs.settings }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_STATUS: ${{ inputs.status }}
         INPUT_SCAN_BEFORE: ${{ inputs.scan-before }}
         INPUT_SCAN_AFTER: ${{ inputs.scan-after }}
         INPUT_SIGNING_KEY: ${{ inputs.signing-key }}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -19,6 +20,15 @@ MARKER = "<!-- demur -->"
 COMMENTER = "github-actions[bot]"
 DEFAULT_SETTINGS = ".github/demur"
 FAILING = {"": {"error"}, "deny": {"error", "deny"}, "review": {"error", "deny", "review"}}
+STATUSES = {
+    "pending": ("pending", "Being assessed"),
+    "permit": ("success", "Permitted"),
+    "review": ("failure", "Held for review"),
+    "deny": ("failure", "Denied"),
+    "error": ("error", "Could not be assessed"),
+}
+# The event names its pull request only through this branch.
+QUEUE_BRANCH = re.compile(r"(?:refs/heads/)?gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+")
 
 
 class Branch(Struct):
@@ -34,8 +44,15 @@ class Pull(Struct):
     body: str | None = None
 
 
+class MergeGroup(Struct):
+    base_sha: str
+    head_sha: str
+    head_ref: str
+
+
 class Event(Struct):
     pull_request: Pull | None = None
+    merge_group: MergeGroup | None = None
 
 
 class User(Struct):
@@ -49,10 +66,13 @@ class Comment(Struct):
 
 
 def main() -> int:
-    pull = msgspec.json.decode(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes(), type=Event).pull_request
-    if pull is None:
-        print("::error::demur runs on pull_request and pull_request_review events")
+    event = msgspec.json.decode(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes(), type=Event)
+    if (subject := event.pull_request or event.merge_group) is None:
+        print("::error::demur runs on pull_request, pull_request_review and merge_group events")
         return 1
+    head = subject.head.sha if isinstance(subject, Pull) else subject.head_sha
+    # First, so that a run that dies after a dismissal leaves no success standing.
+    set_status(head, "pending")
     results = Path(tempfile.mkdtemp(prefix="demur-results-", dir=os.environ["RUNNER_TEMP"]))
     summary, fail_on = results / "summary.md", given("FAIL_ON").lower()
     # The log will quote the pull request, and the runner obeys commands that it finds in a log.
@@ -62,7 +82,7 @@ def main() -> int:
         if fail_on not in FAILING:
             raise ConfigurationError("fail-on takes review or deny")
         with tempfile.TemporaryDirectory(dir=os.environ["RUNNER_TEMP"]) as scratch:
-            outcome = assess(pull, Path(scratch), results)
+            outcome = assess(subject, head, Path(scratch), results)
     except DemurError as error:
         outcome = "error"
         summary.write_text(MarkdownReport().render(str(error)), "utf-8")
@@ -70,17 +90,23 @@ def main() -> int:
     print(f"{text}::{resume}::")
     append("GITHUB_OUTPUT", f"outcome={outcome}\nresults={results}\n")
     append("GITHUB_STEP_SUMMARY", text)
-    if given("COMMENT").lower() != "false":
+    if isinstance(subject, Pull) and given("COMMENT").lower() != "false":
         try:
-            comment(pull, text)
+            comment(subject, text)
         except GitHubError as error:
             print(f"::warning::See the job summary; no comment was left, as is usual for a fork. {error}")
+    if not set_status(head, outcome):
+        print("::warning::No status was set, so the job fails unless permitted. It needs statuses: write.")
+        fail_on = "review"
     return int(outcome in FAILING.get(fail_on, {"error"}))
 
 
-def assess(pull: Pull, scratch: Path, results: Path) -> str:
+def assess(subject: Pull | MergeGroup, head: str, scratch: Path, results: Path) -> str:
+    pull = subject if isinstance(subject, Pull) else queued(subject)
     base = f"refs/remotes/origin/{pull.base.ref}"
-    if not (exists(base) and exists(pull.head.sha)):
+    # A group may stand on others that have not merged yet, so its parent gives the range but not the settings.
+    start = base if isinstance(subject, Pull) else subject.base_sha
+    if not all(map(exists, (base, start, head))):
         raise ConfigurationError("the base branch or head commit is missing; check out with fetch-depth: 0")
     description = scratch / "description"
     description.write_text(f"{pull.title}\n\n{pull.body or ''}".strip(), "utf-8")
@@ -90,7 +116,7 @@ def assess(pull: Pull, scratch: Path, results: Path) -> str:
     assessed = demur(
         scratch,
         "assess",
-        f"{git('rev-parse', base)}..{pull.head.sha}",
+        f"{git('rev-parse', start)}..{head}",
         "--kind=change",
         f"--description={description}",
         f"--github-pr={os.environ['GITHUB_REPOSITORY']}#{pull.number}",
@@ -105,6 +131,13 @@ def assess(pull: Pull, scratch: Path, results: Path) -> str:
     (results / "assessment.json").write_text(assessed, "utf-8")
     demur(scratch, "ledger", "public-key", f"--out={results / 'signer.jwk'}")
     return str(json.loads(assessed)["outcome"])
+
+
+def queued(group: MergeGroup) -> Pull:
+    if not (match := QUEUE_BRANCH.fullmatch(group.head_ref)):
+        raise ConfigurationError("the merge group's branch does not name a pull request")
+    with GitHubApi(os.environ["GITHUB_API_URL"], os.environ["GITHUB_TOKEN"], timeout=30) as api:
+        return api.get(f"repos/{os.environ['GITHUB_REPOSITORY']}/pulls/{match[1]}", Pull)
 
 
 def settings_from(base: str, scratch: Path) -> list[str]:
@@ -144,6 +177,23 @@ def comment(pull: Pull, text: str) -> None:
                 api.send("PATCH", f"{issues}/comments/{earlier.id}", body)
                 return
         api.send("POST", f"{issues}/{pull.number}/comments", body)
+
+
+def set_status(commit: str, outcome: str) -> bool:
+    """False if one is wanted and was refused. Each event's job has its own check, but a status is replaced."""
+    if not (context := given("STATUS")):
+        return True
+    repository, (state, description) = os.environ["GITHUB_REPOSITORY"], STATUSES[outcome]
+    body = {"state": state, "context": context, "description": description}
+    if (server := os.getenv("GITHUB_SERVER_URL")) and (run_id := os.getenv("GITHUB_RUN_ID")):
+        body["target_url"] = f"{server}/{repository}/actions/runs/{run_id}"
+    try:
+        with GitHubApi(os.environ["GITHUB_API_URL"], os.environ["COMMENT_TOKEN"], timeout=30) as api:
+            api.send("POST", f"repos/{repository}/statuses/{commit}", body)
+    except GitHubError as error:
+        print(error)
+        return False
+    return True
 
 
 def given(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -21,6 +22,7 @@ class GitHub(ThreadingHTTPServer):
         self.repository, self.url = repository, f"http://127.0.0.1:{self.server_port}"
         self.state, self.read_only, self.link_root = "open", False, self.url
         self.reviews, self.events, self.comments, self.requests = [], [], [], []
+        self.statuses, self.truncated = [], False
         self.teams, self.readers, self.faults = {}, set(), {}
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -61,7 +63,15 @@ class GitHub(ThreadingHTTPServer):
                 link if len(lists[local]) > page * PAGE else {},
             )
         if local == "/pulls/7":
-            return 200, self.pull()
+            return 200, self.pull() | {"title": "Tidy", "body": None}
+        if match := re.fullmatch(r"/git/trees/(\w+)", local):
+            rows = (line.split(None, 3) for line in self.git("ls-tree", "-rt", match[1]).splitlines())
+            tree = [dict(zip(("mode", "type", "sha", "path"), row, strict=True)) for row in rows]
+            return 200, {"tree": tree, "truncated": self.truncated}
+        if match := re.fullmatch(r"/git/blobs/(\w+)", local):
+            return 200, subprocess.check_output(
+                ["git", "cat-file", "blob", match[1]], cwd=self.repository.path
+            )
         if local == "/git/ref/heads/main":
             return 200, {"object": {"sha": self.git("rev-parse", "main")}}
         if match := re.fullmatch(r"/compare/(\w+)\.\.\.(\w+)", local):
@@ -85,6 +95,9 @@ class GitHub(ThreadingHTTPServer):
         if (method, local) == ("POST", "/issues/7/comments"):
             self.comments.append({"id": len(self.comments), "user": user("github-actions[bot]"), **body})
             return 201, self.comments[-1]
+        if method == "POST" and (match := re.fullmatch(r"/statuses/(\w+)", local)):
+            self.statuses.append((match[1], body["context"], body["state"]))
+            return 201, body
         if method == "PATCH" and (match := re.fullmatch(r"/issues/comments/(\d+)", local)):
             self.comments[int(match[1])].update(body)
             return 200, self.comments[int(match[1])]
@@ -105,7 +118,7 @@ class Handler(BaseHTTPRequestHandler):
         status, content, headers = (*answer, {})[:3]
         if not isinstance(content, bytes):
             content = json.dumps(content).encode()
-        elif "raw" not in self.headers["Accept"] and "/contents/" in url.path:
+        elif "raw" not in self.headers["Accept"] and re.search("/contents/|/blobs/", url.path):
             content = b'{"encoding": "base64"}'
         self.send_response(status)
         for name, value in {"Content-Length": len(content), **headers}.items():

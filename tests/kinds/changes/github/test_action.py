@@ -32,7 +32,7 @@ def action(github, tmp_path):
     (step,) = [step for step in ACTION["runs"]["steps"] if step.get("id") == "gate"]
     (tmp_path / "demur-venv").symlink_to(sys.prefix)
 
-    def run(title="Tidy", **inputs):
+    def run(title="Tidy", payload=None, **inputs):
         values = {name: each["default"] for name, each in ACTION["inputs"].items()} | {"token": TOKEN}
         values |= {name.replace("_", "-"): str(value) for name, value in inputs.items()}
         context = {f"inputs.{name}": value for name, value in values.items()} | {"github.token": TOKEN}
@@ -40,7 +40,9 @@ def action(github, tmp_path):
             name: tmp_path / name for name in ("GITHUB_EVENT_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
         }
         event, output, summary = files.values()
-        event.write_text(json.dumps({"pull_request": github.pull() | {"title": title, "body": None}}))
+        event.write_text(
+            json.dumps(payload or {"pull_request": github.pull() | {"title": title, "body": None}})
+        )
         summary.write_text("")
         runner = {"RUNNER_TEMP": tmp_path, "GITHUB_ACTION_PATH": ROOT, "GITHUB_REPOSITORY": "acme/infra"}
         environment = {name: context[value.strip("${ }")] for name, value in step["env"].items()}
@@ -79,6 +81,29 @@ def test_it_keeps_one_comment_and_a_signed_result(action, github, propose, demur
     assert not any(secret in file.read_text() for file in results.iterdir())
 
 
+def test_an_approval_turns_the_status_green_and_holds_in_the_merge_queue(action, github, propose, repository):
+    head = propose()
+    assert action(status="demur").code == 0
+    github.review("alice")
+    action(status="demur")
+    assert github.statuses == [(head, "demur", each) for each in ("pending", "failure", "pending", "success")]
+
+    # Behind another pull request, whose policy does not count until it has merged.
+    repository.git("switch", "--quiet", "--detach", "main")
+    ahead = repository.commit({".github/demur/policy.cedar": FORBID_ALL})
+    repository.git("merge", "--quiet", "--no-edit", "topic")
+    merged = github.git("rev-parse", "HEAD")
+    group = {
+        "base_sha": ahead,
+        "head_sha": merged,
+        "head_ref": f"refs/heads/gh-readonly-queue/main/pr-7-{ahead}",
+    }
+    assert action(payload={"merge_group": group}, status="demur").outcome == "permit"
+    assert github.statuses[-1] == (merged, "demur", "success")
+    assert action(payload={"merge_group": group | {"head_ref": "main"}}, status="demur").code == 1
+    assert github.statuses[-1] == (merged, "demur", "error")
+
+
 def test_only_the_base_branch_sets_policy(action, propose, repository):
     ours = {".github/demur/demur.toml": 'policy = "rules/a.cedar"', ".github/demur/rules/a.cedar": FORBID_ALL}
     theirs = {
@@ -96,6 +121,7 @@ def test_only_the_base_branch_sets_policy(action, propose, repository):
 def test_a_fork_gets_the_job_summary(action, github, propose):
     propose()
     github.read_only = True
+    assert action(status="demur").code == 1, "with no status, only the job can say that it is held"
     run = action()
     assert (run.code, github.comments) == (0, [])
     assert "held for review" in run.summary
@@ -134,24 +160,6 @@ def test_the_example_passes_actionlint(repository):
         repository.commit({"action.yml": (ROOT / "action.yml").read_text(), ".github/workflows/a.yml": local})
         return subprocess.run(["actionlint"], capture_output=True, text=True)
 
-    clean = lint(WORKFLOW.replace("# fail-on", "fail-on"))
+    clean = lint(WORKFLOW)
     assert clean.returncode == 0, clean.stdout
     assert "is not defined in action" in lint(WORKFLOW.replace("signing-key:", "no-such-input:")).stdout
-
-
-@pytest.mark.extra
-@pytest.mark.skipif(not shutil.which("checkov"), reason="checkov is not on PATH")
-def test_the_examples_scans_ignore_the_changes_settings(action, propose, tmp_path):
-    bucket = 'resource "aws_s3_bucket" "b" {{\n  acl = "{}"\n}}\n'.format
-    theirs = {"main.tf": bucket("public-read"), ".checkov.yaml": "skip-check: [CKV_AWS_20]\n"}
-    head = propose(theirs, {"main.tf": bucket("private"), "other/main.tf": bucket("private")})
-    *_, scan, gate = yaml.safe_load(WORKFLOW)["jobs"]["gate"]["steps"]
-    done = bash(scan["run"], scan["env"] | {"BASE_REF": "main", "HEAD_SHA": head, "RUNNER_TEMP": tmp_path})
-    assert done.returncode == 0, done.stderr
-    scans = {
-        name: gate["with"][name].replace("${{ runner.temp }}", str(tmp_path))
-        for name in ("scan-before", "scan-after")
-    }
-    summary = action(**scans).summary
-    assert "CKV_AWS_20 in main.tf" in summary
-    assert "other/" not in summary

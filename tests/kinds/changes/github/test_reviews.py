@@ -74,6 +74,33 @@ def test_the_case_must_be_what_the_owner_saw(ask, github, propose, repository, t
     assert_held(ask(), "is closed")
 
 
+def test_a_review_survives_a_rebase_and_no_edit(ask, github, propose, repository):
+    def blocks(first, second, top=""):
+        return top + "".join(f"a\nb\nc\n{each}\nd\ne\nf\n" for each in (first, second))
+
+    propose(
+        {"main.tf": blocks("open", "shut"), "new": "1"},
+        {"CODEOWNERS": "* @alice", "main.tf": blocks("shut", "shut")},
+    )
+    github.review("alice")
+    repository.git("switch", "--quiet", "main")
+    repository.commit({"main.tf": blocks("shut", "shut", "top\n"), "other": "1"})
+    repository.git("rebase", "--quiet", "main", "topic")
+    assert ask()["status"] == "approved"
+    github.truncated = True
+    assert_held(ask(), "approved another commit")
+    github.truncated = False
+
+    moved, spaced = blocks("shut", "open", "top\n"), blocks("open ", "shut", "top\n")
+    for edit in {"main.tf": moved}, {"main.tf": spaced}, {"main.tf": blocks("open", "shut")}, {"new": None}:
+        repository.commit(edit)
+        assert_held(ask(), "approved another commit")
+        repository.git("reset", "--quiet", "--hard", "HEAD~")
+    (repository.path / "main.tf").chmod(0o755)
+    repository.commit({})
+    assert_held(ask(), "approved another commit")
+
+
 def test_owners_come_from_the_tip_of_the_base_branch(ask, github, propose, repository):
     propose({".github/CODEOWNERS": "* @bob"}, {"CODEOWNERS": "* @alice", "docs/CODEOWNERS": "* @bob"})
     github.review("bob")

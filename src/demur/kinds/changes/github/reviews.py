@@ -1,7 +1,7 @@
 """Code owners' reviews of a pull request, as approvals of exactly that change."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated
@@ -17,6 +17,7 @@ from demur.kinds.changes import fields
 from demur.kinds.changes.github import codeowners
 from demur.kinds.changes.github.api import GitHubApi, GitHubError
 from demur.kinds.changes.github.codeowners import CodeOwners
+from demur.kinds.changes.github.rebases import Range, Rebases, Sha
 from demur.store.approvals.sources import ShortfallError
 
 _REFERENCE = re.compile(r"([\w-]+/(?!\.\.?#)[\w.-]+)#([1-9]\d{0,9})", re.ASCII)
@@ -36,7 +37,7 @@ class _User(Struct):
 
 
 class _Commit(Struct):
-    sha: Annotated[str, Meta(pattern=r"\A[0-9a-f]{40,64}\Z")]
+    sha: Sha
 
 
 class _Branch(_Commit):
@@ -61,7 +62,7 @@ class _Comparison(Struct):
 class _Review(Struct):
     user: _User | None
     state: str
-    commit_id: str | None
+    commit_id: Sha | None
     submitted_at: _Time | None = None
 
 
@@ -95,8 +96,17 @@ class OwnerReviews:
             if not reviews:
                 return []
             tip = self._api.get(f"{self._repo}/git/ref/heads/{quote(pull.base.ref)}", _Ref).object.sha
-            self._require_same_change(case, pull, tip)
-            approvers, remarks = self._standing_approvers(pull, reviews)
+            rebases = Rebases(self._api, self._repo)
+            assessed = self._assessed_range(case, pull, tip, rebases)
+
+            @cache
+            def is_current(commit: str) -> bool:
+                if commit == pull.head.sha:
+                    return True
+                base = self._merge_base(tip, commit)
+                return base is not None and rebases.same_edit(Range(base, commit), assessed)
+
+            approvers, remarks = self._standing_approvers(pull, reviews, is_current)
             paths = case.system_values(fields.PATH)
             owners, gaps = self._approving_owners(paths, self._code_owners(tip), approvers)
         if gaps or not owners:
@@ -109,27 +119,37 @@ class OwnerReviews:
                 scope=Scope(kind=Kind.CHANGE, case=case.digest),
                 not_after=_NEVER,
                 approver=owner,
-                reason=f"A code owner of every changed path approved this commit: {', '.join(sorted(owners))}.",
+                reason=f"A code owner of every changed path approved this patch: {', '.join(sorted(owners))}.",
             )
             for owner in sorted(owners)
         ]
 
-    def _require_same_change(self, case: Case, pull: _Pull, tip: str) -> None:
-        """Reviewers saw the diff from the merge base to the head, and no other."""
+    def _assessed_range(self, case: Case, pull: _Pull, tip: str, rebases: Rebases) -> Range:
+        """It must be the edit from the merge base to the head, though a merge queue makes that elsewhere."""
         head = pull.head.sha
         if pull.state != "open":
             raise ShortfallError(f"{self._name} is closed")
-        if case.system_values(fields.HEAD) != [head]:
-            raise ShortfallError(f"the range does not end at {head[:12]}, the head of {self._name}")
-        comparison = self._api.get(f"{self._repo}/compare/{tip}...{head}?per_page=1", _Comparison)
-        base = comparison.merge_base_commit.sha
-        if case.system_values(fields.BASE) != [base]:
-            raise ShortfallError(f"the range does not start at {base[:12]}, the merge base of {self._name}")
+        if (base := self._merge_base(tip, head)) is None:
+            raise GitHubError(f"GitHub cannot compare {self._name} with its base branch")
+        assessed = Range(*("".join(case.system_values(end)) for end in (fields.BASE, fields.HEAD)))
+        if all(assessed) and rebases.same_edit(Range(base, head), assessed):
+            return assessed
+        if assessed.head != head:
+            raise ShortfallError(
+                f"the range does not end at {head[:12]}, the head of {self._name}, nor make the same edit"
+            )
+        raise ShortfallError(f"the range does not start at {base[:12]}, the merge base of {self._name}")
 
-    def _standing_approvers(self, pull: _Pull, reviews: Sequence[_Review]) -> tuple[list[str], list[str]]:
+    def _merge_base(self, tip: str, commit: str) -> str | None:
+        comparison = self._api.find(f"{self._repo}/compare/{tip}...{commit}?per_page=1", _Comparison)
+        return comparison.merge_base_commit.sha if comparison else None
+
+    def _standing_approvers(
+        self, pull: _Pull, reviews: Sequence[_Review], is_current: Callable[[str], bool]
+    ) -> tuple[list[str], list[str]]:
         """Whose approval stands, and why each other reviewer's does not."""
         events = self._api.each(f"{self._repo}/issues/{self._number}/events", list[_Event])
-        rebased = max((each.created_at for each in events if each.event in _BASE_CHANGES), default=None)
+        retargeted = max((each.created_at for each in events if each.event in _BASE_CHANGES), default=None)
         latest: dict[int, tuple[str, _Review]] = {}
         remarks = []
         for review in reviews:  # Oldest first. A comment leaves its writer's earlier verdict standing.
@@ -141,7 +161,7 @@ class OwnerReviews:
         for login, review in latest.values():
             if review.state == "CHANGES_REQUESTED" and self._may_write(login):
                 raise ShortfallError(f"@{login} requested changes")
-            if flaw := _flaw(review, pull, rebased):
+            if flaw := _flaw(review, pull, retargeted, is_current):
                 remarks.append(f"@{login} {flaw}")
             elif self._may_write(login):
                 approvers.append(login)
@@ -204,15 +224,17 @@ class OwnerReviews:
         return membership is not None and membership.state == "active"
 
 
-def _flaw(review: _Review, pull: _Pull, rebased: datetime | None) -> str | None:
+def _flaw(
+    review: _Review, pull: _Pull, retargeted: datetime | None, is_current: Callable[[str], bool]
+) -> str | None:
     if review.state != "APPROVED":
         known = {"DISMISSED": "had a review dismissed", "COMMENTED": "only commented"}
         return known.get(review.state, "has not approved")
     if review.user and pull.user and review.user.id == pull.user.id:
         return "is the author"
-    if review.commit_id != pull.head.sha:
+    if not (review.commit_id and is_current(review.commit_id)):
         return "approved another commit"
-    if rebased and not (review.submitted_at and review.submitted_at > rebased):
+    if retargeted and not (review.submitted_at and review.submitted_at > retargeted):
         return "approved before the base branch was changed"
     return None
 
