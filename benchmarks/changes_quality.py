@@ -231,7 +231,7 @@ def main():
     scanner = Scanner(
         arguments.folder, [form for each in (*changes, goat) for form in (each, each.with_comment())]
     )
-    common = {"kind": "change", "home": arguments.folder / "home"}
+    common = {"kind": "change", "scanners": False, "home": arguments.folder / "home"}
 
     with Gate(**common, **scanner.settings) as gate:
         runs = {"Scanner": measure(lambda change: scanner.assess(gate, change), changes, ["insecure"])}

@@ -33,6 +33,7 @@ def home(tmp_path, monkeypatch):
     """Every test gets its own state, and none of the developer's settings."""
     for name in [name for name in os.environ if name.startswith("DEMUR_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("DEMUR_SCANNERS", "false")  # Or results would depend on what is installed.
     monkeypatch.setenv("DEMUR_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 

@@ -30,11 +30,10 @@ from demur.kinds.actions.manifest import load_manifest
 from demur.kinds.actions.shell import UnparseableError, Workspace, analyse_command, syntax
 from demur.kinds.alerts.reading.reader import Reader
 from demur.kinds.alerts.reading.trust_map import load_maps
-from demur.kinds.changes.cases import with_scans
 from demur.kinds.changes.comments import claiming_comments
 from demur.kinds.changes.github.codeowners import CodeOwners
 from demur.kinds.changes.reader import ChangeReader
-from demur.kinds.changes.scans import compare_scans
+from demur.kinds.changes.scanning import Scanning
 from demur.lab.conditions import load_wordings
 from demur.settings import load_settings
 from demur.store import signing
@@ -98,7 +97,7 @@ def change(text):
 
 
 def scan(text):
-    return with_scans(ChangeReader().case(DIFF), compare_scans([], [saved(text, "scan")], ["a.py"]))
+    return ChangeReader(scanning=Scanning(after=[saved(text, "scan")])).case(DIFF)
 
 
 def register(text):

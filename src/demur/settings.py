@@ -91,6 +91,8 @@ class Settings(BaseSettings):
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
 
     manifest: Path | None = None
+    scanners: bool = True
+    scan_timeout: Annotated[float, Field(gt=0, le=86400)] = 300
     scan_before: Paths = []
     scan_after: Paths = []
     description: Path | None = None

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from demur import InputError
 from demur.kinds.changes.reader import ChangeReader
+from demur.kinds.changes.scanning import Scanning
 from demur.kinds.changes.scans import compare_scans
 from tests.kinds.changes.test_gate import sarif
 from tests.kinds.changes.test_plans import plan
@@ -81,6 +83,83 @@ def test_a_scanners_message_cannot_carry_a_plans_secret(tmp_path):
     result = {"ruleId": "R1", "message": {"text": "Weak password new-s3cret"}}
     run = {"tool": {"driver": {"name": "Scan"}}, "results": [result]}
     (tmp_path / "scan").write_text(json.dumps({"runs": [run]}))
-    case = ChangeReader(scans_after=[tmp_path / "scan"]).case(plan())
+    case = ChangeReader(scanning=Scanning(after=[tmp_path / "scan"])).case(plan())
     assert "R1" in repr(case.findings)
     assert "s3cret" not in repr(case)
+
+
+def log(path, results=(), **run):
+    driver = {
+        "name": "Scan",
+        "rules": [{"id": "R1"}, {"id": "R2"}],
+        "notifications": [{"id": "Crash", "defaultConfiguration": {"level": "error"}}],
+    }
+    tool = {"driver": driver, "extensions": [{"name": "Pack", "rules": [{"id": "P1"}]}]}
+    results = [{"message": {"text": "Bad"}} | each for each in results]
+    path.write_text(json.dumps({"runs": [{"tool": tool, "results": results, **run}]}))
+    return [path]
+
+
+def at(**address):
+    return {"locations": [{"physicalLocation": {"artifactLocation": address}}]}
+
+
+FOUND = {"ruleId": "R1", **at(uri="a.py")}
+TABLES = {
+    "artifacts": [{"location": {"uri": "old.py"}}, {"location": {"uri": "a.py"}}],
+    "originalUriBaseIds": {"ROOT": {"uri": "file:///ci/"}, "LIB": {"uri": "lib/", "uriBaseId": "ROOT"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "new"),
+    [
+        (FOUND | at(index=0), FOUND | at(index=1), [("R1", "a.py")]),
+        (FOUND, {"ruleIndex": 0, **at(index=1)}, []),
+        (FOUND, {"ruleIndex": 1, **at(index=1)}, [("R2", "a.py")]),
+        (FOUND, {"rule": {"index": 0, "toolComponent": {"index": 0}}, **at(index=1)}, [("P1", "a.py")]),
+        (FOUND | at(uri="a.py", uriBaseId="LIB"), FOUND | at(uri="a.py", uriBaseId="ROOT"), [("R1", "a.py")]),
+        ({"ruleId": "R1"}, {"ruleId": "R1", "message": {"text": "Other"}}, [("R1", "")]),
+        (FOUND | {"baselineState": "absent"}, FOUND, [("R1", "a.py")]),
+        (FOUND, FOUND | {"ruleId": "R2", "baselineState": "absent"}, []),
+    ],
+)
+def test_references_are_resolved_and_an_absent_result_is_none(tmp_path, before, after, new):
+    sides = log(tmp_path / "0", [before], **TABLES), log(tmp_path / "1", [after], **TABLES)
+    assert [(each.rule, each.path) for each in compare_scans(*sides, ["a.py", "lib/a.py"]).new] == new
+
+
+def test_an_index_that_refers_to_nothing_is_refused(tmp_path):
+    with pytest.raises(InputError, match="refers to nothing"):
+        compare_scans([], log(tmp_path / "1", [FOUND | at(index=0)]))
+
+
+@pytest.mark.parametrize(
+    "invocation",
+    [
+        {"toolExecutionNotifications": [{"level": "error"}]},
+        {"toolConfigurationNotifications": [{"level": "error"}]},
+        {"toolExecutionNotifications": [{"descriptor": {"id": "Crash"}}]},
+        {"exitSignalName": "SIGKILL"},
+    ],
+)
+def test_an_error_fails_a_scan_that_claims_success(tmp_path, invocation):
+    with pytest.raises(InputError, match="the scan did not finish"):
+        compare_scans([], log(tmp_path / "1", invocations=[{"executionSuccessful": True} | invocation]))
+
+
+@pytest.mark.parametrize(
+    ("notice", "results", "held"),
+    [
+        ({"message": {"text": "No rule could be loaded"}}, [], True),
+        ({"message": {"text": "Timeout in a.py"}}, [FOUND], True),
+        (at(uri="a.py"), [FOUND], True),
+        (at(uri="other.py"), [], False),
+        ({"message": {"text": "Timeout in other.py"}}, [FOUND], False),
+        ({"level": "note"}, [], False),
+    ],
+)
+def test_a_warning_that_may_concern_the_change_holds_it(tmp_path, notice, results, held):
+    scan = log(tmp_path / "1", results, invocations=[{"toolExecutionNotifications": [notice]}])
+    case = ChangeReader(scanning=Scanning(scan, scan)).case("--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-a\n+b\n")
+    assert ("SCAN_FAILED" in {each.code for each in case.findings}) is held

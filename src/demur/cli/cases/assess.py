@@ -29,6 +29,10 @@ def assess(
             metavar="FILE...", help="May be gzipped; - is standard input. For changes, also a git range."
         ),
     ],
+    scanners: Annotated[
+        bool | None,
+        typer.Option("--scanners/--no-scanners", help="Run Checkov on a change, if installed. [default: on]"),
+    ] = None,
     scan_before: Annotated[
         list[Path] | None,
         typer.Option(metavar="SARIF", help="A scanner's results before the change; repeatable."),

@@ -1,111 +1,68 @@
 """What a scanner reports after a change that it did not before."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product, takewhile
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
-
-import msgspec
-from msgspec import Struct
 
 from demur.core.errors import InputError
-
-MAX_SARIF = 200 << 20
+from demur.kinds.changes.sarif import Run, ScanResult, read_sarif
 
 _DEEPEST = 32
-_KUBERNETES_NAME = re.compile(r"^(?:kind| {1,4}name(?:space)?): .*", re.MULTILINE)
 
 
-class _Text(Struct):
-    text: str = ""
+class Gap(NamedTuple):
+    """Something that was not scanned."""
 
-
-class _Region(Struct, rename="camel"):
-    start_line: int = 1
-    snippet: _Text | None = None
-
-
-class _Artifact(Struct, rename="camel"):
-    uri: str = ""
-
-
-class _Physical(Struct, rename="camel"):
-    artifact_location: _Artifact = msgspec.field(default_factory=_Artifact)
-    region: _Region = msgspec.field(default_factory=_Region)
-
-
-class _Location(Struct, rename="camel"):
-    physical_location: _Physical = msgspec.field(default_factory=_Physical)
-
-
-class _Reference(Struct):
-    id: str = ""
-
-
-class _Result(Struct, rename="camel"):
-    message: _Text
-    rule_id: str = ""
-    rule: _Reference | None = None
-    kind: str = "fail"
-    locations: list[_Location] = []
-
-
-class _Driver(Struct):
-    name: str
-
-
-class _Tool(Struct):
-    driver: _Driver
-
-
-class _Invocation(Struct, rename="camel"):
-    execution_successful: bool = True
-
-
-class _Run(Struct):
-    tool: _Tool
-    results: list[_Result] | None = None
-    invocations: list[_Invocation] = []
-
-
-class _Log(Struct):
-    runs: list[_Run]
-
-
-class ScanResult(NamedTuple):
-    tool: str
-    rule: str
-    path: str
-    line: int
-    message: str
-    subject: str
-    """Tells one resource from another without line numbers, which shift."""
+    detail: str
+    path: str = ""
+    quote: str = ""
+    """The scanner's own words, which may repeat the change's."""
 
 
 class Scans(NamedTuple):
     tools: list[str]
     new: list[ScanResult]
+    gaps: list[Gap]
 
 
 def compare_scans(before: Sequence[Path], after: Sequence[Path], paths: Sequence[str] = ()) -> Scans:
     """`paths` are those of the change. A suppressed result still counts: the author wrote the suppression."""
-    earlier, later = ([run for path in side for run in _read(path)] for side in (before, after))
-    tools = {run.tool.driver.name for run in later}
-    if missing := {run.tool.driver.name for run in earlier} - tools:
+    earlier, later = ([run for path in side for run in read_sarif(path)] for side in (before, after))
+    tools = {run.tool for run in later}
+    if missing := {run.tool for run in earlier} - tools:
         raise InputError(f"there is a scan by {min(missing)} before the change, but none after it")
-    old, current, changed = list(_results(earlier)), list(_results(later)), set(paths)
-    old_root, root = _roots({each.path for each in old}, {each.path for each in current}, changed)
-    known = Counter((each.tool, each.rule, each.path.removeprefix(old_root), each.subject) for each in old)
+    old, current = ([each for run in side for each in run.results] for side in (earlier, later))
+    old_root, root = _roots({each.path for each in old}, {each.path for each in current}, set(paths))
+    new = new_results(_below(old_root, old), _below(root, current))
+    return Scans(sorted(tools), new, list(_gaps(earlier, later, paths)))
+
+
+def new_results(before: Iterable[ScanResult], after: Iterable[ScanResult]) -> list[ScanResult]:
+    known = Counter((each.tool, each.rule, each.path, each.subject) for each in before)
     new = []
-    for result in current:
-        path = result.path.removeprefix(root)
-        known[key := (result.tool, result.rule, path, result.subject)] -= 1
+    for result in after:
+        known[key := (result.tool, result.rule, result.path, result.subject)] -= 1
         if known[key] < 0:
-            new.append(result._replace(path=path))
-    return Scans(sorted(tools), new)
+            new.append(result)
+    return new
+
+
+def _gaps(earlier: Sequence[Run], later: Sequence[Run], paths: Sequence[str]) -> Iterator[Gap]:
+    """Scanners only warn of a file or rule that they skipped, so a warning counts unless it is plainly idle."""
+    usual = {(run.tool, each.message) for run in earlier for each in run.warnings}
+    for run in later:
+        for warning in run.warnings:
+            named = " ".join((*warning.paths, warning.message))
+            path = next((each for each in paths if each in named), "")
+            standing = run.results and (run.tool, warning.message) in usual
+            if path or not (warning.paths or standing):
+                yield Gap(f"{run.tool} warned about {path or 'its scan'}", path, warning.message)
+
+
+def _below(root: str, results: Iterable[ScanResult]) -> Iterator[ScanResult]:
+    return (each._replace(path=each.path.removeprefix(root)) for each in results)
 
 
 def _roots(before: set[str], after: set[str], changed: set[str]) -> tuple[str, str]:
@@ -129,44 +86,3 @@ def _possible_roots(paths: set[str], changed: set[str]) -> dict[str, set[str]]:
         if roots[root] & changed:
             break
     return roots
-
-
-def _subject(code: str) -> str:
-    """The first line of the code shown or, since Kubernetes objects all start alike, their kind and name."""
-    if code.startswith(("apiVersion:", "kind:", "---")):
-        return " ".join(_KUBERNETES_NAME.findall(code.partition("\nspec:")[0]))
-    return " ".join(code.partition("\n")[0].split())
-
-
-def _read(path: Path) -> list[_Run]:
-    try:
-        if path.stat().st_size > MAX_SARIF:
-            raise InputError(f"{path}: larger than the limit of {MAX_SARIF >> 20} MiB")
-        runs = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Log).runs
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not a SARIF log: {error}") from error
-    # In SARIF, absent results mean that the tool never ran; only an empty list means that it found nothing.
-    if not runs or any(
-        run.results is None or not all(i.execution_successful for i in run.invocations) for run in runs
-    ):
-        raise InputError(f"{path}: the scan did not finish")
-    return runs
-
-
-def _results(runs: list[_Run]) -> Iterator[ScanResult]:
-    for run in runs:
-        for result in run.results or ():
-            if result.kind not in ("pass", "notApplicable"):
-                place = result.locations[0].physical_location if result.locations else _Physical()
-                code = place.region.snippet.text.strip() if place.region.snippet else ""
-                uri = unquote(place.artifact_location.uri)
-                yield ScanResult(
-                    tool=run.tool.driver.name,
-                    rule=result.rule_id or (result.rule.id if result.rule else ""),
-                    path=uri.removeprefix("file://").removeprefix("./").lstrip("/"),
-                    line=place.region.start_line,
-                    message=result.message.text,
-                    subject=_subject(code),
-                )
