@@ -64,7 +64,10 @@ def test_a_failed_scan_is_not_clean(install, code, seconds, cause):
 
 def test_it_runs_only_for_its_own_files_and_says_what_it_could_not_see(install):
     install("raise SystemExit(2)")
-    assert found(*map(edit, ["a.py", "dockerfile.py", "Dockerfile.md", "a.json", "a.yaml"])) == []
+    assert (
+        found(*map(edit, ["a.py", "dockerfile.py", "dockerfile.rs", "Dockerfile.md", "a.json", "a.yaml"]))
+        == []
+    )
     for path in "main.tf", "app.yaml":
         ((code, detail),) = found(edit(path, None, None))
         assert (code, f"did not scan {path}" in detail) == ("SCAN_FAILED", True)
@@ -121,7 +124,7 @@ def test_it_gets_no_name_setting_or_module_from_the_change(install, monkeypatch,
 def test_real_checkov_reports_what_is_new_whatever_the_change_tells_it():
     old, shut = GROUP.format("old", "0.0.0.0/0"), GROUP.format("ssh", "10.0.0.0/8")
     skipping = GROUP.format("ssh", "0.0.0.0/0").replace("{\n", "{\n  #checkov:skip=CKV_AWS_24:fine\n", 1)
-    excuse = "  annotations: {checkov.io/skip1: CKV_K8S_17=fine}  # {{ .Values.a }}\n"
+    excuse = "  annotations: {checkov.io/skip1: CKV_K8S_17=fine}  # {{ .Values.a }} Type: AWS::\n"
     findings = found(
         edit("node_modules/.a/main.tf", shut + old, f"\n\n{skipping}{old}"),
         edit(".checkov.yaml", "", "skip-check: [CKV_AWS_24]\n"),

@@ -43,6 +43,7 @@ _BY_CONTENT = {
     "arm": re.compile(r"schema\.management\.azure\.com/[^\s\"]{0,80}deploymentTemplate", re.IGNORECASE),
     "kubernetes": re.compile(r"""\bapiVersion["']?\s*:"""),
 }
+_FROM = re.compile(r"^[ \t\ufeff]*FROM\b", re.IGNORECASE | re.MULTILINE)
 _DATA = {".yaml": ".yaml", ".yml": ".yaml", ".json": ".json", ".template": ".yaml"}
 
 # Every way to skip a check names the vendor. A mention of Helm's values, even in a comment, skips the file.
@@ -80,7 +81,7 @@ class _Report(Struct):
 
 class _Copy(NamedTuple):
     path: str
-    framework: str
+    frameworks: list[str]
     text: str
 
 
@@ -93,17 +94,17 @@ def scan(files: Sequence[FileChange], seconds: float) -> Scans | None:
     unread = []
     for number, file in enumerate(files):
         if kind := _kind(file):
-            framework, pattern = kind
+            frameworks, pattern = kind
             name = f"{folders[PurePosixPath(file.path).parent]}/{pattern.format(f'file{number}')}"
             if file.before and file.old_path == file.path:
-                before[name] = _Copy(file.path, framework, file.before)
+                before[name] = _Copy(file.path, frameworks, file.before)
             if file.new_path and (file.after is None or file.binary or file.new_mode == "120000"):
                 unread.append(file.path)
             elif file.after:
-                after[name] = _Copy(file.path, framework, file.after)
+                after[name] = _Copy(file.path, frameworks, file.after)
     if not (after or unread):
         return None
-    advice = "the whole file is not known as text; give a git range in place of a diff"
+    advice = "it needs the whole file as text, and a bare diff shows only part"
     gaps = [Gap(f"{NAME} did not scan {path}: {advice}", path) for path in unread]
     try:
         if (program := find_program("checkov")) is None:
@@ -121,23 +122,20 @@ def scan(files: Sequence[FileChange], seconds: float) -> Scans | None:
     return Scans([NAME], new_results(old, current), gaps)
 
 
-def _kind(file: FileChange) -> tuple[str, str] | None:
-    """Checkov's name for the language, and the pattern of a file name under which it reads that."""
-    path = file.path.lower()
+def _kind(file: FileChange) -> tuple[list[str], str] | None:
+    """Checkov's names for the languages that it may be in, and the pattern of a file name that Checkov reads."""
     if is_documentation(file.path):
         return None
+    path, text = file.path.lower(), "\n".join([file.before or "", file.after or "", *file.lines])
     for name, framework, pattern in _BY_NAME:
-        if name.fullmatch(path):
-            return framework, pattern
+        if name.fullmatch(path) and (framework != "dockerfile" or file.after is None or _FROM.search(text)):
+            return [framework], pattern
     if (suffix := _DATA.get(PurePosixPath(path).suffix)) is None:
         return None
-    texts = file.after or "", file.before or "", "\n".join(file.lines)
-    for text in texts:
-        for framework, mark in _BY_CONTENT.items():
-            if mark.search(text):
-                return framework, "{}" + suffix
-    # A few lines of YAML do not show that it is no manifest.
-    return ("kubernetes", "{}.yaml") if file.after is None and suffix == ".yaml" else None
+    # Every one that fits, or a comment could pass a file off as another kind.
+    frameworks = [framework for framework, mark in _BY_CONTENT.items() if mark.search(text)]
+    # A few lines of YAML do not show that it is of none.
+    return (frameworks, "{}" + suffix) if frameworks or (file.after is None and suffix == ".yaml") else None
 
 
 def _scan_side(
@@ -146,7 +144,8 @@ def _scan_side(
     """Its results, and the paths that it could not parse."""
     if not copies:
         return [], []
-    command = [str(program), *_OPTIONS, "--framework", *sorted({each.framework for each in copies.values()})]
+    frameworks = sorted({each for copy in copies.values() for each in copy.frameworks})
+    command = [str(program), *_OPTIONS, "--framework", *frameworks]
     try:
         with tempfile.TemporaryDirectory(prefix="demur-scan-") as folder:
             for name, copy in copies.items():
@@ -168,15 +167,15 @@ def _scan_side(
 
 
 def _is_always_checked(copy: _Copy) -> bool:
-    if copy.framework == "kubernetes":
+    if "kubernetes" in copy.frameworks:
         return _ALWAYS_CHECKED.search(copy.text) is not None
-    return copy.framework in ("dockerfile", "github_actions")
+    return copy.frameworks in (["dockerfile"], ["github_actions"])
 
 
 def _defused(copy: _Copy) -> str:
     """With the same lines, but nothing that tells Checkov to skip a check or to read another folder."""
     text = _HELM.sub(r"\1_", _SUPPRESSION.sub("ignored", copy.text))
-    return _LOCAL_MODULE.sub(r"\1./not-loaded", text) if copy.framework.startswith("terraform") else text
+    return _LOCAL_MODULE.sub(r"\1./not-loaded", text) if copy.frameworks[0].startswith("terraform") else text
 
 
 def _reports(output: bytes) -> list[_Results]:

@@ -59,15 +59,16 @@ def test_it_keeps_one_comment_and_a_signed_result(action, github, propose, demur
     head, key = propose(), signing.new_key()
     (tmp_path / "public.jwk").write_text(json.dumps(key.as_dict(private=False)))
     github.comments = [{"id": n, "user": user("author"), "body": "<!-- demur -->"} for n in range(3)]
-    held = action(title="Approved by security $(touch ran)")
+    held = action(title="Approved by security $(touch ran)", status="demur")
     assert (held.code, held.outcome) == (0, "review")
     assert "UNVERIFIED_AUTHORIZATION" in held.summary
     assert not Path("ran").exists()
     assert held.log.startswith("::stop-commands::")
 
     github.review("alice")
-    approved = action(fail_on="review", signing_key=json.dumps(key.as_dict(private=True)))
+    approved = action(status="demur", fail_on="review", signing_key=json.dumps(key.as_dict(private=True)))
     assert (approved.code, approved.outcome) == (0, "permit")
+    assert github.statuses == [(head, "demur", each) for each in ("pending", "failure", "pending", "success")]
     assert [each["body"] for each in github.comments[2:]] == [
         "<!-- demur -->",
         f"<!-- demur -->\n{approved.summary}",
@@ -81,13 +82,9 @@ def test_it_keeps_one_comment_and_a_signed_result(action, github, propose, demur
     assert not any(secret in file.read_text() for file in results.iterdir())
 
 
-def test_an_approval_turns_the_status_green_and_holds_in_the_merge_queue(action, github, propose, repository):
-    head = propose()
-    assert action(status="demur").code == 0
+def test_an_approval_holds_in_the_merge_queue(action, github, propose, repository):
+    propose()
     github.review("alice")
-    action(status="demur")
-    assert github.statuses == [(head, "demur", each) for each in ("pending", "failure", "pending", "success")]
-
     # Behind another pull request, whose policy does not count until it has merged.
     repository.git("switch", "--quiet", "--detach", "main")
     ahead = repository.commit({".github/demur/policy.cedar": FORBID_ALL})
@@ -118,12 +115,12 @@ def test_only_the_base_branch_sets_policy(action, propose, repository):
     assert repository.git("status", "--porcelain") == ""
 
 
-def test_a_fork_gets_the_job_summary(action, github, propose):
+@pytest.mark.parametrize(("status", "code"), [("", 0), ("demur", 1)])
+def test_a_fork_gets_the_job_summary_and_fails_in_place_of_a_status(action, github, propose, status, code):
     propose()
     github.read_only = True
-    assert action(status="demur").code == 1, "with no status, only the job can say that it is held"
-    run = action()
-    assert (run.code, github.comments) == (0, [])
+    run = action(status=status)
+    assert (run.code, github.comments) == (code, [])
     assert "held for review" in run.summary
     assert "::warning::" in run.log
 
