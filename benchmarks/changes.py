@@ -22,9 +22,9 @@ def changes(home):
     for _ in range(RUNS):  # In turn, so that a busy moment falls on all alike.
         for name, text in diffs.items():
             (home / "change.diff").write_text(text, encoding="utf-8")
-            cost = demur("assess", "--kind", "change", home / "change.diff", "--json", home=home)
+            cost = demur("assess", "--kind", "change", home / "change.diff", "--json", "--no-scanners", home=home)
             seconds[name].append(cost.seconds)
     least = min(seconds.pop("one line"))
     report("assess a one-line diff", least, "s")
     for name, times in seconds.items():
-        report(f"assess {name}", min(times) / least, "x one line", 2)
+        report(f"assess {name}", min(times) / least, "x one line", 3)

@@ -16,7 +16,6 @@ from demur.kinds.changes import fields
 
 NOTHING_FOUND = "No risk was found, but nothing proves the change harmless"
 
-_UNPROVED = "change.unproved"
 _IN_BULK = (" is moved or copied from ", " is a binary file")
 _HUNK = re.compile(r"@@ -\S+ \+(\d{1,9})")
 # Their line is not one that the change adds.
@@ -80,7 +79,7 @@ def ways_to_pass(assessment: Assessment) -> str:
 
 def unproved(assessment: Assessment, most: int) -> Iterator[str]:
     """For each file, what would let it pass. These quote paths, so they are untrusted."""
-    sentences = fields.values(assessment.inputs.case, _UNPROVED)
+    sentences = fields.values(assessment.inputs.case, fields.UNPROVED)
     yield from sentences[:most]
     if len(sentences) > most:
         yield f"and {len(sentences) - most:,} more"
