@@ -1,6 +1,7 @@
 """Reads changes from a git repository, in a way that no committed or checked-out file can alter."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -103,14 +104,22 @@ def _text(content: bytes) -> str | None:
         return None
 
 
-def mentions(commit: str, texts: Sequence[str]) -> bool:
-    """Whether any file or link in the commit holds one of the texts. In doubt, it does."""
+def mentions(commit: str, path: str, texts: Sequence[str]) -> bool:
+    """Whether anything in the commit may refer to the file. In doubt, it does.
+
+    That is a file or link that holds one of the texts, or a Python script beside a Python file: whatever the script
+    imports, however indirectly, is looked for in its own folder first.
+    """
     search = ("grep", "--quiet", "--text", "--no-textconv", "--ignore-case", "--fixed-strings")
     try:
         with _running((*search, *(f"-e{text}" for text in texts), commit, "--", ":/")) as (git, _, log):
             if git.wait() != 1 or log.tell():
                 return True
         entries = _git("ls-tree", "-r", "-z", "--full-tree", commit).split("\0")
+        if path.endswith(".py"):
+            beside = re.compile(rf"[^\t]*\t{re.escape(path[: path.rfind('/') + 1])}[^/]*\.py")
+            if sum(1 for entry in entries if beside.fullmatch(entry)) > 1:
+                return True
         links = {entry.split()[2] for entry in entries if entry.startswith("120000 ")}  # grep skips these.
         targets = [blob.text for blob in read_blobs(sorted(links)).values()]
     except InputError:

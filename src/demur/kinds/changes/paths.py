@@ -22,16 +22,25 @@ _STEERING_PAGE = re.compile(
 _MIXED_SCRIPTS = re.compile("[a-z][\u0370-\u052f]|[\u0370-\u052f][a-z]")
 _TEXT_FOLDER = re.compile(
     r"\..*|(prompt|skill|instruction|workflow|template|fixture|snapshot|golden)s?|testdata|__\w+s__|ci|memory-bank"
+    r"|expected|baselines?|vendor|node_modules|.*\{\{.*"
+)
+# Filled in, compared or hashed as a whole. A change to a machine's user data restarts or replaces it.
+_TEXT_NAME = re.compile(
+    r"user[-_]?data|cloud[-_]?(init|config)|\.(tmpl|tpl|template|j2|jinja2?|golden|snap|expected|min)\."
 )
 _SETTINGS = frozenset({".yaml", ".yml", ".json", ".toml"})
 _PIPELINE = re.compile(r"(action|.*pipelines?|buildspec|cloudbuild|.*[._-]ci|ci)([._-].*)?\.\w+")
 _TEST_NAME = re.compile(r"test_\w+\.py|\w+_(test\.(py|go)|spec\.rb)|[\w.-]+\.(test|spec)\.[cm]?[jt]sx?")
 _TEST_FOLDER = re.compile(r"test/|(.*/)?(tests|__tests__|testdata|src/test)/")
-_SERVED_FOLDER = frozenset({"app", "pages", "routes", "api", "public", "static", "migrations"})
+# Whatever lies in these is served, deployed or loaded, whatever its name.
+_LOADED_FOLDER = re.compile(
+    r"pages|routes|api|public|static|migrations|templates|functions|plugins|dags|initializers|main|.*\.d"
+)
 _BUILD_NAME = re.compile(
     r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-.*|.*requirements.*|constraints.*|pyproject\.toml|setup\.(py|cfg)"
     r"|cargo\.toml|go\.(mod|sum|work)|pom\.xml|cmakelists\.txt|(make|docker|gem|pip)file.*|(docker-)?compose.*"
-    r"|codeowners|owners|build(\.\w+)*|.*\.(lock|tf|pth|gradle|cmake|mk)"
+    r"|codeowners|owners|build(\.\w+)*|(just|jenkins|rake|container)file.*|meson\.build|(action|chart|kustomization)\.ya?ml"
+    r"|.*\.(lock|tf|tf\.json|tfvars|hcl|pth|gradle|gradle\.kts|cmake|mk|bzl|\w\wproj|props|targets|gemspec)"
 )
 
 
@@ -59,7 +68,7 @@ def is_documentation(path: str) -> bool:
 def is_read_as_text(path: str) -> bool:
     """Whether an agent, CI, a template engine or a test may act on its comments and layout."""
     *folders, name = _folded(path).split("/")
-    if name.startswith(".") or any(map(_TEXT_FOLDER.fullmatch, folders)):
+    if name.startswith(".") or any(map(_TEXT_FOLDER.fullmatch, folders)) or _TEXT_NAME.search(_folded(path)):
         return True
     if PurePosixPath(name).suffix not in _SETTINGS:
         return "prompt" in name
@@ -78,11 +87,11 @@ def is_test(path: str) -> bool:
     ):
         return False
     if _TEST_NAME.fullmatch(path.rpartition("/")[2]):
-        return (
-            not {"pages", "routes", "public", "static", "migrations"} & set(folders) or folders[0] == "tests"
-        )
+        return not any(map(_LOADED_FOLDER.fullmatch, folders)) or folders[0] == "tests"
     folder = _TEST_FOLDER.match(path)
-    return folder is not None and _SERVED_FOLDER.isdisjoint(folder[0].split("/"))
+    return folder is not None and not any(
+        each == "app" or _LOADED_FOLDER.fullmatch(each) for each in _folded(folder[0]).split("/")
+    )
 
 
 def _folded(path: str) -> str:

@@ -67,6 +67,9 @@ def test_a_diff_gives_the_whole_file_only_if_it_reaches_both_ends(old, hunk, sid
         ("scripts/tidy.py", "scripts/sweep.py", "import sweep", False),
         ("scripts/tidy.py", "scripts/sweep.py", "run-parts scripts", False),
         ("scripts/tidy.py", "scripts/sweep.py", "*/ti*", False),
+        ("scripts/tidy.sh", "scripts/sweep.sh", "for f in ./*.sh", False),
+        ("scripts/tidy.sh", "scripts/old_smoke_one.sh", "sh */*smoke*", False),
+        ("scripts/deep/tidy.sh", "scripts/deep/sweep.sh", "find scripts", False),
         ("scripts/tidy.py", "scripts/json.py", "", False),
         ("scripts/tidy.py", "scripts/conftest.py", "", False),
         ("scripts/tidy.py", "other/tidy.py", "", False),
@@ -78,6 +81,30 @@ def test_a_rename_is_proved_only_if_nothing_can_find_the_file(repository, old, n
     repository.commit({old: LINES, "other.txt": other})
     repository.commit({old: None, new: LINES})
     assert bool(permits()) == proved
+
+
+@pytest.mark.parametrize(
+    "files", [{"scripts/fetch.py": "import requests\n"}, {"scripts/tidy.py": "log = getLogger(__name__)\n"}]
+)
+def test_a_modules_name_matters_without_being_written(repository, files):
+    repository.commit({"scripts/tidy.py": LINES} | files)
+    repository.commit({"scripts/tidy.py": None, "scripts/idna.py": Path("scripts/tidy.py").read_text()})
+    assert not permits()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "chart/templates/tests/a.yaml",
+        "api/a.test.js",
+        "dags/test_a.py",
+        "src/main/java/tests/A.java",
+        "tests/a.tf.json",
+        "tests/a/action.yml",
+    ],
+)
+def test_what_is_deployed_is_not_a_test(path):
+    assert not is_test(path)
 
 
 def test_a_link_refers_to_a_file(repository):
@@ -130,6 +157,9 @@ def test_only_a_licences_years_are_documentation(repository):
     repository.commit({"LICENSE": "Copyright (c) 2025-2026 Ada\nFree\n"})
     assert permits() == ("documentation-only",)
     repository.commit({"LICENSE": "Copyright (c) 2025-2026 Eve\nFree\n"})
+    assert not permits()
+    repository.commit({"LICENSE": "(c) This grant ends in 2040\n"})
+    repository.commit({"LICENSE": "(c) This grant ends in 2020\n"})
     assert not permits()
 
 

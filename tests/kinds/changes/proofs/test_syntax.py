@@ -1,5 +1,6 @@
 import pytest
 
+from demur.kinds.changes.proofs import trees
 from tests.support.proofs import is_proved, verdict
 
 TRAPS = [
@@ -53,6 +54,27 @@ TRAPS = [
     ("a.json", '{"a": 1, "a": 1}', '{"a": 1}'),
     (".github/workflows/a.yml", "a: 1\n", "# One\na: 1\n"),
     ("prompts/a.py", "a\n", "# One\na\n"),
+    ("a.js", "x = () => {}\n/a/g.exec(s)\n", "x = () => {}\n/ a /g.exec(s)\n"),
+    (
+        "a.js",
+        "export default function () {} /a/g.exec(s)\n",
+        "export default function () {} / a /g.exec(s)\n",
+    ),
+    ("a.js", "\n/** @jest-environment jsdom */\nf()\n", "/* One */\n\n/** @jest-environment jsdom */\nf()\n"),
+    ("a.ts", "// @ts-ignore\n\nf();\ng();\n", "// @ts-ignore\n\nf(); g();\n"),
+    ("a.js", "#!/home/ubuntu/bash\n\na =b\n", "#!/home/ubuntu/bash\n\na=b\n"),
+    ("a.py", "#!/opt/python/xonsh\n\nls -l\n", "#!/opt/python/xonsh\n\nls - l\n"),
+    ("a.sh", "declare -A a=([b c]=1)\n", "declare -A a=([b  c]=1)\n"),
+    ("a.sh", "!(b c)\n", "!(b  c)\n"),
+    ("a.sh", "echo $'a\\'b' # it's fine\n", "echo $'a\\'b' # it's; c\n"),
+    ("a.sh", 'me=$0\ntail -n +3 "$me"\n', 'me=$0\n# One\ntail -n +3 "$me"\n'),
+    ("a.sh", 'exec python3 -x "$0"\na\n  b\n', 'exec python3 -x "$0"\na\nb\n'),
+    ("a.sh", "# One\n", "# One %{ if b }\n"),
+    ("a.yaml", "a:\n  b: ${indent(2, c)}\n", "a:\n    b: ${indent(2, c)}\n"),
+    ("a.tmpl.yaml", "a: 1\n", "a:  1\n"),
+    ("user_data.sh", "# One\na\n", "# Two\na\n"),
+    ("vendor/a/Cargo.toml", "a = 1\n", "a  = 1\n"),
+    ("a.toml", "a." * 40 + "a = 1\n", "a." * 40 + "a  = 1\n"),
     ("agent.yaml", "a: 1\n", "# One\na: 1\n"),
 ]
 
@@ -81,9 +103,25 @@ def test_what_looks_idle_and_is_not(path, before, after):
             "/**\n * The\n * @param a one\n */\nclass A\n{\n}",
         ),
         ("a.sh", "#!/bin/sh\n\n# Teh\ncat <<E\na\nE\n", "#!/bin/sh\n\n# The\ncat <<E\na\nE\n"),
+        (
+            "a.sh",
+            '#!/usr/bin/env bash\n\ncd "$(dirname "$0")"\n',
+            '#!/usr/bin/env bash\n\ncd  "$(dirname "$0")"\n',
+        ),
+        ("a.js", "x = a/b\n", "x = a / b\n"),
         ("a.tf", "a=1\n", "a   = 1\n"),
         ("a.yaml", "a:\n    b: 1\n", "a:\n  b: 1\n"),
     ],
 )
 def test_what_is_idle(path, before, after):
     assert verdict(path, before, after).unproved == ""
+
+
+def test_a_slow_parse_is_stopped(monkeypatch):
+    monkeypatch.setattr(trees, "MAX_SECONDS", 0.05)
+    assert verdict("A.java", "\n", "_<" * 10_000).unproved.startswith("takes too long")
+
+
+def test_a_character_may_straddle_two_reads():
+    before = "x = [" + "é说说," * 3000 + "]\n"
+    assert is_proved("a.js", before, f"// One\n{before}")

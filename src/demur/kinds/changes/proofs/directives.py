@@ -5,6 +5,7 @@ No list of tools is complete, so the shape of a comment counts as well as its wo
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 _MARKER = re.compile(r"(?:#+|//|/\*+)(?:\s|$)")
@@ -15,7 +16,7 @@ _OPENING = re.compile(
     r"""|(?:globals?|exported|import|export|extern|line|include|require|requires|want|language)\b"""
 )
 _SHAPE = re.compile(
-    r"""(?<!\w)@\w|\{[{%#]|[%#}]\}|<[%?!]|[%?]>|\$[\w{(]|\\u|\\\s*$|>>>|-\*-|\w:[a-zA-Z]|\w=\S"""
+    r"""(?<!\w)@\w|\{[{%#]|%\{|[%#}]\}|<[%?!]|[%?]>|\$[\w{(]|\\u|\\\s*$|>>>|-\*-|\w:[a-zA-Z]|\w=\S"""
 )
 _WORDS = re.compile(
     r"\b(?:no-?(?:qa|sec|sem|semgrep|sonar|pmd|lint|cov|cover|inspection|check|commit|format|fmt|doc|test)"
@@ -58,16 +59,24 @@ def may_be_obeyed(comment: str, *, prose_tags: bool = False) -> bool:
 def pinned(text: str, comments: Sequence[Comment], *, prose_tags: bool = False) -> list[object]:
     """What must stay as it is for each such comment to mean the same.
 
-    That is the comments that adjoin it, since it may run on; its place in the code; and the lines around it,
-    since most apply to a line.
+    That is the comments that adjoin it, since it may run on; its place in the code and among the comments
+    there, since some count only if first; and the lines around it and the next of code, since most apply to a line.
     """
     kept: list[object] = []
     numbers: set[int] = set()
-    for run in _runs(comments):
-        if any(may_be_obeyed(each.text, prose_tags=prose_tags) for each in run):
-            kept += [(each.text, each.position) for each in run]
-            numbers.update(range(run[0].line - 1, _last_line(run[-1]) + 2))
     lines = text.split("\n")
+    for _, together in groupby(_runs(comments), lambda run: run[0].position):
+        runs, applies_below = list(together), False
+        for place, run in enumerate(runs):
+            if any(may_be_obeyed(each.text, prose_tags=prose_tags) for each in run):
+                kept += [(each.text, each.position, place) for each in run]
+                numbers.update(range(run[0].line - 1, _last_line(run[-1]) + 2))
+                last = run[-1]
+                starts_line = lines[last.line].lstrip().startswith(last.text.partition("\n")[0])
+                applies_below |= starts_line and not last.text.startswith("#!")
+        if applies_below:
+            below = range(_last_line(runs[-1][-1]) + 1, len(lines))
+            kept.append(next((lines[number] for number in below if lines[number].strip()), None))
     return kept + [lines[number] if 0 <= number < len(lines) else None for number in sorted(numbers)]
 
 

@@ -2,12 +2,12 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Callable
 from dataclasses import replace
 
 from demur.kinds.changes.proofs import python
 from demur.kinds.changes.proofs.form import Form
+from demur.kinds.changes.proofs.toml import load_toml
 from demur.kinds.changes.proofs.trees import Grammar
 from demur.kinds.changes.proofs.unproved import UnprovedError
 
@@ -24,6 +24,7 @@ _JAVASCRIPT = Grammar(
     "tree_sitter_javascript",
     _names("string template_string template_literal_type regex jsx_element jsx_self_closing_element"),
     lambda left, right: left in _OPEN or right in _CLOSE,
+    has_regexes=True,
 )
 _TYPESCRIPT = replace(
     _JAVASCRIPT, module="tree_sitter_typescript", function="language_typescript", prose_tags=True
@@ -40,7 +41,8 @@ _SHELL = Grammar(
     "tree_sitter_bash",
     _names(
         "string raw_string ansi_c_string translated_string heredoc_redirect heredoc_body command_substitution "
-        "process_substitution expansion arithmetic_expansion subscript test_command c_style_for_statement word"
+        "process_substitution expansion arithmetic_expansion subscript test_command c_style_for_statement word "
+        "array"
     ),
     lambda *_: False,
     spaces_split_words=True,
@@ -57,12 +59,14 @@ _YAML = Grammar(
 )
 _TOML = Grammar("tree_sitter_toml", _names("string quoted_key"), lambda *_: True)
 
-_OTHER_INTERPRETER = "names an interpreter of another language"
+_SHEBANG = r"#![ \t]*+(?:\S*/)?(?:env (?:-S )?(?:\S*/)?)?"
 _EVENT_FIELDS = ("anchor", "tag", "implicit", "value", "version", "tags")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[^\s"]')
 _READS_ITSELF = re.compile(
     r"\b(?:sed|e?grep|awk|tail|head|cat|cut|perl)\b.{0,200}\$\{?(?:0|BASH_SOURCE)|LINENO"
 )
+_OWN_PATH = re.compile(r"\$\{?(?:0|BASH_SOURCE)")
+_ONLY_NAMES_IT = re.compile(r"\b(?:dirname|basename|echo|printf)\b|(?i:usage)|\[\[ ")
 
 
 def _refuse(pattern: str | re.Pattern[str], text: str, why: str) -> None:
@@ -70,17 +74,22 @@ def _refuse(pattern: str | re.Pattern[str], text: str, why: str) -> None:
         raise UnprovedError(why)
 
 
+def _require_interpreter(names: str, text: str) -> None:
+    if text.startswith("#!") and not re.match(rf"{_SHEBANG}(?:{names})(?!\S)", text):
+        raise UnprovedError("names an interpreter of another language")
+
+
 def _script(grammar: Grammar) -> Callable[[str], Form]:
     def form(text: str) -> Form:
         _refuse("<!--|-->", text, "has an HTML comment marker, which scripts and modules read differently")
-        _refuse(r"\A#!(?!.*(?:node|deno|bun|tsx))", text, _OTHER_INTERPRETER)
+        _require_interpreter("node|nodejs|ts-node|deno|bun|tsx", text)
         return grammar.form(text)
 
     return form
 
 
 def _python(text: str) -> Form:
-    _refuse(r"\A#!(?!.*(?:python|pypy|uv run))", text, _OTHER_INTERPRETER)
+    _require_interpreter("(?:python|pypy)[0-9.]*|uv run", text)
     return python.form(text)
 
 
@@ -104,15 +113,22 @@ def _with_here_documents(grammar: Grammar, text: str) -> Form:
 
 def _shell(text: str) -> Form:
     _refuse("\r", text, "has carriage returns, which a shell reads as part of a word")
-    _refuse(r"\A#!(?!.*\b(?:ba|da)?sh\b)", text, _OTHER_INTERPRETER)
+    _require_interpreter("(?:ba|da)?sh", text)
+    _refuse(r"!\(|\$'[^']*\\'", text, "has `!(` or a quote within `$'`, over which shells differ")
     _refuse(_READS_ITSELF, text, "may read its own text or line numbers")
+    if any(_OWN_PATH.search(line) and not _ONLY_NAMES_IT.search(line) for line in text.split("\n")):
+        raise UnprovedError("may read its own text, or hand it to another interpreter")
     return _with_here_documents(_SHELL, text)
 
 
 def _yaml(text: str) -> Form:
     import yaml
 
-    _refuse(r"(?<!\$)\{\{|\{%|<%", text, "may be a template, in which comments and layout are not idle")
+    _refuse(
+        r"(?<!\$)\{\{|\{%|<%|%\{|\$\{\s*+\w++\(",
+        text,
+        "may be a template, in which comments and layout are not idle",
+    )
     _refuse("\t", text, "has tabs, over which YAML readers differ")
     events, depth = [], 0
     try:
@@ -129,8 +145,8 @@ def _yaml(text: str) -> Form:
 
 
 def _toml(text: str) -> Form:
-    form = _TOML.form(text)
-    return Form((repr(tomllib.loads(text)), form.code), form.directives)
+    values, form = load_toml(text), _TOML.form(text)
+    return Form((repr(values), form.code), form.directives)
 
 
 def _json(text: str) -> Form:

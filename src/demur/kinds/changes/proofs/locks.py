@@ -5,10 +5,11 @@ This says nothing of what the new versions do, so policy has to opt in.
 
 import json
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+from demur.kinds.changes.proofs.toml import load_toml
 
 Entry = dict[str, Any]
 _Packages = dict[tuple[str, ...], Entry]
@@ -60,7 +61,7 @@ def _without(entry: Entry, names: frozenset[str]) -> str:
 
 
 def _read_toml(text: str) -> tuple[Entry, _Packages]:
-    document, seen, packages = tomllib.loads(text), Counter[str](), _Packages()
+    document, seen, packages = load_toml(text), Counter[str](), _Packages()
     for entry in document.pop("package"):
         seen[entry["name"]] += 1
         packages[str(seen[entry["name"]]), entry["name"]] = entry

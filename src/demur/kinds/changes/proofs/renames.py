@@ -9,8 +9,8 @@ from demur.kinds.changes.diff import FileChange
 from demur.kinds.changes.paths import is_read_as_text, is_test
 from demur.kinds.changes.proofs.unproved import UnprovedError
 
-Mentions = Callable[[Sequence[str]], bool]
-"""Whether any file or link holds one of these texts, in any letter case."""
+Mentions = Callable[[str, Sequence[str]], bool]
+"""Whether anything may refer to this file, as by holding one of these texts in any letter case."""
 
 MAX_RENAMES = 20
 _IMAGES = frozenset({".png", ".jpg", ".jpeg", ".gif", ".webp"})
@@ -29,7 +29,10 @@ _FOUND_BY_FOLDER = re.compile(
     r"|composable|server|config|asset|spec|step|feature|role|rule|check|agent|tool|templatetag)s?"
     r"|middleware|library|public|static|www|cgi-bin|s?bin|etc|debian|res|resources|ci|src|lib"
 )
-_KNOWS_ITS_NAME = re.compile(r"__file__|__filename|import\.meta|argv\[[01]\]|\$\{?0|BASH_SOURCE")
+_KNOWS_ITS_NAME = re.compile(
+    r"__name__(?! == )|__spec__|__file__|module\.(?:filename|id)|__filename"
+    r"|import\.meta|argv\[[01]\]|\$\{?0|BASH_SOURCE"
+)
 
 
 class RenameProver:
@@ -53,8 +56,8 @@ class RenameProver:
         self._left -= 1
         if self._left < 0:
             raise UnprovedError(f"is one of more than {MAX_RENAMES} renames", "split the change")
-        if self._mentions([new.parent.name, *_references(old.stem), *_references(new.stem)]):
-            raise UnprovedError("is renamed, and the repository mentions its folder or one of its names")
+        if self._mentions(file.new_path, [*new.parts[:-1], *_references(old), *_references(new)]):
+            raise UnprovedError("is renamed, and something may refer to its folders or one of its names")
         return f"renamed from {old.name}, unedited, and nothing in the repository refers to either name"
 
 
@@ -72,7 +75,15 @@ def _is_discovered(path: PurePosixPath) -> bool:
     )
 
 
-def _references(stem: str) -> list[str]:
+def _references(path: PurePosixPath) -> list[str]:
     """The name, and patterns such as `check_*` that would match it."""
-    ends = range(1, len(stem))
-    return [stem, *(f"{stem[:at]}*" for at in ends if at > 1), *(f"*{stem[at:]}." for at in ends)]
+    stem, ends = path.stem, range(1, len(path.stem))
+    return [
+        stem,
+        *(f"{stem[:at]}*" for at in ends if at > 1),
+        *(f"*{stem[at:]}." for at in ends),
+        *(f"*{word}" for word in re.findall("[a-z0-9]{2,}", stem)),
+        *(f"{word}*" for word in re.findall("[a-z0-9]{2,}", stem)),
+        # Not at the start of a line, as in `.gitignore`.
+        *(f"{before}*{path.suffix}" for before in f"/ \"'(]{stem[0]}"),
+    ]

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import PurePosixPath
+from time import thread_time
 from tokenize import TokenError
 
 from demur.judges.claims import is_claim
@@ -12,6 +13,7 @@ from demur.kinds.changes.proofs.unproved import UnprovedError
 MAX_FILE = 1 << 20
 MAX_PARSED = 4 << 20
 """Characters in one change, both sides counted."""
+_MOST_SECONDS = 20
 
 _LANGUAGES = {
     f".{suffix}": language
@@ -46,7 +48,7 @@ class SyntaxProver:
     """For one change, whose files share a limit on parsing."""
 
     def __init__(self) -> None:
-        self._left = MAX_PARSED
+        self._left, self._deadline = MAX_PARSED, thread_time() + _MOST_SECONDS
 
     def prove(self, file: FileChange) -> str:
         """Name the proof, or raise `UnprovedError`."""
@@ -67,7 +69,7 @@ class SyntaxProver:
             raise UnprovedError(_CHANGES_CODE)
         if _hides_characters(before) or _hides_characters(after):
             raise UnprovedError("has invisible characters or unusual line ends")
-        if (size := len(before) + len(after)) > self._left:
+        if (size := len(before) + len(after)) > self._left or thread_time() > self._deadline:
             raise UnprovedError("was not parsed, since the change is too large", "split the change")
         self._left -= size
         _compare(before, after, language)

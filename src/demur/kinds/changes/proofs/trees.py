@@ -8,14 +8,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from time import thread_time
 
 from tree_sitter import Language, Node, Parser
 
 from demur.kinds.changes.proofs.directives import Comment, pinned
 from demur.kinds.changes.proofs.form import Form
+from demur.kinds.changes.proofs.unproved import UnprovedError
+
+MAX_SECONDS = 5.0
 
 _COMMENTS = frozenset({"comment", "line_comment", "block_comment", "hash_bang_line"})
 _OPERATOR = frozenset(b"+-*/%&|^<>=!?.:~")
+_BEFORE_A_REGEX = frozenset({b"}", b"await", b"yield", b"of"})
 _WORD = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$\"'`")
 
 
@@ -29,10 +34,11 @@ class Grammar:
     function: str = "language"
     spaces_split_words: bool = False
     prose_tags: bool = False
+    has_regexes: bool = False
 
     def form(self, text: str) -> Form:
         source = text.encode()
-        root = Parser(_language(self.module, self.function)).parse(source).root_node
+        root = _parse(_language(self.module, self.function), source)
         if root.has_error:
             raise SyntaxError
         code: list[object] = []
@@ -51,6 +57,12 @@ class Grammar:
                 comments.append(Comment(token.decode(), line, count))
                 gap = _shortened(gap)
                 continue
+            if (
+                self.has_regexes
+                and token in (b"/", b"/=")
+                and (previous in _BEFORE_A_REGEX or b"\n" in source[code_end:start])
+            ):
+                raise UnprovedError("has a `/` that may divide or begin a regular expression")
             code += self._between(previous, token, gap, source[code_end:start]), node.type, token
             previous, gap, code_end, count = token or previous, b"", stop, count + 1
         code.append(source[code_end:] if (gap + source[end:]).strip() else None)
@@ -83,6 +95,18 @@ class Grammar:
             return "break" if b"\n" in gap else "break within a comment"
         could_join = any(left[-1] in each and right[0] in each for each in (_OPERATOR, _WORD) if right)
         return bool(with_comments) if self.spaces_split_words or could_join else None
+
+
+def _parse(language: Language, source: bytes) -> Node:
+    """Some short texts would take minutes. The parser can be stopped only if it reads through a function."""
+    deadline = thread_time() + MAX_SECONDS
+    try:
+        tree = Parser(language).parse(
+            lambda at, _: source[at : at + 4096], progress_callback=lambda *_: thread_time() > deadline
+        )
+    except ValueError as error:
+        raise UnprovedError("takes too long to parse") from error
+    return tree.root_node
 
 
 def _shortened(gap: bytes) -> bytes:

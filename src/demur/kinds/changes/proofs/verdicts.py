@@ -15,8 +15,8 @@ from demur.kinds.changes.proofs.unproved import UnprovedError
 
 _MOST_UNPROVED = 200
 _LICENCE = re.compile(r"(?:.*/)?(?:licen[cs]e|copying)(?:[-.](?:mit|apache|bsd))?(?:\.txt)?", re.IGNORECASE)
-_YEARS = re.compile(r"\b(?:19|20)\d\d(?:(?: ?[-\u2013] ?|, ?)(?:19|20)\d\d)*\b")
-_COPYRIGHT = re.compile(r"\s*(?:copyright|\(c\)|\u00a9)", re.IGNORECASE)
+_YEARS = r"(?:19|20)\d\d(?:(?: ?[-\u2013] ?|, ?)(?:19|20)\d\d)*\b"
+_COPYRIGHT = re.compile(rf"\s*+((?:(?:copyright|\(c\)|\u00a9):?\s*+)++){_YEARS}", re.IGNORECASE)
 
 
 class FileClass(Enum):
@@ -104,4 +104,4 @@ def _as_prose(file: FileChange) -> str:
 
 def _undated(file: FileChange, without: str) -> list[str]:
     side = (line[1:] for line in file.lines if line[0] != without)
-    return [_YEARS.sub("\n", line) if _COPYRIGHT.match(line) else line for line in side]
+    return [_COPYRIGHT.sub("\\1\n", line, count=1) if _COPYRIGHT.match(line) else line for line in side]
