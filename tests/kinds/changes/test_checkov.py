@@ -119,6 +119,24 @@ def test_it_gets_no_name_setting_or_module_from_the_change(install, monkeypatch,
     assert not (tmp_path / "escape.tf").exists()
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "framework"),
+    [
+        ("a.tf", '/* source = "./ */\nb = 1\n# */\n', "terraform"),
+        ("a.tf", 'locals { source = "./a\\" /*" }\n', "terraform"),
+        ("a.yaml", "Resources:\n  A:\n    Type: # b\n      AWS::S3::Bucket\n", "cloudformation"),
+        ("app.dockerfile.yaml", POD.format("  b: |\n    FROM a\n", "true"), "kubernetes"),
+    ],
+)
+def test_a_file_cannot_hide_its_resources(install, tmp_path, path, text, framework):
+    seen = "[sys.argv, [p.read_text() for p in pathlib.Path().rglob('*') if p.is_file()]]"
+    install(f"import json, pathlib, sys\njson.dump({seen}, open({str(tmp_path / 'seen')!r}, 'w'))\n{NOTHING}")
+    found(edit(path, "", text))
+    command, texts = json.loads((tmp_path / "seen").read_text())
+    assert framework in command
+    assert {each.replace("./not-loaded", "") for each in texts} == {text}
+
+
 @pytest.mark.extra
 @pytest.mark.skipif(not shutil.which("checkov"), reason="checkov is not on PATH")
 def test_real_checkov_reports_what_is_new_whatever_the_change_tells_it():
@@ -130,11 +148,15 @@ def test_real_checkov_reports_what_is_new_whatever_the_change_tells_it():
         edit(".checkov.yaml", "", "skip-check: [CKV_AWS_24]\n"),
         edit("pod.yml", POD.format("", "false"), POD.format(excuse, "true")),
         edit("Dockerfile", "FROM a:1\n", "FROM a:1\nEXPOSE 22\n"),
+        edit(
+            "hidden.tf", shut, f'/* source = "./ */\n{skipping}# */\nmodule "m" {{\n  source = "../a"\n}}\n'
+        ),
         edit("broken.tf", "", 'resource "a" {{{'),
         edit("broken.yaml", "", "apiVersion: v1\nkind: Pod\nmetadata: [\n"),
     )
     assert [detail.partition(":")[0] for _, detail in findings] == [
         "Checkov CKV_DOCKER_1 in Dockerfile",
+        "Checkov CKV_AWS_24 in hidden.tf",
         "Checkov CKV_AWS_24 in node_modules/.a/main.tf",
         "Checkov CKV_K8S_17 in pod.yml",
         "Checkov could not parse broken.tf",

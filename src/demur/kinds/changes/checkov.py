@@ -39,7 +39,7 @@ _BY_NAME = [
     ),
 ]
 _BY_CONTENT = {
-    "cloudformation": re.compile(r"""\bType["']?\s*:\s*["']?AWS::"""),
+    "cloudformation": re.compile(r"""\bType["']?\s*:\s*["']?AWS::|\bAWS::\w+::\w"""),
     "arm": re.compile(r"schema\.management\.azure\.com/[^\s\"]{0,80}deploymentTemplate", re.IGNORECASE),
     "kubernetes": re.compile(r"""\bapiVersion["']?\s*:"""),
 }
@@ -49,7 +49,7 @@ _DATA = {".yaml": ".yaml", ".yml": ".yaml", ".json": ".json", ".template": ".yam
 # Every way to skip a check names the vendor. A mention of Helm's values, even in a comment, skips the file.
 _SUPPRESSION = re.compile(r"""(?:checkov|bridgecrew|cortex)(?=:skip|\.io/skip|["']?\s*:\s)""")
 _HELM = re.compile(r"(\{\{-?\s*\.)(?=Release\.|Values\.)")
-_LOCAL_MODULE = re.compile(r"""(\bsource"?\s*[=:]\s*")(?:\.\.?/|/|[A-Za-z]:\\)[^"\n]*""")
+_LOCAL_MODULE = re.compile(r"""(\bsource"?\s*[=:]\s*")((?:\.\.?/|/|[A-Za-z]:\\)[^"\n]*)""")
 # Checkov is silent about a manifest that it cannot parse, but always has a check for these.
 _ALWAYS_CHECKED = re.compile(
     r"""(?:^|")kind["']?\s*:\s*["']?(?:Pod|Deployment|DaemonSet|StatefulSet|ReplicaSet|Job|CronJob)\b"""
@@ -93,8 +93,7 @@ def scan(files: Sequence[FileChange], seconds: float) -> Scans | None:
     after: dict[str, _Copy] = {}
     unread = []
     for number, file in enumerate(files):
-        if kind := _kind(file):
-            frameworks, pattern = kind
+        for frameworks, pattern in _kinds(file):
             name = f"{folders[PurePosixPath(file.path).parent]}/{pattern.format(f'file{number}')}"
             if file.before and file.old_path == file.path:
                 before[name] = _Copy(file.path, frameworks, file.before)
@@ -105,7 +104,7 @@ def scan(files: Sequence[FileChange], seconds: float) -> Scans | None:
     if not (after or unread):
         return None
     advice = "it needs the whole file as text, and a bare diff shows only part"
-    gaps = [Gap(f"{NAME} did not scan {path}: {advice}", path) for path in unread]
+    gaps = [Gap(f"{NAME} did not scan {path}: {advice}", path) for path in dict.fromkeys(unread)]
     try:
         if (program := find_program("checkov")) is None:
             return None
@@ -122,20 +121,23 @@ def scan(files: Sequence[FileChange], seconds: float) -> Scans | None:
     return Scans([NAME], new_results(old, current), gaps)
 
 
-def _kind(file: FileChange) -> tuple[list[str], str] | None:
+def _kinds(file: FileChange) -> Iterator[tuple[list[str], str]]:
     """Checkov's names for the languages that it may be in, and the pattern of a file name that Checkov reads."""
     if is_documentation(file.path):
-        return None
+        return
     path, text = file.path.lower(), "\n".join([file.before or "", file.after or "", *file.lines])
     for name, framework, pattern in _BY_NAME:
         if name.fullmatch(path) and (framework != "dockerfile" or file.after is None or _FROM.search(text)):
-            return [framework], pattern
+            yield [framework], pattern
+            if framework != "dockerfile":  # `app.dockerfile.yaml` may be a manifest too.
+                return
     if (suffix := _DATA.get(PurePosixPath(path).suffix)) is None:
-        return None
+        return
     # Every one that fits, or a comment could pass a file off as another kind.
     frameworks = [framework for framework, mark in _BY_CONTENT.items() if mark.search(text)]
     # A few lines of YAML do not show that it is of none.
-    return (frameworks, "{}" + suffix) if frameworks or (file.after is None and suffix == ".yaml") else None
+    if frameworks or (file.after is None and suffix == ".yaml"):
+        yield frameworks, "{}" + suffix
 
 
 def _scan_side(
@@ -175,7 +177,12 @@ def _is_always_checked(copy: _Copy) -> bool:
 def _defused(copy: _Copy) -> str:
     """With the same lines, but nothing that tells Checkov to skip a check or to read another folder."""
     text = _HELM.sub(r"\1_", _SUPPRESSION.sub("ignored", copy.text))
-    return _LOCAL_MODULE.sub(r"\1./not-loaded", text) if copy.frameworks[0].startswith("terraform") else text
+    return _LOCAL_MODULE.sub(_nowhere, text) if copy.frameworks[0].startswith("terraform") else text
+
+
+def _nowhere(source: re.Match[str]) -> str:
+    """Nothing is cut out, since that could move the end of a string or a comment."""
+    return f"{source[1]}./not-loaded{source[2].replace('..', '__')}"
 
 
 def _reports(output: bytes) -> list[_Results]:
