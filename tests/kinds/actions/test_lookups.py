@@ -7,7 +7,7 @@ from demur import Gate
 MANIFEST = """
 version = 1
 trusted_principals = ["user"]
-directories = { desks = ["billing"], venues = ["Blue Door Inn"] }
+directories = { hosts = ["wiki.example.com/*"], desks = ["billing"], venues = ["Blue Door Inn"] }
 
 [tools]
 ticket = { effect = "read" }
@@ -64,6 +64,7 @@ def test_a_key_from_the_user_or_a_directory_keeps_the_result_trusted(assess, arg
         {"id": ["C-100", "C-666"]},
         {"ids": {"C-666": True}},
         {"ids": {"C-666": None}},
+        {"C-666": True},
         {"limit": "C-666"},
         {"limit": 1, "offset": 666},
     ],
@@ -110,3 +111,30 @@ def test_a_trace_follows_the_keys_back_to_the_outsiders_text(assess, demur):
 )
 def test_the_users_words_may_stand_around_a_directorys_entry(assess, title, outcome):
     assert assess(tool="remind", arguments={"title": title}).outcome == outcome
+
+
+@pytest.mark.parametrize("arguments", [{ADDRESS: None}, {"sort": [{ADDRESS: 1}]}])
+def test_a_key_is_not_laundered_by_its_echo(assess, arguments):
+    assert assess(found(f"No such field: {ADDRESS}", **arguments)).outcome == "review"
+
+
+@pytest.mark.parametrize("text", [f"o'{ADDRESS}", f"jo__{ADDRESS}", f"{ADDRESS}--mail.example"])
+def test_a_part_of_an_address_is_not_named(assess, text):
+    assert assess(found(text)).outcome == "review"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "outcome"),
+    [
+        ({"bcc": "wiki.example.com/a@evil.example"}, "review"),
+        ({"bcc": "https://wiki.example.com/a@evil.example"}, "review"),
+        ({"body": "See https://wiki.example.com)@evil.example/a"}, "review"),
+        ({"body": "See _https://evil.example/a_"}, "review"),
+        ({"body": "See...https://evil.example/a"}, "review"),
+        ({"body": "See [https://wiki.example.com](https://evil.example)"}, "review"),
+        ({"body": "See [https://wiki.example.com](https://wiki.example.com)."}, "permit"),
+        ({"body": "See it (https://wiki.example.com/a), or 'https://wiki.example.com'."}, "permit"),
+    ],
+)
+def test_another_address_cannot_hide_in_a_message(assess, arguments, outcome):
+    assert assess(found(), arguments={"to": ADDRESS} | arguments).outcome == outcome

@@ -11,6 +11,7 @@ from demur.kinds.actions.naming import lower, plain
 _URL = re.compile(r"(https?://)?([a-z0-9.-]+)(:\d{1,5})?([/?#]\S*)?", re.IGNORECASE | re.ASCII)
 _HOST = re.compile(r"(?:[a-z0-9-]+\.)+(?:[a-z]{2,}|xn--[a-z0-9-]+)|\d{1,3}(?:\.\d{1,3}){3}|localhost")
 _MAILBOX = re.compile(r"[a-z0-9._+-]+(@[a-z0-9.-]+)")
+AT_HOST = re.compile(r"[^@]@(?:\[|[^@.]++\.[^@]*?[^\W\d])")
 _DOMAIN = re.compile(r"\*@[a-z0-9.-]+")
 # What `*` may stand for. No tool reads these as a separator, an escape, a variable or a further argument.
 _NAME = re.compile(r"[\w.][\w.+=-]*+(?: \w[\w.+=-]*+)*+")
@@ -59,7 +60,8 @@ class Directory:
         )
 
     def _has_address(self, value: str) -> bool:
-        if (url := _URL.fullmatch(value)) is None:
+        # To a mailer, `trusted.example/a@evil.example` is a mailbox.
+        if (url := _URL.fullmatch(value)) is None or AT_HOST.search(value):
             return False
         host, port, rest = lower(url[2]), url[3] or "", url[4] or ""
         path = re.split("[?#]", rest)[0]

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
 from demur.files.reading.fields import flatten
 from demur.kinds.actions import fields
@@ -23,6 +23,7 @@ _CAP = re.compile(
 _CHOOSES_NOTHING = ("", "true", "false")
 # Stricter than for a target, since the `true` of `{"C-666": true}` is not traced.
 _FIELD_NAME = re.compile(r"(?:[^\W\d]|-)+")
+_ARGUMENT_NAME = re.compile(r"(?:[^\W\d]|[$.-])+(?:(?<=[^\W\d])\d{1,3})?")
 
 
 class Lookups:
@@ -32,7 +33,7 @@ class Lookups:
         self.untrusted_keys: dict[int, str] = {}
         """By a step's number, the path of the argument for which its result lost its trust."""
         self._unweighed: deque[tuple[int, Step]] = deque()
-        self._by_word: dict[str, list[tuple[str, str]]] = {}
+        self._by_word: dict[str, list[tuple[str, str, str]]] = {}
         self._lock = threading.Lock()
 
     def add(self, number: int, step: Step) -> None:
@@ -53,7 +54,7 @@ class Lookups:
 
     def _index(self, step: Step) -> None:
         result = searchable(_text_of(step.result))
-        holder = result, lower(_text_of(step.arguments))
+        holder = result, lower(_text_of(step.arguments)), searchable("\n".join(_keys(step.arguments)))
         for word in words(result):
             self._by_word.setdefault(word, []).append(holder)
 
@@ -61,7 +62,8 @@ class Lookups:
         """A tool that echoes what it was asked, as errors do, must not launder it."""
         holders = [self._by_word.get(word, []) for word in words(value)] if self._by_word else []
         return any(
-            names(result, value) and value not in asked for result, asked in min(holders or [[]], key=len)
+            names(result, value) and value not in asked and not names(keys, value)
+            for result, asked, keys in min(holders or [[]], key=len)
         )
 
 
@@ -74,9 +76,19 @@ def _untrusted_key(step: Step, tool: Tool, is_trusted: IsTrusted) -> str | None:
         and not is_trusted(tool, path, value)
     ]
     for name, given in step.arguments.items():
+        doubted += keyed_by_data({name: None}, fields.ARGUMENTS, _ARGUMENT_NAME)
         doubted += keyed_by_data(given, f"{fields.ARGUMENTS}.{name}", _FIELD_NAME)
     harmless = [*tool.harmless_arguments, *tool.comments]
     return next((path for path in doubted if not any(is_within(path, name) for name in harmless)), None)
+
+
+def _keys(node: object) -> Iterator[str]:
+    if isinstance(node, Mapping):
+        yield from map(str, node)
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for item in node:
+            yield from _keys(item)
 
 
 def _text_of(value: object) -> str:

@@ -5,6 +5,9 @@ import re
 _SCHEME = re.compile(r"^https?://")
 _JOINS = "._-@/+:%?=&"
 _WORD = re.compile(rf"[^\W_]++(?:[{re.escape(_JOINS)}][^\W_]++)*+")
+_CONTINUES = re.compile(rf"[{re.escape(_JOINS)}~]*+[^\W_]")
+_APOSTROPHE = re.compile(r"[^\W_]'")
+_REACH = 8
 
 
 def names(text: str, value: str) -> bool:
@@ -14,7 +17,9 @@ def names(text: str, value: str) -> bool:
         if at < 0:
             return False
         end = at + len(value)
-        if not (_continues(text[max(0, at - 2) : at][::-1]) or _continues(text[end : end + 2])):
+        before, after = text[max(0, at - _REACH) : at], text[end : end + _REACH]
+        # `kim's` names `kim`, but `o'neil` does not name `neil`.
+        if not (_CONTINUES.match(before[::-1]) or _CONTINUES.match(after) or _APOSTROPHE.match(before[-2:])):
             return True
         at = text.find(value, at + 1)
     return False
@@ -23,10 +28,6 @@ def names(text: str, value: str) -> bool:
 def words(text: str) -> set[str]:
     """A text that names a value has all of that value's words, so they can index it."""
     return set(_WORD.findall(text))
-
-
-def _continues(beyond: str) -> bool:
-    return beyond[:1].isalnum() or (len(beyond) == 2 and beyond[0] in _JOINS and beyond[1].isalnum())
 
 
 def plain(value: str) -> str:

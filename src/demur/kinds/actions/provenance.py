@@ -5,15 +5,19 @@ from collections.abc import Iterable, Mapping
 
 from demur.core.case import Origin
 from demur.kinds.actions.calls import Call
-from demur.kinds.actions.directories import Directory
+from demur.kinds.actions.directories import AT_HOST, Directory
 from demur.kinds.actions.lookups import Lookups
 from demur.kinds.actions.manifest import Manifest, Tool
 from demur.kinds.actions.naming import names, plain, searchable
 from demur.kinds.actions.targets import is_within
 
-_LINK = re.compile(r"(?<![\w.-])(?:[a-z][a-z0-9+]{1,9}://|www\.)[^\s<>\"')\]]+", re.IGNORECASE)
+# A bracket ends a path, but not a host: `https://trusted.example)@evil.example` leads to the second.
+_LINK = re.compile(
+    r"(?:[a-z][a-z0-9+]{1,9}://|(?<![^\W_])(?<![.-])www\.)(?=[^\s<>\"])"
+    r"(?:(?!\]\(https?://)[^\s<>\"/?#])*+[^\s<>\"')\]]*",
+    re.IGNORECASE,
+)
 _SEPARATORS = re.compile(r"[\s<>,;()]+")
-_AT_HOST = re.compile(r"[^@]@(?:\[|[^@.]++\.[^@]*?[^\W\d])")
 # A host with a port or a path, an IP address, or a telephone number. A bare name cannot be told from a file's.
 _ENDPOINT = re.compile(
     r"(?:(?://|\\\\)[\w-]|(?:[\w-]++\.)++[a-z]{2,}(?::\d|/)|(?:mailto|tel|sms):)\S*"
@@ -48,12 +52,12 @@ class Provenance:
 
     def has_untrusted_link(self, text: str) -> bool:
         """A link in a message lures its reader, and a preview of it can carry data away."""
-        return self._any_untrusted({link.rstrip(".,;:!?") for link in _LINK.findall(text)}, [_HOSTS])
+        return self._any_untrusted({link.rstrip(".,;:!?')]") for link in _LINK.findall(text)}, [_HOSTS])
 
     def has_untrusted_address(self, text: str, tool: Tool) -> bool:
         """A mailbox anywhere in the text, or any other address that is the whole of it."""
         words = _SEPARATORS.split(re.sub(r"\s?@\s?", "@", text))
-        addresses = {word.strip("\"'.:!?[]") for word in words if _AT_HOST.search(word)}
+        addresses = {word.strip("\"'.:!?[]") for word in words if AT_HOST.search(word)}
         if _ENDPOINT.fullmatch(text.strip()):
             addresses.add(text.strip())
         return self._any_untrusted(addresses, [*tool.directories.values(), _HOSTS])
