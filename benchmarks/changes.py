@@ -22,7 +22,9 @@ def changes(home):
     for _ in range(RUNS):  # In turn, so that a busy moment falls on all alike.
         for name, text in diffs.items():
             (home / "change.diff").write_text(text, encoding="utf-8")
-            cost = demur("assess", "--kind", "change", home / "change.diff", "--json", "--no-scanners", home=home)
+            cost = demur(
+                "assess", "--kind", "change", home / "change.diff", "--json", "--no-scanners", home=home
+            )
             seconds[name].append(cost.seconds)
     least = min(seconds.pop("one line"))
     report("assess a one-line diff", least, "s")
