@@ -144,7 +144,8 @@ def settings_from(base: str, scratch: Path) -> list[str]:
     """Flags that name the base branch's settings, copied from git and not from the checkout."""
     folder = Path(given("SETTINGS") or DEFAULT_SETTINGS).as_posix()
     tree, copy = f"{base}:{folder}", scratch / "settings"
-    if exists(tree):
+    # Listed, not probed: a folder that git cannot read must not leave the default policy in charge.
+    if git("ls-tree", "--full-tree", base, "--", folder):
         copy.mkdir()
         git(f"--work-tree={copy}", "read-tree", "--reset", "-u", tree, GIT_INDEX_FILE=str(scratch / "index"))
     elif not given("SETTINGS"):

@@ -115,6 +115,15 @@ def test_only_the_base_branch_sets_policy(action, propose, repository):
     assert repository.git("status", "--porcelain") == ""
 
 
+def test_settings_that_git_cannot_read_are_an_error(action, github, propose, repository):
+    propose({"README.md": "Tidy\n"}, {".github/demur/policy.cedar": FORBID_ALL})
+    tree = repository.git("rev-parse", "main:.github/demur").strip()
+    Path(".git/objects", tree[:2], tree[2:]).unlink()
+    run = action(status="demur")
+    assert (run.code, github.statuses[-1][-1]) == (1, "error")
+    assert ".github/demur" in run.log
+
+
 @pytest.mark.parametrize(("status", "code"), [("", 0), ("demur", 1)])
 def test_a_fork_gets_the_job_summary_and_fails_in_place_of_a_status(action, github, propose, status, code):
     propose()
