@@ -187,6 +187,11 @@ def test_the_strictest_answer_to_a_patch_wins(denial, event, demur, hook):
     assert denial("codex", adding("a", "/srv/b", "/srv/c")) is None
     assert "held" in denial("codex", adding("a") | {"tool_target_is_remote": True})
     assert "split it" in hook("codex", adding(*range(501))).err
+    listing = adding() | {"tool_name": "Bash", "tool_input": {"command": "ls"}}
+    assert denial("codex", listing) is None
+    assert "held" in denial("codex", listing | {"tool_target_is_remote": True})
+    indented = "*** Begin Patch\n*** Update File: a\n *** Move to: /srv/b\n@@\n+x\n*** End Patch"
+    assert "held" in denial("codex", adding() | {"tool_input": {"command": indented}})
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ class Codex(Adapter):
 
     def calls(self, tool: str, arguments: Json, event: Json) -> list[Json]:
         if event.get("tool_target_is_remote"):
-            return []  # Its paths are not this machine's.
+            # Its paths are not this machine's, so it must not be judged as a local command.
+            return [call("RemoteBash", arguments)] if tool == "Bash" else []
         if tool == "apply_patch":
             return patch_calls(text(arguments, "command"), text(event, "cwd"))
         if tool == "view_image":

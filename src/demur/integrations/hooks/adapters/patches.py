@@ -55,7 +55,7 @@ def _edit(path: str, body: list[str]) -> Json:
     old, new = [], []
     for line in body[1:] if body[:1] == ["@@"] else body:
         marked = f" {line}" if line in ("", _END_OF_FILE) or line.startswith("@@") else line
-        if marked[0] not in " +-":
+        if marked[0] not in " +-" or line.lstrip().startswith(_MOVE):
             raise ValueError
         if marked[0] != "+":
             old.append(marked[1:])
