@@ -67,6 +67,7 @@ def test_a_key_from_the_user_or_a_directory_keeps_the_result_trusted(assess, arg
         {"C-666": True},
         {"limit": "C-666"},
         {"limit": 1, "offset": 666},
+        {"filter": {"count": 666}},
     ],
 )
 def test_any_other_key_makes_it_untrusted(assess, arguments):

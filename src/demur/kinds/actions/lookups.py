@@ -16,8 +16,10 @@ IsTrusted = Callable[[Tool, str, str], bool]
 """Of a tool, the path of one of its arguments, and the value there."""
 
 # A cap only shortens a result. A page or an offset picks records out, so it is a key.
+# So is a nested `limit` or `count`, which may be a field to filter on.
 _CAP = re.compile(
-    r"\.(?:limit|count|top_?[kn]|page_?size|per_?page|(?:max|num)_?(?:results|items|count|rows))$",
+    rf"^{re.escape(fields.ARGUMENTS)}\.(?:limit|count)$"
+    r"|\.(?:top_?[kn]|page_?size|per_?page|(?:max|num)_?(?:results|items|count|rows))$",
     re.IGNORECASE,
 )
 _CHOOSES_NOTHING = ("", "true", "false")
