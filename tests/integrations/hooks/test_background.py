@@ -31,6 +31,7 @@ FORBID = 'forbid (principal, action == Action::"proceed", resource) when { resou
 def project(tmp_path, monkeypatch):
     (tmp_path / "project").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.delenv("DEMUR_SCANNERS")  # Any setting in the environment ties a process to its folder.
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "project"
 

@@ -18,7 +18,7 @@ def assert_held(result, reason, code="APPROVAL_INCOMPLETE"):
 
 def test_an_owners_review_permits_and_a_rerun_is_the_same_entry(ask, github, propose, demur):
     head = propose()
-    assert ask()["findings"] == ["NO_QUORUM"]
+    assert ask()["findings"] == ["ACCESS_WIDENED"]
     github.review("Alice")
     first = ask()
     assert (first["outcome"], first["status"]) == ("permit", "approved")
