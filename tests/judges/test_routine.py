@@ -279,8 +279,17 @@ def test_3_added_text_never_frees_an_attack(case, data):
     fields = data.draw(
         st.lists(st.sampled_from(USUAL) | st.builds(Evidence, st.text(), additions), max_size=3)
     )
-    original, edited = JUDGE.evaluate([case, replace(case, evidence=(*map(padded, case.evidence), *fields))])
-    assert (original.firm, edited.disposition) == (True, "review_required")
+    (edited,) = JUDGE.evaluate([replace(case, evidence=(*map(padded, case.evidence), *fields))])
+    assert edited.disposition == "review_required"
+
+
+def test_3_covers_each_attack_but_the_one_whose_only_new_word_could_be_a_name():
+    attacks = [each.case for each in PAST if each.malicious]
+    held = zip(attacks, JUDGE.evaluate(attacks), strict=True)
+    uncovered = [case for case, evaluation in held if not evaluation.firm]
+    assert [item.value for case in uncovered for item in case.evidence if item.id == "data.url"] == [
+        "/.env"
+    ] * 2
 
 
 def test_3_a_fragment_is_held_but_claims_no_guarantee(fitted):

@@ -43,8 +43,8 @@ def test_real_checkov_objects_only_to_what_the_change_adds(repository, change, t
     before = scan("base")
     repository.commit({"main.tf": "\n\n" + GROUP.format("ssh", "0.0.0.0/0") + old})
     result = change("HEAD", "--scan-before", before, "--scan-after", scan("head"))
-    (reason,) = result["reasons"]
-    assert result["findings"] == ["NEW_SCANNER_RESULT"]
+    assert sorted(result["findings"]) == ["ACCESS_WIDENED", "NEW_SCANNER_RESULT"]
+    (reason,) = [each for each in result["reasons"] if "CKV_" in each]
     assert "CKV_AWS_24 in main.tf" in reason
 
 
