@@ -21,6 +21,10 @@ class ModelCheckpoint(Struct, frozen=True):
     """The classifier's output that means entailment. A model that writes has none."""
     encoder_decoder: bool
 
+    @property
+    def causal(self) -> bool:
+        return self.entailment_label is None and not self.encoder_decoder
+
 
 def find_checkpoint(name: str) -> ModelCheckpoint:
     folder = Path(name).expanduser()

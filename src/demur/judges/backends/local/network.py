@@ -10,6 +10,7 @@ import transformers
 
 from demur.core.findings import Code
 from demur.judges.backends.local.checkpoint import ModelCheckpoint
+from demur.judges.backends.local.int8 import quantise
 from demur.judges.backends.requests import ModelError
 
 transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call, unused-ignore]
@@ -65,16 +66,26 @@ class Network:
 
     @cached_property
     def _model(self) -> Any:
+        # Encoders and T5 are small, and lose more by rounding than they gain.
+        int8 = self.device.type == "cpu" and self._checkpoint.causal
+        own = "auto" if int8 else torch.bfloat16 if _has_bfloat16(self.device) else torch.float32
         model, report = self._auto_class.from_pretrained(
-            self._checkpoint.folder,
-            dtype=torch.bfloat16 if _has_bfloat16(self.device) else torch.float32,
-            use_safetensors=True,
-            output_loading_info=True,
-            **FROM_DISK,
+            self._checkpoint.folder, dtype=own, use_safetensors=True, output_loading_info=True, **FROM_DISK
         )
         if report["missing_keys"]:  # The library fills them with random numbers.
             raise ModelError(Code.JUDGE_FAILED, f"{self._checkpoint.name} lacks some of its weights")
-        return model.to(self.device)
+        if int8:
+            quantise(model.base_model)
+            return model.float()
+        _score_in_float32(model.to(self.device))
+        return model
+
+
+def _score_in_float32(model: Any) -> None:
+    """bfloat16 rounds scores to steps as large as 0.125, so that options would tie."""
+    if model.dtype is not torch.float32 and (layer := model.get_output_embeddings()) is not None:
+        layer.weight = torch.nn.Parameter(layer.weight.float())  # A copy, as the input layer may share it.
+        layer.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
 
 
 def _refuse_if(abandoned: Abandoned) -> None:

@@ -68,9 +68,8 @@ class Chat:
             raise ModelError(Code.JUDGE_FAILED, "the model's chat template does not show each message once")
         self._opening, self._between, self._closing = map(vocabulary.markup, pieces)
 
-    def prefix(self, system: str, state: str) -> list[int]:
-        plain = self._vocabulary.plain
-        return self._opening + plain(system) + self._between + plain(state)
+    def opening(self, system: str) -> list[int]:
+        return self._opening + self._vocabulary.plain(system) + self._between
 
     def suffix(self, task: str) -> list[int]:
         return self._vocabulary.plain(task) + self._closing
