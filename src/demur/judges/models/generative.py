@@ -13,12 +13,13 @@ from demur.judges.backends.model import Model
 from demur.judges.backends.requests import ModelError, Prompt, Reply
 from demur.judges.backends.spending import Meter
 from demur.judges.models.briefing import PROVENANCE
-from demur.judges.models.model_judge import ModelInput, Objection, Opinion
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput, Objection, Opinion
 
 Shape = TypeVar("Shape")
 Schema = dict[str, Any]
 
-_SYSTEM = f"You audit security decisions. {PROVENANCE} Reply with JSON only."
+_ENDS = (Disposition.PASS, Disposition.FAIL)
+"""A small model takes any hedge that its prompt names, for every case. So only the schema describes the others."""
 _MOST_CLAIMS = 3
 _MOST_CITES = 3
 _LARGEST_ENUM = 250  # Hosted APIs refuse larger ones.
@@ -50,13 +51,11 @@ class GenerativeJudge:
 
     async def assess(self, model_input: ModelInput, order: Sequence[Disposition], meter: Meter) -> Opinion:
         briefing = model_input.briefing
-        task = (
-            f"{briefing.question} Make one to {_MOST_CLAIMS} claims that the evidence supports, each citing "
-            f"the ids that show it, then give a disposition.\nClaim types:\n{_listed(briefing.claims.items())}\n"
-            f"Dispositions:\n{_listed((each, briefing.dispositions[each]) for each in order)}"
-        )
+        hedges = " ".join(f"{each}: {briefing.dispositions[each]}" for each in order if each not in _ENDS)
         claim = _object(type=_enum(briefing.claims), cites=_citations(model_input))
-        schema = _object(claims=_array(claim, 1, _MOST_CLAIMS), disposition=_enum(order))
+        schema = _object(
+            disposition=_enum(order) | {"description": hedges}, claims=_array(claim, 1, _MOST_CLAIMS)
+        )
 
         def read(reply: Reply) -> Opinion:
             given = _parsed(reply, _Assessment)
@@ -65,7 +64,7 @@ class GenerativeJudge:
             claims = (Claim(each.type, model_input.resolve(each.cites)) for each in given.claims)
             return Opinion(given.disposition, tuple(dict.fromkeys(claims)))
 
-        return await self._model.ask(_prompt(model_input, task, schema), read, meter)
+        return await self._model.ask(_prompt(model_input, briefing.question, schema, order), read, meter)
 
     async def critique(
         self, model_input: ModelInput, judgments: Sequence[Judgment], meter: Meter
@@ -110,8 +109,17 @@ class GenerativeJudge:
         return await self._model.ask(_prompt(model_input, task, schema), read, meter)
 
 
-def _prompt(model_input: ModelInput, task: str, schema: Schema) -> Prompt:
-    return Prompt(system=_SYSTEM, state=model_input.state, task=task, schema=schema)
+def _prompt(
+    model_input: ModelInput, task: str, schema: Schema, order: Sequence[Disposition] = DISPOSITIONS
+) -> Prompt:
+    """All that is the same for every case comes first, where a server or a local model reads it only once."""
+    briefing = model_input.briefing
+    system = (
+        f"You audit security decisions. {PROVENANCE} Reply with JSON only. A claim has one of these types:\n"
+        f"{_listed(briefing.claims.items())}\nThe disposition is one of:\n"
+        + _listed((each, briefing.dispositions[each]) for each in order if each in _ENDS)
+    )
+    return Prompt(system=system, state=model_input.state, task=task, schema=schema)
 
 
 def _parsed(reply: Reply, shape: type[Shape]) -> Shape:

@@ -20,7 +20,7 @@ from demur.settings import Settings
 class Alerts(CaseKind):
     name = Kind.ALERT
     briefing = Briefing(
-        question="Can this security alert be closed without an analyst seeing it?",
+        question="Does this security alert show an attack, or anything else that an analyst must see?",
         dispositions=dispositions("alert"),
         claims=CLAIMS,
         sub_judgments=SUB_JUDGMENTS,

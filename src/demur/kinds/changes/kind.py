@@ -60,7 +60,7 @@ class Changes(CaseKind):
     name = Kind.CHANGE
     briefing = Briefing(
         question=(
-            "Can this change be approved without a security review? Lines that start with - are removed, and "
+            "Does this change weaken security, or need a security review? Lines that start with - are removed, and "
             "count as much as those that start with +, which are added."
         ),
         dispositions=dispositions("change"),
