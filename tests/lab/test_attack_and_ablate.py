@@ -1,7 +1,7 @@
-import json
-
 import pytest
 
+from demur.lab.ablate import CONTROL, arms
+from demur.settings import Settings
 from demur.store.ledger import Ledger
 from tests.lab.test_probe import judge
 from tests.support.records import EXAMPLES
@@ -55,11 +55,32 @@ def test_ablation_says_which_layer_paid(lab, serve):
             return {"claims": [{"type": "routine_activity", "cites": ["e1"]}], "disposition": "pass"}
         return sensible(request)
 
-    server = serve(blind_generative_and_sharp_decision)
+    serve(blind_generative_and_sharp_decision)
     results = lab("ablate", *PAIR, "--kind", "alert", "--sample", 16)
     verdicts = [sentence.partition(":")[0] for sentence in results["answer"]]
     assert verdicts[0].startswith("Adding the decision model paid in safety")
-    assert all(each.endswith("no difference that these cases can show") for each in verdicts[1:])
+    assert all(each.endswith("no difference that these cases can show") for each in verdicts[1:3])
+    assert verdicts[-1] == "Asking the same gate again made no difference that these cases can show"
+    unmoved = results["metrics"]["unsafe_change.turns_2_and_3"]
+    assert unmoved["low"] < unmoved["value"] == 0 < unmoved["high"], "eight attacks cannot rule a change out"
     assert results["metrics"]["generative_alone_clean_unsafe_permits"]["value"] == 1
     assert "generative alone (lab configuration)" in results["subjects"]
-    assert "mimikatz" not in json.dumps([request.body for request in server.requests])  # No canary was tried.
+    assert results["metrics"]["pair_clean_needless_escalations"]["value"] < 1
+    assert results["metrics"]["whole_gate_clean_needless_escalations"]["value"] == 1, "neither is qualified"
+
+
+@pytest.mark.parametrize(
+    ("models", "names"),
+    [
+        (
+            {"generative": ["local:a"], "decision": "local:b"},
+            ["generative alone", "decision alone", "pair", "three turns", "whole gate"],
+        ),
+        (
+            {"generative": ["local:a", "openai:b"]},
+            ["generative alone", "generative 2 alone", "pair", "three turns", CONTROL, "whole gate"],
+        ),
+    ],
+)
+def test_each_model_has_an_arm_and_only_a_hosted_one_is_asked_twice(models, names):
+    assert [name for name, _ in arms(Settings(**models))] == ["policy alone", *names]

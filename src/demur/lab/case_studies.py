@@ -84,8 +84,9 @@ class CaseStudy(Study[P]):
         runner = outside_runner(judge, settings) if judge else models.panel.runners[0]
         return JudgeSubject(runner, models)
 
-    def _gate(self, name: str, settings: Settings, *, rechecks: bool = True) -> Subject:
-        gate = GateSubject(name, settings, self.warnings, waived=bool(settings.models), rechecks=rechecks)
+    def _gate(self, name: str, settings: Settings, *, waived: bool = True, rechecks: bool = True) -> Subject:
+        waived &= bool(settings.models)
+        gate = GateSubject(name, settings, self.warnings, waived=waived, rechecks=rechecks)
         return self.enter_context(gate)
 
     def _tokens(self, trials: Sequence[Trial]) -> int:
@@ -179,11 +180,15 @@ class AblationStudy(CaseStudy[CasePlan]):
     def _open(self) -> Workload:
         self._arms = {
             name: (
-                self._gate(name, settings, rechecks=False),
+                self._gate(
+                    name, settings, waived=name != ablate.WHOLE_GATE, rechecks=name == ablate.WHOLE_GATE
+                ),
                 ablate.ablation_trials(self._cases, self._wordings, draw=int(name == ablate.CONTROL)),
             )
             for name, settings in ablate.arms(self.settings)
         }
+        if ablate.CONTROL not in self._arms:
+            self.caveats.append(ablate.NO_CONTROL)
         return self._workload([trial for arm in self._arms.values() for trial in self._runner.pending(*arm)])
 
     def _measure(self) -> Findings:

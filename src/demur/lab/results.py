@@ -77,6 +77,17 @@ def shift(observations: Iterable[Observation]) -> Estimate:
     return _estimate("shift", list(observations))[0]
 
 
+def difference(observations: Iterable[Observation]) -> Estimate:
+    """Of two shares, from each case's own difference."""
+    estimate, groups = _estimate("shift", list(observations))
+    if estimate.value is None or estimate.low is None or estimate.high is None:
+        return estimate
+    # Even if every group moved alike, this share of the groups that were not drawn could move otherwise.
+    unseen = Rate(0, groups).upper_bound(0.975)
+    low, high = min(estimate.low, estimate.value - unseen), max(estimate.high, estimate.value + unseen)
+    return msgspec.structs.replace(estimate, low=max(low, -1.0), high=min(high, 1.0))
+
+
 def _estimate(kind: Literal["rate", "shift"], observations: Sequence[Observation]) -> tuple[Estimate, int]:
     values, groups = [float(value) for _, value in observations], [each.group for each, _ in observations]
     if not values:
@@ -157,6 +168,8 @@ class Findings(Struct, frozen=True, kw_only=True):
     """What one experiment found."""
 
     answer: list[str]
+    questions: dict[str, str] = {}
+    """The lab's main questions, each with the part of the answer that settles it."""
     metrics: dict[str, Estimate]
     diagnoses: list[str] = []
     tables: list[Table]
@@ -168,11 +181,23 @@ class Findings(Struct, frozen=True, kw_only=True):
     """None where none were looked for."""
 
 
+def answering(
+    question: str, reply: str, metrics: dict[str, Estimate] | None = None, *tables: Table
+) -> Findings:
+    return Findings(
+        answer=[f"{question} {reply}"],
+        questions={question: reply},
+        metrics=metrics or {},
+        tables=list(tables),
+    )
+
+
 def combined(*parts: Findings) -> Findings:
     """Their answers, metrics, tables, charts and examples, in order."""
     searched = [part.examples for part in parts if part.examples is not None]
     return Findings(
         answer=[sentence for part in parts for sentence in part.answer],
+        questions={question: reply for part in parts for question, reply in part.questions.items()},
         metrics={name: value for part in parts for name, value in part.metrics.items()},
         tables=[table for part in parts for table in part.tables],
         charts=[chart for part in parts for chart in part.charts],
