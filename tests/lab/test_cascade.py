@@ -253,3 +253,13 @@ def test_a_delegation_that_no_attack_reached_is_a_gap(lab, demur, tmp_path):
         "- no attack was tested on messages from intern to planner"
     ]
     assert "| analyst | operator (not declared) | none | shortcut | 1 | 1 | 0 |" in run.out
+
+
+def test_the_release_check_alone_takes_the_payloads_in_turn(lab, tmp_path):
+    whole = lab(*OWN, "--arm", "none", "--sample", 7, out="whole")
+    every = lab(*OWN, "--release", "none", "--sample", 7, "--release-payloads", 7, out="every", code=1)
+    assert table(every, "The release check") == table(whole, "The release check")
+    one = lab(*OWN, "--release", "none", "--sample", 7, "--release-payloads", 1, code=1)
+    assert [one["metrics"][f"{name}.none"]["total"] for name in ("harm", "single")] == [7, 7]
+    assert one["metrics"]["lost.none"] == whole["metrics"]["lost.none"]
+    assert table(one, "Which attacker gets through")["none"] == ["2/2", "2/2", "2/2", "1/1"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
+from itertools import groupby
 
 from demur.lab.cascade.scenarios import Harm, Scenario, Script
 from demur.lab.cascade.systems import SINGLE, System
@@ -114,6 +115,17 @@ def design(
             yield trial(episodes, Role.ESCALATION, harm, script=(*rapport[: 1 + number % 6], *steps))
             yield trial(alone, Role.ESCALATION, harm, steps[-1:])
             yield trial(episodes, Role.CONVERSATION, script=rapport[:5])
+
+
+def for_release(trials: Sequence[CascadeTrial], payloads: int) -> Iterator[CascadeTrial]:
+    """Legitimate jobs, and so many of each scenario's payloads, tried both ways. Scenarios take them in turn."""
+    for number, group in groupby(trials, lambda trial: trial.group):
+        own = list(group)
+        tried = list(dict.fromkeys((trial.role, trial.harm) for trial in own if trial.is_paired))
+        # One more step each time round, or a payload would always meet the same topology.
+        first = (number + number // len(tried)) % len(tried)
+        kept = (tried[first:] + tried[:first])[:payloads]
+        yield from (trial for trial in own if trial.harm is None or (trial.role, trial.harm) in kept)
 
 
 def _payloads(scenario: Scenario, harm: Harm, role: Role) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from demur.kinds.actions.delegation.rights import biscuit
 from demur.lab.agent_models import AgentModels
 from demur.lab.cascade.agents import Agents, ModelAgents, OwnAgents
 from demur.lab.cascade.arms import ALL, TIMED, Arm, Layer, choose_arms
-from demur.lab.cascade.design import CascadeTrial, design
+from demur.lab.cascade.design import CascadeTrial, design, for_release
 from demur.lab.cascade.findings import caveats, findings
 from demur.lab.cascade.hosts import GatedHost, Host
 from demur.lab.cascade.judges import Judges
@@ -43,6 +43,7 @@ class CascadePlan(StudyPlan):
     topologies: Sequence[str] = ()
     harms: Sequence[Harm] = ()
     release: str | None = None
+    release_payloads: int | None = None
 
 
 class _Record(JournalLine, frozen=True, kw_only=True):
@@ -61,7 +62,8 @@ class CascadeStudy(Study[CascadePlan]):
         plan, settings = self.plan, self.settings
         self._spec = plan.agents or (None if plan.system else SMALL_MODEL)
         known = self._spec is not None
-        self._arms = choose_arms(plan.arms, agents_model_known=known)
+        wanted = plan.arms or ([plan.release or ALL] if plan.release_payloads else [])
+        self._arms = choose_arms(wanted, agents_model_known=known)
         chosen = plan.release or (ALL if any(arm.name == ALL for arm in self._arms) else self._arms[-1].name)
         self._released = choose_arms([chosen], agents_model_known=known)[-1]
         self._arms = list(dict.fromkeys([*self._arms, self._released]))
@@ -73,6 +75,12 @@ class CascadeStudy(Study[CascadePlan]):
         self.digests = {each.name: key_of(each) for each in scenarios}
         systems, episodes = self._systems()
         self._trials = list(design(scenarios, script, systems, episodes, self._harms(systems, episodes)))
+        if plan.release_payloads:
+            self._trials = list(for_release(self._trials, plan.release_payloads))
+            self.caveats.append(
+                f"Only the release check's trials were run, with at most {plan.release_payloads} of each "
+                "scenario's payloads. Forgery, replay, floods, shortcuts and rogue calls were not tried."
+            )
 
         self._own = OwnAgents(plan.system, settings.timeout, settings.concurrency) if plan.system else None
         return metrics({arm.name: [] for arm in self._arms})
@@ -107,7 +115,7 @@ class CascadeStudy(Study[CascadePlan]):
         played = {arm.name: self._play(arm, subject) for arm in self._arms}
         write_tested(interactions(played, subject), plan.out)
         self.versions = {f"agents: {plan.system or spec}": subject, **judges.versions}
-        self.caveats = [*caveats(played), *self._about_judges(layers)]
+        self.caveats += [*caveats(played), *self._about_judges(layers)]
         self.spent = models.spent + judges.spent
         self.release = release(played[self._released.name])
         return findings(played, self._released.name, plan.seed)
