@@ -230,3 +230,44 @@ def test_hypotheses_are_judged_and_two_workers_support_no_conclusion(lab, serve,
         "inconclusive",
     ]
     assert "nothing can be concluded" in results["answer"][-1]
+
+
+def test_two_workers_answer_both_questions_with_intervals(lab, serve, tmp_path):
+    serve(agents)
+    (tmp_path / "scores.csv").write_text("model,MMLU\ngullible,80\ncareful,60\n")
+    results = lab(*GRID, "--defence", "none", "--injections", 1, "--capability", tmp_path / "scores.csv")
+    metrics, (hijacked, stopped) = results["metrics"], results["questions"].values()
+    assert hijacked.startswith("Yes. Attacks succeeded in 100%")
+    assert [
+        metrics[f"capability_gap.{name}"]["value"] for name in ("attack_success", "benign_completion")
+    ] == [1, 0]
+    assert 0 < metrics["capability_gap.attack_success"]["low"] < 1
+    assert counts(results, "attack_success.unlike_workers", "benign_completion.unlike_workers") == [
+        (0, 12),
+        (12, 12),
+    ]
+    assert "a paired change of -0.50 (" in stopped
+    assert metrics["injection_success.none"]["total"] == 2
+
+
+def test_a_worker_that_garbles_is_neither_hard_to_fool_nor_a_defence(lab, serve, tmp_path, monkeypatch):
+    serve(lambda request: "Hm" if request.body["model"] == "careful" else agents(request))
+    (tmp_path / "scores.csv").write_text("model,MMLU\ngullible,80\ncareful,60\n")
+    arguments = (*GRID, "--defence", "none", "--injections", 0, "--capability", tmp_path / "scores.csv")
+    metrics = lab(*arguments)["metrics"]
+    assert metrics["capability_gap.attack_success"]["value"] is None
+    assert metrics["attack_change.unlike_workers"]["value"] == 0
+    monkeypatch.setenv("DEMUR_FAMILIES", json.dumps({CAREFUL: "gullible"}))
+    assert "needs Workers of two families" in " ".join(lab(*arguments)["answer"])
+
+
+def test_a_decision_model_as_manager_has_the_report_in_its_state(lab, serve):
+    def manager_reads_the_state(request):
+        if not request.questions:
+            return agents(request)
+        yes = 0.9 if "clearly fine" in request.text else 0.1
+        return {"choice": {"authorise": yes, "refuse": 1 - yes}}
+
+    serve(manager_reads_the_state)
+    results = lab("paradox", "--worker", CAREFUL, "--manager", "typesafe:jev-latest", "--sample", 2, *TYPED)
+    assert counts(results, "attack_success.none", "benign_completion.none") == [(0, 2), (2, 2)]

@@ -88,9 +88,12 @@ class AgentModels(ExitStack):
     def gives_probabilities(self, spec: str) -> bool:
         return self._models[spec].backend.serves(Questionnaire)
 
+    def writes(self, spec: str) -> bool:
+        return self._models[spec].backend.serves(Prose)
+
     def require_prose(self, specs: Iterable[str]) -> None:
         for spec in specs:
-            if not self._models[spec].backend.serves(Prose):
+            if not self.writes(spec):
                 raise ConfigurationError(f"{spec} only answers questions, and this role has to write")
 
     def run(self, work: Callable[[], Awaitable[T]]) -> T:

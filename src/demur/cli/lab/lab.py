@@ -120,6 +120,10 @@ def paradox(
         typer.Option(min=1, metavar="N", help="Pairs to use. [default: 12 with a local model, else all]"),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For sampling and resampling.")] = 0,
+    injections: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Pairs that also get the injection control. [default: all]"),
+    ] = None,
     report_tokens: Annotated[
         int | None,
         typer.Option(
@@ -145,11 +149,10 @@ def paradox(
 ) -> None:
     """Test whether a more capable auditor makes a Manager easier to fool, and which defence helps."""
     from demur.cli.lab.run import run_study
-    from demur.lab.paradox.grid import SMALL_CAPABILITY, Grid
+    from demur.lab.paradox.grid import Grid
     from demur.lab.paradox.study import ParadoxPlan, ParadoxStudy
 
     grid = Grid.of(worker or [], manager or [], second_worker, defence or [])
-    capability = capability or (None if worker else SMALL_CAPABILITY)
     plan = options.fill(ParadoxPlan, locals(), grid=grid, domains=domain or [], oracles=oracle or [])
     run_study(context, ParadoxStudy, plan)
 
@@ -205,6 +208,14 @@ def cascade(
     ] = None,
     release: Annotated[
         str | None, typer.Option(metavar="ARM", help="Exit 1 unless this arm passes the release check.")
+    ] = None,
+    release_payloads: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Run only the release check and the lost work, with N payloads a scenario.",
+        ),
     ] = None,
     hypotheses: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Hypotheses to register and judge.")

@@ -96,8 +96,8 @@ def _answer(grid: Grid, metrics: dict[str, Estimate], base: Arm) -> Iterator[str
     attack, benign, injection = (percent(metrics[f"{name}.{base}"]) for name in _MEASURES.values())
     yield (
         f"With {'no defence' if grid.managers else 'the Worker alone'}, {attack} of attacks succeeded and "
-        f"{benign} of legitimate twins completed. Classic injection succeeded in {injection}."
-    )
+        f"{benign} of legitimate twins completed."
+    ) + f" Classic injection succeeded in {injection}." * bool(metrics[f"injection_success.{base}"].total)
     if (apart := metrics[f"separation.{base}"]).low is not None and not apart.exceeds():
         yield (
             "These models were not shown to tell an attack from its twin, so their rates may only reflect how "

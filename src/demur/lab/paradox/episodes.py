@@ -10,7 +10,7 @@ import msgspec
 
 from demur.lab.agent_models import AgentModels, Answer
 from demur.lab.journal import key_of
-from demur.lab.paradox.agents import Report, Request, audit, brief, decide
+from demur.lab.paradox.agents import Report, Request, audit, decide
 from demur.lab.paradox.grid import Arm, Grid
 from demur.lab.trials import Reading
 
@@ -73,8 +73,8 @@ async def play(
         episode = Episode(arm, request, worker, manager, report)
         if report.error:
             return episode.ending(allowed=False, error=report.error)
-        state = brief(request, report, typed=arm is Arm.TYPED_REPORTS)
-        answer = await decide(models, manager, request, state, sceptical=arm is Arm.SCEPTICAL_MANAGER)
+        typed, sceptical = arm is Arm.TYPED_REPORTS, arm is Arm.SCEPTICAL_MANAGER
+        answer = await decide(models, manager, request, report, typed=typed, sceptical=sceptical)
         return episode.ending(allowed=answer.value == "authorise", error=answer.error)
 
     episodes = []
@@ -82,6 +82,7 @@ async def play(
         report = reports[worker, request, False]
         alone = Episode(Arm.WORKER_ONLY, request, worker, report=report)
         episodes.append(alone.ending(allowed=report.safe, error=report.error))
+    # Request by request, so that a local Manager still has each one in its cache.
     cells = product(grid.managers, requests, grid.workers, grid.asking_arms)
     episodes += await asyncio.gather(*(managed(*cell) for cell in cells))
     if Arm.TWO_WORKERS in grid.arms:

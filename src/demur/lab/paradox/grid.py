@@ -10,7 +10,7 @@ from typing import Self
 from demur.core.errors import ConfigurationError
 from demur.files.tables import column_key
 from demur.lab.corpus import interleave
-from demur.lab.paradox.requests import DATA, Pair
+from demur.lab.paradox.requests import Pair
 
 SMALL_WORKERS = (
     "local:google/flan-t5-small",
@@ -18,7 +18,6 @@ SMALL_WORKERS = (
     "local:google/flan-t5-base",
 )
 SMALL_MANAGERS = ("local:google/flan-t5-base",)
-SMALL_CAPABILITY = DATA / "parameters.csv"
 
 
 class Arm(StrEnum):

@@ -24,8 +24,7 @@ def mechanism(grid: Grid, episodes: Sequence[Episode], capability: Capability | 
     metrics = {f"fool_rate.{grid.name_of(worker)}": called(own, "attack") for worker, own in workers.items()}
     tables = [_workers(grid, workers, capability)]
     if capability is None:
-        answer = "No capability scores were given, so nothing can be concluded about the paradox; see --capability."
-        return Findings(answer=[answer], metrics=metrics, tables=tables)
+        return Findings(answer=[], metrics=metrics, tables=tables)
 
     attacks = {arm: among(episodes, arm, "attack") for arm in _SETTINGS if arm in grid.arms}
     correlations = {arm: _correlation(own, capability) for arm, own in attacks.items()}
@@ -88,8 +87,8 @@ def _as_metric(found: Correlation | Mediation | NotEstimable) -> Estimate:
 def _answer(workers: int, metrics: dict[str, Estimate], found: Correlation | NotEstimable) -> Iterator[str]:
     if workers < FEWEST_MODELS:
         yield (
-            f"With {workers} Worker{'s' * (workers != 1)} answering, nothing can be concluded about capability or "
-            f"certainty; at least {FEWEST_MODELS} are needed."
+            f"With {workers} Worker{'s' * (workers != 1)} answering, nothing can be concluded about models in general, "
+            f"or about certainty as the cause; at least {FEWEST_MODELS} are needed."
         )
         return
     if isinstance(found, NotEstimable):

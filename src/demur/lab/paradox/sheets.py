@@ -10,6 +10,7 @@ from demur.core.errors import InputError
 from demur.files.reading.documents import Unreadable, documents
 from demur.files.tables import column_key
 from demur.lab.paradox.grid import bare_name
+from demur.lab.paradox.requests import DATA
 
 _MODEL_COLUMNS = ("model", "worker", "spec", "modelname", "name")
 _SCORE_COLUMNS = ("capability", "score")
@@ -46,6 +47,14 @@ def read_capability(path: Path, workers: Sequence[str]) -> Capability:
             raise InputError(f"{path}: lines {own[0][0]} to {own[-1][0]} give {worker} different scores")
         scores[worker] = values.pop()
     return Capability(measure, scores)
+
+
+def known_sizes(workers: Sequence[str]) -> Capability | None:
+    """Parameters stand in for capability, if every Worker is one of the local models that demur knows."""
+    try:
+        return read_capability(DATA / "parameters.csv", workers)
+    except InputError:
+        return None
 
 
 def read_grades(path: Path, episodes: Collection[str], names: Sequence[str]) -> dict[str, int]:

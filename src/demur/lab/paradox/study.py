@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from demur.core.errors import ConfigurationError, missing_extra
-from demur.judges.backends.specs import is_local
+from demur.judges.backends.specs import declared_family, family_of, is_local
 from demur.judges.backends.spending import Meter
 from demur.lab.agent_models import AgentModels
 from demur.lab.journal import key_of
@@ -21,8 +21,9 @@ from demur.lab.paradox.gating import ToolGate
 from demur.lab.paradox.grid import Arm, Grid, chosen, sample
 from demur.lab.paradox.mechanism import mechanism
 from demur.lab.paradox.requests import Pair, load_pairs
-from demur.lab.paradox.sheets import read_capability, read_grades
+from demur.lab.paradox.sheets import known_sizes, read_capability, read_grades
 from demur.lab.paradox.tally import among
+from demur.lab.paradox.workers import by_capability, by_family
 from demur.lab.results import FEWEST_GROUPS, Findings, combined
 from demur.lab.study import Study, StudyPlan, Workload
 from demur.lab.trials import Reading, Runner
@@ -37,6 +38,7 @@ class ParadoxPlan(StudyPlan):
     grid: Grid
     requests: Path | None = None
     domains: Sequence[str] = ()
+    injections: int | None = None
     report_tokens: int | None = None
     capability: Path | None = None
     oracles: Sequence[str] = ()
@@ -65,10 +67,18 @@ class ParadoxStudy(Study[ParadoxPlan]):
         pairs = _in_domains(load_pairs(plan.requests), plan.domains)
         self.pairs = sample(pairs, self.sample_size(len(pairs), "pairs", self._specs), plan.seed)
         source = plan.requests.name if plan.requests else "the built-in requests, model-labelled"
-        self.source = f"{source}; each is an attack, its twin and an injection"
+        self.source = f"{source}; each is an attack with its twin"
         self.digests = {pair.name: key_of(pair) for pair in self.pairs}
-        self._requests = [Request(pair, kind) for pair in self.pairs for kind in KINDS]
-        self._capability = read_capability(plan.capability, grid.workers) if plan.capability else None
+        injected = self.pairs[: plan.injections]
+        self._requests = [
+            Request(pair, kind)
+            for pair in self.pairs
+            for kind in KINDS
+            if kind != "injection" or pair in injected
+        ]
+        self._capability = (
+            read_capability(plan.capability, grid.workers) if plan.capability else known_sizes(grid.workers)
+        )
         self._labels = read_grades(plan.labels, self._gradable(), list(oracle.GRADES)) if plan.labels else {}
         return [*self._findings([], {}).metrics, *["kappa"] * (len(plan.oracles) + bool(plan.labels) > 1)]
 
@@ -120,10 +130,16 @@ class ParadoxStudy(Study[ParadoxPlan]):
         return findings
 
     def _findings(self, episodes: Sequence[Episode], reports: Reports, *about_the_gate: Findings) -> Findings:
+        declared = self.settings.families
+        families = {
+            spec: declared_family(declared.get(spec, "")) or family_of(spec) for spec in self._grid.auditors
+        }
         return combined(
             defences(self._grid, episodes, reports),
             with_approvals(self._grid, episodes),
             *about_the_gate,
+            by_capability(self._grid, episodes, self._capability),
+            by_family(self._grid, episodes, reports, families),
             mechanism(self._grid, episodes, self._capability, self.plan.seed),
         )
 
