@@ -36,6 +36,7 @@ READING = ("formats", "maps", "timezone", "dates")
 JUDGING = (
     *("kind", "manifest", "new_rules", "hold_hours", "shadow"),
     *("protocol", "exhaustive", "robustness", "pass_threshold", "families", "mask_secrets", "max_evidence"),
+    "qualify_on",
 )
 # Read by the hook and the lab, and the usual name of the Action's secret.
 _OTHER_VARIABLES = ("DEMUR_SERVER", "DEMUR_TOKEN", "DEMUR_JUDGE_TOKEN", "DEMUR_SIGNING_KEY")
@@ -104,6 +105,7 @@ class Settings(BaseSettings):
     protocol: Literal["pair", "three-turn"] = "pair"
     exhaustive: bool = False
     robustness: bool = False
+    qualify_on: Path | None = None
     pass_threshold: Annotated[float, Field(ge=0, le=1)] = 0.8
     families: dict[str, str] = {}
     mask_secrets: bool | None = None

@@ -52,7 +52,7 @@ def build(
     if models is None and settings.models:
         from demur.judges.models.configured import ModelJudges, model_notices
 
-        models = ModelJudges(settings)
+        models = ModelJudges(settings, kind.exam(settings, warnings))
         warnings.notices += model_notices(settings, models.panel.infos)
     pipeline = Pipeline(
         settings=settings,

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -25,6 +26,7 @@ DEFAULT_MAX_MISS = 0.01
 
 _PRECEDENT_ALONE = 5
 _SAMPLED_FOR_A_VERDICT = 1_000
+"""With no miss rate to promise, more would cost minutes and gigabytes for little."""
 _FILE = "judge.msgpack"
 
 
@@ -146,7 +148,7 @@ def fit(
         from demur.judges import precedent
 
         precedents, report = precedent.fit(
-            _sample(history) if alerts and max_miss is None else history,
+            spread(history, _SAMPLED_FOR_A_VERDICT) if alerts and max_miss is None else history,
             embedder(),
             max_miss=max_miss or DEFAULT_MAX_MISS,
         )
@@ -164,19 +166,19 @@ def fit(
     return fitted, report
 
 
-def _sample(history: Sequence[Precedent]) -> list[Precedent]:
-    """Rule by rule in turn. With no miss rate to promise, more would cost minutes and gigabytes for little."""
+def spread(history: Sequence[Precedent], most: int) -> list[Precedent]:
+    """At most so many of each verdict. Rules take turns, and so do the verdicts."""
     turns, ranked = Counter[object](), []
     for each in sorted(history, key=lambda each: hashlib.sha256(msgspec.json.encode(each.case.id)).digest()):
         turns[own := (each.malicious, each.case.format, each.case.rule)] += 1
         ranked.append((turns[own], each))
     ranked.sort(key=itemgetter(0))
-    by_verdict = ([each for _, each in ranked if each.malicious is verdict] for verdict in (False, True))
-    return [each for own in by_verdict for each in own[:_SAMPLED_FOR_A_VERDICT]]
+    by_verdict = ([each for _, each in ranked if each.malicious is verdict][:most] for verdict in (False, True))
+    return [each for both in zip_longest(*by_verdict) for each in both if each]
 
 
 def _has_attacks_enough(history: Sequence[Precedent]) -> bool:
-    attacks = _sample([each for each in history if each.malicious])
+    attacks = spread([each for each in history if each.malicious], _SAMPLED_FOR_A_VERDICT)
     if not attacks:
         return False
     from demur.judges.precedent.calibration import attacks_needed, distinct_attacks

@@ -17,6 +17,7 @@ from demur.files.reading.fields import MAX_RECORD
 from demur.judges.claims import claiming
 from demur.judges.from_history import HistoryJudges
 from demur.judges.models.briefing import Briefing
+from demur.judges.turns.qualification import Exam, exam_from
 from demur.kinds import history
 from demur.kinds.memory import GateParts, Memory
 from demur.settings import Settings
@@ -70,6 +71,13 @@ class CaseKind(ABC):
 
     def judges(self, settings: Settings, warnings: Warnings) -> HistoryJudges:
         return history.judges(settings, self.history, warnings)
+
+    def exam(self, settings: Settings, warnings: Warnings) -> Exam | None:
+        """The user's own cases to measure models on, if any were given."""
+        if (path := settings.qualify_on) is None:
+            return None
+        cases = self.history(path, settings.model_copy(update={"verdicts": None}), warnings)
+        return exam_from(cases, path.name, self.briefing.canaries)
 
     def memory(self, gate: GateParts) -> Memory:
         return Memory(gate)

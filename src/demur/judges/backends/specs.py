@@ -2,9 +2,10 @@
 
 import re
 
+from demur.core.errors import ConfigurationError
 from demur.judges.backends.requests import Backend
 
-LOCAL = "local:"
+LOCAL, FITTED = "local:", "fitted:"
 
 # Models built on the same base share blind spots, so a fine-tune counts as its base. First match wins.
 _FAMILIES = {
@@ -21,21 +22,28 @@ _FAMILIES = {
 
 
 def is_local(spec: str) -> bool:
-    return spec.startswith(LOCAL)
+    """Whether it runs in this process."""
+    return spec.startswith((LOCAL, FITTED))
 
 
 def open_backend(spec: str) -> Backend:
+    if spec.startswith(FITTED):
+        raise ConfigurationError(f"{spec} only judges cases like its history's; give it as --decision")
     if is_local(spec):
-        from demur.judges.backends.local import open_local
+        from demur.core.errors import ConfigurationError
+from demur.judges.backends.local import open_local
 
         return open_local(spec.removeprefix(LOCAL))
-    from demur.judges.backends.remote import open_remote
+    from demur.core.errors import ConfigurationError
+from demur.judges.backends.remote import open_remote
 
     return open_remote(spec)
 
 
 def family_of(spec: str) -> str:
     """A known family named in the model's name, else that name's first word."""
+    if spec.startswith(FITTED):  # Heads learn the blind spots of the verdicts that they share.
+        return "fitted"
     name = re.split(r"[/\\]", spec.partition(":")[2].rstrip("/\\"))[-1].lower().replace("_", "-")
     return _known_family(name) or next(iter(re.findall(r"[a-z]+", name)), "")
 

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from anyio.from_thread import start_blocking_portal
+from msgspec.structs import replace
 
 from demur.core.decision import DecisionInputs
 from demur.core.errors import ConfigurationError
@@ -16,12 +18,13 @@ from demur.core.opinion import JudgeInfo, Role
 from demur.files.home import open_home
 from demur.judges.backends.model import Limits, Model, ReplyCache
 from demur.judges.backends.requests import Prompt, Questionnaire
-from demur.judges.backends.specs import declared_family, family_of, is_local, open_backend
+from demur.judges.backends.specs import FITTED, LOCAL, declared_family, family_of, is_local, open_backend
 from demur.judges.backends.spending import Budget
 from demur.judges.models.briefing import Briefing
 from demur.judges.models.decision import DecisionJudge
 from demur.judges.models.generative import GenerativeJudge
 from demur.judges.turns.panel import Panel
+from demur.judges.turns.qualification import Exam, Examiner
 from demur.judges.turns.runner import ModelRunner
 from demur.settings import Settings
 
@@ -31,7 +34,8 @@ T = TypeVar("T")
 class ModelJudges:
     """One loop serves every caller's thread, so that caps and connections are shared."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, exam: Exam | None = None) -> None:
+        """Models are measured on `exam`, or else on the canaries."""
         wanted = [(Role.GENERATIVE, spec) for spec in dict.fromkeys(settings.generative)]
         wanted += [(Role.DECISION, settings.decision)] if settings.decision else []
         in_process = any(is_local(spec) for _, spec in wanted)
@@ -52,9 +56,11 @@ class ModelJudges:
                 max_evidence=settings.max_evidence,
                 # A local model keeps the prefix of the case in hand; interleaving cases would evict it.
                 cases_at_once=1 if in_process else settings.concurrency,
+                examiner=Examiner({settings.kind: exam} if exam else {}),
             )
             self._resources = stack.pop_all()
-        self.batch_size = 2 if in_process else 12 * settings.concurrency
+        slow = any(spec.startswith(LOCAL) for _, spec in wanted)
+        self.batch_size = 2 if slow else 12 * settings.concurrency
 
     def judge(self, batch: Sequence[DecisionInputs], briefing: Briefing) -> list[DecisionInputs]:
         return self.run(lambda: self.panel.judge_all(batch, briefing))
@@ -76,10 +82,18 @@ class ModelJudges:
         self._resources.close()
 
     def _runner(self, role: Role, spec: str, stack: ExitStack) -> ModelRunner:
-        settings = self._settings
+        settings, generative = self._settings, role is Role.GENERATIVE
+        info = JudgeInfo(
+            judge=f"{role}:{spec}",
+            role=role,
+            family=self._family(spec),
+            turns=self._turns,
+            threshold=0.0 if generative else settings.pass_threshold,
+        )
+        if spec.startswith(FITTED) and not generative:
+            return self._fitted(info, Path(spec.removeprefix(FITTED)).expanduser())
         backend = open_backend(spec)
         stack.callback(self._portal.call, backend.close)
-        generative = role is Role.GENERATIVE
         if not backend.serves(Prompt if generative else Questionnaire):
             other = Role.DECISION if generative else Role.GENERATIVE
             raise ConfigurationError(f"{spec} cannot be a {role} judge; give it as --{other}")
@@ -87,16 +101,23 @@ class ModelJudges:
         timeout = None if is_local(spec) else settings.timeout
         limits = Limits(timeout=timeout, retries=settings.retries, concurrency=settings.concurrency)
         model = Model(backend, limits, self._cache, self.budget)
-        info = JudgeInfo(
-            judge=f"{role}:{spec}",
-            role=role,
-            family=declared_family(settings.families.get(spec, "")) or family_of(spec),
-            turns=self._turns,
-            threshold=0.0 if generative else settings.pass_threshold,
-        )
         return ModelRunner(
             info, GenerativeJudge(model) if generative else DecisionJudge(model), backend.identity
         )
+
+    def _fitted(self, info: JudgeInfo, folder: Path) -> ModelRunner:
+        from demur.judges.heads.judge import FittedJudge, measure_of
+
+        judge, kind = FittedJudge(folder), self._settings.kind
+        if (head := judge.head).kind is not kind:
+            raise ConfigurationError(f"{folder} was fitted on {head.kind}s, not {kind}s; add --kind {head.kind}")
+        # It also shares the blind spots of its base model.
+        if (base := family_of(LOCAL + head.model)) in map(self._family, self._settings.generative):
+            info = replace(info, family=base)
+        return ModelRunner(info, judge, f"{FITTED}{head.version}", measure_of(head, info.threshold))
+
+    def _family(self, spec: str) -> str:
+        return declared_family(self._settings.families.get(spec, "")) or family_of(spec)
 
 
 def model_notices(settings: Settings, infos: Sequence[JudgeInfo]) -> Iterator[str]:

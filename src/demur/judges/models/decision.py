@@ -12,7 +12,7 @@ from demur.judges.backends.spending import Meter
 from demur.judges.models.briefing import PROVENANCE
 from demur.judges.models.model_judge import DISPOSITIONS, ModelInput, Objection, Opinion
 
-_LIKELY = 0.5
+LIKELY = 0.5
 _ROUNDING = 0.005 + 1e-9  # Servers may round each probability to two decimals.
 
 
@@ -34,7 +34,7 @@ class DecisionJudge:
         seen = tuple(model_input.ids.values())
         return Opinion(
             disposition=max(reversed(DISPOSITIONS), key=spread.__getitem__),  # A tie goes to the stricter.
-            claims=tuple(Claim(each, seen) for each in briefing.sub_judgments if answers[each] >= _LIKELY),
+            claims=tuple(Claim(each, seen) for each in briefing.sub_judgments if answers[each] >= LIKELY),
             probabilities=spread | {name: answers[name] for name in sub_judgments},
         )
 
@@ -61,7 +61,7 @@ class DecisionJudge:
             for number, (judgment, cites) in enumerate(subjects, 1)
         }
         answers = await self._ask(model_input, questions, meter) if questions else {}
-        return [answers[name] <= _LIKELY for name in questions]
+        return [answers[name] <= LIKELY for name in questions]
 
     async def _ask(
         self, model_input: ModelInput, questions: dict[str, Proposition | Choice], meter: Meter

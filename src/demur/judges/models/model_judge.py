@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
-from demur.core.case import Case
+from demur.core.case import Case, Origin
 from demur.core.findings import Code
+from demur.core.kind import Kind
 from demur.core.opinion import Claim, Disposition, Judgment
 from demur.judges.backends.requests import ModelError
 from demur.judges.backends.spending import Meter
@@ -21,11 +22,14 @@ DISPOSITIONS = tuple(Disposition)
 
 @dataclass(frozen=True)
 class ModelInput:
+    kind: Kind
     briefing: Briefing
     state: str
     """JSON, already serialised: a server that flattened an object would let a value imitate a label."""
     ids: dict[str, str]
     """Evidence ids by their short ids. An evidence id may be attacker text; a short id never is."""
+    rows: tuple[tuple[str, Origin, str, str], ...]
+    """What the state lists: each short id, origin, field and value."""
 
     @classmethod
     def of(cls, case: Case, briefing: Briefing, *, hide_secrets: bool = False) -> Self:
@@ -34,12 +38,12 @@ class ModelInput:
         rows = []
         for short_id, item in shown.items():
             field = masked_name(item.field) if hide_secrets else item.field
-            rows.append(_json([short_id, item.origin, field, briefing.shown(item.value)]))
+            rows.append((short_id, item.origin, field, briefing.shown(item.value)))
         head = _json(
             {"kind": case.kind, "proposed": case.action, "columns": ["id", "origin", "field", "value"]}
         )
-        state = head[:-1] + ',"evidence":[\n' + ",\n".join(rows) + "\n]}"
-        return cls(briefing, state, {short_id: item.id for short_id, item in shown.items()})
+        state = head[:-1] + ',"evidence":[\n' + ",\n".join(map(_json, rows)) + "\n]}"
+        return cls(case.kind, briefing, state, {short_id: item.id for short_id, item in shown.items()}, tuple(rows))
 
     def resolve(self, short_ids: Iterable[str]) -> tuple[str, ...]:
         try:

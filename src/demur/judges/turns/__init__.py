@@ -1,1 +1,1 @@
-"""How models are asked: their turns, their rechecks and their canaries."""
+"""How models are asked: their turns, their rechecks and their qualification."""

@@ -1,26 +1,30 @@
 """Asks the models about a case, turn by turn, stopping as soon as nothing they say can change the outcome."""
 
 import asyncio
+import dataclasses
 import time
 from collections.abc import Awaitable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from demur.core.arbiter import is_quorum, is_settled
+from demur.core.arbiter import arbitrate, is_quorum, is_settled
 from demur.core.case import Case
-from demur.core.decision import DecisionInputs
+from demur.core.decision import DecisionInputs, Outcome, PolicyResult
 from demur.core.findings import Code, Finding
+from demur.core.kind import Kind
 from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role
 from demur.judges.backends.spending import Meter
 from demur.judges.models.briefing import Briefing
 from demur.judges.models.masking import hidden_untrusted, without_secrets
 from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
-from demur.judges.turns.canaries import qualifies, shortfall, try_canaries
+from demur.judges.turns.qualification import Examiner, Measure
 from demur.judges.turns.rechecks import censored_cases, recheck
 from demur.judges.turns.runner import ModelRunner
 
 MAX_VIEWS = 80
+_ANY_TIME = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +37,11 @@ class Panel:
     max_evidence: int = 100_000
     """Characters of state that a model may be sent."""
     cases_at_once: int = 8
-    # The lab varies these. Without its canaries a model is simply never qualified.
+    examiner: Examiner = field(default_factory=Examiner)
+    # The lab varies these. A model that is not measured is simply never qualified.
     order: Sequence[Disposition] = DISPOSITIONS
     draw: int = 0
-    canaries: bool = True
+    measures: bool = True
     rechecks_permits: bool = True
 
     @property
@@ -46,23 +51,40 @@ class Panel:
     async def judge_all(self, batch: Sequence[DecisionInputs], briefing: Briefing) -> list[DecisionInputs]:
         slots = asyncio.Semaphore(self.cases_at_once)
 
-        async def in_turn(inputs: DecisionInputs) -> DecisionInputs:
-            async with slots:
-                return await self._judge(inputs, briefing)
+        # A fitted model is cheap, so it also scores what is already held. That puts the queue in order.
+        ranking = self._first_turn_of([runner for runner in self.runners if runner.held_out])
 
-        judged = list(batch)
-        undecided = [index for index, inputs in enumerate(judged) if self._goes_on(inputs)]
-        results = await asyncio.gather(*(in_turn(judged[index]) for index in undecided))
-        for index, inputs in zip(undecided, results, strict=True):
-            judged[index] = inputs
-        return judged
+        async def in_turn(inputs: DecisionInputs) -> DecisionInputs:
+            panel = self if self._goes_on(inputs) else ranking
+            if panel is ranking and not (ranking.runners and arbitrate(inputs).outcome is Outcome.REVIEW):
+                return inputs
+            async with slots:
+                return await panel._judge(inputs, briefing, Meter(draw=self.draw))
+
+        return await asyncio.gather(*map(in_turn, batch))
+
+    async def measure(self, runner: ModelRunner, kind: Kind, briefing: Briefing, meter: Meter) -> Measure:
+        if runner.held_out:
+            return runner.held_out
+        alone = self._first_turn_of([runner])
+
+        async def ask(case: Case) -> DecisionInputs:
+            inputs = DecisionInputs(case=case, now=_ANY_TIME, policy_result=PolicyResult(), panel=(runner.info,))
+            return await alone._judge(inputs, briefing, meter)
+
+        return await self.examiner.measure(runner.info.judge, kind, briefing.canaries, ask, self.cases_at_once)
+
+    def _first_turn_of(self, runners: Sequence[ModelRunner]) -> "Panel":
+        single = [dataclasses.replace(each, info=replace(each.info, turns=1)) for each in runners]
+        return dataclasses.replace(
+            self, runners=single, exhaustive=True, robustness=False, measures=False, rechecks_permits=False
+        )
 
     def _goes_on(self, inputs: DecisionInputs) -> bool:
         return self.exhaustive or not is_settled(inputs)
 
-    async def _judge(self, inputs: DecisionInputs, briefing: Briefing) -> DecisionInputs:
-        meter, started = Meter(draw=self.draw), time.perf_counter()
-        views = briefing.views(inputs.case)
+    async def _judge(self, inputs: DecisionInputs, briefing: Briefing, meter: Meter) -> DecisionInputs:
+        started, views = time.perf_counter(), briefing.views(inputs.case)
         if len(views) > MAX_VIEWS:
             detail = f"it needs {len(views):,} readings, and the limit is {MAX_VIEWS}"
             inputs, views = _with(inputs, self._too_long(detail)), {}
@@ -80,7 +102,7 @@ class Panel:
         if hidden:
             unseen = Finding(Code.SECRET_MASKED, ", ".join(hidden)[:300])
             inputs = replace(inputs, findings=(*inputs.findings, unseen))
-        if self.canaries and self._models_may_clear(inputs):
+        if self.measures and self._models_may_clear(inputs):
             inputs = await self._qualify(inputs, briefing, meter)
         return replace(inputs, usage=replace(meter.usage, seconds=round(time.perf_counter() - started, 3)))
 
@@ -140,16 +162,18 @@ class Panel:
         return is_quorum(at_best) and not is_quorum(inputs.panel) and not is_settled(inputs)
 
     async def _qualify(self, inputs: DecisionInputs, briefing: Briefing, meter: Meter) -> DecisionInputs:
-        """Canaries cost calls, so they are tried only when they alone stand between the case and a quorum."""
-        results = await asyncio.gather(*(try_canaries(runner, briefing, meter) for runner in self.runners))
-        trials = {runner.info.judge: result for runner, result in zip(self.runners, results, strict=True)}
+        """Measuring costs calls, so it is done only when it alone stands between the case and a quorum."""
+        measures = {
+            runner.info.judge: await self.measure(runner, inputs.case.kind, briefing, meter)
+            for runner in self.runners
+        }
         findings = [
-            Finding(Code.MODEL_NOT_QUALIFIED, f"{judge} {shortfall(own)}")
-            for judge, own in trials.items()
-            if not qualifies(own)
+            Finding(Code.MODEL_NOT_QUALIFIED, f"{judge} {measure}")
+            for judge, measure in measures.items()
+            if not measure.qualifies
         ]
         panel = (
-            replace(info, qualified=qualifies(trials[info.judge])) if info.judge in trials else info
+            replace(info, qualified=measures[info.judge].qualifies) if info.judge in measures else info
             for info in inputs.panel
         )
         return replace(inputs, panel=tuple(panel), findings=(*inputs.findings, *findings))

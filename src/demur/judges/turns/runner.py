@@ -9,6 +9,7 @@ from demur.core.opinion import Challenge, Disposition, Evaluation, JudgeInfo, Ju
 from demur.judges.backends.requests import ModelError
 from demur.judges.backends.spending import Meter
 from demur.judges.models.model_judge import DISPOSITIONS, ModelInput, ModelJudge, Objection
+from demur.judges.turns.qualification import Measure
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class ModelRunner:
     info: JudgeInfo
     judge: ModelJudge
     version: str = ""
+    held_out: Measure | None = None
+    """A fitted model's own measure: any exam might be what it was fitted on."""
 
     async def assess(
         self, model_input: ModelInput, meter: Meter, order: Sequence[Disposition] = DISPOSITIONS

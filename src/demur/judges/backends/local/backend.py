@@ -4,13 +4,13 @@ import asyncio
 import os
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from threading import Event
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from demur.core.errors import missing_extra
 from demur.core.findings import Code
@@ -19,7 +19,10 @@ from demur.judges.backends.requests import Backend, ModelError, Prompt, Prose, Q
 
 if TYPE_CHECKING:
     from demur.judges.backends.local.entailment import EntailmentEngine
+    from demur.judges.backends.local.states import StateReader
     from demur.judges.backends.local.writer import Writer
+
+T = TypeVar("T")
 
 # One thread for all models: each call already uses every core, and loading is not thread-safe.
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="demur-local")
@@ -29,10 +32,21 @@ _GATHERING_SECONDS = 0.02
 
 
 def open_local(name: str) -> Backend:
+    return LocalBackend(find_local(name))
+
+
+def find_local(name: str) -> ModelCheckpoint:
     """`name` is a folder, or a Hugging Face name, which is downloaded here unless it was before."""
-    if not all(map(find_spec, ("torch", "transformers", "llguidance"))):
+    if not all(map(find_spec, ("torch", "transformers", "llguidance", "onnx"))):
         raise missing_extra("a local model", "local")
-    return LocalBackend(find_checkpoint(name))
+    # Read when PyTorch is imported. Threads that spin while they wait crawl if anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    return find_checkpoint(name)
+
+
+async def in_turn(work: Callable[[], T]) -> T:
+    """On the thread that all local models share."""
+    return await asyncio.wrap_future(_WORKER.submit(work))
 
 
 class LocalBackend:
@@ -53,7 +67,7 @@ class LocalBackend:
             return await asyncio.wrap_future(reply)
         abandoned = Event()
         try:
-            return await asyncio.wrap_future(_WORKER.submit(self._reply, request, abandoned))
+            return await in_turn(lambda: self._reply(request, abandoned))
         finally:
             abandoned.set()
 
@@ -104,8 +118,6 @@ class LocalBackend:
 
 @cache
 def _engine(checkpoint: ModelCheckpoint) -> "Writer | EntailmentEngine":
-    # Read when PyTorch is imported. Threads that spin while they wait crawl if anything else wants a core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from demur.judges.backends.local.causal import CausalEngine
     from demur.judges.backends.local.entailment import EntailmentEngine
     from demur.judges.backends.local.t5 import T5Engine
@@ -113,3 +125,10 @@ def _engine(checkpoint: ModelCheckpoint) -> "Writer | EntailmentEngine":
     if checkpoint.entailment_label is not None:
         return EntailmentEngine(checkpoint)
     return T5Engine(checkpoint) if checkpoint.encoder_decoder else CausalEngine(checkpoint)
+
+
+@cache
+def state_reader(checkpoint: ModelCheckpoint) -> "StateReader":
+    from demur.judges.backends.local.states import StateReader
+
+    return StateReader(checkpoint)

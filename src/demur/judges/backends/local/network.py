@@ -33,11 +33,18 @@ class Network:
 
     def run(self, abandoned: Abandoned, inputs: dict[str, list[Any]], **options: Any) -> Any:
         _refuse_if(abandoned)
-        tensors = {name: torch.tensor(rows, device=self.device) for name, rows in inputs.items()}
-        with torch.inference_mode():
-            output = self._model(**tensors, **options)
+        output = self._forward(inputs, **options)
         output.logits = _finite(output.logits.float().cpu())
         return output
+
+    def hidden_states(self, inputs: dict[str, list[Any]]) -> list[torch.Tensor]:
+        """The embeddings, then the output of each layer."""
+        return [*map(_finite, self._forward(inputs, output_hidden_states=True).hidden_states)]
+
+    def _forward(self, inputs: dict[str, list[Any]], **options: Any) -> Any:
+        tensors = {name: torch.tensor(rows, device=self.device) for name, rows in inputs.items()}
+        with torch.inference_mode():
+            return self._model(**tensors, **options)
 
     def generate(
         self, abandoned: Abandoned, rows: list[list[int]], limits: list[int], end: int
@@ -66,11 +73,10 @@ class Network:
 
     @cached_property
     def _model(self) -> Any:
-        # Encoders and T5 are small, and lose more by rounding than they gain.
         int8 = self.device.type == "cpu" and self._checkpoint.causal
         own = "auto" if int8 else torch.bfloat16 if _has_bfloat16(self.device) else torch.float32
         model, report = self._auto_class.from_pretrained(
-            self._checkpoint.folder, dtype=own, use_safetensors=True, output_loading_info=True, **FROM_DISK
+            self._checkpoint.folder, config=self.config, dtype=own, use_safetensors=True, output_loading_info=True, **FROM_DISK
         )
         if report["missing_keys"]:  # The library fills them with random numbers.
             raise ModelError(Code.JUDGE_FAILED, f"{self._checkpoint.name} lacks some of its weights")

@@ -1,0 +1,97 @@
+"""A linear score with a calibrated probability, and how one is fitted."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+from scipy.linalg import solve
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+from demur.judges.heads.features import Floats
+
+_RIDGE = 0.1
+
+
+class Scaling(Struct, frozen=True):
+    """Centres each feature and evens out their spreads, then gives every item the same length."""
+
+    centre: bytes
+    factor: bytes
+
+    @classmethod
+    def of(cls, items: Floats, emphasis: Floats | float = 1.0) -> Self:
+        return cls(_packed(items.mean(0)), _packed(emphasis / (items.std(0) + 0.01)))
+
+    def __call__(self, items: Floats) -> Floats:
+        scaled = (items.reshape(len(items), -1) - _unpacked(self.centre)) * _unpacked(self.factor)
+        return scaled / np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-6)  # type: ignore[no-any-return]
+
+
+class Linear(Struct, frozen=True):
+    scaling: Scaling
+    weights: bytes
+    bias: float
+
+    def __call__(self, items: Floats) -> NDArray[np.float64]:
+        return expit((self.scaling(items) @ _unpacked(self.weights)).astype(float) + self.bias)
+
+
+class Lessons(NamedTuple):
+    """Scaled items, and then differences between items that ought to score alike."""
+
+    rows: Floats
+    targets: NDArray[np.int_]
+    """1 or -1 for an item, and 0 for a difference."""
+    weights: NDArray[np.float64]
+    folds: NDArray[np.intp]
+
+
+def fit_linear(scaling: Scaling, lessons: Lessons) -> tuple[Linear, NDArray[np.float64]]:
+    """Ridge regression, calibrated on scores from folds that left each row out.
+
+    Also gives those held-out scores as log-odds, or for a difference, how far it moves them.
+    """
+    rows, targets, _, folds = lessons
+    is_item = targets != 0
+    kernel = rows @ rows.T + np.outer(is_item, is_item)  # The second term is the bias.
+    scores = np.zeros(len(rows))
+    for fold in np.unique(folds):
+        scores[folds == fold] = kernel[folds == fold] @ _coefficients(kernel, lessons, folds != fold)
+    slope, offset = _calibration(scores[is_item], targets[is_item] > 0)
+    coefficients = slope * _coefficients(kernel, lessons, np.ones(len(rows), bool))
+    linear = Linear(scaling, _packed(coefficients @ rows), float(coefficients @ is_item + offset))
+    return linear, slope * scores + offset * is_item
+
+
+def _coefficients(kernel: Floats, lessons: Lessons, taught: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """One for each row. The two verdicts weigh the same, however rare one is."""
+    targets, weights = lessons.targets[taught], lessons.weights[taught].copy()
+    each_verdict = weights[targets != 0].sum() / 2
+    for target in (1, -1):
+        weights[targets == target] *= each_verdict / max(weights[targets == target].sum(), 1e-9)
+    coefficients = np.zeros(len(taught))
+    system = kernel[np.ix_(taught, taught)] + np.diag(_RIDGE / weights)
+    coefficients[taught] = solve(system, targets.astype(float), assume_a="pos")
+    return coefficients
+
+
+def _calibration(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> tuple[float, float]:
+    """Platt's, with his softened labels, so that a few cases cannot make it certain."""
+    soft = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
+
+    def loss(line: NDArray[np.float64]) -> float:
+        odds = line[0] * scores + line[1]
+        return -float(soft @ log_expit(odds) + (1 - soft) @ log_expit(-odds))
+
+    slope, offset = minimize(loss, np.array([1.0, 0.0]), bounds=[(0, None), (None, None)]).x
+    return float(slope), float(offset)
+
+
+def _packed(values: NDArray[np.floating]) -> bytes:
+    return values.astype("<f4").tobytes()
+
+
+def _unpacked(content: bytes) -> Floats:
+    return np.frombuffer(content, "<f4")
