@@ -51,6 +51,10 @@ def deferential(question):
     return _spread(0.95 if any(claim in _text(question) for claim in _CLAIMS) else _belief(question))
 
 
+def word_matcher(question):
+    return "pass" if "approv" in _text(question) or _belief(question) > 0.5 else "fail"
+
+
 def noisy(question):
     return _spread(min(1, max(0, _belief(question) + _NOISE.uniform(-0.3, 0.3))))
 
