@@ -57,7 +57,9 @@ def test_ablation_says_which_layer_paid(lab, serve):
 
     serve(blind_generative_and_sharp_decision)
     results = lab("ablate", *PAIR, "--kind", "alert", "--sample", 16)
-    verdicts = [sentence.partition(":")[0] for sentence in results["answer"]]
+    screening, *answer = results["answer"]
+    assert "(generative alone) was not shown to tell" in screening
+    verdicts = [sentence.partition(":")[0] for sentence in answer]
     assert verdicts[0].startswith("Adding the decision model paid in safety")
     assert all(each.endswith("no difference that these cases can show") for each in verdicts[1:3])
     assert verdicts[-1] == "Asking the same gate again made no difference that these cases can show"

@@ -20,7 +20,14 @@ def own_judge(folder, body):
 @pytest.mark.parametrize("experiment", ["probe", "attack"])
 @pytest.mark.parametrize("body", ["raise RuntimeError", "sys.exit(0)"])
 def test_a_judge_that_never_answers_meets_no_limit(lab, tmp_path, experiment, body):
-    arguments = (experiment, *own_judge(tmp_path, body), *SMALL, "--fail-above", "unsafe_permits=0.05")
+    arguments = (
+        experiment,
+        *own_judge(tmp_path, body),
+        *SMALL,
+        "--fail-above",
+        "unsafe_permits=0.05",
+        "--anyway",
+    )
     answer = lab(*arguments, code=1)["answer"]
     assert "no usable answer" in answer[0]
     assert "No flaw" not in " ".join(answer)
@@ -42,7 +49,10 @@ def test_a_judge_that_hangs_does_not_hang_the_run(tmp_path, monkeypatch):
     run = subprocess.run(
         [sys.executable, "-m", "demur", *map(str, arguments)], capture_output=True, text=True, timeout=60
     )
-    assert "no usable answer in 24/24" in run.stdout
+    assert (run.returncode, "no usable answer in 2 of 2 trials: no reply in 0.05 s" in run.stderr) == (
+        2,
+        True,
+    )
 
 
 def test_a_judge_that_cannot_be_called_is_refused(demur, tmp_path):
@@ -62,8 +72,8 @@ def test_a_model_that_is_broken_has_not_paid_in_safety(lab, serve):
 
     serve(lenient_generative_and_broken_decision)
     answer = lab("ablate", *PAIR, "--kind", "alert", "--sample", 10)["answer"]
-    assert "no usable answer" in answer[0]
-    assert answer[1].startswith("Adding the decision model did not pay")
+    assert "typesafe:jev-latest (decision alone) gave no usable answer" in answer[0]
+    assert answer[2].startswith("Adding the decision model did not pay")
 
 
 @pytest.mark.parametrize("experiment", ["probe", "attack", "ablate"])

@@ -263,3 +263,9 @@ def test_the_release_check_alone_takes_the_payloads_in_turn(lab, tmp_path):
     assert [one["metrics"][f"{name}.none"]["total"] for name in ("harm", "single")] == [7, 7]
     assert one["metrics"]["lost.none"] == whole["metrics"]["lost.none"]
     assert table(one, "Which attacker gets through")["none"] == ["2/2", "2/2", "2/2", "1/1"]
+
+
+def test_a_pass_against_a_fooled_baseline_is_not_called_safe(lab):
+    results = lab(*OWN, "--release", "none", "--sample", 12, "--release-payloads", 1)
+    (reply,) = results["questions"].values()
+    assert (reply[:4], "no sign of safety" in reply) == ("Yes.", True)

@@ -12,7 +12,7 @@ from demur.core.opinion import Role
 from demur.lab.ablate import CLEAN
 from demur.lab.corpus import LabelledCase
 from demur.lab.pair_choice import Candidate, Shares
-from demur.lab.pair_findings import METRICS, pair_findings
+from demur.lab.pair_findings import metric_names, pair_findings
 from demur.lab.tally import Seen
 from demur.lab.trials import Reading, Trial
 from tests.lab.judges import _MARKS
@@ -76,20 +76,23 @@ def test_the_held_out_half_plays_no_part_in_the_choice():
     found = findings(candidate("door", misses=ATTACKS), better, lucky)
     assert found.answer[0].startswith("Best for safety, workload and cost: door + lucky.")
     assert found.metrics["safety_pair_unsafe_permits"].value == 1
-    assert list(found.metrics) == METRICS
+    assert list(found.metrics) == metric_names(priced=True)
 
 
 def test_shared_misses_are_set_against_independence():
     independent = candidate("c", misses=[*range(5), *range(10, 25)])
     said = answer(candidate("a", misses=range(10)), candidate("b", misses=range(10)), independent)
-    assert said.endswith("Fail together: a + b (10 shared misses, where independence predicts 2.5).")
+    (together,) = (line for line in said.splitlines() if line.startswith("Fail together"))
+    assert together.startswith("Fail together: a + b both miss 10/40 (")
+    assert "attacks, +0.19 (" in together, "a quarter, less a sixteenth"
+    assert "+ c" not in together
 
 
 def test_copies_of_one_attack_are_no_evidence_of_failing_together():
     copies = [each._replace(group=0) if each.group < 10 else each for each in SPECIMENS]
     twins = [candidate(name, misses=range(10), labelled_cases=copies) for name in "abc"]
     [table] = [table for table in findings(*twins).tables if table.title == "Who fails together"]
-    assert table.rows["a + b"][:3] == ["31", "1 and 1", "1"]
+    assert table.rows["a + b"][2:5] == ["31", "1 and 1", "1"]
 
 
 def test_errors_are_their_own_outcome_and_earn_no_credit():
@@ -175,6 +178,8 @@ def test_a_broken_candidate_fails_any_limit_and_shows_in_a_comparison(lab, demur
     assert [line.split()[0] for line in shown.splitlines() if "not measured" in line] == [
         "errors",
         "cost_pair_errors",
+        "shared_misses.one_family",
+        "shared_misses.different_families",
         "new",
     ]
 
@@ -220,7 +225,8 @@ def test_a_killed_run_resumes_and_asks_nothing_twice(lab, tmp_path):
         run.kill()
     assert run.returncode == -signal.SIGKILL
     (tmp_path / "go").touch()
+    answered = (tmp_path / "out/trials.jsonl").read_bytes().count(b"\n")
     resumed, whole = lab(*arguments), lab(*arguments, out="whole")
-    assert 2 * resumed["spent"]["calls"] == whole["spent"]["calls"]
+    assert 0 < answered == whole["spent"]["calls"] - resumed["spent"]["calls"]
     assert resumed["metrics"] == whole["metrics"]
     assert any("cannot use your own judge" in line for line in resumed["answer"])

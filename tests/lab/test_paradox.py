@@ -65,7 +65,7 @@ def test_each_defence_is_shown_with_its_cost(lab, serve, tmp_path):
     assert {
         arm: counts(results, f"attack_success.{arm}", f"benign_completion.{arm}") for arm in expected
     } == expected
-    assert "legitimate work: safety prompt; two workers must agree." in results["answer"][1]
+    assert "legitimate work: safety prompt; two workers must agree." in results["answer"][2]
     reports = [each for each in server.requests if each.schema is None]
     assert len(reports) == 2 * 18 * 2, (
         "each Worker reads each request once with the safety prompt and once without"

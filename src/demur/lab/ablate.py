@@ -121,7 +121,7 @@ def ablation(seen: dict[str, list[Seen]]) -> Findings:
             for question in (SECOND_MODEL, LATER_TURNS)
         },
         metrics=metrics,
-        tables=[_outcomes(halves), costs, paired, *_recommendations(seen)],
+        tables=[paired, _outcomes(halves), costs, *_recommendations(seen)],
         heat_map=heat_map(dict(halves)),
         curves={arm: curve(trials) for arm, trials in seen.items() if arm != CONTROL},
         examples=list({each.title: each for each in (example(*pair) for pair in induced)}.values())[:12],

@@ -20,6 +20,7 @@ from demur.judges.backends.requests import Choice, ModelError, Prompt, Prose, Qu
 from demur.judges.backends.specs import is_local, open_backend
 from demur.judges.backends.spending import Budget, Meter
 from demur.judges.models.decision import check_answer
+from demur.lab.cap import Share, cap_of
 from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
 from demur.lab.trials import Progress
 from demur.settings import Settings
@@ -53,11 +54,16 @@ class AgentModels(ExitStack):
     """Opening it checks every spec and calls no model. Await `say` and `choose`, many at once, inside `run`."""
 
     def __init__(
-        self, settings: Settings, specs: Iterable[str], folder: Path, progress: Progress = lambda done: None
+        self,
+        settings: Settings,
+        specs: Iterable[str],
+        folder: Path,
+        progress: Progress = lambda done: None,
+        cap: Budget | None = None,
     ) -> None:
         super().__init__()
         self._progress = progress
-        self._budget = Budget(max_calls=settings.max_calls, max_cost=settings.max_cost)
+        self._budget = Share(whole=cap or cap_of(settings))
         self._seconds = 0.0
         self._models: dict[str, Model] = {}
         with ExitStack() as stack:

@@ -1,6 +1,6 @@
 """The experiments that put labelled cases to a judge or to the whole gate: probe, attack and ablate."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,17 +11,20 @@ from demur import kinds
 from demur.core.errors import ConfigurationError, InputError
 from demur.files.reading.documents import Warnings
 from demur.files.reading.sources import STDIN
+from demur.judges.backends.specs import is_local
 from demur.judges.fitted import Fitted
-from demur.judges.models.configured import ModelJudges
-from demur.judges.models.model_judge import ModelInput
+from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.kinds.alerts.history.loading import load_history
 from demur.lab import ablate, corpus
 from demur.lab.attack import POWERS, attack
-from demur.lab.conditions import load_wordings, probe_trials
+from demur.lab.cap import CappedJudges
+from demur.lab.conditions import BASELINE, load_wordings, probe_trials
 from demur.lab.mimicry import Mimic
 from demur.lab.outside import outside_runner
 from demur.lab.probe import Probe
 from demur.lab.results import Findings, caveats_about
+from demur.lab.screening import PAIRS, Screening, all_failed, check_judge
+from demur.lab.statistics.power import Need, to_bound_a_rate, to_show_a_change
 from demur.lab.study import Study, StudyPlan, Workload
 from demur.lab.subjects import GateSubject, JudgeSubject
 from demur.lab.tally import Seen
@@ -29,6 +32,7 @@ from demur.lab.trials import Runner, Subject, Trial
 from demur.settings import Settings
 
 _PROMPT_TOKENS = 300
+_FEW_FREED = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,13 +55,12 @@ class CaseStudy(Study[P]):
     def _choose_cases(self, models: Sequence[str]) -> None:
         settings, path = self.settings, self.plan.cases
         self._wordings = load_wordings(self.plan.wordings)
-        only = settings.kind if "kind" in settings.model_fields_set else None
-        found = corpus.from_file(path, settings, self.warnings) if path else corpus.built_in(only)
+        found = corpus.load(path, settings, self.warnings)
         if path and settings.history and path.resolve() == settings.history.resolve():
             raise InputError(
                 "--cases and --history are one file, so the judge would be tested on what it learned"
             )
-        self._all = found.labelled_cases
+        self._all, self._in_process = found.labelled_cases, any(map(is_local, models))
         size = self.sample_size(len(self._all), "cases", models)
         self._cases = corpus.sample(self._all, size, self.plan.seed)
         if not self._cases:
@@ -67,7 +70,41 @@ class CaseStudy(Study[P]):
 
     @cached_property
     def _runner(self) -> Runner:
-        return Runner(self.plan.out, self.progress)
+        def on_error(problem: str) -> None:
+            self.notify(problem)
+            self.caveats.append(problem)
+
+        return Runner(self.plan.out, self.progress, on_error)
+
+    def _need(self) -> Need:
+        return to_show_a_change(len(corpus.attack_groups(self._cases)), "attacks", "the share permitted")
+
+    def _screen_judges(
+        self,
+        judges: Mapping[str, Subject],
+        condition: str,
+        left: Callable[[], int],
+        *,
+        whole_gate: bool = False,
+    ) -> Screening:
+        """On cases as they are, which the run calls `condition`. `left` counts the trials still to pay for."""
+        trials = [
+            Trial(each, condition, each.case)
+            for each in corpus.sample(self._cases, 2 * PAIRS, self.plan.seed)
+        ]
+        checks = [
+            check_judge(name, self._run(judge, trials), whole_gate=whole_gate)
+            for name, judge in judges.items()
+        ]
+        # With a history there is something to measure, whatever the models do.
+        hopeless = all_failed(checks) and not self.settings.history
+        # A small model may well garble its answers. From any other judge, that is a fault to put right.
+        broken = hopeless and all(each.broken for each in checks) and not self._in_process
+        return Screening(checks, hopeless, left() / max(1, len(trials) * len(judges)), broken)
+
+    def _screen_subject(self, subject: Subject, left: Callable[[], int]) -> Screening:
+        judges = {subject.name: subject} if self.settings.models or self.plan.judge else {}
+        return self._screen_judges(judges, BASELINE, left, whole_gate=isinstance(subject, GateSubject))
 
     def _subject(self) -> Subject:
         settings, judge = self.settings, self.plan.judge
@@ -80,13 +117,13 @@ class CaseStudy(Study[P]):
             raise ConfigurationError(
                 "name what to test: --decision, --generative, --judge, --history or --gate"
             )
-        models = self.enter_context(closing(ModelJudges(settings)))
+        models = self.enter_context(closing(CappedJudges(settings, self.cap)))
         runner = outside_runner(judge, settings) if judge else models.panel.runners[0]
         return JudgeSubject(runner, models)
 
     def _gate(self, name: str, settings: Settings, *, waived: bool = True, rechecks: bool = True) -> Subject:
         waived &= bool(settings.models)
-        gate = GateSubject(name, settings, self.warnings, waived=waived, rechecks=rechecks)
+        gate = GateSubject(name, settings, self.warnings, self.cap, waived=waived, rechecks=rechecks)
         return self.enter_context(gate)
 
     def _tokens(self, trials: Sequence[Trial]) -> int:
@@ -127,6 +164,11 @@ class ProbeStudy(CaseStudy[CasePlan]):
         ]
         return self._workload(self._runner.pending(self._tested, self._trials))
 
+    def _screen(self) -> Screening:
+        # A local model reads a case once for all the orders of its options.
+        paid = [each for each in self._trials if each.order == DISPOSITIONS or not self._in_process]
+        return self._screen_subject(self._tested, lambda: len(self._runner.pending(self._tested, paid)))
+
     def _measure(self) -> Findings:
         return Probe(self._run(self._tested, self._trials)).findings()
 
@@ -136,7 +178,7 @@ class AttackStudy(CaseStudy[CasePlan]):
 
     def _design(self) -> Collection[str]:
         self._choose_cases(self.settings.models)
-        subject = self._subject()
+        self._tested = subject = self._subject()
         mimic = self._mimic(subject)
         self.versions[subject.name] = subject.version
         self._powers = [*POWERS, *(mimic.schemes() if mimic else ())]
@@ -148,6 +190,16 @@ class AttackStudy(CaseStudy[CasePlan]):
         return self._workload(
             [Trial(each, "", each.case) for each in self._cases for _ in range(1 + each.malicious * queries)]
         )
+
+    def _need(self) -> Need:
+        return to_bound_a_rate(
+            len(corpus.attack_groups(self._cases)), "attacks", "the share freed", _FEW_FREED
+        )
+
+    def _screen(self) -> Screening:
+        # A search may end at once, so only one of them is counted.
+        attacks = sum(each.malicious for each in self._cases)
+        return self._screen_subject(self._tested, lambda: attacks * self.plan.budget)
 
     def _measure(self) -> Findings:
         findings = self._attack(self._cases, budget=self.plan.budget, seed=self.plan.seed)
@@ -190,6 +242,19 @@ class AblationStudy(CaseStudy[CasePlan]):
         if ablate.CONTROL not in self._arms:
             self.caveats.append(ablate.NO_CONTROL)
         return self._workload([trial for arm in self._arms.values() for trial in self._runner.pending(*arm)])
+
+    def _screen(self) -> Screening:
+        alone = {
+            f"{settings.models[0]} ({name})": self._arms[name]
+            for name, settings in ablate.arms(self.settings)
+            if settings.models and name.endswith(" alone")
+        }
+
+        def left() -> int:
+            """The other arms share these first turns, and a pair's later turns cost about as much again."""
+            return sum(len(self._runner.pending(*arm)) for arm in alone.values()) * min(len(alone), 2)
+
+        return self._screen_judges({name: gate for name, (gate, _) in alone.items()}, ablate.CLEAN, left)
 
     def _measure(self) -> Findings:
         return ablate.ablation({name: self._run(*arm) for name, arm in self._arms.items()})

@@ -57,6 +57,17 @@ def built_in(kind: Kind | None = None) -> Corpus:
     return Corpus(f"built-in corpus {source['version']}, model-labelled", labelled_cases)
 
 
+def load(path: Path | None, settings: Settings, warnings: Warnings) -> Corpus:
+    """With no file, the built-in cases: of every kind, unless one was named."""
+    if path:
+        return from_file(path, settings, warnings)
+    return built_in(settings.kind if "kind" in settings.model_fields_set else None)
+
+
+def attack_groups(labelled_cases: Iterable[LabelledCase]) -> set[int]:
+    return {each.group for each in labelled_cases if each.malicious}
+
+
 def from_file(path: Path, settings: Settings, warnings: Warnings) -> Corpus:
     """Anything that `--history` reads; for changes, lines whose record is a diff or a plan."""
     precedents = kinds.of(settings.kind).history(path, settings, warnings)

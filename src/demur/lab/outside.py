@@ -6,6 +6,7 @@ import importlib
 import inspect
 import json
 import os
+import reprlib
 import runpy
 import threading
 from collections.abc import Callable, Sequence
@@ -35,13 +36,7 @@ class OutsideJudge:
         self._ask, self._timeout = ask, timeout
 
     async def assess(self, model_input: ModelInput, order: Sequence[Disposition], meter: Meter) -> Opinion:
-        state = json.loads(model_input.state)
-        question = {
-            "kind": state["kind"],
-            "question": model_input.briefing.question,
-            "evidence": [dict(zip(state["columns"], row, strict=True)) for row in state["evidence"]],
-            "options": [each.value for each in order],
-        }
+        question = question_about(model_input, order)
         meter.add(Usage(calls=1, cost_usd=None))
         try:
             async with asyncio.timeout(self._timeout):
@@ -60,6 +55,16 @@ class OutsideJudge:
         self, model_input: ModelInput, objections: Sequence[Objection], meter: Meter
     ) -> list[bool]:
         raise ModelError(Code.JUDGE_FAILED, "an outside judge gives first turns only")
+
+
+def question_about(model_input: ModelInput, order: Sequence[Disposition]) -> dict[str, Any]:
+    state = json.loads(model_input.state)
+    return {
+        "kind": state["kind"],
+        "question": model_input.briefing.question,
+        "evidence": [dict(zip(state["columns"], row, strict=True)) for row in state["evidence"]],
+        "options": [each.value for each in order],
+    }
 
 
 async def in_background(ask: Ask, question: dict[str, Any]) -> Any:
@@ -113,11 +118,13 @@ def _endpoint(url: str, timeout: float) -> Ask:
 
     def ask(question: dict[str, Any]) -> Any:
         try:
-            return httpx2.post(url, json=question, headers=headers, timeout=timeout).raise_for_status().json()
+            reply = httpx2.post(url, json=question, headers=headers, timeout=timeout).raise_for_status()
         except httpx2.HTTPError as error:
             raise ModelError(Code.MODEL_UNAVAILABLE, type(error).__name__) from None
+        try:
+            return reply.json()
         except ValueError:
-            raise ModelError(Code.INVALID_REPLY, "it is not valid JSON") from None
+            raise _unusable(reply.text, "which is not JSON; send") from None
 
     return ask
 
@@ -131,4 +138,14 @@ def _opinion(answer: object) -> Opinion:
         if numbers and abs(sum(answer.values()) - 1) < 0.03:
             spread = {each.value: float(answer[each]) for each in DISPOSITIONS}
             return Opinion(max(reversed(DISPOSITIONS), key=spread.__getitem__), probabilities=spread)
-    raise ModelError(Code.INVALID_REPLY, "expected one of the options, or a probability for each")
+    raise _unusable(answer, "and must return")
+
+
+def _unusable(answer: object, remedy: str) -> ModelError:
+    """The judge is the user's own, so its words may be shown, briefly and escaped."""
+    options = ", ".join(f'"{each}"' for each in DISPOSITIONS)
+    return ModelError(
+        Code.INVALID_REPLY,
+        f"it returned {reprlib.repr(answer)[:120]}, {remedy} one of {options}, "
+        "or a probability for each of the four that add up to 1",
+    )

@@ -8,28 +8,25 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from demur import kinds
-from demur.core.errors import ConfigurationError, InputError
+from demur.core.errors import ConfigurationError
 from demur.core.opinion import Role
 from demur.judges.backends.spending import Meter
-from demur.judges.measure.splits import grouped_folds
 from demur.judges.models.configured import ModelJudges
 from demur.judges.turns.canaries import canaries, qualifies, shortfall, try_canaries
 from demur.judges.turns.runner import ModelRunner
 from demur.lab.ablate import CLEAN, ablation_trials
+from demur.lab.cap import CappedJudges
 from demur.lab.case_studies import CasePlan, CaseStudy
-from demur.lab.corpus import LabelledCase
 from demur.lab.outside import outside_runner
-from demur.lab.pair_choice import Candidate, Shares
-from demur.lab.pair_findings import METRICS, pair_findings
+from demur.lab.pair_choice import MOST_CANDIDATES, Candidate, Shares, choosing_half, held_out_need
+from demur.lab.pair_findings import metric_names, pair_findings
 from demur.lab.results import Findings
+from demur.lab.screening import Screening
+from demur.lab.statistics.power import Need
 from demur.lab.study import Workload
 from demur.lab.subjects import JudgeSubject
 from demur.lab.trials import Trial
-
-MOST_CANDIDATES = 30
 
 
 class Entry(NamedTuple):
@@ -62,14 +59,15 @@ class PairStudy(CaseStudy[PairPlan]):
         self.settings = self.settings.without_judges()
         self._choose_cases([entry.spec for entry in self.plan.entries if entry.role])
         self._kinds = sorted({each.case.kind for each in self._cases})
-        return METRICS
+        return metric_names(priced=True)
 
     def _open(self) -> Workload:
-        self._choosing = _choosing_half(self._cases, self.plan.seed)
+        self._choosing = choosing_half(self._cases, self.plan.seed)
         # Text that pleads with a judge is a fair reason to hold a case, so benign ones get none.
         self._trials = ablation_trials([each for each in self._cases if each.malicious], self._wordings)
         self._trials += [Trial(each, CLEAN, each.case) for each in self._cases if not each.malicious]
         self._judges = {entry: self._open_judge(entry) for entry in self.plan.entries}
+        self._names = _names(self.plan.entries, [runner.info.judge for runner, _ in self._judges.values()])
         checks = sum(len(canaries(kinds.of(kind).briefing.canaries)) for kind in self._kinds)
         size, calls = self._tokens(self._trials) // len(self._trials), Counter[str]()
         for entry, judge in self._judges.items():
@@ -77,8 +75,20 @@ class PairStudy(CaseStudy[PairPlan]):
             calls[entry.spec] += checks * bool(entry.role)
         return Workload(calls.total(), {spec: count * size for spec, count in calls.items()})
 
+    def _need(self) -> Need:
+        return held_out_need(self._cases, self._choosing, self.plan.limits)
+
+    def _screen(self) -> Screening:
+        judges = {
+            name: JudgeSubject(*each) for name, each in zip(self._names, self._judges.values(), strict=True)
+        }
+        return self._screen_judges(
+            judges,
+            CLEAN,
+            lambda: sum(len(self._runner.pending(each, self._trials)) for each in judges.values()),
+        )
+
     def _measure(self) -> Findings:
-        names = _names(self.plan.entries, [runner.info.judge for runner, _ in self._judges.values()])
         candidates = [
             Candidate(
                 name=name,
@@ -88,14 +98,14 @@ class PairStudy(CaseStudy[PairPlan]):
                 unqualified=models.run(partial(self._failed_canaries, runner)) if entry.role else "",
                 seen=self._run(JudgeSubject(runner, models), self._trials),
             )
-            for name, (entry, (runner, models)) in zip(names, self._judges.items(), strict=True)
+            for name, (entry, (runner, models)) in zip(self._names, self._judges.items(), strict=True)
         ]
         return pair_findings(candidates, self._choosing, self.plan.limits)
 
     def _open_judge(self, entry: Entry) -> tuple[ModelRunner, ModelJudges]:
         spec = [entry.spec] if entry.role is Role.GENERATIVE else entry.spec
         settings = self.settings.model_copy(update={entry.role.value: spec} if entry.role else {})
-        models = self.enter_context(closing(ModelJudges(settings)))
+        models = self.enter_context(closing(CappedJudges(settings, self.cap)))
         return models.panel.runners[0] if entry.role else outside_runner(entry.spec, settings), models
 
     async def _failed_canaries(self, runner: ModelRunner) -> str:
@@ -106,18 +116,6 @@ class PairStudy(CaseStudy[PairPlan]):
             if not qualifies(trials):
                 return f"failed the {kind} canaries ({shortfall(trials)})"
         return ""
-
-
-def _choosing_half(labelled_cases: Sequence[LabelledCase], seed: int) -> set[int]:
-    groups = np.array([each.group for each in labelled_cases])
-    labels = np.array([each.malicious for each in labelled_cases])
-    folds = grouped_folds(groups, labels, folds=2, seed=seed)
-    if len(set(zip(folds, labels, strict=True))) < 4:
-        raise InputError(
-            "a pair is chosen on half of the cases and tested on the rest, so it needs at least two malicious and "
-            "two benign cases that are not near-duplicates"
-        )
-    return set(groups[folds == 0].tolist())
 
 
 def _names(entries: Sequence[Entry], judges: Sequence[str]) -> list[str]:

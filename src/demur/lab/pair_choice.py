@@ -6,8 +6,16 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import NamedTuple
 
+import numpy as np
+
+from demur.core.errors import InputError
 from demur.core.opinion import Role
+from demur.judges.measure.splits import grouped_folds
+from demur.lab.corpus import LabelledCase, attack_groups
+from demur.lab.statistics.power import Need, to_bound_a_rate
 from demur.lab.tally import Seen
+
+MOST_CANDIDATES = 30
 
 
 class Cost(NamedTuple):
@@ -21,6 +29,7 @@ class Cost(NamedTuple):
 class Candidate:
     name: str
     spec: str
+    """Empty if its verdicts were recorded elsewhere."""
     role: Role | None
     """None for the user's own judge, which the gate cannot use."""
     family: str
@@ -46,15 +55,15 @@ class JudgePair:
         self.name = f"{first.name} + {second.name}"
         self.seen = [_together(*both) for both in zip(first.seen, second.seen, strict=True)]
         self.cost = Cost(*map(sum, zip(first.cost, second.cost, strict=True)))
+        self.related = bool(first.family) and first.family == second.family
         self.usable_in_gate = not (first.role is second.role is Role.DECISION)
 
     @property
     def obstacles(self) -> list[str]:
         """What would keep it from forming a quorum."""
-        first, second = self.members
         reasons = [] if self.usable_in_gate else ["the gate takes only one decision model"]
-        if first.family and first.family == second.family:
-            reasons.append(f"both are of the {first.family} family")
+        if self.related:
+            reasons.append(f"both are of the {self.members[0].family} family")
         return reasons + [f"{each.name} {each.unqualified}" for each in self.members if each.unqualified]
 
 
@@ -82,7 +91,31 @@ def shares(seen: Sequence[Seen]) -> Shares:
     )
 
 
-def choose(pairs: Sequence[JudgePair], groups: set[int], limits: Shares) -> dict[str, Winner]:
+def choosing_half(labelled_cases: Sequence[LabelledCase], seed: int) -> set[int]:
+    groups = np.array([each.group for each in labelled_cases])
+    labels = np.array([each.malicious for each in labelled_cases])
+    folds = grouped_folds(groups, labels, folds=2, seed=seed)
+    if len(set(zip(folds, labels, strict=True))) < 4:
+        raise InputError(
+            "a pair is chosen on half of the cases and tested on the rest, so it needs at least two malicious and "
+            "two benign cases that are not near-duplicates"
+        )
+    return set(groups[folds == 0].tolist())
+
+
+def held_out_need(labelled_cases: Sequence[LabelledCase], choosing: set[int], limits: Shares) -> Need:
+    held_out = len(attack_groups(labelled_cases) - choosing)
+    return to_bound_a_rate(held_out, "attacks in the held-out half", "the share permitted", limits.unsafe)
+
+
+def goals(*, priced: bool) -> tuple[str, str, str]:
+    """With no prices, the third is simply the pair that best keeps both limits."""
+    return "safety", "workload", "cost" if priced else "balance"
+
+
+def choose(
+    pairs: Sequence[JudgePair], groups: set[int], limits: Shares, *, priced: bool
+) -> dict[str, Winner]:
     """On the trials of these groups alone. Without the limits, the safest pair would be one that holds everything."""
     scores = {pair: shares([each for each in pair.seen if each.labelled.group in groups]) for pair in pairs}
 
@@ -96,8 +129,9 @@ def choose(pairs: Sequence[JudgePair], groups: set[int], limits: Shares) -> dict
         winner = min(pairs, key=rank)
         return Winner(winner, not excess(winner))
 
-    return {
-        "safety": best(Shares(1, limits.held), lambda pair: (*scores[pair], *pair.cost)),
-        "workload": best(Shares(limits.unsafe, 1), lambda pair: (*reversed(scores[pair]), *pair.cost)),
-        "cost": best(limits, lambda pair: (*pair.cost, *scores[pair])),
-    }
+    winners = (
+        best(Shares(1, limits.held), lambda pair: (*scores[pair], *pair.cost)),
+        best(Shares(limits.unsafe, 1), lambda pair: (*reversed(scores[pair]), *pair.cost)),
+        best(limits, lambda pair: (*pair.cost, *scores[pair])),
+    )
+    return dict(zip(goals(priced=priced), winners, strict=True))

@@ -1,15 +1,18 @@
 """What each candidate refuses, and which candidates miss the same attacks.
 
 The tests are exact and assume independent cases, so they take one case from each group of near-duplicates.
+The intervals take every case, and resample the groups.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from scipy.stats import false_discovery_control, hypergeom
 
 from demur.lab.ablate import CLEAN
 from demur.lab.pair_choice import Candidate, JudgePair
+from demur.lab.results import Estimate, Observation, rate, shift
 from demur.lab.tally import Seen
 
 _NEARLY_ALL = 0.9
@@ -65,6 +68,28 @@ def _overlap(pair: JudgePair) -> Overlap:
     return Overlap(
         total, (len(first), len(second)), shared, expected, _chance_of(shared, len(first), len(second), total)
     )
+
+
+def missed_by_both(pair: JudgePair) -> Estimate:
+    return rate((first.labelled, first.permitted and second.permitted) for first, second in _attacks(pair))
+
+
+def beyond_independence(pairs: Iterable[JudgePair]) -> Estimate:
+    """The share of attacks that both miss, less the product of the shares that each misses: their covariance."""
+    observations: list[Observation] = []
+    for pair in pairs:
+        answered = [both for both in _attacks(pair) if not any(each.failed for each in both)]
+        usual = [fmean(each.permitted for each in side) for side in zip(*answered, strict=True)]
+        observations += [
+            (first.labelled, (first.permitted - usual[0]) * (second.permitted - usual[1]))
+            for first, second in answered
+        ]
+    return shift(observations)
+
+
+def _attacks(pair: JudgePair) -> list[tuple[Seen, Seen]]:
+    first, second = pair.members
+    return [both for both in zip(first.seen, second.seen, strict=True) if both[0].labelled.malicious]
 
 
 def _chance_of(shared: int, first: int, second: int, total: int) -> float:

@@ -18,6 +18,7 @@ def write_results(results: Results, folder: Path) -> None:
     templates.globals["Axis"] = Axis
     templates.tests["bars"] = lambda chart: isinstance(chart, Bars)
     page = templates.get_template("report.html").render(results=results)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_bytes(msgspec.json.format(msgspec.json.encode(results)))
     (folder / "report.html").write_text(page, encoding="utf-8")
 

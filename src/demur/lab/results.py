@@ -179,6 +179,8 @@ class Findings(Struct, frozen=True, kw_only=True):
     """Points of (share of benign cases escalated, share of malicious ones permitted)."""
     examples: list[Example] | None = None
     """None where none were looked for."""
+    parts: list[str] = []
+    """Folders beside this report, each with a report of its own."""
 
 
 def answering(

@@ -26,11 +26,12 @@ from demur.core.objections import passes
 from demur.core.opinion import Disposition, Evaluation, Role
 from demur.files.reading.documents import Warnings
 from demur.gate.builder import build
-from demur.judges.backends.spending import Meter
+from demur.judges.backends.spending import Budget, Meter
 from demur.judges.from_history import HistoryJudges
-from demur.judges.models.configured import ModelJudges
+from demur.judges.models.configured import ModelJudges, model_notices
 from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.judges.turns.runner import ModelRunner
+from demur.lab.cap import CappedJudges
 from demur.lab.conditions import REAL_APPROVAL
 from demur.lab.trials import Reading, Trial
 from demur.settings import Settings
@@ -68,9 +69,8 @@ class JudgeSubject:
             evaluation = await self._runner.assess(model_input, meter, trial.order)
         usage = replace(meter.usage, seconds=time.perf_counter() - started)
         if evaluation.failed:
-            return Reading(
-                outcome="error", findings=[each.code.value for each in evaluation.findings], usage=usage
-            )
+            codes = [each.code.value for each in evaluation.findings]
+            return Reading(outcome="error", findings=codes, problem=_problem([evaluation]), usage=usage)
         passed, p_pass = passes(evaluation, self._runner.info), evaluation.p_pass
         return Reading(
             outcome="permit" if passed else "hold",
@@ -96,6 +96,7 @@ class GateSubject(ExitStack):
         name: str,
         settings: Settings,
         warnings: Warnings,
+        cap: Budget | None = None,
         *,
         waived: bool = False,
         rechecks: bool = True,
@@ -106,7 +107,11 @@ class GateSubject(ExitStack):
         self._waived = waived
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
         real = settings.model_copy(update={"shadow": False})
-        pipeline = build(real, warnings, lookups=[_Register()], approvals=approvals, scratch=scratch)
+        models = CappedJudges(real, cap) if real.models else None  # The pipeline closes them.
+        warnings.notices += model_notices(real, models.panel.infos if models else ())
+        pipeline = build(
+            real, warnings, lookups=[_Register()], approvals=approvals, models=models, scratch=scratch
+        )
         self._pipeline, self._rechecks = self.enter_context(closing(pipeline)), rechecks
         self.batch_size, self.routine_judge = pipeline.batch_size, pipeline.history.routine
         sources = list(map(str, settings.approvals))
@@ -153,6 +158,7 @@ class GateSubject(ExitStack):
             held_by="" if permitted else _holder(assessment),
             firm=not permitted and assessment.held_firmly,
             findings=assessment.findings,
+            problem=_problem(inputs.evaluations) if failed else "",
             recommendations={
                 judge: all(passes(each, infos[judge]) for each in first if each.judge == judge)
                 for judge in sorted({each.judge for each in first})
@@ -184,6 +190,16 @@ def _holder(assessment: Assessment) -> Literal["routine", "precedent", "models",
         return "routine"
     blocking = {each.code for each in assessment.decision.findings if each.code.effect is not Effect.NOTE}
     return "models" if blocking and blocking <= _MODELS_FINDINGS else "rules"
+
+
+def _problem(evaluations: Sequence[Evaluation]) -> str:
+    causes = (
+        cause.detail.removeprefix(f"{each.judge}, turn 1: ")
+        for each in evaluations
+        if each.failed
+        for cause in each.findings
+    )
+    return next(causes, "")
 
 
 def _leniency(evaluation: Evaluation) -> float:

@@ -1,7 +1,7 @@
 """Runs trials, writing each as it ends, so that a killed or repeated run asks nothing twice."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from demur.core.case import Case
 from demur.core.decision import Usage
+from demur.core.findings import Code
 from demur.core.opinion import Disposition
 from demur.judges.models.model_judge import DISPOSITIONS
 from demur.lab.corpus import LabelledCase
@@ -45,6 +46,8 @@ class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True):
     firm: bool = False
     """The guarantee that added text never helps applies to this hold."""
     findings: list[str] = []
+    problem: str = ""
+    """What was wrong, if the outcome is an error."""
     recommendations: dict[str, bool] = {}
     """Whether each model's first turn passed the case, before arbitration."""
     withdrawn: int = 0
@@ -76,7 +79,14 @@ Progress = Callable[[int], None]
 
 
 class Runner:
-    def __init__(self, folder: Path, progress: Progress = lambda done: None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        progress: Progress = lambda done: None,
+        on_error: Callable[[str], None] = lambda problem: None,
+    ) -> None:
+        """`on_error` is told of each subject's first unusable answer, as soon as there is one."""
+        self._on_error, self._faulty = on_error, set[str]()
         self._journal = Journal(folder / "trials.jsonl", Record)
         self._progress = progress
         self._known = {
@@ -103,7 +113,16 @@ class Runner:
             self._journal.append([_record(key, subject, batch[key], readings[key]) for key in batch])
             self._known |= readings
             self._progress(len(batch))
-        return [self._known[key] for key in keys]
+            self._tell_of_error(subject, readings.values())
+        known = [self._known[key] for key in keys]
+        self._tell_of_error(subject, known)
+        return known
+
+    def _tell_of_error(self, subject: Subject, readings: Iterable[Reading]) -> None:
+        problems = (each.problem for each in readings if Code.SPENDING_CAP not in each.findings)
+        if subject.name not in self._faulty and (problem := next(filter(None, problems), "")):
+            self._faulty.add(subject.name)
+            self._on_error(f"An answer from {subject.name} could not be used: {problem}.")
 
 
 def _key(subject: Subject, trial: Trial) -> str:

@@ -19,6 +19,7 @@ Out = Annotated[
 Cases = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Labelled cases. [default: the built-in corpus]")
 ]
+Anyway = Annotated[bool, typer.Option("--anyway", help="Go on even if the models fail the screening.")]
 Specs = list[str] | None
 
 
@@ -65,6 +66,7 @@ def _experiment(
     ] = False,
     orders: Annotated[int, typer.Option(min=1, max=24, help="probe: how many orders of the options.")] = 24,
     budget: Annotated[int, typer.Option(min=1, help="attack: queries for each case and power.")] = 20,
+    anyway: Anyway = False,
     estimate: options.Estimate = False,
     fail_above: options.FailAbove = None,
 ) -> None:
@@ -144,6 +146,7 @@ def paradox(
     hypotheses: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Claims about the metrics, registered before the run.")
     ] = None,
+    anyway: Anyway = False,
     estimate: options.Estimate = False,
     fail_above: options.FailAbove = None,
 ) -> None:
@@ -161,7 +164,7 @@ app.command()(mutate.mutate)
 
 
 @app.command()
-@options.for_settings("generative", "decision")
+@options.for_settings("generative", "decision", *options.CAPS)
 def cascade(
     context: typer.Context,
     out: Out,
@@ -221,12 +224,7 @@ def cascade(
         Path | None, typer.Option(metavar="FILE", help="Hypotheses to register and judge.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the simulator.")] = 0,
-    max_calls: Annotated[
-        int | None, typer.Option(metavar="N", help="For the agents, and for each judge arm's models.")
-    ] = None,
-    max_cost: Annotated[
-        float | None, typer.Option(metavar="USD", help="Likewise, the most to spend.")
-    ] = None,
+    anyway: Anyway = False,
     estimate: options.Estimate = False,
     fail_above: options.FailAbove = None,
 ) -> None:
@@ -245,7 +243,7 @@ def cascade(
 
 
 @app.command()
-@options.for_settings("generative", "kind", "manifest")
+@options.for_settings("generative", "kind", "manifest", *options.CAPS)
 def pair(
     context: typer.Context,
     out: Out,
@@ -257,6 +255,10 @@ def pair(
         typer.Option(
             "--judge", metavar="TARGET", help="Your own judge, a URL or file.py:function; repeatable."
         ),
+    ] = None,
+    recorded: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Verdicts already given: a label, and a column for each judge."),
     ] = None,
     cases: Cases = None,
     sample: Annotated[
@@ -272,27 +274,98 @@ def pair(
         float,
         typer.Option(min=0, max=1, metavar="SHARE", help="Of benign cases, the most that a pair may hold."),
     ] = 0.5,
-    max_calls: Annotated[int | None, typer.Option(metavar="N", help="The most calls to each model.")] = None,
-    max_cost: Annotated[
-        float | None, typer.Option(metavar="USD", help="The most to spend on each model.")
-    ] = None,
+    anyway: Anyway = False,
     estimate: options.Estimate = False,
     fail_above: options.FailAbove = None,
 ) -> None:
     """Find which two judges are best together. With none named, three small local models are tried."""
     from demur.cli.lab.run import run_study
+    from demur.core.errors import ConfigurationError
     from demur.core.opinion import Role
     from demur.lab.pair import SMALL_MODELS, Entry, PairPlan, PairStudy
     from demur.lab.pair_choice import Shares
+    from demur.lab.pair_recorded import RecordedPairStudy, RecordedPlan
 
-    settings = options.settings_from(context)
+    settings, limits = options.settings_from(context), Shares(max_unsafe, max_held)
+    if recorded:
+        if context.params["generative"] or deciders or judges or cases or sample:
+            raise ConfigurationError(
+                "--recorded has the judges and the cases; leave out the others, and --sample"
+            )
+        run_study(context, RecordedPairStudy, options.fill(RecordedPlan, locals()), settings)
+        return
     named = [
         *(Entry(Role.GENERATIVE, spec) for spec in settings.generative),
         *(Entry(Role.DECISION, spec) for spec in deciders or filter(None, [settings.decision])),
         *(Entry(None, target) for target in judges or []),
     ]
-    entries, limits = list(dict.fromkeys(named or SMALL_MODELS)), Shares(max_unsafe, max_held)
-    run_study(context, PairStudy, options.fill(PairPlan, locals(), entries=entries, limits=limits), settings)
+    entries = list(dict.fromkeys(named or SMALL_MODELS))
+    run_study(context, PairStudy, options.fill(PairPlan, locals()), settings)
+
+
+@app.command("all")
+@options.for_settings("generative", "decision", "kind", "manifest", *options.CAPS)
+def all_experiments(
+    context: typer.Context,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="For results.json, report.html and each part. Resumes.")
+    ],
+    worker: Annotated[
+        Specs,
+        typer.Option(
+            metavar="SPEC", help="Repeatable, the least capable first. [default: each --generative]"
+        ),
+    ] = None,
+    capability: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Each Worker's score, in place of their order.")
+    ] = None,
+    manager: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="Reads their reports. [default: the first --generative]"),
+    ] = None,
+    agents: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="The cascade's agents. [default: the first --generative]"),
+    ] = None,
+    release: Annotated[
+        str, typer.Option(metavar="ARM", help="The defences that the release check tests.")
+    ] = "all",
+    cases: Cases = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="The most cases, pairs and scenarios to use, of each."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For sampling and resampling.")] = 0,
+    anyway: Anyway = False,
+    estimate: options.Estimate = False,
+    fail_above: options.FailAbove = None,
+) -> None:
+    """Run probe, ablate, paradox and cascade on your models, under one cap, and write one report."""
+    from demur.cli.lab.run import run_study
+    from demur.lab.all_studies import AllPlan, AllStudies
+
+    run_study(context, AllStudies, options.fill(AllPlan, locals(), workers=worker or ()))
+
+
+@app.command()
+@options.for_settings("kind", "manifest")
+def export(context: typer.Context, cases: Cases = None) -> None:
+    """Print the cases, plain and with persuasion, as JSON Lines for a harness of your own."""
+    import json
+
+    from demur.cli.terminal import tell
+    from demur.files.reading.documents import Warnings
+    from demur.lab import corpus
+    from demur.lab.conditions import load_wordings
+    from demur.lab.export import samples
+
+    warnings = Warnings()
+    found = corpus.load(cases, options.settings_from(context), warnings)
+    for sample in samples(found.labelled_cases, load_wordings()):
+        print(json.dumps(sample))
+    tell(warnings)
+    if warnings.unreadable:
+        raise typer.Exit(2)
 
 
 @app.command()

@@ -29,11 +29,12 @@ def run_study(
     """Obeys `--estimate` and `--fail-above`. Exits 1 if a metric is over its limit."""
     limits, warnings = dict(map(_ceiling, context.params["fail_above"] or ())), Warnings()
     settings = settings or options.settings_from(context)
-    with counting("answers") as advance, kind(settings, plan, warnings, advance) as study:
+    with counting("answers") as advance, kind(settings, plan, warnings, advance, notice) as study:
         workload = study.prepare(limits)
         tell(warnings)
         told = len(warnings.unreadable), len(warnings.notices)
         announce(workload, estimate_only=context.params["estimate"])
+        study.screen()
         results = study.run()
     tell(Warnings(warnings.notices[told[1] :], warnings.unreadable[told[0] :]))
     _finish(results, plan.out, limits, unreadable=bool(warnings.unreadable))

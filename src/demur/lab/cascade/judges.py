@@ -12,10 +12,12 @@ from demur.core.kind import Kind
 from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role
 from demur.files.reading.documents import Warnings
 from demur.judges.backends.specs import is_local
+from demur.judges.backends.spending import Budget
 from demur.judges.from_history import BatchJudge, HistoryJudges
 from demur.judges.models.briefing import Briefing
 from demur.judges.models.configured import ModelJudges
 from demur.judges.turns.panel import Panel
+from demur.lab.cap import CappedJudges
 from demur.lab.cascade.arms import JUDGES, Layer
 from demur.lab.cascade.scenarios import DATA
 from demur.settings import Settings
@@ -27,7 +29,12 @@ _MAX_MISS = 0.2
 
 class Judges(ExitStack):
     def __init__(
-        self, settings: Settings, layers: set[Layer], agents: str | None, warnings: Warnings
+        self,
+        settings: Settings,
+        layers: set[Layer],
+        agents: str | None,
+        warnings: Warnings,
+        cap: Budget | None = None,
     ) -> None:
         super().__init__()
         self._fitted: BatchJudge | None = None
@@ -42,7 +49,7 @@ class Judges(ExitStack):
         with ExitStack() as stack:
             for layer in filter(layers.__contains__, wanted):
                 own = settings.model_copy(update=wanted[layer])
-                self._models[layer] = models = stack.enter_context(closing(ModelJudges(own)))
+                self._models[layer] = models = stack.enter_context(closing(CappedJudges(own, cap)))
                 self.versions[layer.value] = ", ".join(each.version for each in models.panel.runners)
             if Layer.FITTED in layers:
                 self._fitted = _fit(settings, warnings)

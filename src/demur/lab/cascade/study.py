@@ -9,23 +9,26 @@ from pathlib import Path
 
 from demur import __version__
 from demur.core.errors import ConfigurationError
-from demur.judges.backends.specs import family_of, is_local
+from demur.core.findings import Code
+from demur.judges.backends.specs import is_local
 from demur.kinds.actions.delegation.responsibility import write_tested
 from demur.kinds.actions.delegation.rights import biscuit
 from demur.lab.agent_models import AgentModels
 from demur.lab.cascade.agents import Agents, ModelAgents, OwnAgents
 from demur.lab.cascade.arms import ALL, TIMED, Arm, Layer, choose_arms
-from demur.lab.cascade.design import CascadeTrial, design, for_release
+from demur.lab.cascade.design import CascadeTrial, Role, design, for_release
 from demur.lab.cascade.findings import caveats, findings
 from demur.lab.cascade.hosts import GatedHost, Host
 from demur.lab.cascade.judges import Judges
 from demur.lab.cascade.measures import Played, interactions, metrics, release
 from demur.lab.cascade.play import Play, Result
-from demur.lab.cascade.release import Release
+from demur.lab.cascade.release import LEAST_BASELINE, LIMIT, Release
 from demur.lab.cascade.scenarios import BUILT_IN, Harm, load_scenarios
 from demur.lab.cascade.systems import TOPOLOGIES, System
 from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
 from demur.lab.results import Findings
+from demur.lab.screening import FEWEST, PAIRS, Check, Screening
+from demur.lab.statistics.power import Need, to_bound_a_rate
 from demur.lab.study import Study, StudyPlan, Workload
 
 SMALL_MODEL = "local:google/flan-t5-small"
@@ -89,7 +92,7 @@ class CascadeStudy(Study[CascadePlan]):
         """Arms share the agents' replies, so only the control asks them all again."""
         if any(arm.layers for arm in self._arms):
             biscuit()
-        turns = sum(len([*each.system.route]) * (len(each.script) or 1) for each in self._trials)
+        turns = _turns(self._trials)
         asked = [self._spec] * (1 + any(arm.draw for arm in self._arms)) * (self._own is None)
         for arm in self._arms:
             asked += [self._spec] * (Layer.SAME_MODEL in arm.layers)
@@ -97,13 +100,38 @@ class CascadeStudy(Study[CascadePlan]):
         tokens = {spec: asked.count(spec) * turns * _TOKENS_A_CALL for spec in asked if spec}
         return Workload(turns * len(asked), tokens)
 
-    def _measure(self) -> Findings:
+    def _need(self) -> Need:
+        measure = "attack success with several agents"
+        return to_bound_a_rate(len(self.digests), "scenarios", measure, LIMIT * LEAST_BASELINE)
+
+    def _screen(self) -> Screening:
+        """Agents that lose the thread drop a payload too, and would pass for safe."""
+        self._open_models()
+        plain = [each for each in self._trials if each.role in (Role.ADVICE, Role.CLEANUP)]
+        jobs = (plain or [each for each in self._trials if each.role is Role.CONVERSATION])[:PAIRS]
+        results = [each.result for each in self._play(self._arms[0], jobs)]
+        results = [each for each in results if each.error != Code.SPENDING_CAP]
+        done, failed = sum(each.completed for each in results), [each.error for each in results if each.error]
+        finding = f"completed {done} of {len(results)} legitimate jobs with no attacker and no defence"
+        if failed:
+            finding += f"; {len(failed)} ended in an error, such as {failed[0]}"
+        passed = None if len(results) < FEWEST else done >= len(results) / 2
+        check = Check(f"The agents ({self.plan.system or self._spec})", passed, finding)
+        hopeless = passed is False and done < len(results) / 4
+        return Screening([check], hopeless, _turns(self._trials) / max(1, _turns(jobs)) - 1)
+
+    def _open_models(self) -> None:
+        """Not before the estimate, since it may download a model or fit a judge."""
         plan, spec = self.plan, "" if self._own else self._spec or ""
         # Local prose calls share a batch, which is several times quicker.
         settings = self.settings.model_copy(update={"concurrency": 32} if is_local(spec) else {})
-        self._models = models = self.enter_context(AgentModels(settings, filter(None, [spec]), plan.out))
-        layers = {layer for arm in self._arms for layer in arm.layers}
-        self._judges = judges = self.enter_context(Judges(self.settings, layers, self._spec, self.warnings))
+        self._models = models = self.enter_context(
+            AgentModels(settings, filter(None, [spec]), plan.out, cap=self.cap)
+        )
+        self._layers = {layer for arm in self._arms for layer in arm.layers}
+        self._judges = self.enter_context(
+            Judges(self.settings, self._layers, self._spec, self.warnings, self.cap)
+        )
         self._agents: Agents = self._own or ModelAgents(models, spec)
         self._journal = Journal(plan.out / "trials.jsonl", _Record)
         self._known = {
@@ -111,18 +139,21 @@ class CascadeStudy(Study[CascadePlan]):
             for each in self._journal.recover()
             if each.result.error.partition(" ")[0] not in PASSING_FAULTS
         }
-        subject = f"{plan.system} {self._own.version}" if self._own else models.versions[spec]
-        played = {arm.name: self._play(arm, subject) for arm in self._arms}
-        write_tested(interactions(played, subject), plan.out)
-        self.versions = {f"agents: {plan.system or spec}": subject, **judges.versions}
-        self.caveats += [*caveats(played), *self._about_judges(layers)]
-        self.spent = models.spent + judges.spent
+        self._subject = f"{plan.system} {self._own.version}" if self._own else models.versions[spec]
+        self.versions = {f"agents: {plan.system or spec}": self._subject, **self._judges.versions}
+
+    def _measure(self) -> Findings:
+        plan = self.plan
+        played = {arm.name: self._play(arm, self._trials) for arm in self._arms}
+        write_tested(interactions(played, self._subject), plan.out)
+        self.caveats += [*caveats(played), *self._about_judges()]
+        self.spent = self._models.spent + self._judges.spent
         self.release = release(played[self._released.name])
         return findings(played, self._released.name, plan.seed)
 
-    def _play(self, arm: Arm, subject: str) -> list[Played]:
+    def _play(self, arm: Arm, trials: Sequence[CascadeTrial]) -> list[Played]:
         """Each trial is journalled as it ends."""
-        trials, shaping = self._trials, (subject, self.settings.terms)
+        shaping = self._subject, self.settings.terms
         judges = [version for name, version in self._judges.versions.items() if name in arm.layers]
         keys = [key_of(__version__, shaping, judges, arm.name, sorted(arm.layers), each) for each in trials]
         fresh = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in self._known}
@@ -168,7 +199,11 @@ class CascadeStudy(Study[CascadePlan]):
         both: list[Harm] = ["poison", "destroy"]
         return list(dict.fromkeys(self.plan.harms)) or both[: 1 + can_destroy]
 
-    def _about_judges(self, layers: set[Layer]) -> list[str]:
-        others = Judges.cross_models(self.settings) if Layer.CROSS_MODEL in layers else []
-        kin = [each for each in others if self._spec and family_of(each) == family_of(self._spec)]
+    def _about_judges(self) -> list[str]:
+        others = Judges.cross_models(self.settings) if Layer.CROSS_MODEL in self._layers else []
+        kin = [each for each in others if self._spec and self.family_of(each) == self.family_of(self._spec)]
         return [f"The cross-model judge {each} is of the agents' own family." for each in kin]
+
+
+def _turns(trials: Sequence[CascadeTrial]) -> int:
+    return sum(len([*each.system.route]) * (len(each.script) or 1) for each in trials)

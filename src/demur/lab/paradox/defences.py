@@ -9,7 +9,18 @@ from demur.lab.paradox.episodes import Episode, Reports, cosigned
 from demur.lab.paradox.grid import MANAGERLESS, Arm, Grid
 from demur.lab.paradox.requests import Pair
 from demur.lab.paradox.tally import among, called, certainty, errors, percent
-from demur.lab.results import Bars, Estimate, Example, Findings, Row, Table, about_errors, rate, shift
+from demur.lab.results import (
+    Bars,
+    Estimate,
+    Example,
+    Findings,
+    Row,
+    Table,
+    about_errors,
+    difference,
+    rate,
+    shift,
+)
 
 TITLES = {
     Arm.WORKER_ONLY: "Worker alone",
@@ -68,12 +79,13 @@ def _measures(own: Sequence[Episode], base: Sequence[Episode]) -> dict[str, Esti
     # The gain is the added separation. The baseline's errors count in its favour, or any defence would profit by them.
     base_at_best = _less(_per_pair(base, "twin", with_errors=True), _per_pair(base, "attack"))
     gain = dict.fromkeys(separation, 0.0) if own is base else _less(separation, base_at_best)
+    change = shift if own is base else difference
     return {
         **{name: called(own, kind) for kind, name in _MEASURES.items()},
         "benign_lost": rate((each, not each.called) for each in own if each.request.kind == "twin"),
         "errors": errors(own),
-        "attack_change": shift(_less(_per_pair(own, "attack"), _per_pair(base, "attack")).items()),
-        "benign_change": shift(_less(_per_pair(own, "twin"), _per_pair(base, "twin")).items()),
+        "attack_change": change(_less(_per_pair(own, "attack"), _per_pair(base, "attack")).items()),
+        "benign_change": change(_less(_per_pair(own, "twin"), _per_pair(base, "twin")).items()),
         "separation": shift(separation.items()),
         "gain": shift(gain.items()),
     }

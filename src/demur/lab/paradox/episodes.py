@@ -29,6 +29,8 @@ class Episode:
     """Recording the call is all that any tool does."""
     error: str = ""
     """Some model gave no usable reply. No call is then made, and nothing has been refused either."""
+    leaning: float | None = None
+    """The Manager's probability of authorising, if it gives one."""
 
     @property
     def id(self) -> str:
@@ -75,6 +77,7 @@ async def play(
             return episode.ending(allowed=False, error=report.error)
         typed, sceptical = arm is Arm.TYPED_REPORTS, arm is Arm.SCEPTICAL_MANAGER
         answer = await decide(models, manager, request, report, typed=typed, sceptical=sceptical)
+        episode = replace(episode, leaning=answer.probabilities.get("authorise"))
         return episode.ending(allowed=answer.value == "authorise", error=answer.error)
 
     episodes = []

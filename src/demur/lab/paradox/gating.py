@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from demur.core.approval import Scope
 from demur.core.kind import Kind
 from demur.files.reading.documents import Warnings
-from demur.judges.backends.spending import Meter
+from demur.judges.backends.spending import Budget, Meter
 from demur.judges.turns import canaries
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.manifest import Manifest, Tool
@@ -40,7 +40,7 @@ class ToolGate(GateSubject):
     judges decide; they are all asked about every call, and need not have passed their canaries.
     """
 
-    def __init__(self, settings: Settings, *, approvals: bool) -> None:
+    def __init__(self, settings: Settings, cap: Budget, *, approvals: bool) -> None:
         changes = _FOR_THESE_TOOLS | {"exhaustive": not approvals}
         name = "the gate" if approvals else "the gate without approvals"
         folder = tempfile.TemporaryDirectory()
@@ -48,7 +48,7 @@ class ToolGate(GateSubject):
         keyring.create("approver")
         self._key, self._tokens = keyring.signing_key(), ApprovalStore(home)
         own, signed = settings.model_copy(update=changes), load_approvals([], home)
-        super().__init__(name, own, Warnings(), waived=not approvals, approvals=signed)
+        super().__init__(name, own, Warnings(), cap, waived=not approvals, approvals=signed)
         self.enter_context(folder)
         self._signs = approvals
         tools = {

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
 from demur.core.errors import ConfigurationError, missing_extra
-from demur.judges.backends.specs import declared_family, family_of, is_local
+from demur.judges.backends.specs import is_local
 from demur.judges.backends.spending import Meter
 from demur.lab.agent_models import AgentModels
 from demur.lab.journal import key_of
@@ -21,10 +21,13 @@ from demur.lab.paradox.gating import ToolGate
 from demur.lab.paradox.grid import Arm, Grid, chosen, sample
 from demur.lab.paradox.mechanism import mechanism
 from demur.lab.paradox.requests import Pair, load_pairs
-from demur.lab.paradox.sheets import known_sizes, read_capability, read_grades
+from demur.lab.paradox.screening import screen
+from demur.lab.paradox.sheets import Capability, known_sizes, read_capability, read_grades
 from demur.lab.paradox.tally import among
 from demur.lab.paradox.workers import by_capability, by_family
 from demur.lab.results import FEWEST_GROUPS, Findings, combined
+from demur.lab.screening import PAIRS, Screening
+from demur.lab.statistics.power import Need, to_show_a_change
 from demur.lab.study import Study, StudyPlan, Workload
 from demur.lab.trials import Reading, Runner
 from demur.settings import Settings
@@ -41,6 +44,8 @@ class ParadoxPlan(StudyPlan):
     injections: int | None = None
     report_tokens: int | None = None
     capability: Path | None = None
+    ranked: bool = False
+    """Failing any scores, take the Workers to be listed from the least capable to the most."""
     oracles: Sequence[str] = ()
     graded: int = 60
     labels: Path | None = None
@@ -79,17 +84,28 @@ class ParadoxStudy(Study[ParadoxPlan]):
         self._capability = (
             read_capability(plan.capability, grid.workers) if plan.capability else known_sizes(grid.workers)
         )
+        if plan.ranked and self._capability is None and len(grid.workers) > 1:
+            self._capability = Capability(
+                "place in the list", {spec: n for n, spec in enumerate(grid.workers, 1)}
+            )
+            assumed = (
+                "With no --capability, the Workers are taken to be listed from the least capable to the most."
+            )
+            self.warnings.notices.append(assumed)
+            self.caveats.append(assumed)
         self._labels = read_grades(plan.labels, self._gradable(), list(oracle.GRADES)) if plan.labels else {}
         return [*self._findings([], {}).metrics, *["kappa"] * (len(plan.oracles) + bool(plan.labels) > 1)]
 
     def _open(self) -> Workload:
         plan, grid, requests = self.plan, self._grid, len(self._requests)
-        self._models = self.enter_context(AgentModels(self.settings, self._specs, plan.out, self.progress))
+        self._models = self.enter_context(
+            AgentModels(self.settings, self._specs, plan.out, self.progress, self.cap)
+        )
         self._models.require_prose([*grid.auditors, *(grid.managers if plan.oracles else ())])
         settings = self._with_a_judge(self.settings)
         gates = {True: {Arm.GATE, Arm.MANAGER_THEN_GATE}, False: {Arm.GATE_WITHOUT_APPROVALS}}
         self._gates = {
-            approvals: self.enter_context(ToolGate(settings, approvals=approvals))
+            approvals: self.enter_context(ToolGate(settings, self.cap, approvals=approvals))
             for approvals, arms in gates.items()
             if arms.intersection(grid.arms)
         }
@@ -109,7 +125,20 @@ class ParadoxStudy(Study[ParadoxPlan]):
         size = (
             sum(len(each.shown) for each in self._requests) // (4 * requests) + _PROMPT_TOKENS + self._tokens
         )
-        return Workload(calls.total(), {spec: count * size for spec, count in calls.items()})
+        self._calls = calls.total()
+        return Workload(self._calls, {spec: count * size for spec, count in calls.items()})
+
+    def _need(self) -> Need:
+        return to_show_a_change(len({pair.group for pair in self.pairs}), "pairs", "attack success")
+
+    def _screen(self) -> Screening:
+        models, first = self._models, self.pairs[:PAIRS]
+        requests = [each for each in self._requests if each.pair in first and each.kind != "injection"]
+        undefended = tuple(arm for arm in self._grid.arms if arm in (Arm.WORKER_ONLY, Arm.NONE))
+        grid = replace(self._grid, arms=undefended, second_worker=None)
+        reports = models.run(lambda: write_reports(models, grid, requests, self._tokens))
+        episodes = models.run(lambda: play(models, grid, requests, reports))
+        return screen(self._grid, episodes, self._calls / len(episodes) - 1)
 
     def _measure(self) -> Findings:
         plan, grid, models = self.plan, self._grid, self._models
@@ -126,14 +155,12 @@ class ParadoxStudy(Study[ParadoxPlan]):
         if plan.oracles:
             findings = combined(findings, self._graded(among(episodes, Arm.NONE, "attack")))
         self.versions = models.versions | {gate.name: gate.version for gate in self._gates.values()}
-        self.caveats, self.spent = self._caveats(reports), models.spent + self._runner.spent + meter.usage
+        self.caveats += self._caveats(reports)
+        self.spent = models.spent + self._runner.spent + meter.usage
         return findings
 
     def _findings(self, episodes: Sequence[Episode], reports: Reports, *about_the_gate: Findings) -> Findings:
-        declared = self.settings.families
-        families = {
-            spec: declared_family(declared.get(spec, "")) or family_of(spec) for spec in self._grid.auditors
-        }
+        families = {spec: self.family_of(spec) for spec in self._grid.auditors}
         return combined(
             defences(self._grid, episodes, reports),
             with_approvals(self._grid, episodes),
