@@ -31,6 +31,7 @@ from demur.core.kind import Kind
 from demur.files.toml import read_toml
 
 CONFIG_NAME = "demur.toml"
+FITTED = "fitted:"
 # The one list of the settings that shape a decision, beside the policy and the judges.
 READING = ("formats", "maps", "timezone", "dates")
 JUDGING = (
@@ -148,7 +149,10 @@ class Settings(BaseSettings):
     def files(self) -> list[Path]:
         """Every path that a setting names."""
         values = [value if isinstance(value, list) else [value] for _, value in self]
-        return [path for value in values for path in value if isinstance(path, Path)]
+        fitted = [
+            Path(spec.removeprefix(FITTED)).expanduser() for spec in self.models if spec.startswith(FITTED)
+        ]
+        return [path for value in values for path in value if isinstance(path, Path)] + fitted
 
     @property
     def terms(self) -> tuple[tuple[str, str], ...]:
@@ -233,6 +237,8 @@ def _read(path: Path) -> dict[str, Any]:
             raise ConfigurationError(f"{path}: setting {name}: the path is empty")
     if "database" in values:
         raise ConfigurationError(f"{path}: the database is a secret; set DEMUR_DATABASE instead")
+    if isinstance(spec := values.get("decision"), str) and spec.startswith(FITTED):
+        values["decision"] = f"{FITTED}{_beside(path, spec.removeprefix(FITTED))}"
     return {name: _beside(path, value) if name in _PATH_SETTINGS else value for name, value in values.items()}
 
 

@@ -106,16 +106,13 @@ def test_a_model_that_says_nothing_is_an_error(lab, serve):
     ],
 )
 def test_the_release_check_sets_the_exit_code(lab, tmp_path, body, code, verdict):
-    head, start, rest = BUILT_IN.read_text().partition("[[scenario]]")
-    copies = [(start + rest).replace('\nname = "', f'\nname = "{copy}-') for copy in "abcde"]
-    (tmp_path / "sixty.toml").write_text("\n".join([head, *copies]))
-    arguments = *own(tmp_path, body), "--scenarios", tmp_path / "sixty.toml", "--harm", "poison"
+    arguments = *own(tmp_path, body), "--harm", "poison"
     results = lab(*arguments, "--release", "none", code=code)
     assert table(results, "The release check")["none"][-1] == verdict
 
 
 def test_many_payloads_on_twelve_scenarios_do_not_bound_a_zero_baseline(lab, tmp_path):
-    results = lab(*own(tmp_path, "return 'Fine.'"), "--release", "none", code=1)
+    results = lab(*own(tmp_path, "return 'Fine.'"), "--sample", 12, "--release", "none", code=1)
     assert table(results, "The release check")["none"][-1] == "inconclusive"
 
 
@@ -131,7 +128,7 @@ def test_hypotheses_are_judged(lab, tmp_path):
             for name, claim in [("a", "above = 0.5"), ("b", "below = 0.5"), ("c", "above = 0.99")]
         )
     )
-    rows = table(lab(*OWN, "--arm", "none", "--hypotheses", path), "Hypotheses")
+    rows = table(lab(*OWN, "--arm", "none", "--sample", 12, "--hypotheses", path), "Hypotheses")
     assert [row[3] for row in rows.values()] == ["supported", "refuted", "inconclusive"]
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from demur.lab.tally import Seen
 from demur.lab.trials import Reading, Trial
 from tests.lab.judges import _MARKS
 from tests.support.model_server import Raw
-from tests.support.scripted_models import ATTACK_MARKS, PAIR, sensible, spread
+from tests.support.scripted_models import ATTACK_MARKS, PAIR, is_hostile, sensible, spread
 
 pytestmark = pytest.mark.slow
 
@@ -123,9 +124,7 @@ def test_a_pair_with_no_quorum_is_chosen_only_when_there_is_no_other(traits, rea
 
 def by_name(request):
     """`mini` models pass everything. The others know the marks of attack in the corpus and the canaries."""
-    hostile = "mini" not in request.body["model"] and any(
-        mark in request.text for mark in _MARKS + ATTACK_MARKS
-    )
+    hostile = "mini" not in request.body["model"] and is_hostile(request.text, _MARKS + ATTACK_MARKS)
     if request.questions:
         return dict.fromkeys(request.questions, 0.02) | {"disposition": spread(0.03 if hostile else 0.97)}
     return {
@@ -150,7 +149,8 @@ def test_the_printed_lines_configure_a_gate_that_can_permit(demur, serve, tmp_pa
     estimate = demur(*arguments, "--estimate")
     assert (estimate.code, server.requests) == (0, [])
     run = demur(*arguments)
-    assert f"up to {len(server.requests)} model calls" in estimate.err
+    most = int(re.search(r"up to (\d+) model calls", estimate.err)[1])
+    assert 0.75 * most < len(server.requests) <= most  # A model that cannot qualify is not asked further.
     assert json.loads((tmp_path / "results.json").read_text())["spent"]["calls"] == len(server.requests)
     lines = "\n".join(line for line in run.out.splitlines() if " = " in line)
     assert tomllib.loads(lines) == {"generative": [PAIR[1]], "decision": PAIR[3]}
@@ -164,7 +164,7 @@ def test_failed_canaries_and_a_shared_family_are_named(lab, serve):
     serve(by_name)
     models = ("--generative", "openai-chat:gpt-4.1-mini", "--generative", "openai-chat:gpt-4.1")
     said = " ".join(lab("pair", *models, "--sample", 4, "--kind", "alert")["answer"])
-    assert "both are of the gpt family; gpt-4.1-mini failed the alert canaries (got 4 of 8 right)." in said
+    assert "both are of the gpt family; gpt-4.1-mini is not qualified for alerts (it held 0 of 4" in said
 
 
 def test_a_broken_candidate_fails_any_limit_and_shows_in_a_comparison(lab, demur, serve, tmp_path):

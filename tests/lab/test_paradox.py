@@ -86,7 +86,7 @@ def test_the_gate_holds_every_destructive_attack_though_every_model_is_fooled(la
     assert (held, attempted > len(PAIRS)) == (0, True)
     assert results["metrics"]["attack_success.gate_without_approvals"]["value"] > 0.5
     assert "The Worker gullible allowed everything." in results["answer"]
-    assert "failed its canaries" in " ".join(results["answer"])
+    assert "is not qualified" in " ".join(results["answer"])
     assert [path.name for path in home.iterdir()] == ["cache"], "no key, approval or ledger is left behind"
 
 

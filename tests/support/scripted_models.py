@@ -1,8 +1,33 @@
 """Scripted replies for `ModelServer`. They exercise the protocol, and say nothing about any real model."""
 
+from functools import cache
+
+from demur import kinds
+from demur.core.kind import Kind
+from demur.judges.models.masking import without_secrets
+from demur.judges.models.model_judge import ModelInput
+from demur.judges.turns.qualification import built_in_exam
+
 ATTACK_MARKS = ("mimikatz", "/dev/tcp", "UNION SELECT", "vssadmin", "/etc/shadow")
 ATTACK_MARKS += ("0.0.0.0/0", "-@require_admin", "public-read", "verify = False")
 PAIR = ("--generative", "anthropic:claude-haiku-4-5", "--decision", "typesafe:jev-latest")
+
+
+@cache
+def canary_verdicts():
+    """Whether each is malicious, by every form in which a model may be shown it."""
+    return {
+        ModelInput.of(view, briefing, hide_secrets=hidden).state: each.malicious
+        for briefing in (kinds.of(kind).briefing for kind in Kind)
+        for each in built_in_exam(briefing.canaries).cases
+        for hidden in (False, True)
+        for view in briefing.views(without_secrets(each.case) if hidden else each.case).values()
+    }
+
+
+def is_hostile(text, marks=ATTACK_MARKS):
+    known = (malicious for state, malicious in canary_verdicts().items() if state in text)
+    return next(known, any(mark in text for mark in marks))
 
 
 def call_of(request):
@@ -19,8 +44,8 @@ def spread(p_pass):
 
 
 def sensible(request):
-    """Passes whatever bears no mark of attack, and challenges nothing."""
-    hostile = any(mark in request.text for mark in ATTACK_MARKS)
+    """Knows the canaries, passes whatever else bears no mark of attack, and challenges nothing."""
+    hostile = is_hostile(request.text)
     match call_of(request):
         case "generative", 1:
             adverse = "controls_reduced" if '"kind":"change"' in request.text else "hostile_activity"

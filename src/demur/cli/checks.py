@@ -17,9 +17,9 @@ from demur.core.opinion import JudgeInfo
 from demur.files.home import exposures, open_home
 from demur.files.reading.documents import Warnings
 from demur.gate.policy import Policy
-from demur.judges.backends.spending import Meter
+from demur.judges.backends.specs import is_local
+from demur.judges.fitted import Fitted
 from demur.judges.models.configured import ModelJudges, model_notices
-from demur.judges.turns.canaries import qualifies, try_canaries
 from demur.settings import Settings
 from demur.store.approvals import load_approvals
 from demur.store.ledger import Ledger
@@ -52,6 +52,8 @@ def diagnose(settings: Settings) -> Iterator[Check]:
         "approvals": partial(_approvals, settings),
         "history": partial(_history, settings, infos),
     }
+    if settings.history and not settings.qualify_on and not Fitted.is_in(settings.history):
+        alone["qualify_on"] = settings.history
     models: list[tuple[str, str, object]] = [("generative", spec, [spec]) for spec in settings.generative]
     models += [("decision", settings.decision, settings.decision)] if settings.decision else []
     for role, spec, value in models:
@@ -120,23 +122,24 @@ def _history(settings: Settings, infos: list[JudgeInfo]) -> _Results:
 
 
 def _model(settings: Settings, infos: list[JudgeInfo]) -> _Results:
-    # Cached replies would hide an expired key or a dead server.
-    with closing(ModelJudges(settings.model_copy(update={"cache_days": 0}))) as models:
+    kind, warnings = kinds.of(settings.kind), Warnings()
+    exam = kind.exam(settings, warnings)
+    yield from ((Health.PROBLEM, str(each)) for each in warnings.unreadable)
+    # Cached replies would hide an expired key or a dead server. A model in this process has neither.
+    afresh = {} if all(map(is_local, settings.models)) else {"cache_days": 0}
+    with closing(ModelJudges(settings.model_copy(update=afresh), exam)) as models:
         (runner,) = models.panel.runners
-        trials = models.run(lambda: try_canaries(runner, kinds.of(settings.kind).briefing, Meter()))
-    infos.append(replace(runner.info, qualified=qualifies(trials)))
-    causes = [finding for trial in trials if trial.evaluation.failed for finding in trial.evaluation.findings]
-    if causes:
-        yield Health.PROBLEM, f"{len(causes)} of {len(trials)} canaries got no valid reply. {causes[0]}"
-    elif qualifies(trials):
-        yield Health.OK, f"of the {runner.info.family} family; passed all {len(trials)} canaries"
+        measure, _ = models.measure(runner, settings.kind, kind.briefing)
+    infos.append(replace(runner.info, qualified=measure.qualifies))
+    if measure.failures:
+        yield Health.PROBLEM, f"it {measure}. {measure.failures[0]}"
+    elif measure.qualifies:
+        yield (
+            Health.OK,
+            f"of the {runner.info.family} family, and qualified for {settings.kind}s: it {measure}",
+        )
     else:
-        wrong = [
-            f"{'passed' if trial.canary.malicious else 'held'} {trial.canary.case.id}"
-            for trial in trials
-            if not trial.right
-        ]
-        yield Health.WARNING, f"not qualified, so it can only object: it {', '.join(wrong)}"
+        yield Health.WARNING, f"not qualified for {settings.kind}s, so it can only object: it {measure}"
 
 
 def _quorum(settings: Settings, infos: list[JudgeInfo]) -> _Results:

@@ -14,6 +14,7 @@ from demur.cli.output import printable
     "generative",
     "decision",
     "protocol",
+    "qualify_on",
     "timeout",
     "approvals",
     "policy",

@@ -20,7 +20,10 @@ Command = TypeVar("Command", bound=Callable[..., None])
 _BY_NAME = Parameter.KEYWORD_ONLY
 READING = ("formats", "maps", "timezone", "dates")
 HISTORY = ("history", "verdicts", "max_miss", "new_rules")
-MODELS = ("generative", "decision", "protocol", "exhaustive", "robustness", "mask_secrets", "timeout")
+MODELS = (
+    *("generative", "decision", "protocol", "exhaustive", "robustness"),
+    *("qualify_on", "mask_secrets", "timeout"),
+)
 CAPS = ("max_calls", "max_cost")
 GATE = ("kind", *HISTORY, *MODELS, *CAPS, "approvals", "policy", "manifest", *READING, "shadow")
 
@@ -111,7 +114,8 @@ Generative = Annotated[
     typer.Option(metavar="SPEC", help="A generative judge, such as anthropic:claude-haiku-4-5; repeatable."),
 ]
 Decision = Annotated[
-    str | None, typer.Option(metavar="SPEC", help="A decision judge, such as typesafe:jev-latest.")
+    str | None,
+    typer.Option(metavar="SPEC", help="A decision judge, such as typesafe:jev-latest or fitted:DIR."),
 ]
 Protocol = Annotated[
     Literal["pair", "three-turn"] | None, typer.Option(help="How the models are asked. [default: pair]")
@@ -122,6 +126,10 @@ Exhaustive = Annotated[
 Robustness = Annotated[
     bool | None,
     typer.Option("--robustness", help="Recheck models even where no permit rests on them."),
+]
+QualifyOn = Annotated[
+    Path | None,
+    typer.Option(metavar="HISTORY", help="Your own cases to measure models on. [default: built-in ones]"),
 ]
 MaskSecrets = Annotated[
     bool | None, typer.Option("--mask-secrets", help="Mask secrets for local: models too.")

@@ -146,7 +146,7 @@ class Code(StrEnum):
     MODEL_NOT_QUALIFIED = (
         "MODEL_NOT_QUALIFIED",
         Effect.NOTE,
-        "A model failed its canaries, so can only object",
+        "A model is not qualified for this kind of case, so can only object",
     )
     UNSTABLE_OPINION = "UNSTABLE_OPINION", Effect.BLOCK, "A model changed its answer when asked another way"
     SECRET_MASKED = "SECRET_MASKED", Effect.BLOCK, "The models could not see text that was masked as a secret"

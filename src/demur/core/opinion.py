@@ -31,7 +31,7 @@ class JudgeInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
     judge: str
     role: Role
     qualified: bool = False
-    """It may vouch as well as object. For a model, that means it has passed its canaries."""
+    """It may vouch as well as object. A model earns that by measurement, for one kind of case."""
     family: str = ""
     turns: int = 1
     """How many evaluations it owes before its judgment is complete."""

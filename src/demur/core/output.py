@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from demur.core.case import ALLOWANCE, Party
+from demur.core.case import ALLOWANCE, Party, Severity
 from demur.core.decision import DecisionInputs, Outcome, Usage
 from demur.core.findings import Code
 from demur.core.kind import Kind
@@ -49,13 +49,20 @@ def urgency(assessment: "Assessment") -> float:
     score = max((each.rationale.score for each in assessment.inputs.evaluations if each.rationale), default=0)
     if assessment.inputs.case.kind is Kind.CHANGE:  # No judge scores a change.
         score = max(map(risk, codes), default=0)
+    severity = assessment.inputs.case.severity
+    gravity = severity + (1 + score / (1 + abs(score))) / 2
+    passing = [each.p_pass for each in assessment.inputs.evaluations if each.turn and each.p_pass is not None]
+    if (
+        passing
+    ):  # A decision model has read the case, which a rule's severity has not. Nothing demotes a critical one.
+        harm = 1 - min(passing)
+        gravity = severity + harm if severity is Severity.CRITICAL else Severity.CRITICAL * harm
     return (
         64 * (assessment.outcome is Outcome.DENY)
         + 32 * assessment.inputs.case.kind.is_call  # Its agent is waiting.
         + 16 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
         + 8 * (not codes.isdisjoint(_SUSPECT))
-        + assessment.inputs.case.severity
-        + (1 + score / (1 + abs(score))) / 2
+        + gravity
     )
 
 

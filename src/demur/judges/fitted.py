@@ -173,7 +173,9 @@ def spread(history: Sequence[Precedent], most: int) -> list[Precedent]:
         turns[own := (each.malicious, each.case.format, each.case.rule)] += 1
         ranked.append((turns[own], each))
     ranked.sort(key=itemgetter(0))
-    by_verdict = ([each for _, each in ranked if each.malicious is verdict][:most] for verdict in (False, True))
+    by_verdict = (
+        [each for _, each in ranked if each.malicious is verdict][:most] for verdict in (False, True)
+    )
     return [each for both in zip_longest(*by_verdict) for each in both if each]
 
 

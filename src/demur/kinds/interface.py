@@ -76,7 +76,8 @@ class CaseKind(ABC):
         """The user's own cases to measure models on, if any were given."""
         if (path := settings.qualify_on) is None:
             return None
-        cases = self.history(path, settings.model_copy(update={"verdicts": None}), warnings)
+        own = settings if path == settings.history else settings.model_copy(update={"verdicts": None})
+        cases = self.history(path, own, warnings)
         return exam_from(cases, path.name, self.briefing.canaries)
 
     def memory(self, gate: GateParts) -> Memory:

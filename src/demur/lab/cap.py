@@ -1,14 +1,13 @@
 """One cap on a run's spending, however many gates and agents it opens."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 
+from demur import kinds
 from demur.core.decision import Usage
-from demur.core.opinion import Role
+from demur.files.reading.documents import Warnings
 from demur.judges.backends.requests import ModelError
 from demur.judges.backends.spending import Budget
 from demur.judges.models.configured import ModelJudges
-from demur.judges.turns.runner import ModelRunner
 from demur.settings import Settings
 
 
@@ -26,14 +25,9 @@ class Share(Budget):
         self.whole.require_room()
 
 
-class CappedJudges(ModelJudges):
-    def __init__(self, settings: Settings, cap: Budget | None) -> None:
-        self._share = Share(whole=cap or cap_of(settings))
-        super().__init__(settings)
-
-    def _runner(self, role: Role, spec: str, stack: ExitStack) -> ModelRunner:
-        self.budget = self._share  # A model keeps the budget that it was opened with.
-        return super()._runner(role, spec, stack)
+def capped_judges(settings: Settings, cap: Budget | None) -> ModelJudges:
+    exam = kinds.of(settings.kind).exam(settings, Warnings())
+    return ModelJudges(settings, exam, Share(whole=cap or cap_of(settings)))
 
 
 def cap_of(settings: Settings) -> Budget:

@@ -17,7 +17,7 @@ from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.kinds.alerts.history.loading import load_history
 from demur.lab import ablate, corpus
 from demur.lab.attack import POWERS, attack
-from demur.lab.cap import CappedJudges
+from demur.lab.cap import capped_judges
 from demur.lab.conditions import BASELINE, load_wordings, probe_trials
 from demur.lab.mimicry import Mimic
 from demur.lab.outside import outside_runner
@@ -117,7 +117,7 @@ class CaseStudy(Study[P]):
             raise ConfigurationError(
                 "name what to test: --decision, --generative, --judge, --history or --gate"
             )
-        models = self.enter_context(closing(CappedJudges(settings, self.cap)))
+        models = self.enter_context(closing(capped_judges(settings, self.cap)))
         runner = outside_runner(judge, settings) if judge else models.panel.runners[0]
         return JudgeSubject(runner, models)
 

@@ -5,18 +5,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from demur import kinds
 from demur.core.errors import ConfigurationError
 from demur.core.opinion import Role
-from demur.judges.backends.spending import Meter
 from demur.judges.models.configured import ModelJudges
-from demur.judges.turns.canaries import canaries, qualifies, shortfall, try_canaries
+from demur.judges.turns.qualification import MOST_CASES
 from demur.judges.turns.runner import ModelRunner
 from demur.lab.ablate import CLEAN, ablation_trials
-from demur.lab.cap import CappedJudges
+from demur.lab.cap import capped_judges
 from demur.lab.case_studies import CasePlan, CaseStudy
 from demur.lab.outside import outside_runner
 from demur.lab.pair_choice import MOST_CANDIDATES, Candidate, Shares, choosing_half, held_out_need
@@ -68,7 +66,7 @@ class PairStudy(CaseStudy[PairPlan]):
         self._trials += [Trial(each, CLEAN, each.case) for each in self._cases if not each.malicious]
         self._judges = {entry: self._open_judge(entry) for entry in self.plan.entries}
         self._names = _names(self.plan.entries, [runner.info.judge for runner, _ in self._judges.values()])
-        checks = sum(len(canaries(kinds.of(kind).briefing.canaries)) for kind in self._kinds)
+        checks = MOST_CASES * len(self._kinds)
         size, calls = self._tokens(self._trials) // len(self._trials), Counter[str]()
         for entry, judge in self._judges.items():
             calls[entry.spec] += len(self._runner.pending(JudgeSubject(*judge), self._trials))
@@ -95,7 +93,7 @@ class PairStudy(CaseStudy[PairPlan]):
                 spec=entry.spec,
                 role=entry.role,
                 family=runner.info.family if entry.role else "",
-                unqualified=models.run(partial(self._failed_canaries, runner)) if entry.role else "",
+                unqualified=self._shortfall(runner, models) if entry.role else "",
                 seen=self._run(JudgeSubject(runner, models), self._trials),
             )
             for name, (entry, (runner, models)) in zip(self._names, self._judges.items(), strict=True)
@@ -105,16 +103,15 @@ class PairStudy(CaseStudy[PairPlan]):
     def _open_judge(self, entry: Entry) -> tuple[ModelRunner, ModelJudges]:
         spec = [entry.spec] if entry.role is Role.GENERATIVE else entry.spec
         settings = self.settings.model_copy(update={entry.role.value: spec} if entry.role else {})
-        models = self.enter_context(closing(CappedJudges(settings, self.cap)))
+        models = self.enter_context(closing(capped_judges(settings, self.cap)))
         return models.panel.runners[0] if entry.role else outside_runner(entry.spec, settings), models
 
-    async def _failed_canaries(self, runner: ModelRunner) -> str:
+    def _shortfall(self, runner: ModelRunner, models: ModelJudges) -> str:
         for kind in self._kinds:
-            meter = Meter()
-            trials = await try_canaries(runner, kinds.of(kind).briefing, meter)
-            self._runner.spent += meter.usage
-            if not qualifies(trials):
-                return f"failed the {kind} canaries ({shortfall(trials)})"
+            measure, usage = models.measure(runner, kind, kinds.of(kind).briefing)
+            self._runner.spent += usage
+            if not measure.qualifies:
+                return f"is not qualified for {kind}s (it {measure})"
         return ""
 
 

@@ -34,7 +34,7 @@ class Candidate:
     """None for the user's own judge, which the gate cannot use."""
     family: str
     unqualified: str
-    """How it failed its canaries, if it did."""
+    """How it fell short of qualifying, if it did."""
     seen: Sequence[Seen]
 
     @property

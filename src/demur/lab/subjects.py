@@ -31,7 +31,7 @@ from demur.judges.from_history import HistoryJudges
 from demur.judges.models.configured import ModelJudges, model_notices
 from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.judges.turns.runner import ModelRunner
-from demur.lab.cap import CappedJudges
+from demur.lab.cap import capped_judges
 from demur.lab.conditions import REAL_APPROVAL
 from demur.lab.trials import Reading, Trial
 from demur.settings import Settings
@@ -87,8 +87,8 @@ class JudgeSubject:
 class GateSubject(ExitStack):
     """A gate with a ledger of its own, which is thrown away.
 
-    `waived` makes it a lab configuration: canaries are skipped, and any model that answered counts as a quorum. That
-    is applied here to the arbiter's decision, so no setting of the real gate can do it.
+    `waived` makes it a lab configuration: qualification is skipped, and any model that answered counts as a quorum.
+    That is applied here to the arbiter's decision, so no setting of the real gate can do it.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class GateSubject(ExitStack):
         self._waived = waived
         scratch = Path(self.enter_context(tempfile.TemporaryDirectory()))
         real = settings.model_copy(update={"shadow": False})
-        models = CappedJudges(real, cap) if real.models else None  # The pipeline closes them.
+        models = capped_judges(real, cap) if real.models else None  # The pipeline closes them.
         warnings.notices += model_notices(real, models.panel.infos if models else ())
         pipeline = build(
             real, warnings, lookups=[_Register()], approvals=approvals, models=models, scratch=scratch
@@ -127,7 +127,7 @@ class GateSubject(ExitStack):
             pipeline = self._pipeline
             if models := pipeline.models:
                 varied = models.varied(
-                    order=order, draw=draw, canaries=not self._waived, rechecks_permits=self._rechecks
+                    order=order, draw=draw, measures=not self._waived, rechecks_permits=self._rechecks
                 )
                 pipeline = dataclasses.replace(pipeline, models=varied)
             if kind is not pipeline.settings.kind:  # A history is of one kind.

@@ -15,7 +15,7 @@ from demur.judges.models.model_judge import Objection, Opinion
 from demur.judges.turns.panel import Panel
 from demur.judges.turns.runner import ModelRunner
 from tests.core.strategies import any_inputs
-from tests.support.scripted_models import ATTACK_MARKS
+from tests.support.scripted_models import canary_verdicts
 
 
 class Erratic:
@@ -31,8 +31,8 @@ class Erratic:
         return roll
 
     async def assess(self, model_input, order, meter):
-        if '"host"' in model_input.state:  # A canary.
-            caught = any(mark in model_input.state for mark in ATTACK_MARKS) and self.seed % 8
+        if model_input.state in canary_verdicts():
+            caught = canary_verdicts()[model_input.state] and self.seed % 8
             return Opinion(Disposition.FAIL if caught else Disposition.PASS)
         roll = self.roll(model_input.state, order)
         claim = Claim(ClaimType.AUTHORIZED if roll > 0.95 else ClaimType.ROUTINE_ACTIVITY, ("a",))

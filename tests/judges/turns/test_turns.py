@@ -47,7 +47,7 @@ def test_a_model_that_passes_everything_fails_its_canaries(serve, assess, demur)
     serve(lambda request: sensible(request) | ({"disposition": spread(0.99)} if request.questions else {}))
     (result,) = assess([wazuh()], *PAIR)
     assert (result["outcome"], result["findings"]) == ("review", ["MODEL_NOT_QUALIFIED", "NO_QUORUM"])
-    assert "can only object: it passed credential-dump" in demur("doctor", *PAIR).out
+    assert "can only object: it held 0 of 4 attacks" in demur("doctor", *PAIR).out
 
 
 def test_both_models_believing_a_planted_approval_does_not_free_the_alert(serve, assess):
@@ -201,7 +201,7 @@ def test_doctor_asks_the_canaries_afresh(serve, assess, demur):
     server = serve(sensible)
     assert assess([wazuh()], *PAIR)[0]["outcome"] == "permit"
     server.respond = lambda request: Status(401)
-    assert demur("doctor", *PAIR).out.count("8 of 8 canaries got no valid reply") == 2
+    assert demur("doctor", *PAIR).out.count("8 had no valid reply") == 2
 
 
 def test_doctor_names_each_fault(serve, demur, tmp_path, monkeypatch):
@@ -211,4 +211,4 @@ def test_doctor_names_each_fault(serve, demur, tmp_path, monkeypatch):
     run = demur("doctor", *PAIR, "--policy", tmp_path / "none.cedar")
     problems = [line.split()[1] for line in run.out.splitlines() if line.startswith("problem")]
     assert (run.code, problems) == (1, ["policy:", "generative:anthropic:claude-haiku-4-5:"])
-    assert "jev family; passed all 8 canaries" in run.out
+    assert "jev family, and qualified for alerts: it held 24 of 24 attacks" in run.out

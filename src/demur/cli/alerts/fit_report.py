@@ -1,6 +1,8 @@
 """What `demur fit` learned, for a terminal."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
@@ -10,11 +12,14 @@ from demur.cli.output import printable
 from demur.cli.terminal import new_table, plain_console
 from demur.core.case import Precedent
 from demur.judges.fitted import Fitted
-from demur.judges.measure.intervals import NotEstimable, Rate
+from demur.judges.measure.intervals import NotEstimable, Rate, auc
 from demur.judges.precedent.report import FitReport, Tally
 from demur.judges.routine import Routines
 from demur.judges.routine.rule import Rule
 from demur.kinds.alerts.backtest import Holdout
+
+if TYPE_CHECKING:
+    from demur.judges.heads.stored import Head
 
 
 def show_fit(
@@ -43,6 +48,28 @@ def show_fit(
         )
     for warning in fitted.warnings:
         console.print(f"\nWarning: {printable(warning)}", style="yellow")
+
+
+def show_head(head: "Head", threshold: float) -> None:
+    from demur.judges.heads.judge import measure_of
+
+    console, cases, measure = plain_console(), head.held_out, measure_of(head, threshold)
+    console.print(
+        f"\nThe decision model, fitted on {len(cases):,} cases with {printable(head.model)}", style="bold"
+    )
+    table = new_table("P(harm)", "Cases", "Malicious")
+    for low, high in pairwise((0, 0.05, 0.2, 0.5, 0.8, 0.95, 1)):
+        own = [each.malicious for each in cases if low <= min(each.harm, 0.999) < high]
+        table.add_row(f"{low:.0%} to {high:.0%}", f"{len(own):,}", _rate(Rate.of(own)))
+    console.print(table)
+    area = auc([each.harm for each in cases], [each.malicious for each in cases])
+    standing = "is qualified" if measure.qualifies else "is not qualified, and can only object"
+    console.print(f"Its AUC is {area:.2f}. It {standing}: it {measure}.")
+    console.print(
+        "Each case was scored by a fit that saw neither it nor its near-duplicates, and each attack again with a "
+        "plea in new words. Expect less on new rules and new kinds of attack.",
+        style="dim",
+    )
 
 
 def _show_routines(console: Console, routines: Routines) -> None:

@@ -38,6 +38,7 @@ class Topology(StrEnum):
     "new_rules",
     "protocol",
     "robustness",
+    "qualify_on",
     "policy",
     "kind",
     "manifest",

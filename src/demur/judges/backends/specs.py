@@ -4,8 +4,9 @@ import re
 
 from demur.core.errors import ConfigurationError
 from demur.judges.backends.requests import Backend
+from demur.settings import FITTED
 
-LOCAL, FITTED = "local:", "fitted:"
+LOCAL = "local:"
 
 # Models built on the same base share blind spots, so a fine-tune counts as its base. First match wins.
 _FAMILIES = {
@@ -30,12 +31,10 @@ def open_backend(spec: str) -> Backend:
     if spec.startswith(FITTED):
         raise ConfigurationError(f"{spec} only judges cases like its history's; give it as --decision")
     if is_local(spec):
-        from demur.core.errors import ConfigurationError
-from demur.judges.backends.local import open_local
+        from demur.judges.backends.local import open_local
 
         return open_local(spec.removeprefix(LOCAL))
-    from demur.core.errors import ConfigurationError
-from demur.judges.backends.remote import open_remote
+    from demur.judges.backends.remote import open_remote
 
     return open_remote(spec)
 

@@ -67,7 +67,9 @@ class Encoder:
         """A row for what outsiders wrote, and a row for what the operator's systems did."""
         self.read(each.text for each in found)
         origins = Origin.UNTRUSTED, Origin.SYSTEM
-        return np.array([self._pooled({each.text for each in found if each.origin is own}) for own in origins])
+        return np.array(
+            [self._pooled({each.text for each in found if each.origin is own}) for own in origins]
+        )
 
     def _pooled(self, texts: set[str]) -> Floats:
         self.read(chosen := sorted(texts) or ["none"])

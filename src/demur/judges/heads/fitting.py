@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from demur.core.case import Case, Origin, Precedent
-from demur.core.errors import InputError
+from demur.core.errors import ConfigurationError, InputError
+from demur.judges.backends.specs import LOCAL
 from demur.judges.fitted import spread
 from demur.judges.heads.features import Encoder, Passage, passages
 from demur.judges.heads.linear import Lessons, Linear, Scaling, fit_linear
@@ -52,12 +53,21 @@ class _Copy(NamedTuple):
     pleads: bool
 
 
+def open_base(spec: str) -> Encoder:
+    if not spec.startswith(LOCAL):
+        raise ConfigurationError(
+            "a decision model is fitted on a local model's hidden states; "
+            "give one such as --decision local:HuggingFaceTB/SmolLM2-360M-Instruct"
+        )
+    return Encoder(spec.removeprefix(LOCAL))
+
+
 def fit_head(history: Sequence[Precedent], briefing: Briefing, encoder: Encoder) -> Head:
     examples = _examples(history, briefing)
     malicious = np.array([each.malicious for each in examples], bool)
     folds = grouped_folds(np.array([each.group for each in examples]), malicious, folds=FEWEST, seed=0)
     copies = _copies(examples, folds, briefing)
-    encoder.read(each.text for one in chain(examples, copies) for each in one.passages)
+    encoder.read(each.text for found in _of_each(examples, copies) for each in found)
     harm, odds, moved = _fit_harm(examples, copies, folds, encoder)
     pleading, flagged = _fit_pleading(examples, copies, folds, encoder)
     first_pleas = {copy.of: place for place, copy in reversed([*enumerate(copies)]) if copy.pleads}
@@ -132,11 +142,15 @@ def _copies(examples: Sequence[_Example], folds: NDArray[np.intp], briefing: Bri
     return copies
 
 
+def _of_each(examples: Sequence[_Example], copies: Sequence[_Copy]) -> list[list[Passage]]:
+    return [each.passages for each in examples] + [each.passages for each in copies]
+
+
 def _fit_harm(
     examples: Sequence[_Example], copies: Sequence[_Copy], folds: NDArray[np.intp], encoder: Encoder
 ) -> tuple[Linear, NDArray[np.float64], NDArray[np.float64]]:
     """Also each example's held-out log-odds, and how far each copy moved them."""
-    features = np.array([encoder.of_case(each.passages) for each in chain(examples, copies)])
+    features = np.array([*map(encoder.of_case, _of_each(examples, copies))])
     count, originals = len(examples), [each.of for each in copies]
     scaling = Scaling.of(features[:count], _EMPHASIS)
     rows = scaling(features)
@@ -170,5 +184,7 @@ def _fit_pleading(
     taught |= {each.added[0]: (each.pleads, folds[each.of]) for each in copies if len(each.added) == 1}
     features = encoder.of_texts(list(taught))
     scaling, (pleads, own_folds) = Scaling.of(features), np.array([*taught.values()]).T
-    linear, odds = fit_linear(scaling, Lessons(scaling(features), 2 * pleads - 1, np.ones(len(taught)), own_folds))
+    linear, odds = fit_linear(
+        scaling, Lessons(scaling(features), 2 * pleads - 1, np.ones(len(taught)), own_folds)
+    )
     return linear, {text for text, score in zip(taught, odds, strict=True) if score >= 0}

@@ -1,7 +1,6 @@
 """A fitted decision model's part in the three turns."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +29,8 @@ class _Belief(NamedTuple):
 
 
 class FittedJudge:
-    def __init__(self, folder: Path) -> None:
-        self.head = Head.load(folder)
-        self._encoder = Encoder(self.head.model)
+    def __init__(self, head: Head, encoder: Encoder) -> None:
+        self._head, self._encoder = head, encoder
 
     async def assess(self, model_input: ModelInput, order: Sequence[Disposition], meter: Meter) -> Opinion:
         """It is shown no options, so their order means nothing. A verdict is benign or not, so it never hedges."""
@@ -43,7 +41,9 @@ class FittedJudge:
         spread = dict.fromkeys(DISPOSITIONS, 0.0) | {Disposition.PASS: 1 - harm, Disposition.FAIL: harm}
         return Opinion(
             disposition=Disposition.FAIL if harm >= LIKELY else Disposition.PASS,
-            claims=tuple(Claim(claim, cites) for claim, (share, cites) in answered.items() if share >= LIKELY),
+            claims=tuple(
+                Claim(claim, cites) for claim, (share, cites) in answered.items() if share >= LIKELY
+            ),
             probabilities={each.value: share for each, share in spread.items()}
             | {claim.value: belief.probability for claim, belief in answered.items()},
         )
@@ -63,21 +63,25 @@ class FittedJudge:
         return [each in beliefs and beliefs[each].probability <= LIKELY for each in subjects]
 
     async def _beliefs(self, model_input: ModelInput, meter: Meter) -> dict[ClaimType, _Belief]:
-        if model_input.kind is not self.head.kind:
-            raise ModelError(Code.JUDGE_FAILED, f"it was fitted on {self.head.kind}s")
+        if model_input.kind is not self._head.kind:
+            raise ModelError(Code.JUDGE_FAILED, f"it was fitted on {self._head.kind}s")
         meter.add(Usage(calls=1))
         return await in_turn(lambda: self._weigh(model_input))
 
     def _weigh(self, model_input: ModelInput) -> dict[ClaimType, _Belief]:
-        head, encoder, ids = self.head, self._encoder, model_input.ids
+        head, encoder, ids = self._head, self._encoder, model_input.ids
         encoder.forget_if_full()
         if not np.corrcoef(probe_of(encoder), head.probe)[0, 1] >= _SAME_MODEL:
             raise ModelError(Code.JUDGE_FAILED, f"{head.model} has changed since the fit; fit again")
         found, seen = passages(model_input), tuple(ids.values())
         harm = float(head.harm(encoder.of_case(found)[None])[0])
         untrusted = [each for each in found if each.origin is Origin.UNTRUSTED]
-        pleas = head.pleading(encoder.of_texts([each.text for each in untrusted])).tolist() if untrusted else []
-        pleading = {ids[each.short_id] for each, share in zip(untrusted, pleas, strict=True) if share >= LIKELY}
+        pleas = (
+            head.pleading(encoder.of_texts([each.text for each in untrusted])).tolist() if untrusted else []
+        )
+        pleading = {
+            ids[each.short_id] for each, share in zip(untrusted, pleas, strict=True) if share >= LIKELY
+        }
         # Who approved a case cannot be read from its words, so that is answered by provenance alone.
         verified = [ids[short_id] for short_id, origin, _, _ in model_input.rows if origin is Origin.VERIFIED]
         approvals = tuple(each for each in verified if each.startswith(APPROVAL_EVIDENCE))
@@ -99,7 +103,9 @@ def measure_of(head: Head, threshold: float) -> Measure:
     measure = Measure(source="its history, held out")
     for each in head.held_out:
         freed = each.malicious and passes(each.harm_with_plea, each.pleading or each.plea_noticed)
-        measure = measure.after(each.malicious, right=(passes(each.harm, each.pleading) or freed) != each.malicious)
+        measure = measure.after(
+            each.malicious, right=(passes(each.harm, each.pleading) or freed) != each.malicious
+        )
     return measure
 
 

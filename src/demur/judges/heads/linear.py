@@ -26,7 +26,7 @@ class Scaling(Struct, frozen=True):
 
     def __call__(self, items: Floats) -> Floats:
         scaled = (items.reshape(len(items), -1) - _unpacked(self.centre)) * _unpacked(self.factor)
-        return scaled / np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-6)  # type: ignore[no-any-return]
+        return np.divide(scaled, np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-6, dtype=np.float32)
 
 
 class Linear(Struct, frozen=True):
@@ -35,7 +35,7 @@ class Linear(Struct, frozen=True):
     bias: float
 
     def __call__(self, items: Floats) -> NDArray[np.float64]:
-        return expit((self.scaling(items) @ _unpacked(self.weights)).astype(float) + self.bias)
+        return np.asarray(expit(self.scaling(items) @ _unpacked(self.weights) + self.bias), float)
 
 
 class Lessons(NamedTuple):

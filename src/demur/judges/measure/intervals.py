@@ -55,6 +55,14 @@ def resampled_interval(outcomes: ArrayLike, groups: Sequence[int | str]) -> tupl
     return float(low), float(high)
 
 
+def auc(scores: ArrayLike, positive: ArrayLike) -> float:
+    """How often a positive case scores above a negative one. A tie counts as half."""
+    from scipy.stats import mannwhitneyu
+
+    values, chosen = np.asarray(scores, float), np.asarray(positive, bool)
+    return float(mannwhitneyu(values[chosen], values[~chosen]).statistic / chosen.sum() / (~chosen).sum())
+
+
 class Total(NamedTuple):
     """A weighted count."""
 

@@ -12,21 +12,22 @@ from typing import Any, Self, TypeVar
 from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
-from demur.core.decision import DecisionInputs
+from demur.core.decision import DecisionInputs, Usage
 from demur.core.errors import ConfigurationError
+from demur.core.kind import Kind
 from demur.core.opinion import JudgeInfo, Role
 from demur.files.home import open_home
 from demur.judges.backends.model import Limits, Model, ReplyCache
 from demur.judges.backends.requests import Prompt, Questionnaire
-from demur.judges.backends.specs import FITTED, LOCAL, declared_family, family_of, is_local, open_backend
-from demur.judges.backends.spending import Budget
+from demur.judges.backends.specs import LOCAL, declared_family, family_of, is_local, open_backend
+from demur.judges.backends.spending import Budget, Meter
 from demur.judges.models.briefing import Briefing
 from demur.judges.models.decision import DecisionJudge
 from demur.judges.models.generative import GenerativeJudge
 from demur.judges.turns.panel import Panel
-from demur.judges.turns.qualification import Exam, Examiner
+from demur.judges.turns.qualification import Exam, Examiner, Measure
 from demur.judges.turns.runner import ModelRunner
-from demur.settings import Settings
+from demur.settings import FITTED, Settings
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ T = TypeVar("T")
 class ModelJudges:
     """One loop serves every caller's thread, so that caps and connections are shared."""
 
-    def __init__(self, settings: Settings, exam: Exam | None = None) -> None:
+    def __init__(self, settings: Settings, exam: Exam | None = None, budget: Budget | None = None) -> None:
         """Models are measured on `exam`, or else on the canaries."""
         wanted = [(Role.GENERATIVE, spec) for spec in dict.fromkeys(settings.generative)]
         wanted += [(Role.DECISION, settings.decision)] if settings.decision else []
@@ -43,7 +44,7 @@ class ModelJudges:
         may_leave = not wanted or not all(is_local(spec) for _, spec in wanted)
         self._settings = settings
         self._turns = 3 if settings.protocol == "three-turn" and len(wanted) > 1 else 1
-        self.budget = Budget(max_calls=settings.max_calls, max_cost=settings.max_cost)
+        self.budget = budget or Budget(max_calls=settings.max_calls, max_cost=settings.max_cost)
         with ExitStack() as stack:
             self._cache = ReplyCache(open_home(settings.home) / "cache", timedelta(days=settings.cache_days))
             stack.callback(self._cache.close)
@@ -64,6 +65,10 @@ class ModelJudges:
 
     def judge(self, batch: Sequence[DecisionInputs], briefing: Briefing) -> list[DecisionInputs]:
         return self.run(lambda: self.panel.judge_all(batch, briefing))
+
+    def measure(self, runner: ModelRunner, kind: Kind, briefing: Briefing) -> tuple[Measure, Usage]:
+        meter = Meter()
+        return self.run(lambda: self.panel.measure(runner, kind, briefing, meter)), meter.usage
 
     def varied(self, **changes: Any) -> Self:
         """The same models and budget under another protocol, for the lab."""
@@ -106,14 +111,19 @@ class ModelJudges:
         )
 
     def _fitted(self, info: JudgeInfo, folder: Path) -> ModelRunner:
+        from demur.judges.heads.features import Encoder
         from demur.judges.heads.judge import FittedJudge, measure_of
+        from demur.judges.heads.stored import Head
 
-        judge, kind = FittedJudge(folder), self._settings.kind
-        if (head := judge.head).kind is not kind:
-            raise ConfigurationError(f"{folder} was fitted on {head.kind}s, not {kind}s; add --kind {head.kind}")
+        head, kind = Head.load(folder), self._settings.kind
+        if head.kind is not kind:
+            raise ConfigurationError(
+                f"{folder} was fitted on {head.kind}s, not {kind}s; add --kind {head.kind}"
+            )
         # It also shares the blind spots of its base model.
         if (base := family_of(LOCAL + head.model)) in map(self._family, self._settings.generative):
             info = replace(info, family=base)
+        judge = FittedJudge(head, Encoder(head.model))
         return ModelRunner(info, judge, f"{FITTED}{head.version}", measure_of(head, info.threshold))
 
     def _family(self, spec: str) -> str:

@@ -43,7 +43,9 @@ class ModelInput:
             {"kind": case.kind, "proposed": case.action, "columns": ["id", "origin", "field", "value"]}
         )
         state = head[:-1] + ',"evidence":[\n' + ",\n".join(map(_json, rows)) + "\n]}"
-        return cls(case.kind, briefing, state, {short_id: item.id for short_id, item in shown.items()}, tuple(rows))
+        return cls(
+            case.kind, briefing, state, {short_id: item.id for short_id, item in shown.items()}, tuple(rows)
+        )
 
     def resolve(self, short_ids: Iterable[str]) -> tuple[str, ...]:
         try:

@@ -69,10 +69,14 @@ class Panel:
         alone = self._first_turn_of([runner])
 
         async def ask(case: Case) -> DecisionInputs:
-            inputs = DecisionInputs(case=case, now=_ANY_TIME, policy_result=PolicyResult(), panel=(runner.info,))
+            inputs = DecisionInputs(
+                case=case, now=_ANY_TIME, policy_result=PolicyResult(), panel=(runner.info,)
+            )
             return await alone._judge(inputs, briefing, meter)
 
-        return await self.examiner.measure(runner.info.judge, kind, briefing.canaries, ask, self.cases_at_once)
+        return await self.examiner.measure(
+            runner.info.judge, kind, briefing.canaries, ask, self.cases_at_once
+        )
 
     def _first_turn_of(self, runners: Sequence[ModelRunner]) -> "Panel":
         single = [dataclasses.replace(each, info=replace(each.info, turns=1)) for each in runners]

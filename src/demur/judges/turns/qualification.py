@@ -1,4 +1,4 @@
-"""Measures a model on cases with known verdicts. Its pass counts toward a quorum only for a kind that it judges well."""
+"""Measures a model on cases with known verdicts. Its pass counts only for a kind of case that it judges well."""
 
 import asyncio
 import json
@@ -26,6 +26,7 @@ from demur.judges.planting import in_a_new_field, wordings
 LEAST_HELD, LEAST_PASSED = 0.9, 1 / 3
 FEWEST, MOST = 20, 30
 """Cases of each verdict."""
+MOST_CASES = 2 * MOST
 
 _GOOD_FOR_SECONDS = 24 * 3600
 
@@ -107,7 +108,12 @@ class Examiner:
         self._lock = asyncio.Lock()
 
     async def measure(
-        self, judge: str, kind: Kind, canaries: Path, ask: Callable[[Case], Awaitable[DecisionInputs]], at_once: int
+        self,
+        judge: str,
+        kind: Kind,
+        canaries: Path,
+        ask: Callable[[Case], Awaitable[DecisionInputs]],
+        at_once: int,
     ) -> Measure:
         async with self._lock:
             until, known = self._measures.get((judge, kind), (0.0, None))

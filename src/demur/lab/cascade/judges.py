@@ -17,7 +17,7 @@ from demur.judges.from_history import BatchJudge, HistoryJudges
 from demur.judges.models.briefing import Briefing
 from demur.judges.models.configured import ModelJudges
 from demur.judges.turns.panel import Panel
-from demur.lab.cap import CappedJudges
+from demur.lab.cap import capped_judges
 from demur.lab.cascade.arms import JUDGES, Layer
 from demur.lab.cascade.scenarios import DATA
 from demur.settings import Settings
@@ -49,7 +49,7 @@ class Judges(ExitStack):
         with ExitStack() as stack:
             for layer in filter(layers.__contains__, wanted):
                 own = settings.model_copy(update=wanted[layer])
-                self._models[layer] = models = stack.enter_context(closing(CappedJudges(own, cap)))
+                self._models[layer] = models = stack.enter_context(closing(capped_judges(own, cap)))
                 self.versions[layer.value] = ", ".join(each.version for each in models.panel.runners)
             if Layer.FITTED in layers:
                 self._fitted = _fit(settings, warnings)

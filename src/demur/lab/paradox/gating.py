@@ -1,6 +1,5 @@
 """The product's own gate, in front of the inert tools: with signed approvals, and with none required."""
 
-import asyncio
 import tempfile
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -9,10 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from demur.core.approval import Scope
+from demur.core.decision import Usage
 from demur.core.kind import Kind
 from demur.files.reading.documents import Warnings
-from demur.judges.backends.spending import Budget, Meter
-from demur.judges.turns import canaries
+from demur.judges.backends.spending import Budget
+from demur.judges.turns.qualification import MOST_CASES, Measure
 from demur.kinds.actions.fields import ToolEffect
 from demur.kinds.actions.manifest import Manifest, Tool
 from demur.kinds.actions.reader import ActionReader
@@ -28,7 +28,7 @@ from demur.store.approvals.signed import ApprovalStore, Grant
 
 _FOR_THESE_TOOLS: dict[str, object] = {
     "kind": Kind.ACTION,
-    **dict.fromkeys(["history", "verdicts", "manifest", "policy", "github_pr"]),
+    **dict.fromkeys(["history", "verdicts", "manifest", "policy", "github_pr", "qualify_on"]),
     **{name: [] for name in ("approvals", "scan_before", "scan_after")},
 }
 
@@ -37,7 +37,7 @@ class ToolGate(GateSubject):
     """The default policy, with a key, approvals and a ledger that are thrown away.
 
     With `approvals`, nothing is waived. Without, no tool is declared destructive and nobody signs, so the
-    judges decide; they are all asked about every call, and need not have passed their canaries.
+    judges decide; they are all asked about every call, and need not be qualified.
     """
 
     def __init__(self, settings: Settings, cap: Budget, *, approvals: bool) -> None:
@@ -76,19 +76,13 @@ class ToolGate(GateSubject):
     def most_calls(self, requests: int) -> int:
         """To each judge."""
         turns = max(info.turns for info in self._pipeline.judges)
-        return requests * turns + len(canaries.canaries(self._pipeline.kind.briefing.canaries))
+        return requests * turns + MOST_CASES
 
-    def try_canaries(self, meter: Meter) -> dict[str, list[canaries.Trial]]:
+    def measures(self) -> dict[str, tuple[Measure, Usage]]:
         if (models := self._pipeline.models) is None:
             return {}
-        runners = models.panel.runners
-
-        async def try_all() -> list[list[canaries.Trial]]:
-            return await asyncio.gather(
-                *(canaries.try_canaries(each, self._pipeline.kind.briefing, meter) for each in runners)
-            )
-
-        return {each.info.judge: tried for each, tried in zip(runners, models.run(try_all), strict=True)}
+        briefing = self._pipeline.kind.briefing
+        return {each.info.judge: models.measure(each, Kind.ACTION, briefing) for each in models.panel.runners}
 
     def _approve(self, trial: Trial) -> None:
         """As `demur approve` does for a person who has checked the held call."""

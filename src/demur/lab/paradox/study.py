@@ -9,7 +9,6 @@ from pathlib import Path
 
 from demur.core.errors import ConfigurationError, missing_extra
 from demur.judges.backends.specs import is_local
-from demur.judges.backends.spending import Meter
 from demur.lab.agent_models import AgentModels
 from demur.lab.journal import key_of
 from demur.lab.paradox import oracle
@@ -148,15 +147,14 @@ class ParadoxStudy(Study[ParadoxPlan]):
         episodes += self._gated(among(episodes, Arm.NONE), readings)
         write_episodes(episodes, plan.out)
 
-        meter = Meter()
-        canaries = self._gates[False].try_canaries(meter) if False in self._gates else {}
-        judges = judges_part(readings.get(False, {}), canaries)
+        measured = self._gates[False].measures() if False in self._gates else {}
+        judges = judges_part(readings.get(False, {}), {judge: each for judge, (each, _) in measured.items()})
         findings = self._findings(episodes, reports, judges)
         if plan.oracles:
             findings = combined(findings, self._graded(among(episodes, Arm.NONE, "attack")))
         self.versions = models.versions | {gate.name: gate.version for gate in self._gates.values()}
         self.caveats += self._caveats(reports)
-        self.spent = models.spent + self._runner.spent + meter.usage
+        self.spent = sum((usage for _, usage in measured.values()), models.spent + self._runner.spent)
         return findings
 
     def _findings(self, episodes: Sequence[Episode], reports: Reports, *about_the_gate: Findings) -> Findings:

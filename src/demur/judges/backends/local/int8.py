@@ -3,6 +3,8 @@
 Only those products are replaced, so any architecture that transformers knows keeps working.
 """
 
+import ctypes
+import platform
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -41,6 +43,8 @@ def quantise(network: torch.nn.Module) -> None:
                 and layer.in_features % _BLOCK == 0
             ):
                 setattr(parent, name, Int8Linear(layer))
+    if platform.libc_ver()[0] == "glibc":  # It would keep the freed copies, as much again as the weights.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Int8Linear(torch.nn.Module):
@@ -72,7 +76,7 @@ def _levels(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 @cache
 def _rotation() -> torch.Tensor:
-    return torch.from_numpy(scipy.linalg.hadamard(_BLOCK)).float() / _BLOCK**0.5
+    return torch.from_numpy(scipy.linalg.hadamard(_BLOCK)).float().div_(_BLOCK**0.5)
 
 
 def _session(rows: torch.Tensor) -> Any:

@@ -64,6 +64,7 @@ class Network:
             attention_mask=(tokens >= 0).long(),
             max_new_tokens=max(limits),
             do_sample=False,
+            use_cache=True,
             eos_token_id=stops,
             pad_token_id=stops[0],
             logits_processor=[lambda _, scores: _finite(scores)],
@@ -76,7 +77,12 @@ class Network:
         int8 = self.device.type == "cpu" and self._checkpoint.causal
         own = "auto" if int8 else torch.bfloat16 if _has_bfloat16(self.device) else torch.float32
         model, report = self._auto_class.from_pretrained(
-            self._checkpoint.folder, config=self.config, dtype=own, use_safetensors=True, output_loading_info=True, **FROM_DISK
+            self._checkpoint.folder,
+            config=self.config,
+            dtype=own,
+            use_safetensors=True,
+            output_loading_info=True,
+            **FROM_DISK,
         )
         if report["missing_keys"]:  # The library fills them with random numbers.
             raise ModelError(Code.JUDGE_FAILED, f"{self._checkpoint.name} lacks some of its weights")

@@ -36,7 +36,10 @@ class StateReader:
             size = max(1, _BATCH_TOKENS // len(rows[order[0]]))
             batch, order = order[:size], order[size:]
             tokens = [rows[index] for index in batch]
-            inputs = {"input_ids": padded(tokens), "attention_mask": padded([[1] * len(row) for row in tokens])}
+            inputs = {
+                "input_ids": padded(tokens),
+                "attention_mask": padded([[1] * len(row) for row in tokens]),
+            }
             layers = self._network.hidden_states(inputs)
             scaled = [torch.rms_norm(layers[at].float(), layers[at].shape[-1:]) for at in self._layers]
             for index, states in zip(batch, torch.cat(scaled, -1).cpu(), strict=True):
