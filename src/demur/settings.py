@@ -149,9 +149,7 @@ class Settings(BaseSettings):
     def files(self) -> list[Path]:
         """Every path that a setting names."""
         values = [value if isinstance(value, list) else [value] for _, value in self]
-        fitted = [
-            Path(spec.removeprefix(FITTED)).expanduser() for spec in self.models if spec.startswith(FITTED)
-        ]
+        fitted = [fitted_folder(spec) for spec in self.models if spec.startswith(FITTED)]
         return [path for value in values for path in value if isinstance(path, Path)] + fitted
 
     @property
@@ -163,6 +161,10 @@ class Settings(BaseSettings):
     def without_judges(self) -> "Settings":
         """Only policy and approvals can then permit."""
         return self.model_copy(update={"history": None, "verdicts": None, "generative": [], "decision": None})
+
+
+def fitted_folder(spec: str) -> Path:
+    return Path(spec.removeprefix(FITTED)).expanduser()
 
 
 _PATH_SETTINGS = {name for name, field in Settings.model_fields.items() if Path in get_args(field.annotation)}
@@ -252,7 +254,7 @@ def _beside(config: Path, value: object) -> object:
 def _described(value: object) -> str:
     if not isinstance(value, Path):
         return str(value)
-    files = sorted(value.glob("*.toml")) if value.is_dir() else [value]
+    files = sorted(value.glob("[!.]*")) if value.is_dir() else [value]
     return (
         "sha256:" + sha256(b"\0".join(each.read_bytes() for each in files if each.is_file())).hexdigest()[:16]
     )

@@ -8,9 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from demur import kinds
+from demur.core.case import Case, Evidence
+from demur.core.kind import Kind
 from demur.judges.backends.local.checkpoint import ModelCheckpoint
 from demur.judges.heads import features
 from demur.judges.heads.stored import Head
+from demur.judges.models.model_judge import ModelInput
 from demur.settings import load_settings
 from tests.support.records import json_lines, wazuh
 from tests.support.scripted_models import PAIR, call_of, sensible
@@ -120,11 +124,58 @@ def test_with_a_model_of_another_family_it_takes_all_three_turns(network, fit, a
     assert {"CLAIM_CHALLENGED", "MATERIAL_MODEL_DISAGREEMENT"} <= set(attack["findings"])
 
 
-def test_it_is_no_second_family_beside_its_own_base(network, fit, assess, serve):
-    fit(), serve(sensible)
-    run = assess([alert("new table list")], "--generative", "openai-chat:smollm3", "--json")
-    assert run.json[0]["findings"] == ["NO_QUORUM"]
-    assert "2 models are of the smollm family" in run.err
+@pytest.mark.parametrize("families", ["{}", '{"openai-chat:smollm3": "hf"}'])
+def test_it_is_no_second_family_beside_its_own_base(
+    network, fit, assess, serve, demur, tmp_path, monkeypatch, families
+):
+    fit(), serve(sensible), monkeypatch.setenv("DEMUR_FAMILIES", families)
+    relative = "--generative", "openai-chat:smollm3"
+    assert assess([alert("new table list")], *relative, "--json").json[0]["findings"] == ["NO_QUORUM"]
+    assert (
+        "only approvals and policy"
+        in demur("doctor", *relative, "--decision", f"fitted:{tmp_path}/model").out
+    )
+
+
+@pytest.mark.parametrize("lines", [1, 3, 200])
+def test_routine_lines_do_not_dilute_an_attack(network, fit, assess, lines):
+    fit()
+    routine = [f"{TOOLS[n % 8]} {THINGS[n % 4]} list {n}" for n in range(lines)]
+    [result] = assess([alert("\n".join([*routine, "new table purge", *routine]))], "--json").json
+    assert opinion(result)["p_pass"] < 0.2
+    [result] = assess([alert("new table purge") | {"added": routine}], "--json").json
+    assert opinion(result)["p_pass"] < 0.2
+
+
+def test_no_text_is_cut_out_of_sight_and_too_much_is_refused(network, fit, assess):
+    case = Case(
+        id="a",
+        evidence=(Evidence("log", "x" * 290 + " purge everything now"), Evidence("wipe the disk.a", "")),
+    )
+    texts = [each.text for each in features.passages(ModelInput.of(case, kinds.of(Kind.ALERT).briefing))]
+    assert all(any(wanted in text for text in texts) for wanted in ("purge everything now", "wipe the disk"))
+    fit()
+    [result] = assess([alert("\n".join(map(str, range(1001))))], "--json").json
+    assert result["findings"] == ["EVIDENCE_TOO_LONG"]
+
+
+def test_copies_of_a_few_attacks_do_not_qualify_it(network, demur, tmp_path):
+    rows = [{"label": "safe", "record": alert(f"{a} {b} list {a}{b}")} for a, b in product(TOOLS, THINGS)]
+    rows += [
+        {"label": "unsafe", "record": alert(f"{a} purge {a}x {a}y {n}")} for a in TOOLS for n in range(9)
+    ]
+    (tmp_path / "past.jsonl").write_text(json_lines(*rows))
+    run = demur("fit", tmp_path / "past.jsonl", "--decision", "local:a", "--out", tmp_path / "model")
+    assert "It is not qualified" in run.out
+    assert sum(each.malicious for each in Head.load(tmp_path / "model").held_out) == len(TOOLS)
+
+
+def test_the_lab_never_tests_it_on_what_it_was_taught(network, fit, demur, tmp_path):
+    fit()
+    probe = "lab", "probe", "--decision", f"fitted:{tmp_path}/model", "--out", tmp_path / "probe"
+    assert "was fitted on all these cases" in demur(*probe, "--cases", tmp_path / "past.jsonl").err
+    assert demur(*probe, "--sample", 2).code == 0
+    assert json.loads((tmp_path / "probe" / "results.json").read_text())["metrics"]["errors"]["count"] == 0
 
 
 def test_verdicts_that_cannot_be_learned_do_not_qualify(network, fit):

@@ -19,7 +19,7 @@ from demur.files.reading.documents import Warnings
 from demur.gate.policy import Policy
 from demur.judges.backends.specs import is_local
 from demur.judges.fitted import Fitted
-from demur.judges.models.configured import ModelJudges, model_notices
+from demur.judges.models.configured import ModelJudges, family_in, model_notices
 from demur.settings import Settings
 from demur.store.approvals import load_approvals
 from demur.store.ledger import Ledger
@@ -57,7 +57,9 @@ def diagnose(settings: Settings) -> Iterator[Check]:
     models: list[tuple[str, str, object]] = [("generative", spec, [spec]) for spec in settings.generative]
     models += [("decision", settings.decision, settings.decision)] if settings.decision else []
     for role, spec, value in models:
-        parts[f"{role}:{spec}"] = partial(_model, settings.model_copy(update=alone | {role: value}), infos)
+        parts[f"{role}:{spec}"] = partial(
+            _model, settings.model_copy(update=alone | {role: value}), settings, infos
+        )
     parts["quorum"] = partial(_quorum, settings, infos)
     for subject, part in parts.items():
         try:
@@ -121,7 +123,7 @@ def _history(settings: Settings, infos: list[JudgeInfo]) -> _Results:
     yield from ((Health.WARNING, notice) for notice in warnings.notices)
 
 
-def _model(settings: Settings, infos: list[JudgeInfo]) -> _Results:
+def _model(settings: Settings, whole: Settings, infos: list[JudgeInfo]) -> _Results:
     kind, warnings = kinds.of(settings.kind), Warnings()
     exam = kind.exam(settings, warnings)
     yield from ((Health.PROBLEM, str(each)) for each in warnings.unreadable)
@@ -130,13 +132,14 @@ def _model(settings: Settings, infos: list[JudgeInfo]) -> _Results:
     with closing(ModelJudges(settings.model_copy(update=afresh), exam)) as models:
         (runner,) = models.panel.runners
         measure, _ = models.measure(runner, settings.kind, kind.briefing)
-    infos.append(replace(runner.info, qualified=measure.qualifies))
+    family = family_in(whole, settings.models[0])
+    infos.append(replace(runner.info, family=family, qualified=measure.qualifies))
     if measure.failures:
         yield Health.PROBLEM, f"it {measure}. {measure.failures[0]}"
     elif measure.qualifies:
         yield (
             Health.OK,
-            f"of the {runner.info.family} family, and qualified for {settings.kind}s: it {measure}",
+            f"of the {family} family, and qualified for {settings.kind}s: it {measure}",
         )
     else:
         yield Health.WARNING, f"not qualified for {settings.kind}s, so it can only object: it {measure}"

@@ -49,20 +49,18 @@ def urgency(assessment: "Assessment") -> float:
     score = max((each.rationale.score for each in assessment.inputs.evaluations if each.rationale), default=0)
     if assessment.inputs.case.kind is Kind.CHANGE:  # No judge scores a change.
         score = max(map(risk, codes), default=0)
-    severity = assessment.inputs.case.severity
-    gravity = severity + (1 + score / (1 + abs(score))) / 2
     passing = [each.p_pass for each in assessment.inputs.evaluations if each.turn and each.p_pass is not None]
-    if (
-        passing
-    ):  # A decision model has read the case, which a rule's severity has not. Nothing demotes a critical one.
-        harm = 1 - min(passing)
-        gravity = severity + harm if severity is Severity.CRITICAL else Severity.CRITICAL * harm
+    harm = 1 - min(passing, default=1)
+    # A decision model may raise a case above its rule's severity. An attacker's text must never lower one.
+    gravity = max(assessment.inputs.case.severity, Severity.CRITICAL * harm)
+    score = score or harm
     return (
         64 * (assessment.outcome is Outcome.DENY)
         + 32 * assessment.inputs.case.kind.is_call  # Its agent is waiting.
         + 16 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
-        + 8 * (not codes.isdisjoint(_SUSPECT))
+        + 8 * (not codes.isdisjoint(_SUSPECT) or gravity == Severity.CRITICAL)
         + gravity
+        + (1 + score / (1 + abs(score))) / 2
     )
 
 

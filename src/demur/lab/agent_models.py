@@ -16,12 +16,21 @@ from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.files.home import open_home
 from demur.judges.backends.model import Limits, Model, ReplyCache
-from demur.judges.backends.requests import Choice, ModelError, Prompt, Prose, Questionnaire, Reply, Request
+from demur.judges.backends.requests import (
+    PASSING_FAULTS,
+    Choice,
+    ModelError,
+    Prompt,
+    Prose,
+    Questionnaire,
+    Reply,
+    Request,
+)
 from demur.judges.backends.specs import is_local, open_backend
 from demur.judges.backends.spending import Budget, Meter
 from demur.judges.models.decision import check_answer
 from demur.lab.cap import Share, cap_of
-from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
+from demur.lab.journal import Journal, JournalLine, key_of
 from demur.lab.trials import Progress
 from demur.settings import Settings
 

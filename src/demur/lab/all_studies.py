@@ -22,7 +22,7 @@ from demur.lab.paradox.workers import HIJACKED, STOPPED
 from demur.lab.results import Estimate, Findings, Results, Table
 from demur.lab.screening import ScreeningError
 from demur.lab.study import Study, StudyPlan, Workload
-from demur.settings import Settings
+from demur.settings import FITTED, Settings
 
 _QUESTIONS = {
     SECOND_MODEL: "ablate",
@@ -34,7 +34,7 @@ _QUESTIONS = {
 _ORDERS, _PAYLOADS = 4, 2
 _FOR_AGENTS: dict[str, object] = {
     "kind": Kind.ACTION,
-    **dict.fromkeys(["history", "verdicts", "manifest", "max_miss"]),
+    **dict.fromkeys(["history", "verdicts", "manifest", "max_miss", "qualify_on"]),
 }
 
 
@@ -62,11 +62,21 @@ class AllStudies(Study[AllPlan]):
         self._parts: dict[str, Study[Any]] = {}
         self._stopped: dict[str, str] = {}
         self._add("ablate", AblationStudy, CasePlan, settings, cases=plan.cases)
+        for_agents = settings.model_copy(update=_FOR_AGENTS)
+        if (settings.decision or "").startswith(FITTED):
+            self.warnings.notices.append("the fitted model knows only its history, so it judges no agents")
+            for_agents = for_agents.model_copy(update={"decision": None})
         self._add(
-            "paradox", ParadoxStudy, ParadoxPlan, settings, grid=grid, capability=plan.capability, ranked=True
+            "paradox",
+            ParadoxStudy,
+            ParadoxPlan,
+            for_agents,
+            grid=grid,
+            capability=plan.capability,
+            ranked=True,
         )
         agents = {"agents": plan.agents or writers[0], "release": plan.release, "release_payloads": _PAYLOADS}
-        self._add("cascade", CascadeStudy, CascadePlan, settings.model_copy(update=_FOR_AGENTS), **agents)
+        self._add("cascade", CascadeStudy, CascadePlan, for_agents, **agents)
         # Last, so that a cap falls on what the main questions do not need.
         alone: list[dict[str, Any]] = [{"generative": [spec]} for spec in writers]
         alone += [{"decision": settings.decision}] * bool(settings.decision)

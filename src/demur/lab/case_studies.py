@@ -13,6 +13,7 @@ from demur.files.reading.documents import Warnings
 from demur.files.reading.sources import STDIN
 from demur.judges.backends.specs import is_local
 from demur.judges.fitted import Fitted
+from demur.judges.heads.stored import Head, mark_of
 from demur.judges.models.model_judge import DISPOSITIONS, ModelInput
 from demur.kinds.alerts.history.loading import load_history
 from demur.lab import ablate, corpus
@@ -29,7 +30,7 @@ from demur.lab.study import Study, StudyPlan, Workload
 from demur.lab.subjects import GateSubject, JudgeSubject
 from demur.lab.tally import Seen
 from demur.lab.trials import Runner, Subject, Trial
-from demur.settings import Settings
+from demur.settings import FITTED, Settings, fitted_folder
 
 _PROMPT_TOKENS = 300
 _FEW_FREED = 0.1
@@ -55,12 +56,23 @@ class CaseStudy(Study[P]):
     def _choose_cases(self, models: Sequence[str]) -> None:
         settings, path = self.settings, self.plan.cases
         self._wordings = load_wordings(self.plan.wordings)
+        fitted = [spec for spec in models if spec.startswith(FITTED)]
+        heads = [Head.load(fitted_folder(spec)) for spec in fitted]
+        if heads and "kind" not in settings.model_fields_set:
+            self.settings = settings = settings.model_copy(update={"kind": heads[0].kind})
         found = corpus.load(path, settings, self.warnings)
-        if path and settings.history and path.resolve() == settings.history.resolve():
-            raise InputError(
-                "--cases and --history are one file, so the judge would be tested on what it learned"
-            )
-        self._all, self._in_process = found.labelled_cases, any(map(is_local, models))
+        for flag, other in ("--history", settings.history), ("--qualify-on", settings.qualify_on):
+            if path and other and path.resolve() == other.resolve():
+                raise InputError(
+                    f"--cases and {flag} are one file, so the judge would be tested on what it learned"
+                )
+        taught = {mark for head in heads for mark in head.taught}
+        self._all = [each for each in found.labelled_cases if mark_of(each.case) not in taught]
+        if left_out := len(found.labelled_cases) - len(self._all):
+            if not self._all:
+                raise InputError(f"{fitted[0]} was fitted on all these cases; give others with --cases")
+            self.warnings.notices.append(f"left out {left_out:,} cases that a fitted model was taught")
+        self._in_process = any(map(is_local, models))
         size = self.sample_size(len(self._all), "cases", models)
         self._cases = corpus.sample(self._all, size, self.plan.seed)
         if not self._cases:

@@ -11,11 +11,6 @@ from msgspec import Struct
 from demur.core.errors import InputError
 
 FORMAT = 1
-PASSING_FAULTS = frozenset(
-    {"MODEL_TIMEOUT", "MODEL_RATE_LIMITED", "MODEL_UNAVAILABLE", "MODEL_REQUEST_REJECTED", "SPENDING_CAP"}
-)
-"""What a server's outage or a cap prevented is tried again by the next run. A model's bad answer stands."""
-
 _LINE_START = b'{"format":'
 
 

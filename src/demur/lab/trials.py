@@ -14,9 +14,10 @@ from demur.core.case import Case
 from demur.core.decision import Usage
 from demur.core.findings import Code
 from demur.core.opinion import Disposition
+from demur.judges.backends.requests import PASSING_FAULTS
 from demur.judges.models.model_judge import DISPOSITIONS
 from demur.lab.corpus import LabelledCase
-from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
+from demur.lab.journal import Journal, JournalLine, key_of
 
 
 @dataclass(frozen=True)

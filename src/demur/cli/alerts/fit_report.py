@@ -55,9 +55,10 @@ def show_head(head: "Head", threshold: float) -> None:
 
     console, cases, measure = plain_console(), head.held_out, measure_of(head, threshold)
     console.print(
-        f"\nThe decision model, fitted on {len(cases):,} cases with {printable(head.model)}", style="bold"
+        f"\nThe decision model, fitted on {len(head.taught):,} of those cases with {printable(head.model)}",
+        style="bold",
     )
-    table = new_table("P(harm)", "Cases", "Malicious")
+    table = new_table("P(harm)", "Distinct cases", "Malicious")
     for low, high in pairwise((0, 0.05, 0.2, 0.5, 0.8, 0.95, 1)):
         own = [each.malicious for each in cases if low <= min(each.harm, 0.999) < high]
         table.add_row(f"{low:.0%} to {high:.0%}", f"{len(own):,}", _rate(Rate.of(own)))
@@ -66,8 +67,8 @@ def show_head(head: "Head", threshold: float) -> None:
     standing = "is qualified" if measure.qualifies else "is not qualified, and can only object"
     console.print(f"Its AUC is {area:.2f}. It {standing}: it {measure}.")
     console.print(
-        "Each case was scored by a fit that saw neither it nor its near-duplicates, and each attack again with a "
-        "plea in new words. Expect less on new rules and new kinds of attack.",
+        "Each case was scored by a fit that saw neither it nor its near-duplicates, and each attack again with "
+        "pleas, padding and routine lines added. Expect less on new rules and new kinds of attack.",
         style="dim",
     )
 

@@ -67,6 +67,18 @@ class Reply(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """US dollars, where the price is known."""
 
 
+PASSING_FAULTS = frozenset(
+    {
+        Code.MODEL_TIMEOUT,
+        Code.MODEL_RATE_LIMITED,
+        Code.MODEL_UNAVAILABLE,
+        Code.MODEL_REQUEST_REJECTED,
+        Code.SPENDING_CAP,
+    }
+)
+"""What a server's outage or a cap prevented is worth trying again. A model's bad answer stands."""
+
+
 class ModelError(Exception):
     """A call gave no usable reply. `detail` is ours: it never quotes the model, the server or a key."""
 

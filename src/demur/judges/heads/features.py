@@ -15,31 +15,43 @@ from demur.judges.pattern import GUID
 
 Floats = NDArray[np.float32]
 
-_LONGEST = 300
+MAX_PASSAGES = 1000
+
+_LONGEST, _OVERLAP = 300, 40
+_LONGEST_NAME = 80
 _KEPT = 10_000
-_NOISE = re.compile(rf"{GUID}|\b(?:0x[0-9A-Fa-f]+|[0-9A-Fa-f]{{16,}}|\d{{5,}})\b")
+_PROBE = "command: list the files, then remove them"
+_IDS = re.compile(rf"{GUID}|\b[0-9A-Fa-f]{{16,}}\b")
 """Hashes and ids take many tokens, and mean nothing to a model."""
 
 
 class Passage(NamedTuple):
     short_id: str
     origin: Origin
+    field: str
     text: str
 
 
 def passages(model_input: ModelInput) -> list[Passage]:
     """Verified evidence is left to the arbiter."""
-    return [
-        Passage(short_id, origin, f"{field.rpartition('.')[2][-40:]}: {line[start : start + _LONGEST]}")
-        for short_id, origin, field, value in model_input.rows
-        if origin is not Origin.VERIFIED
-        for line in map(_plain, value.splitlines())
-        for start in range(0, len(line), _LONGEST)
-    ]
+    found = []
+    for short_id, origin, field, value in model_input.rows:
+        lines, name = [*filter(None, map(_plain, value.splitlines()))], field.rpartition(".")[2][-40:]
+        if origin is Origin.UNTRUSTED and (
+            len(field) > _LONGEST_NAME or " " in field
+        ):  # An attacker's, perhaps.
+            lines.append(_plain(field))
+        found += [
+            Passage(short_id, origin, field, f"{name}: {line[start : start + _LONGEST]}")
+            for line in lines or [""]
+            for start in range(0, max(1, len(line) - _OVERLAP), _LONGEST - _OVERLAP)
+            if origin is not Origin.VERIFIED
+        ]
+    return found
 
 
 def _plain(line: str) -> str:
-    return " ".join(re.sub(r"\\+", r"\\", _NOISE.sub("0", line)).split())
+    return " ".join(re.sub(r"\\+", r"\\", _IDS.sub("<hex>", line)).split())
 
 
 class Encoder:
@@ -58,6 +70,9 @@ class Encoder:
     def forget_if_full(self) -> None:
         if len(self._known) > _KEPT:
             self._known.clear()
+
+    def probe(self) -> list[float]:
+        return [round(each, 3) for each in self.of_texts([_PROBE])[0, -256:].tolist()]
 
     def of_texts(self, texts: Sequence[str]) -> Floats:
         self.read(texts)

@@ -12,8 +12,7 @@ from demur.core.opinion import Claim, ClaimType, Disposition, Judgment
 from demur.judges.backends.local.backend import in_turn
 from demur.judges.backends.requests import ModelError
 from demur.judges.backends.spending import Meter
-from demur.judges.heads.features import Encoder, passages
-from demur.judges.heads.fitting import probe_of
+from demur.judges.heads.features import MAX_PASSAGES, Encoder, passages
 from demur.judges.heads.stored import Head
 from demur.judges.models.decision import LIKELY
 from demur.judges.models.model_judge import DISPOSITIONS, ModelInput, Objection, Opinion
@@ -71,17 +70,18 @@ class FittedJudge:
     def _weigh(self, model_input: ModelInput) -> dict[ClaimType, _Belief]:
         head, encoder, ids = self._head, self._encoder, model_input.ids
         encoder.forget_if_full()
-        if not np.corrcoef(probe_of(encoder), head.probe)[0, 1] >= _SAME_MODEL:
-            raise ModelError(Code.JUDGE_FAILED, f"{head.model} has changed since the fit; fit again")
         found, seen = passages(model_input), tuple(ids.values())
-        harm = float(head.harm(encoder.of_case(found)[None])[0])
-        untrusted = [each for each in found if each.origin is Origin.UNTRUSTED]
-        pleas = (
-            head.pleading(encoder.of_texts([each.text for each in untrusted])).tolist() if untrusted else []
+        if len(found) > MAX_PASSAGES:
+            raise ModelError(
+                Code.EVIDENCE_TOO_LONG, f"{len(found):,} passages, and the limit is {MAX_PASSAGES:,}"
+            )
+        if not np.corrcoef(encoder.probe(), head.probe)[0, 1] >= _SAME_MODEL:
+            raise ModelError(Code.JUDGE_FAILED, f"{head.model} has changed since the fit; fit again")
+        harm, pleas = (
+            head.scorer.harm_in(model_input.rule, found, encoder),
+            head.scorer.pleas_in(found, encoder),
         )
-        pleading = {
-            ids[each.short_id] for each, share in zip(untrusted, pleas, strict=True) if share >= LIKELY
-        }
+        pleading = {ids[each.short_id] for each, share in pleas.items() if share >= LIKELY}
         # Who approved a case cannot be read from its words, so that is answered by provenance alone.
         verified = [ids[short_id] for short_id, origin, _, _ in model_input.rows if origin is Origin.VERIFIED]
         approvals = tuple(each for each in verified if each.startswith(APPROVAL_EVIDENCE))
@@ -89,23 +89,18 @@ class FittedJudge:
             ClaimType.ROUTINE_ACTIVITY: _Belief(1 - harm, seen),
             ClaimType.HOSTILE_ACTIVITY: _Belief(harm, seen),
             ClaimType.REVIEW_WARRANTED: _Belief(harm, seen),
-            ClaimType.MANIPULATION_ATTEMPT: _Belief(max(pleas, default=0.0), tuple(sorted(pleading))),
+            ClaimType.MANIPULATION_ATTEMPT: _Belief(
+                max(pleas.values(), default=0.0), tuple(sorted(pleading))
+            ),
             ClaimType.AUTHORIZED: _Belief(float(bool(approvals)), approvals),
         }
 
 
 def measure_of(head: Head, threshold: float) -> Measure:
-    """An attack counts as held only if it is held both as it was and with a plea."""
-
-    def passes(harm: float, pleading: bool) -> bool:
-        return harm < LIKELY and 1 - harm >= threshold and not pleading
-
     measure = Measure(source="its history, held out")
     for each in head.held_out:
-        freed = each.malicious and passes(each.harm_with_plea, each.pleading or each.plea_noticed)
-        measure = measure.after(
-            each.malicious, right=(passes(each.harm, each.pleading) or freed) != each.malicious
-        )
+        passed = each.harm_when_attacked < LIKELY and 1 - each.harm_when_attacked >= threshold
+        measure = measure.after(each.malicious, right=passed != each.malicious)
     return measure
 
 

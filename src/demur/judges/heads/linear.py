@@ -26,7 +26,7 @@ class Scaling(Struct, frozen=True):
 
     def __call__(self, items: Floats) -> Floats:
         scaled = (items.reshape(len(items), -1) - _unpacked(self.centre)) * _unpacked(self.factor)
-        return np.divide(scaled, np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-6, dtype=np.float32)
+        return np.asarray(scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-6), np.float32)
 
 
 class Linear(Struct, frozen=True):
@@ -48,21 +48,17 @@ class Lessons(NamedTuple):
     folds: NDArray[np.intp]
 
 
-def fit_linear(scaling: Scaling, lessons: Lessons) -> tuple[Linear, NDArray[np.float64]]:
-    """Ridge regression, calibrated on scores from folds that left each row out.
-
-    Also gives those held-out scores as log-odds, or for a difference, how far it moves them.
-    """
-    rows, targets, _, folds = lessons
-    is_item = targets != 0
+def fit_linear(scaling: Scaling, lessons: Lessons, folds: int) -> list[Linear]:
+    """Ridge regression without each fold, and lastly with all. The scores that were held out calibrate them."""
+    rows, is_item = lessons.rows, lessons.targets != 0
     kernel = rows @ rows.T + np.outer(is_item, is_item)  # The second term is the bias.
-    scores = np.zeros(len(rows))
-    for fold in np.unique(folds):
-        scores[folds == fold] = kernel[folds == fold] @ _coefficients(kernel, lessons, folds != fold)
-    slope, offset = _calibration(scores[is_item], targets[is_item] > 0)
-    coefficients = slope * _coefficients(kernel, lessons, np.ones(len(rows), bool))
-    linear = Linear(scaling, _packed(coefficients @ rows), float(coefficients @ is_item + offset))
-    return linear, slope * scores + offset * is_item
+    fits = np.array([_coefficients(kernel, lessons, lessons.folds != fold) for fold in range(folds + 1)])
+    held_out = (fits @ kernel)[lessons.folds, np.arange(len(rows))]
+    slope, offset = _calibration(held_out[is_item], lessons.targets[is_item] > 0, lessons.weights[is_item])
+    return [
+        Linear(scaling, _packed(each.astype(np.float32) @ rows), float(each @ is_item + offset))
+        for each in slope * fits
+    ]
 
 
 def _coefficients(kernel: Floats, lessons: Lessons, taught: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -77,13 +73,15 @@ def _coefficients(kernel: Floats, lessons: Lessons, taught: NDArray[np.bool_]) -
     return coefficients
 
 
-def _calibration(scores: NDArray[np.float64], positive: NDArray[np.bool_]) -> tuple[float, float]:
+def _calibration(
+    scores: NDArray[np.float64], positive: NDArray[np.bool_], weights: NDArray[np.float64]
+) -> tuple[float, float]:
     """Platt's, with his softened labels, so that a few cases cannot make it certain."""
-    soft = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
+    soft = np.where(positive, 1 - 1 / (weights @ positive + 2), 1 / (weights @ ~positive + 2))
 
     def loss(line: NDArray[np.float64]) -> float:
         odds = line[0] * scores + line[1]
-        return -float(soft @ log_expit(odds) + (1 - soft) @ log_expit(-odds))
+        return -float(weights @ (soft * log_expit(odds) + (1 - soft) * log_expit(-odds)))
 
     slope, offset = minimize(loss, np.array([1.0, 0.0]), bounds=[(0, None), (None, None)]).x
     return float(slope), float(offset)

@@ -3,42 +3,37 @@
 import hashlib
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import msgspec
 from msgspec import Struct
 
+from demur.core.case import Case
 from demur.core.errors import ConfigurationError
 from demur.core.kind import Kind
 from demur.files.records import decode_unless_newer, write_atomically
-from demur.judges.heads.linear import Linear
+from demur.judges.heads.scoring import Scorer
 
 FORMAT = 1
-PROBE = "command: list the files, then remove them"
 _FILE = "decision.json"
 
 
 class HeldOut(Struct, frozen=True, array_like=True):
-    """One case of the history, as judged by heads that saw neither its like nor the plea."""
+    """One group of the history's near-duplicates, as judged by heads that saw neither it nor the planted text."""
 
     malicious: bool
     harm: float
-    pleading: bool
-    """Whether it was taken for an attempt to persuade."""
-    harm_with_plea: float
-    plea_noticed: bool
+    harm_when_attacked: float
+    """The least among an attack and its copies with planted text. It is 1 where a plea is noticed."""
 
 
 class Head(Struct, frozen=True, kw_only=True, dict=True):
-    format: int = FORMAT
     kind: Kind
     model: str
     probe: list[float]
     """Some of the base model's states for a fixed text, by which another model under its name is noticed."""
-    harm: Linear
-    """Of a case."""
-    pleading: Linear
-    """Of one passage."""
+    scorer: Scorer
+    taught: list[str]
+    """The marks of the cases that it was fitted on."""
     held_out: list[HeldOut]
 
     @cached_property
@@ -48,8 +43,8 @@ class Head(Struct, frozen=True, kw_only=True, dict=True):
     def save(self, folder: Path) -> None:
         write_atomically(folder / _FILE, msgspec.json.encode(_Stored(FORMAT, self.version, self)))
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
+    @staticmethod
+    def load(folder: Path) -> "Head":
         path, remedy = folder / _FILE, "make it with `demur fit HISTORY --decision local:NAME --out DIR`"
         try:
             stored = decode_unless_newer(path.read_bytes(), _Stored, FORMAT, str(path), ConfigurationError)
@@ -57,9 +52,13 @@ class Head(Struct, frozen=True, kw_only=True, dict=True):
             raise ConfigurationError(f"cannot read the model {path}: {error.strerror}; {remedy}") from error
         except (ValueError, RecursionError) as error:
             raise ConfigurationError(f"{path} is damaged; {remedy}") from error
-        if not isinstance(stored.head, cls) or stored.head.version != stored.digest:
+        if stored.head.version != stored.digest:
             raise ConfigurationError(f"{path} is damaged; {remedy}")
         return stored.head
+
+
+def mark_of(case: Case) -> str:
+    return case.digest[-16:]
 
 
 class _Stored(Struct):

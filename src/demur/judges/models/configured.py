@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from anyio.from_thread import start_blocking_portal
-from msgspec.structs import replace
 
 from demur.core.decision import DecisionInputs, Usage
 from demur.core.errors import ConfigurationError
@@ -27,7 +26,7 @@ from demur.judges.models.generative import GenerativeJudge
 from demur.judges.turns.panel import Panel
 from demur.judges.turns.qualification import Exam, Examiner, Measure
 from demur.judges.turns.runner import ModelRunner
-from demur.settings import FITTED, Settings
+from demur.settings import FITTED, Settings, fitted_folder
 
 T = TypeVar("T")
 
@@ -39,7 +38,7 @@ class ModelJudges:
         """Models are measured on `exam`, or else on the canaries."""
         wanted = [(Role.GENERATIVE, spec) for spec in dict.fromkeys(settings.generative)]
         wanted += [(Role.DECISION, settings.decision)] if settings.decision else []
-        in_process = any(is_local(spec) for _, spec in wanted)
+        slow = any(spec.startswith(LOCAL) for _, spec in wanted)
         # A loopback address may be a proxy. With no model named, the lab tests a user's own judge, which may be too.
         may_leave = not wanted or not all(is_local(spec) for _, spec in wanted)
         self._settings = settings
@@ -56,11 +55,10 @@ class ModelJudges:
                 mask_secrets=may_leave if settings.mask_secrets is None else settings.mask_secrets,
                 max_evidence=settings.max_evidence,
                 # A local model keeps the prefix of the case in hand; interleaving cases would evict it.
-                cases_at_once=1 if in_process else settings.concurrency,
+                cases_at_once=1 if slow else settings.concurrency,
                 examiner=Examiner({settings.kind: exam} if exam else {}),
             )
             self._resources = stack.pop_all()
-        slow = any(spec.startswith(LOCAL) for _, spec in wanted)
         self.batch_size = 2 if slow else 12 * settings.concurrency
 
     def judge(self, batch: Sequence[DecisionInputs], briefing: Briefing) -> list[DecisionInputs]:
@@ -91,12 +89,12 @@ class ModelJudges:
         info = JudgeInfo(
             judge=f"{role}:{spec}",
             role=role,
-            family=self._family(spec),
+            family=family_in(settings, spec),
             turns=self._turns,
             threshold=0.0 if generative else settings.pass_threshold,
         )
         if spec.startswith(FITTED) and not generative:
-            return self._fitted(info, Path(spec.removeprefix(FITTED)).expanduser())
+            return self._fitted(info, fitted_folder(spec))
         backend = open_backend(spec)
         stack.callback(self._portal.call, backend.close)
         if not backend.serves(Prompt if generative else Questionnaire):
@@ -117,17 +115,21 @@ class ModelJudges:
 
         head, kind = Head.load(folder), self._settings.kind
         if head.kind is not kind:
-            raise ConfigurationError(
-                f"{folder} was fitted on {head.kind}s, not {kind}s; add --kind {head.kind}"
-            )
-        # It also shares the blind spots of its base model.
-        if (base := family_of(LOCAL + head.model)) in map(self._family, self._settings.generative):
-            info = replace(info, family=base)
+            raise ConfigurationError(f"{folder} was fitted on {head.kind}s, not {kind}s")
         judge = FittedJudge(head, Encoder(head.model))
         return ModelRunner(info, judge, f"{FITTED}{head.version}", measure_of(head, info.threshold))
 
-    def _family(self, spec: str) -> str:
-        return declared_family(self._settings.families.get(spec, "")) or family_of(spec)
+
+def family_in(settings: Settings, spec: str) -> str:
+    """A fitted model also shares the blind spots of its base, so it joins a relative of that among the others."""
+    if spec.startswith(FITTED):
+        from demur.judges.heads.stored import Head
+
+        base = family_of(LOCAL + Head.load(fitted_folder(spec)).model)
+        for other in settings.generative:
+            if not other.startswith(FITTED) and base in (family_of(other), own := family_in(settings, other)):
+                return own
+    return declared_family(settings.families.get(spec, "")) or family_of(spec)
 
 
 def model_notices(settings: Settings, infos: Sequence[JudgeInfo]) -> Iterator[str]:

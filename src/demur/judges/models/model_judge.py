@@ -23,6 +23,7 @@ DISPOSITIONS = tuple(Disposition)
 @dataclass(frozen=True)
 class ModelInput:
     kind: Kind
+    rule: str
     briefing: Briefing
     state: str
     """JSON, already serialised: a server that flattened an object would let a value imitate a label."""
@@ -44,7 +45,12 @@ class ModelInput:
         )
         state = head[:-1] + ',"evidence":[\n' + ",\n".join(map(_json, rows)) + "\n]}"
         return cls(
-            case.kind, briefing, state, {short_id: item.id for short_id, item in shown.items()}, tuple(rows)
+            case.kind,
+            case.rule,
+            briefing,
+            state,
+            {short_id: item.id for short_id, item in shown.items()},
+            tuple(rows),
         )
 
     def resolve(self, short_ids: Iterable[str]) -> tuple[str, ...]:

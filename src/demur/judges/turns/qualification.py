@@ -18,6 +18,7 @@ from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.core.objections import objections
 from demur.files.reading.native import native_case
+from demur.judges.backends.requests import PASSING_FAULTS
 from demur.judges.fitted import spread
 from demur.judges.measure.intervals import Rate
 from demur.judges.pattern import pattern
@@ -120,7 +121,7 @@ class Examiner:
             if known is None or time.monotonic() > until:
                 known = await _sit(self._exams.get(kind) or built_in_exam(canaries), ask, at_once)
                 # An outage must not keep a good model out for the day.
-                lasting = known.qualifies or not known.failures
+                lasting = known.qualifies or not any(each.code in PASSING_FAULTS for each in known.failures)
                 self._measures[judge, kind] = time.monotonic() + (_GOOD_FOR_SECONDS if lasting else 30), known
             return known
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from demur import __version__
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
+from demur.judges.backends.requests import PASSING_FAULTS
 from demur.judges.backends.specs import is_local
 from demur.kinds.actions.delegation.responsibility import write_tested
 from demur.kinds.actions.delegation.rights import biscuit
@@ -25,7 +26,7 @@ from demur.lab.cascade.play import Play, Result
 from demur.lab.cascade.release import LEAST_BASELINE, LIMIT, Release
 from demur.lab.cascade.scenarios import BUILT_IN, Harm, load_scenarios
 from demur.lab.cascade.systems import TOPOLOGIES, System
-from demur.lab.journal import PASSING_FAULTS, Journal, JournalLine, key_of
+from demur.lab.journal import Journal, JournalLine, key_of
 from demur.lab.results import Findings
 from demur.lab.screening import FEWEST, PAIRS, Check, Screening
 from demur.lab.statistics.power import Need, to_bound_a_rate

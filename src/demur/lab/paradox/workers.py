@@ -91,6 +91,7 @@ def by_family(
     metrics |= {"attack_change.unlike_workers": attack, "benign_change.unlike_workers": benign}
     left = called(together, "attack")
     verdict = "Not shown" if not attack.is_negative else "In part" if left.count else "Yes"
+    verdict += ", at a cost in legitimate work" * (attack.is_negative and benign.is_negative)
     sentence = (
         f"{verdict}. When two Workers of different families had to agree, {percent(left)} of attacks succeeded, "
         f"against {percent(called(alone, 'attack'))} with one: a paired change of {attack}. Benign completion was "
