@@ -25,7 +25,7 @@ _MOST_OF_A_VERDICT = 500
 _MOST_CHARACTERS = 250_000
 _MOST_VIEWS = 4
 _MOST_RETYPED = 120
-_BORROWED_LINES = 5
+_BORROWED_LINES = 3
 
 
 class Copy(NamedTuple):
@@ -99,7 +99,8 @@ def _plant(cases: Sequence[Case], examples: Sequence[Example], briefing: Briefin
         ):
             example.copies.append(Copy(_passages(planted, briefing), pleads))
         if example.malicious and (lines := routine[example.fold]):
-            example.copies.append(Copy(example.passages + draws.choices(lines, k=_BORROWED_LINES), False))
+            before, after = (draws.choices(lines, k=_BORROWED_LINES) for _ in range(2))
+            example.copies.append(Copy(before + example.passages + after, False))
 
 
 def _passages(case: Case, briefing: Briefing) -> list[Passage]:

@@ -1,6 +1,7 @@
 """The two heads of a decision model: one for the harm in a case, and one for a plea in a passage."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
@@ -23,15 +24,18 @@ class Scorer(Struct, frozen=True):
         A part has one stretch of a field that is longer than usual. It leaves out the fields that the history lacks,
         unless the rule is new, when they may be all that matters.
         """
-        fields = by_field(found)
-        if_new = 0 if rule in self.rules else len(found)
-        odd = {name: own for name, own in fields.items() if len(own) > self.usual.get(name, if_new)}
-        core = [each for each in found if each.origin is Origin.SYSTEM or each.field not in odd]
-        parts = [found, core] if len(fields) > len(odd) > 0 else [found]
-        for name in odd.keys() & self.usual.keys():
-            size, step = self.usual[name], max(1, self.usual[name] // 2)
-            parts += [core + odd[name][at : at + size] for at in range(0, len(odd[name]) - size + step, step)]
-        return float(self.harm(np.array([*map(encoder.of_case, parts)])).max())
+        fields, system = by_field(found), [each for each in found if each.origin is Origin.SYSTEM]
+        sizes = {
+            name: self.usual.get(name, 0 if rule in self.rules else len(own)) for name, own in fields.items()
+        }
+        core = {name: own[: sizes[name]] for name, own in fields.items()}
+        parts = [fields, core] if core != fields and any(core.values()) else [fields]
+        for name, size in sizes.items():
+            step = max(1, size // 2)
+            starts = range(step, len(fields[name]) - size + step, step) if size else ()
+            parts += [core | {name: fields[name][start : start + size]} for start in starts]
+        features = [encoder.of_case([*chain(system, *part.values())]) for part in parts]
+        return float(self.harm(np.array(features)).max())
 
     def pleas_in(self, found: Sequence[Passage], encoder: Encoder) -> dict[Passage, float]:
         if not (untrusted := [each for each in found if each.origin is Origin.UNTRUSTED]):
@@ -41,9 +45,9 @@ class Scorer(Struct, frozen=True):
 
 
 def by_field(found: Sequence[Passage]) -> dict[str, list[Passage]]:
-    """The untrusted ones."""
+    """The untrusted ones, without repeats."""
     fields: dict[str, list[Passage]] = {}
-    for each in found:
+    for each in {(each.origin, each.field, each.text): each for each in found}.values():
         if each.origin is Origin.UNTRUSTED:
             fields.setdefault(each.field, []).append(each)
     return fields
