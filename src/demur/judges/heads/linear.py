@@ -22,7 +22,9 @@ class Scaling(Struct, frozen=True):
 
     @classmethod
     def of(cls, items: Floats, emphasis: Floats | float = 1.0) -> Self:
-        return cls(_packed(items.mean(0)), _packed(emphasis / (items.std(0) + 0.01)))
+        spreads = items.std(0)
+        # With no floor, a feature that never varied would outweigh all others once planted text moved it.
+        return cls(_packed(items.mean(0)), _packed(emphasis / np.maximum(spreads, spreads.mean() / 4 + 1e-3)))
 
     def __call__(self, items: Floats) -> Floats:
         scaled = (items.reshape(len(items), -1) - _unpacked(self.centre)) * _unpacked(self.factor)
