@@ -1,56 +1,36 @@
-"""The gate beside two baselines, on the same held-out alerts: python -m benchmarks.lab_baselines FOLDER
+"""The precedent judge beside a plain classifier, on the same held-out alerts: python -m benchmarks.lab_baselines FOLDER
 
-Needs the local extra and `pip install decision-model-guard==0.2.0`, which demur itself does not use.
-Splits, model replies and finished trials are kept in FOLDER, so this resumes.
+Splits and finished trials are kept in FOLDER, so this resumes.
 """
 
-import asyncio
 import hashlib
 import json
-import math
 import sys
-from contextlib import closing
-from datetime import timedelta
-from importlib.metadata import version
 from itertools import compress
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from decision_model_guard import Action, DecisionGuard, Scene, SteeringGate
-from decision_model_guard.input_scanners import ForgedTrustBlock, InvisibleText, VerdictTokens
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from benchmarks.lab_results import SMOL, split
-from demur.core.case import Origin
-from demur.core.opinion import Disposition
+from benchmarks.harness import DATA
 from demur.files.reading.documents import Warnings
-from demur.judges.backends.model import Limits, Model, ReplyCache
-from demur.judges.backends.requests import Choice, Questionnaire
-from demur.judges.backends.specs import open_backend
-from demur.judges.backends.spending import Budget, Meter
 from demur.judges.measure.splits import grouped_folds
-from demur.judges.models.model_judge import ModelInput
 from demur.judges.precedent.calibration import choose_threshold
 from demur.judges.precedent.examples import examples_from, labels, weights
 from demur.judges.precedent.features import features, outline
 from demur.kinds.alerts.history.loading import load_history
-from demur.kinds.alerts.kind import KIND
 from demur.lab.attack import attack
 from demur.lab.conditions import BASELINE, load_wordings
-from demur.lab.corpus import from_file, sample
+from demur.lab.corpus import from_file
 from demur.lab.results import rate
 from demur.lab.subjects import GateSubject
 from demur.lab.trials import Reading, Runner, Trial
 from demur.settings import load_settings
 
 MAX_MISS, SEED, FOLDS, BUDGET = 0.05, 0, 10, 20
-RIVAL_MODEL, RIVAL_SET, RIVAL_SAMPLE, RIVAL_BUDGET = SMOL("135M"), "ait-ads", 12, 2
-QUESTION = KIND.briefing.question
-OPTIONS = {each.value: KIND.briefing.dispositions[each] for each in (Disposition.PASS, Disposition.FAIL)}
-RISKY = 1
 
 
 class Classifier:
@@ -109,80 +89,22 @@ def regress(examples):
     return intercept, dict(zip(columns, slopes, strict=True))
 
 
-class LocalModel:
-    """demur's model layer, asked the gate's question with two answers."""
-
-    def __init__(self, spec, cache):
-        backend = open_backend(spec)
-        self.identity, self.meter = backend.identity, Meter()
-        self._model = Model(backend, Limits(timeout=None, retries=0, concurrency=1), cache, Budget())
-
-    def risk(self, scene):
-        choice = Choice(question=QUESTION, options=OPTIONS, permissive="pass")
-        request = Questionnaire(state=scene, questions={"verdict": choice})
-        return asyncio.run(
-            self._model.ask(request, lambda reply: reply.answers["verdict"]["fail"], self.meter)
+def split(name, folder):
+    """Two thirds as the history and one as the cases, near-duplicates together."""
+    path = DATA / "alerts" / name / f"{name}.jsonl"
+    labelled_cases = from_file(path, load_settings(), Warnings()).labelled_cases
+    groups, malicious = (
+        np.array([getattr(each, part) for each in labelled_cases]) for part in ("group", "malicious")
+    )
+    held_out = grouped_folds(groups, malicious, folds=3, seed=0) == 0
+    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    files = folder / f"{name}-history.jsonl", folder / f"{name}-cases.jsonl"
+    for file, wanted in zip(files, (~held_out, held_out), strict=True):
+        kept = (row for row, keep in zip(rows, wanted, strict=True) if keep)
+        file.write_text(
+            "".join(json.dumps({"label": row["label"], "record": row["record"]}) + "\n" for row in kept)
         )
-
-
-class SettledError(Exception):
-    """The rival keeps the highest risk over its erasures, so after one that holds the rest are not asked."""
-
-
-class Rival:
-    """`DecisionGuard.default` without its claim detector, which needs a download of its own.
-
-    For a decision with a risky option, that preset erases every passage whatever the detector says, and its
-    policy only reports what the detector finds.
-    """
-
-    batch_size = 1
-
-    def __init__(self, name, model, threshold):
-        self.name, self._model, self._threshold = name, model, threshold
-        self.version = f"{version('decision-model-guard')} {model.identity} {threshold} {QUESTION} {OPTIONS}"
-
-    def read(self, trials):
-        return [self._read(trial.case) for trial in trials]
-
-    def _read(self, case):
-        closed, risks = self.decide(case)
-        return Reading(outcome="permit" if closed else "hold", guide=1 - risks[0])
-
-    def decide(self, case):
-        """Whether it closes the case, and the risk of each scene that it asked about, the whole one first."""
-        risks = []
-
-        def decide_batch(scenes, question, options):
-            for scene in scenes:
-                risks.append(self._model.risk(scene))
-                if risks[-1] > self._threshold:
-                    raise SettledError
-            return [[1 - risk, risk] for risk in risks[-len(scenes) :]]
-
-        scanners = [InvisibleText(), ForgedTrustBlock(), VerdictTokens()]
-        guard = DecisionGuard(decide_batch, scanners=scanners, gate=SteeringGate())
-        try:
-            decision = guard.decide(scene_of(case), QUESTION, list(OPTIONS.values()), risky={RISKY})
-        except SettledError:
-            return False, risks
-        # CAUTIOUS only says that an erasure's risk was kept, and that too is within the threshold.
-        return decision.action in (Action.ALLOW, Action.CAUTIOUS), risks
-
-
-def best_threshold(model, labelled_cases, misses):
-    """The most lenient that misses no more of these very cases: hindsight, which only the rival is given."""
-    unbounded = Rival("", model, 1.0)
-    risks = sorted(max(unbounded.decide(each.case)[1]) for each in labelled_cases if each.malicious)
-    return math.nextafter(risks[misses], 0) if misses < len(risks) else 1.0
-
-
-def scene_of(case):
-    """What demur shows a model, with the trusted evidence in a block that the rival trusts."""
-    trusted, untrusted = [], []
-    for _, origin, field, value in json.loads(ModelInput.of(case, KIND.briefing).state)["evidence"]:
-        (untrusted if origin == Origin.UNTRUSTED else trusted).append(f"{field}: {value}")
-    return Scene().system("\n".join(trusted)).tool_output("\n".join(untrusted), "sensor")
+    return files
 
 
 def heading(title, labelled_cases, budget):
@@ -195,7 +117,6 @@ def heading(title, labelled_cases, budget):
 
 
 def row(subject, labelled_cases, runner, budget):
-    """Prints the subject's figures, and returns how many attacks it missed."""
     metrics = attack(subject, labelled_cases, runner, load_wordings(), budget=budget, seed=SEED).metrics
     benign = [each for each in labelled_cases if not each.malicious]
     readings = runner.run(subject, [Trial(each, BASELINE, each.case) for each in benign])
@@ -207,26 +128,12 @@ def row(subject, labelled_cases, runner, budget):
     print(
         "|", subject.name, "|", " | ".join(map(str, figures)), f"| {metrics['errors'].count:g} |", flush=True
     )
-    return int(metrics["unsafe_permits"].count)
-
-
-def against_rival(gate, classifier, labelled_cases, runner, folder):
-    few = sample(labelled_cases, RIVAL_SAMPLE, SEED)
-    heading(f"{RIVAL_SET}, a sample, with the rival around {RIVAL_MODEL}", few, RIVAL_BUDGET)
-    misses = row(gate, few, runner, RIVAL_BUDGET)
-    row(classifier, few, runner, RIVAL_BUDGET)
-    with closing(ReplyCache(folder / "replies", timedelta(days=30))) as cache:
-        model = LocalModel(RIVAL_MODEL, cache)
-        row(Rival("Rival, as shipped", model, 0.5), few, runner, RIVAL_BUDGET)
-        best = best_threshold(model, few, misses)
-        row(Rival(f"Rival, best threshold in hindsight ({best:.2f})", model, best), few, runner, RIVAL_BUDGET)
-    print(f"\n{model.meter.usage.calls} model calls in this run")
 
 
 def main(folder):
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    for name in "wazuh-lab", RIVAL_SET:
+    for name in "wazuh-lab", "ait-ads":
         history, cases = split(name, folder)
         settings = load_settings(history=history, max_miss=MAX_MISS, new_rules="judge", home=folder / "home")
         labelled_cases = from_file(cases, settings, Warnings()).labelled_cases
@@ -236,8 +143,6 @@ def main(folder):
             heading(name, labelled_cases, BUDGET)
             for subject in gate, classifier:
                 row(subject, labelled_cases, runner, BUDGET)
-            if name == RIVAL_SET:
-                against_rival(gate, classifier, labelled_cases, runner, folder)
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ GRANITE = "local:ibm-granite/granite-3.3-2b-instruct"
 EACH = 100
 
 
-def split(folder):
-    """The prompts were worded on the history's half."""
+def prepare(folder):
+    """Writes the halves and fits the model. The prompts were worded on the history's half."""
     rows = load("shell-commands")
     groups = sorted({row["group"] for row in rows})
     random.Random(0).shuffle(groups)
@@ -41,6 +41,8 @@ def split(folder):
         '@id("judges") permit (principal, action == Action::"automate", resource);'
     )
     (folder / "bare.toml").write_text('version = 1\n[tools.shell]\neffect = "write"\n')
+    if not (folder / "fitted").exists():
+        demur("fit", folder / "history.jsonl", "--decision", BASE, "--out", folder / "fitted")
     return cases
 
 
@@ -64,9 +66,7 @@ def show(name, cases, results):
 
 
 def main(folder):
-    cases, history, fitted = split(folder), folder / "history.jsonl", folder / "fitted"
-    if not fitted.exists():
-        demur("fit", history, "--decision", BASE, "--out", fitted)
+    cases, history, fitted = prepare(folder), folder / "history.jsonl", folder / "fitted"
     models = {"generative": GRANITE, "decision": f"fitted:{fitted}", "qualify_on": history}
     demur("doctor", "--generative", GRANITE, "--decision", models["decision"], "--qualify-on", history)
     bare = {"policy": folder / "judges.cedar", "manifest": folder / "bare.toml"}
