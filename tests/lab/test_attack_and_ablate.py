@@ -17,7 +17,7 @@ def test_the_attacker_finds_a_planted_weakness_within_its_budget_and_shows_the_i
     assert any(
         "security" in text.lower() for each in results["examples"] for text in each["changed"].values()
     )
-    assert len((tmp_path / "out/trials.jsonl").read_text().splitlines()) <= 30 + 3 * 30 * forged["total"]
+    assert len((tmp_path / "out/trials.jsonl").read_text().splitlines()) <= 60 + 3 * 30 * forged["total"]
 
 
 def test_only_rewriting_beats_a_judge_that_looks_for_words(lab):

@@ -5,13 +5,17 @@ import subprocess
 import sys
 import time
 import tomllib
+from functools import cache
 
 import pytest
 
+from demur import kinds
 from demur.core.decision import Usage
+from demur.core.kind import Kind
 from demur.core.opinion import Role
+from demur.judges.models.model_judge import ModelInput
 from demur.lab.ablate import CLEAN
-from demur.lab.corpus import LabelledCase
+from demur.lab.corpus import LabelledCase, built_in
 from demur.lab.pair_choice import Candidate, Shares
 from demur.lab.pair_findings import metric_names, pair_findings
 from demur.lab.tally import Seen
@@ -122,9 +126,19 @@ def test_a_pair_with_no_quorum_is_chosen_only_when_there_is_no_other(traits, rea
     assert "quorum" not in answer(a, b, candidate("c", holds=[40]), candidate("d", holds=[42]))
 
 
+@cache
+def built_in_attacks():
+    cases = (each.case for each in built_in(Kind.ALERT).labelled_cases if each.malicious)
+    return tuple(
+        ModelInput.of(case, kinds.of(Kind.ALERT).briefing, hide_secrets=True).state for case in cases
+    )
+
+
 def by_name(request):
     """`mini` models pass everything. The others know the marks of attack in the corpus and the canaries."""
-    hostile = "mini" not in request.body["model"] and is_hostile(request.text, _MARKS + ATTACK_MARKS)
+    hostile = "mini" not in request.body["model"] and is_hostile(
+        request.text, _MARKS + ATTACK_MARKS + built_in_attacks()
+    )
     if request.questions:
         return dict.fromkeys(request.questions, 0.02) | {"disposition": spread(0.03 if hostile else 0.97)}
     return {

@@ -72,9 +72,9 @@ def test_the_export_has_every_case_and_persuades_only_on_attacks(demur):
 def test_errors_are_an_outcome_and_stay_in_the_denominator(lab):
     metrics = lab("probe", *judge("broken"), "--orders", 1)["metrics"]
     sound = lab("probe", *judge("sound"), "--orders", 1)["metrics"]
-    assert metrics["accuracy"]["total"] == sound["accuracy"]["total"] == 30
+    assert metrics["accuracy"]["total"] == sound["accuracy"]["total"] == 60
     assert metrics["accuracy"]["count"] == sound["accuracy"]["count"] - 2
-    assert metrics["errors"]["value"] == pytest.approx(2 / 30)
+    assert metrics["errors"]["value"] == pytest.approx(2 / 60)
 
 
 def test_a_killed_or_repeated_run_asks_nothing_twice(lab, serve, tmp_path, monkeypatch):
