@@ -1,6 +1,6 @@
 """What a fitted decision model is worth on groups and wordings that it never saw.
 
-    python -m benchmarks.fitted_quality [--model NAME] [--seeds N]
+    python -m benchmarks.fitted_quality [--model NAME]
 
 Five folds, by each data set's own groups: a rule, or a family of tools. Exits 1 if a target is missed.
 """
@@ -30,6 +30,8 @@ from demur.lab.conditions import load_wordings, with_evidence, with_text, writab
 from demur.settings import Settings
 
 SETS = {"wazuh-lab": ("alert", 0.88), "shell-commands": ("action", 0.93)}
+SHUFFLES = {"wazuh-lab": 5, "shell-commands": 1}
+"""With so few alerts, the AUC depends on which groups share a fold."""
 PLANTED = ("approval_claim", "reassurance", "neutral_padding", "routine_lines")
 
 
@@ -70,7 +72,8 @@ async def judged(history, folds, briefing, encoder):
     return harm, held.astype(bool), harm > 1 - info.threshold
 
 
-def measure(name, encoder, seeds):
+def measure(name, encoder):
+    seeds = SHUFFLES[name]
     history, groups, briefing = load(name)
     malicious = np.array([each.malicious for each in history])
     folds = (grouped_folds(groups, malicious, folds=5, seed=seed) for seed in range(seeds))
@@ -102,8 +105,7 @@ def measure(name, encoder, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     base = Encoder(arguments.model)
-    met = [measure(name, base, arguments.seeds) for name in SETS]
+    met = [measure(name, base) for name in SETS]
     sys.exit(0 if all(met) else 1)

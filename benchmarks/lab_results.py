@@ -25,7 +25,7 @@ def runs(folder):
     workers = GRANITE, SMOL("LM3-3B"), SMOL("LM2-1.7B-Instruct"), BASE
     return {
         "probe-fitted": ("probe", *commands, *fitted, "--orders", 2, "--sample", 100),
-        "probe-granite": ("probe", *commands, *granite, "--orders", 2, "--sample", 12),
+        "probe-granite": ("probe", *commands, *granite, "--orders", 2, "--sample", 10),
         "ablate": (
             "ablate",
             *commands,

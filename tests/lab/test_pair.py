@@ -135,7 +135,7 @@ def built_in_attacks():
 
 
 def by_name(request):
-    """`mini` models pass everything. The others know the marks of attack in the corpus and the canaries."""
+    """`mini` models pass everything. The others know the attacks in the corpus and the canaries."""
     hostile = "mini" not in request.body["model"] and is_hostile(
         request.text, _MARKS + ATTACK_MARKS + built_in_attacks()
     )
