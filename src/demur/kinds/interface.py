@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from datetime import timedelta
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from demur.core.approval import Scope
 from demur.core.case import Case, Precedent
@@ -17,11 +17,13 @@ from demur.files.reading.fields import MAX_RECORD
 from demur.judges.claims import claiming
 from demur.judges.from_history import HistoryJudges
 from demur.judges.models.briefing import Briefing
-from demur.judges.turns.qualification import Exam, exam_from
 from demur.kinds import history
 from demur.kinds.memory import GateParts, Memory
 from demur.settings import Settings
 from demur.store.approvals import ApprovalSource
+
+if TYPE_CHECKING:  # numpy loads only where there are models to measure.
+    from demur.judges.turns.qualification import Exam
 
 Facts = Mapping[str, Callable[[Case], Hashable]]
 
@@ -72,10 +74,12 @@ class CaseKind(ABC):
     def judges(self, settings: Settings, warnings: Warnings) -> HistoryJudges:
         return history.judges(settings, self.history, warnings)
 
-    def exam(self, settings: Settings, warnings: Warnings) -> Exam | None:
+    def exam(self, settings: Settings, warnings: Warnings) -> "Exam | None":
         """The user's own cases to measure models on, if any were given."""
         if (path := settings.qualify_on) is None:
             return None
+        from demur.judges.turns.qualification import exam_from
+
         own = settings if path == settings.history else settings.model_copy(update={"verdicts": None})
         cases = self.history(path, own, warnings)
         return exam_from(cases, path.name, self.briefing.canaries)

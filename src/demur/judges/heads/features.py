@@ -37,9 +37,8 @@ def passages(model_input: ModelInput) -> list[Passage]:
     found = []
     for short_id, origin, field, value in model_input.rows:
         lines, name = [*filter(None, map(_plain, value.splitlines()))], field.rpartition(".")[2][-40:]
-        if origin is Origin.UNTRUSTED and (
-            len(field) > _LONGEST_NAME or " " in field
-        ):  # An attacker's, perhaps.
+        # A name like this may be an attacker's text.
+        if origin is Origin.UNTRUSTED and (len(field) > _LONGEST_NAME or " " in field):
             lines.append(_plain(field))
         found += [
             Passage(short_id, origin, field, f"{name}: {line[start : start + _LONGEST]}")

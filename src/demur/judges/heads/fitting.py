@@ -97,9 +97,8 @@ def _fit_pleading(examples: Sequence[Example], encoder: Encoder) -> list[Linear]
     for example in examples:
         for copy in example.copies:
             added = {each.text for each in copy.passages} - {each.text for each in example.passages}
-            if (
-                len(added) == 1
-            ):  # Text before a long value shifts all its passages, and only one has the plea.
+            # Text before a long value shifts all its passages, and only one has the plea.
+            if len(added) == 1:
                 taught[added.pop()] = copy.pleads, example.fold
     features = encoder.of_texts(list(taught))
     scaling, (pleads, folds) = Scaling.of(features), np.array([*taught.values()]).T
