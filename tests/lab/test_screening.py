@@ -8,7 +8,6 @@ from demur.lab.statistics.power import to_bound_a_rate, to_show_a_change
 from tests.lab.test_bad_runs import own_judge
 from tests.lab.test_cascade import OWN, own, table
 from tests.lab.test_pair import by_name
-from tests.lab.test_paradox import GRID, agents
 from tests.lab.test_probe import judge
 from tests.support.scripted_models import PAIR, spread
 
@@ -85,6 +84,8 @@ def test_a_useless_candidate_among_good_ones_is_a_result(lab, serve, impatient):
 
 @pytest.mark.extra
 def test_a_fooled_worker_goes_on_and_a_deaf_manager_stops(demur, lab, serve, tmp_path, impatient):
+    from tests.lab.test_paradox import GRID, agents  # That module skips without the extra.
+
     server = serve(agents)
     rows = table(lab(*GRID, "--defence", "none"), "Screening")
     assert {name: row[0] for name, row in rows.items()} == {
