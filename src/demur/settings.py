@@ -37,7 +37,7 @@ READING = ("formats", "maps", "timezone", "dates")
 JUDGING = (
     *("kind", "manifest", "new_rules", "hold_hours", "shadow"),
     *("protocol", "exhaustive", "robustness", "pass_threshold", "families", "mask_secrets", "max_evidence"),
-    "qualify_on",
+    *("qualify_on", "assets", "indicators"),
 )
 # Read by the hook and the lab, and the usual name of the Action's secret.
 _OTHER_VARIABLES = ("DEMUR_SERVER", "DEMUR_TOKEN", "DEMUR_JUDGE_TOKEN", "DEMUR_SIGNING_KEY")
@@ -120,10 +120,20 @@ class Settings(BaseSettings):
 
     approvals: Paths = []
     policy: Path | None = None
+    assets: Paths = []
+    indicators: Paths = []
     shadow: bool = False
     hold_hours: Annotated[float, Field(gt=0, le=8760)] = 24
 
-    audit_rate: Annotated[float, Field(ge=0, le=1)] = 0.02
+    siem: str | None = None
+    siem_credential: SecretStr | None = None
+    siem_ca: Path | None = None
+    close: bool = False
+    sync_seconds: Annotated[float, Field(gt=0, le=86400)] = 60
+    history_days: Annotated[float, Field(gt=0, le=3650)] = 30
+
+    audit_rate: Annotated[float, Field(ge=0, le=1)] | None = None
+    incident_minutes: Annotated[float, Field(ge=0, le=10080)] = 60
     retention_days: Annotated[float, Field(gt=0, le=36500)] | None = None
     webhooks: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], Webhook] = {}
     decision_log: Path | None = None
@@ -167,7 +177,10 @@ def fitted_folder(spec: str) -> Path:
     return Path(spec.removeprefix(FITTED)).expanduser()
 
 
-_PATH_SETTINGS = {name for name, field in Settings.model_fields.items() if Path in get_args(field.annotation)}
+_PATH_SETTINGS, _SECRETS = (
+    {name for name, field in Settings.model_fields.items() if form in get_args(field.annotation)}
+    for form in (Path, SecretStr)
+)
 
 
 def load_settings(config: str | os.PathLike[str] | None = None, **arguments: Any) -> Settings:
@@ -237,8 +250,8 @@ def _read(path: Path) -> dict[str, Any]:
     for name in _PATH_SETTINGS.intersection(values):
         if values[name] == "" or (isinstance(values[name], list) and "" in values[name]):
             raise ConfigurationError(f"{path}: setting {name}: the path is empty")
-    if "database" in values:
-        raise ConfigurationError(f"{path}: the database is a secret; set DEMUR_DATABASE instead")
+    for name in _SECRETS.intersection(values):
+        raise ConfigurationError(f"{path}: the {name} is a secret; set DEMUR_{name.upper()} instead")
     if isinstance(spec := values.get("decision"), str) and spec.startswith(FITTED):
         values["decision"] = f"{FITTED}{_beside(path, spec.removeprefix(FITTED))}"
     return {name: _beside(path, value) if name in _PATH_SETTINGS else value for name, value in values.items()}

@@ -25,7 +25,9 @@ MODELS = (
     *("qualify_on", "mask_secrets", "timeout"),
 )
 CAPS = ("max_calls", "max_cost")
-GATE = ("kind", *HISTORY, *MODELS, *CAPS, "approvals", "policy", "manifest", *READING, "shadow")
+LISTS = ("assets", "indicators")
+GATE = ("kind", *HISTORY, *MODELS, *CAPS, "approvals", "policy", *LISTS, "manifest", *READING, "shadow")
+SIEM = ("siem", "siem_ca")
 
 
 def for_settings(*names: str) -> Callable[[Command], Command]:
@@ -109,6 +111,27 @@ Approvals = Annotated[
     typer.Option(metavar="PATH", help="A ticket register, signed approvals, or a folder of them."),
 ]
 Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="A Cedar policy, instead of the default.")]
+Assets = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="Your inventory. No judge closes an alert on a critical asset."),
+]
+Indicators = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="Known-bad addresses, names and hashes. No judge closes a match."),
+]
+Siem = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PRODUCT:ADDRESS",
+        help="elastic, defender, sentinel, splunk or wazuh. Put the credential in DEMUR_SIEM_CREDENTIAL.",
+    ),
+]
+SiemCa = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The authority that signed the SIEM's certificate.")
+]
+Close = Annotated[
+    bool | None, typer.Option("--close", help="Close permitted alerts in the SIEM. [default: shadow mode]")
+]
 Generative = Annotated[
     list[str] | None,
     typer.Option(metavar="SPEC", help="A generative judge, such as anthropic:claude-haiku-4-5; repeatable."),

@@ -9,7 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from demur.core.errors import LedgerError
-from demur.store.ledger import Ledger, database, schema, service_schema
+from demur.store.ledger import Ledger, database, report_schema, schema, service_schema, sync_schema
 from tests.store.ledger.decisions import decided, on_sqlite, record, sql
 from tests.support import ROOT
 
@@ -31,6 +31,7 @@ def test_the_migrations_build_the_tables_as_defined(ledger):
     with ledger.reading() as connection:
         context = MigrationContext.configure(connection)
         assert context.get_current_revision() == schema.REVISION
+        assert report_schema.metadata is sync_schema.metadata is service_schema.metadata
         assert compare_metadata(context, service_schema.metadata) == []
 
 

@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import Self
 
 from msgspec import Struct
+from sqlalchemy import Connection
 
 from demur.store.ledger.notes import Notes
 
@@ -30,3 +31,8 @@ class Draw(Struct, frozen=True):
 
 
 DRAWS = Notes("audits", Draw)
+
+
+def chance(connection: Connection, configured: float | None, permits: int) -> float:
+    """Of each of the next `permits` to be drawn."""
+    return 0.02 if configured is None else configured

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from demur.core.decision import Outcome
 from demur.server.review import outbox, queue, recalls, tallies
-from demur.server.review.audits import DRAWS, Draw
+from demur.server.review.audits import DRAWS, Draw, chance
 from demur.server.review.types import Event, EventType, Reason
 from demur.store.ledger import Ledger, chain
 from demur.store.ledger.schema import entries
@@ -41,14 +41,15 @@ def lag(connection: Connection) -> int:
     return max(0, (connection.scalar(_LAST_DECISION) or 0) - reached(connection))
 
 
-def follow(ledger: Ledger, audit_rate: float) -> bool:
+def follow(ledger: Ledger, audit_rate: float | None) -> bool:
     """Take one stride, and say whether there may be more."""
     with ledger.reading() as connection:
         start = reached(connection)
         headers = connection.execute(_HEADERS.where(entries.c.sequence > start)).all()
         if not headers:
             return False
-        draw = Draw.over(headers[0].sequence, headers[-1].sequence, audit_rate)
+        permits = sum(each.outcome == Outcome.PERMIT for each in headers)
+        draw = Draw.over(headers[0].sequence, headers[-1].sequence, chance(connection, audit_rate, permits))
         rows, events = [], [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers]
         days, closed = {each.sequence: each.time[:10] for each in headers}, []
         counts = Counter((days[each.sequence], each.kind, each.outcome) for each in headers)
@@ -64,14 +65,14 @@ def follow(ledger: Ledger, audit_rate: float) -> bool:
             if approval:  # A person has already decided those.
                 counts[days[sequence], kind.value, tallies.RELEASED if released else tallies.COVERED] += 1
             elif draw.picks(assessment.id):
-                rows.append(queue.review_row(sequence, assessment, Reason.AUDIT, audit_rate))
+                rows.append(queue.review_row(sequence, assessment, Reason.AUDIT, draw.rate))
                 events.append(Event(EventType.AUDIT, sequence, kind))
 
     with ledger.transaction() as transaction:
         connection = transaction.connection
         if reached(connection) != start:  # Another process took this stride.
             return True
-        if any(each.outcome == Outcome.PERMIT for each in headers):
+        if permits:
             DRAWS.add(transaction, draw)
         queue.enqueue(connection, rows)
         recalls.remember(connection, closed)

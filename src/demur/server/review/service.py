@@ -44,7 +44,7 @@ class VerdictResult(NamedTuple):
 
 
 class ReviewService:
-    def __init__(self, ledger: Ledger, home: Path, audit_rate: float, hold_hours: float = 24) -> None:
+    def __init__(self, ledger: Ledger, home: Path, audit_rate: float | None, hold_hours: float = 24) -> None:
         self.ledger, self.audit_rate = ledger, audit_rate
         self._home, self._hold = home, timedelta(hours=hold_hours)
         self._following = threading.Lock()

@@ -1,0 +1,8 @@
+"""The SIEM."""
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,3 @@
+"""The tables of `demur sync`."""
+
+from demur.store.ledger.schema import metadata  # noqa: F401
