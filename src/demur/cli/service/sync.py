@@ -1,0 +1,134 @@
+"""`demur sync` and `demur reopen`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from demur.cli import options
+from demur.cli.output import notice, say
+
+if TYPE_CHECKING:
+    from collections import Counter
+    from threading import Event
+
+    from demur.server.sync.rounds import Sync
+
+_FOR_ALERTS = [name for name in options.GATE if name not in ("kind", "manifest")]
+
+
+@options.for_settings(*options.SIEM, "close", *_FOR_ALERTS)
+def sync(
+    context: typer.Context,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep going, with a round every minute.")] = False,
+) -> None:
+    """Pull open alerts from a SIEM, decide them, and bring back analysts' verdicts."""
+    from collections import Counter
+
+    from demur.cli.service.first_sync import with_history
+    from demur.cli.terminal import spinner
+    from demur.server.background_tasks import BackgroundTask, running
+    from demur.settings import load_settings
+
+    given = with_history(options.given(context))
+    settings = load_settings(**given)
+    with _synchronising(given) as (synchroniser, stopping):
+        if not settings.close:
+            notice("in shadow mode, so nothing is closed in the SIEM; when the report looks right, add --close")
+        told = Counter[str]()
+
+        def step() -> bool:
+            try:
+                return synchroniser.step()
+            finally:
+                if news := synchroniser.counts - told:
+                    print(_summary(news), flush=True)
+                    told.update(news)
+
+        if watch:
+            with running([BackgroundTask("sync", step, pause=settings.sync_seconds)], stopping):
+                stopping.wait()
+            return
+        try:
+            with spinner("Synchronising") as show:
+                while synchroniser.step():
+                    show(_summary(synchroniser.counts))
+        finally:
+            if synchroniser.counts:
+                say(_summary(synchroniser.counts))
+        if not synchroniser.counts:
+            say("Nothing is new.")
+        _tell_owed(synchroniser)
+
+
+@options.for_settings(*options.SIEM, "timezone", "dates")
+def reopen(
+    context: typer.Context,
+    rule: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only alerts of this rule; repeatable.")
+    ] = None,
+    routine: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only those closed under this routine, as the comment names it."),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only those closed since then, such as 2026-11-17 or 8h.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only those closed before then.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")] = False,
+) -> None:
+    """Reopen in the SIEM what demur closed under a rule or a routine, or in a period."""
+    from demur.core.errors import InputError
+    from demur.files.times import parse_moment
+    from demur.server.sync import tracking
+
+    if not (rule or routine or since or until):
+        raise InputError("say what to reopen, with --rule, --routine, --since or --until")
+    settings = options.settings_from(context)
+    start, end = (
+        None if each is None else parse_moment(each, settings.timezone, settings.day_first)
+        for each in (since, until)
+    )
+    if start and end and start >= end:
+        raise InputError("--since is not earlier than --until")
+    # No judge is needed, and a broken one may be the very reason for reopening.
+    with _synchronising(options.given(context), judging=False) as (synchroniser, _):
+        chosen = tracking.chosen(synchroniser.siem, rule or [], routine or [], start, end)
+        with synchroniser.ledger.transaction() as transaction:
+            if dry_run:
+                return say(f"{tracking.count_shut(transaction.connection, *chosen):,} alerts would be reopened.")
+            count = tracking.recall(transaction.connection, "an operator took the closure back", *chosen)
+        while synchroniser.reopen():
+            pass
+        say(f"{count:,} alerts matched, and {synchroniser.counts['reopened']:,} were reopened.")
+        if count and (rule or routine):
+            notice("new alerts like these still close; give one a malicious verdict, or add a policy rule")
+        return _tell_owed(synchroniser)
+
+
+@contextmanager
+def _synchronising(given: dict[str, Any], *, judging: bool = True) -> Iterator[tuple["Sync", "Event"]]:
+    raise NotImplementedError
+
+
+def _summary(counts: "Counter[str]") -> str:
+    assessed = sum(counts[each] for each in ("permit", "review", "deny", "shadowed"))
+    parts = {
+        "permit": "permitted",
+        "shadowed": "would have been permitted",
+        "review": "held",
+        "deny": "denied",
+        "unreadable": "unreadable",
+    }
+    outcomes = ", ".join(f"{counts[name]:,} {word}" for name, word in parts.items() if counts[name])
+    done = {"closed": "closed in the SIEM", "reopened": "reopened", "verdicts": "verdicts taken"}
+    sentences = [f"{assessed:,} assessed: {outcomes}"] if outcomes else []
+    sentences += [f"{counts[name]:,} {words}" for name, words in done.items() if counts[name]]
+    return "; ".join(sentences)
+
+
+def _tell_owed(synchroniser: "Sync") -> None:
+    for state, count in synchroniser.owed().items():
+        if count:
+            notice(f"{count:,} alerts still wait for {state}, which the next round will try again")

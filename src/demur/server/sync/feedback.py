@@ -1,0 +1,95 @@
+"""Brings back what analysts decided in the SIEM, as verdicts like those given in demur's own queue."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Row
+
+from demur.core.case import Case
+from demur.core.errors import InputError
+from demur.kinds.alerts.history.verdicts import Place, settle, tool_verdicts
+from demur.server.review.service import ReviewService
+from demur.server.review.types import WAITING, Reason
+from demur.server.review.verdicts import GivenVerdict
+from demur.server.sync import tracking
+from demur.server.sync.pulling import Puller
+from demur.server.sync.tracking import State, Tracked
+from demur.siem.interface import Alert
+from demur.store.ledger.notes import Verdict
+from demur.store.ledger.sync_schema import synced_alerts
+
+_COMMENTS = {Verdict.DISMISSED: "Closed in the SIEM, with no verdict."}
+
+
+def verdict_on(alert: Alert, cases: Sequence[Case]) -> Verdict | None:
+    """A person's, on a closed alert. None for demur's own closure, which must never teach it."""
+    try:
+        said = [settle(list(tool_verdicts(case, Place(alert.id, 0)))) for case in cases]
+    except InputError:  # Its fields disagree.
+        said = []
+    if any(each and each.malicious for each in said):
+        return Verdict.MALICIOUS
+    if alert.closed_by_demur:
+        return None
+    if not said or not all(each and not each.by_demur for each in said):
+        return Verdict.DISMISSED
+    return Verdict.APPROVED if any(each and each.test for each in said) else Verdict.BENIGN
+
+
+class Feedback:
+    def __init__(self, puller: Puller, reviews: ReviewService) -> None:
+        self._puller, self._reviews = puller, reviews
+        self._reviewer = f"siem:{puller.siem.partition('-')[0]}"
+
+    def take(self, closed: Sequence[Alert]) -> None:
+        """The puller has taken these alerts, and the queue has caught up with that."""
+        said = {
+            Tracked.new(self._puller.siem, each.id).key: verdict_on(each, self._puller.cases(each))
+            for each in closed
+        }
+        with self._reviews.ledger.transaction() as transaction:
+            connection = transaction.connection
+            alerts, cases = tracking.load(connection, said), tracking.cases_of(connection, said)
+            news = defaultdict[Verdict, list[str]](list)
+            for key, alert in alerts.items():
+                verdict = said[key]
+                if verdict is None and alert.state == State.LEFT:
+                    verdict = Verdict.DISMISSED
+                # If a closure had lost its mark, it would otherwise come back as a person's benign verdict.
+                doubtful = alert.state == State.CLOSED and verdict is not Verdict.MALICIOUS
+                if verdict and verdict != alert.verdict and not doubtful:
+                    news[verdict].append(key)
+            for verdict, keys in news.items():
+                tracking.move(connection, keys, State.LEFT)
+                chosen = synced_alerts.c.key.in_(keys)
+                connection.execute(synced_alerts.update().where(chosen).values(verdict=verdict.value))
+                sequences = {each.sequence for key in keys for each in cases[key] if self._takes(each, verdict)}
+                given = GivenVerdict(verdict, self._reviewer, _COMMENTS.get(verdict, ""))
+                self._reviews.record(transaction, sorted(sequences), given)
+                self._puller.counts["verdicts"] += len(keys) * (verdict is not Verdict.DISMISSED)
+
+    def drop_earlier(self, keys: Collection[str]) -> None:
+        """An alert that was assessed again waits once, as it is now."""
+        if not keys:
+            return
+        with self._reviews.ledger.transaction() as transaction:
+            cases = tracking.cases_of(transaction.connection, keys)
+            earlier = {
+                each.sequence
+                for own in cases.values()
+                for each in own
+                if not each.current and (each.state, each.reason) == (WAITING, Reason.HELD)
+            }
+            given = GivenVerdict(Verdict.DISMISSED, self._reviewer, "It has been assessed again.")
+            self._reviews.record(transaction, sorted(earlier), given)
+
+    def _takes(self, case: Row[*tuple[Any, ...]], verdict: Verdict) -> bool:
+        corrects_itself = case.reviewer == self._reviewer and case.state != Verdict.DISMISSED
+        if case.state == verdict or not (case.current or corrects_itself):
+            return False
+        if verdict is Verdict.DISMISSED:
+            # To tidy an attack away in the SIEM takes nothing back. An audit still needs its answer.
+            waits = case.state == WAITING and case.reason != Reason.AUDIT
+            return waits or (corrects_itself and case.state != Verdict.MALICIOUS)
+        return corrects_itself or case.state != Verdict.MALICIOUS
