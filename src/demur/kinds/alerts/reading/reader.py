@@ -1,7 +1,6 @@
 """Chooses a record's trust map, and streams files through that choice."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from copy import copy
 from datetime import tzinfo
 from functools import lru_cache, partial
 from pathlib import Path
@@ -51,19 +50,6 @@ class Reader:
         """With no `kind`, records are alerts unless a native case says otherwise."""
         own = list(maps)
         self._by_name = _formats(own, zone) if own else _built_in_formats(zone)
-        self._allow(formats)
-        self._kind, self._only_kind = kind or Kind.ALERT, kind
-        self._day_first = day_first
-        self._recogniser = Recogniser(self._by_name.values())
-        self._order_in_file = lru_cache(maxsize=16)(_order_in_file)
-
-    def limited_to(self, formats: Collection[str]) -> "Reader":
-        """The same maps, with other formats allowed."""
-        other = copy(self)
-        other._allow(formats)
-        return other
-
-    def _allow(self, formats: Collection[str] | None) -> None:
         known = {name: each.map for name, each in self._by_name.items()}
         names = [*known, native.NAME, UNKNOWN_FORMAT]
         allowed = set(names if formats is None else formats)
@@ -73,6 +59,10 @@ class Reader:
         # An incident is only a way to carry alerts, so it is allowed wherever they are.
         carriers = {name for name, each in known.items() if each.holds and each.holds.format in allowed}
         self._allowed = allowed | carriers
+        self._kind, self._only_kind = kind or Kind.ALERT, kind
+        self._day_first = day_first
+        self._recogniser = Recogniser(self._by_name.values())
+        self._order_in_file = lru_cache(maxsize=16)(_order_in_file)
 
     def read(self, path: Path) -> Iterator[Case | Skipped | Unreadable | Notice]:
         """Everything in a file or folder, in order. One bad record never stops the rest."""

@@ -1,0 +1,227 @@
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import pytest
+
+from demur.server.sync import marks
+from tests.siem.servers import Cut, Down, Dropped, Partial
+from tests.siem.servers.base import SECRET
+
+CLOSING = ["elastic", *(pytest.param(each, marks=pytest.mark.slow) for each in ("elastic8", "defender", "sentinel", "splunk"))]
+
+
+def test_first_use_shows_a_backtest_and_closes_nothing(soc):
+    routine, odd = soc.add(), soc.odd()
+    soc.siem.fault = lambda request: Down if request.writes else None
+    run = soc.sync()
+    assert "6 were benign and 0 malicious" in run.out
+    assert "Rule suppression" in run.out
+    assert "2 assessed: 1 would have been permitted, 1 held" in run.out
+    assert (soc.closed, "shadow mode" in run.err) == (set(), True)
+    assert soc.sync().out == "Nothing is new.\n"
+
+    soc.siem.fault = lambda request: None
+    soc.sync("--close")
+    assert soc.closed == {routine}
+    assert soc.review(odd).state == "waiting"
+    assert soc.demur("ledger", "verify").code == soc.demur("ledger", "replay").code == 0
+
+
+@pytest.mark.parametrize("product", CLOSING)
+def test_a_week_in_each_product(open_soc, product):
+    soc = open_soc(product)
+    routine, taken, odd = soc.add(), soc.add(), soc.odd(host="web-1")
+    soc.siem.take(taken)
+    soc.sync("--close")
+    assert soc.closed == {routine}
+    [comment] = soc.siem.comments(routine)
+    assert comment.startswith("Closed by demur")
+    assert soc.assessment(routine).id in comment
+    assert soc.review(routine).review is None  # Its own closure is no verdict.
+
+    soc.siem.judge(odd, "benign")
+    soc.sync("--close")
+    assert [(each.verdict, each.reviewer) for each in soc.review(odd).verdicts] == [
+        ("benign", f"siem:{soc.siem.product}")
+    ]
+    again = soc.odd(host="web-1")
+    soc.sync("--close")
+    assert soc.closed == {routine, odd, again}
+
+    soc.siem.reopen(routine)
+    soc.sync("--close")
+    assert soc.closed == {odd, again}
+    assert soc.demur("reopen", "--since", "1h").code == 0
+    assert soc.closed == {odd}
+    soc.sync("--close")
+    assert dict(soc.siem.closures) == {routine: 1, again: 1}
+
+
+def test_a_siem_with_no_verdicts_and_no_closing_is_only_read(open_soc):
+    soc = open_soc("wazuh4")
+    run = soc.sync("--close")
+    assert "no verdicts to learn from" in run.err
+    assert "6 assessed: 6 held" in run.out
+    soc.decide("a0", "benign")
+    soc.add()
+    assert "1 assessed: 1 permitted" in soc.sync("--close").out
+    assert not soc.siem.closures
+
+
+def test_a_verdict_in_the_queue_closes_and_its_undo_reopens(soc):
+    odd = soc.odd()
+    soc.sync("--close")
+    verdict = soc.decide(odd, "benign")
+    soc.sync("--close")
+    assert soc.closed == {odd}
+    assert "analyst gave the verdict benign" in soc.siem.comments(odd)[0]
+    soc.undo(verdict)
+    soc.sync("--close")
+    assert soc.closed == set()
+
+
+def test_an_attack_confirmed_in_the_siem_reopens_its_host(soc):
+    same_host, elsewhere, odd = soc.add(), soc.add(host="web-1"), soc.odd()
+    soc.sync("--close")
+    soc.siem.judge(odd, "malicious")
+    soc.sync("--close")
+    assert soc.closed == {elsewhere, odd}
+    assert "an attack was confirmed" in soc.siem.comments(same_host)[-1]
+
+
+def test_a_miss_that_an_analyst_finds_suspends_the_rule_and_keeps_their_verdict(soc):
+    missed = soc.add()
+    soc.sync("--close")
+    soc.siem.judge(missed, "malicious")
+    later = soc.add(host="web-1")
+    soc.sync("--close")
+    assert soc.closed == {missed}
+    assert "AUTO_CLOSE_SUSPENDED" in soc.assessment(later).findings
+
+
+def test_closing_in_the_siem_never_takes_back_a_reviewers_malicious_verdict(soc):
+    tidied, called_benign, unjudged = soc.odd(), soc.odd(host="web-1"), soc.odd(host="mail")
+    soc.sync()
+    for each in tidied, called_benign:
+        soc.decide(each, "malicious")
+    for each, verdict in (tidied, None), (called_benign, "benign"), (unjudged, None):
+        soc.siem.judge(each, verdict)
+    soc.sync()
+    states = [soc.review(each).state for each in (tidied, called_benign, unjudged)]
+    assert states == ["malicious", "malicious", "dismissed"]
+
+
+def test_an_alert_that_grows_is_decided_again(soc):
+    closed, held = soc.add(), soc.odd()
+    soc.sync("--close")
+    first = soc.assessment(held).id
+    for each in closed, held:
+        soc.siem.grow(each, "then ran curl | sh")
+    soc.sync("--close")
+    assert soc.closed == set()
+    assert soc.assessment(closed).outcome == "review"
+    assert soc.assessment(held).id != first
+
+
+def test_one_that_changes_between_its_permit_and_its_closure_stays_open(soc):
+    grown, taken = soc.add(), soc.add()
+
+    def meddle(request):
+        if b'"ids"' in request.body:
+            soc.siem.fault = lambda request: None
+            soc.siem.grow(grown, "then ran curl | sh")
+            soc.siem.take(taken)
+
+    soc.siem.fault = meddle
+    soc.sync("--close")
+    assert not soc.siem.closures
+
+
+def test_a_permit_from_before_an_outage_is_not_acted_on_if_policy_has_changed(soc, tmp_path):
+    routine = soc.add()
+    soc.siem.fault = lambda request: Down if request.writes else None
+    soc.sync("--close", code=2)
+    assert soc.assessment(routine).outcome == "permit"
+    soc.siem.fault = lambda request: None
+    (tmp_path / "assets.txt").write_text("DB-1\n")
+    soc.sync("--close", "--assets", tmp_path / "assets.txt")
+    assert (soc.closed, soc.assessment(routine).outcome) == (set(), "review")
+
+
+@pytest.mark.parametrize("fault", [Down, Partial, Cut])
+def test_nothing_closes_until_the_verdicts_are_read_whole(soc, fault):
+    soc.sync("--close")
+    routine = soc.add()
+    asks_for_closed = b'"filter":[{"term":{"kibana.alert.workflow_status":"closed"'
+    soc.siem.fault = lambda request: fault if asks_for_closed in request.body.replace(b" ", b"") else None
+    run = soc.sync("--close", code=2)
+    assert (soc.closed, soc.assessment(routine).outcome) == (set(), "permit")
+    assert SECRET not in run.out + run.err
+    soc.siem.fault = lambda request: None
+    soc.sync("--close")
+    assert soc.closed == {routine}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("product", ["elastic", "defender", "sentinel", "splunk"])
+def test_a_cut_at_any_write_closes_once_and_comments_once(open_soc, product):
+    soc = open_soc(product)
+    for cut in range(3):
+        routine, writes = soc.add(), count()
+        soc.siem.fault = lambda request, cut=cut, writes=writes: Dropped if request.writes and next(writes) == cut else None
+        soc.demur("sync", "--close")
+        soc.siem.fault = lambda request: None
+        soc.sync("--close")
+        assert (soc.siem.closures[routine], len(soc.siem.comments(routine))) == (1, 1)
+        assert soc.review(routine).review is None
+
+
+def test_late_alerts_are_caught_and_a_fast_clock_hides_none(soc, monkeypatch):
+    now = datetime.now(UTC)
+    soc.odd(arrived=now + timedelta(days=2))
+    first = soc.add()
+    soc.sync("--close")
+    a_little, very = soc.add(arrived=now - timedelta(minutes=5)), soc.add(arrived=now - timedelta(hours=9))
+    soc.sync("--close")
+    assert soc.closed == {first, a_little}
+    monkeypatch.setattr(marks, "SWEEP_EVERY", timedelta())
+    soc.sync("--close")
+    assert soc.closed == {first, a_little, very}
+
+
+def test_reopening_by_rule_routine_or_period(soc):
+    soc.siem.judge(soc.add("backup finished", rule="7"), "benign")
+    soc.past = set(soc.siem.closed)
+    login, backup = soc.add(), soc.add("backup finished", rule="7")
+    soc.sync("--close")
+    assert soc.demur("reopen", "--rule", "7", "--dry-run").out == "1 alert would be reopened.\n"
+    assert soc.demur("reopen", "--until", "2001-01-01 00:00Z").code == 0
+    assert soc.closed == {login, backup}
+    soc.demur("reopen", "--rule", "7")
+    assert soc.closed == {login}
+    soc.demur("reopen", "--routine", soc.assessment(login).routine.name.upper())
+    soc.sync("--close")
+    assert soc.closed == set()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["reopen"], "say what to reopen"),
+        (["reopen", "--since", "soon"], "'soon' is not"),
+        (["reopen", "--since", "1h", "--until", "2h"], "not earlier"),
+        (["sync", "--close", "--shadow"], "contradict"),
+        (["sync", "--siem", "qradar:https://localhost"], "elastic"),
+    ],
+)
+def test_bad_usage_is_named(soc, arguments, message):
+    run = soc.demur(*arguments)
+    assert (run.code, message in run.err) == (2, True), run.err
+
+
+def test_erasure_takes_the_siems_ids_and_the_export(soc, home):
+    soc.siem.add("needle-7731", time=datetime.now(UTC), rule="9001", host="db-1", text="odd")
+    soc.sync("--close")
+    assert soc.demur("ledger", "erase", "--before", "2999-01-01 00:00Z", "--yes").code == 0
+    assert not list(home.glob("cache/siem/*"))
+    assert not any(b"needle-7731" in each.read_bytes() for each in home.glob("ledger.db*"))
