@@ -7,10 +7,12 @@ from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import msgspec
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -57,6 +59,27 @@ def _as_paths(value: object) -> object:
     # An empty part, as `$UNSET:tickets.csv` leaves, would mean the working folder.
     paths = value.split(os.pathsep) if isinstance(value, str) else _as_list(value)
     return [path for path in paths if path != ""] if isinstance(paths, list | tuple) else paths
+
+
+def is_private_channel(url: str) -> bool:
+    """Whether nobody on the network can read what is sent there."""
+    parts = urlsplit(url)
+    is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
+    return bool(parts.hostname) and (parts.scheme == "https" or (parts.scheme == "http" and is_local))
+
+
+def _as_origin(url: str) -> str:
+    """Spelt as a browser spells it in `Origin`."""
+    found = re.fullmatch(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?", url.lower())
+    if not found:
+        raise ValueError("give only a scheme, a host and any port, as in https://demur.example.com")
+    return found[0].removesuffix("/").removesuffix(":443" if found[1] == "https" else ":80")
+
+
+def _as_issuer(url: str) -> str:
+    if not is_private_channel(url) or re.search(r"[?#\s]|/\.well-known/", url):
+        raise ValueError("give the provider's https:// address, without /.well-known/ or a query")
+    return url
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_as_list)]
@@ -140,6 +163,17 @@ class Settings(BaseSettings):
     temporal: str | None = None
     quota_requests: PositiveInt = 60_000
     quota_mib: PositiveInt = 1024
+
+    public_url: Annotated[str, AfterValidator(_as_origin)] | None = None
+    oidc_issuer: Annotated[str, AfterValidator(_as_issuer)] | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_ca: Path | None = None
+    oidc_scopes: Names = ["email", "profile"]
+    oidc_name_claim: str = "email"
+    oidc_groups_claim: str = "groups"
+    oidc_reviewers: Names = []
+    oidc_administrators: Names = []
 
     @field_validator("*", mode="before")
     @classmethod

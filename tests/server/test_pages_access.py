@@ -35,7 +35,7 @@ def routes(api):
         for path, methods in mount.app.app.openapi()["paths"].items()
         for named in [miss if "suspensions" in path else held]
         for method in methods
-        if path != "/sign-in"
+        if not path.startswith("/sign-in")
     ]
     assert {("GET", path_of(held)), ("POST", path_of(held)), ("POST", "/review/sign-out")} < set(found)
     yield found
@@ -110,7 +110,7 @@ def test_the_cookie_is_locked_down_and_is_no_token(api, visitor, home, headers):
         "set-cookie"
     ]
     value, *attributes = cookie.removeprefix("demur_session=").split("; ")
-    assert set(attributes) == {"HttpOnly", "Max-Age=43200", "Path=/review", "SameSite=strict"} | (
+    assert set(attributes) == {"HttpOnly", "Max-Age=43200", "Path=/review", "SameSite=lax"} | (
         {"Secure"} if headers else set()
     )
     (stored,) = (home / "sessions").iterdir()
@@ -164,6 +164,20 @@ def test_signing_in_leads_to_the_page_asked_for_and_never_elsewhere(visitor):
         "/review/\r\nA: b",
     ):
         assert visitor.sign_in(secret, then=then).headers["location"] == "/review/"
+
+
+def test_a_form_that_is_turned_away_leads_back_and_keeps_only_the_analyst_s_own_words(api, visitor):
+    case, data = path_of(api.assess(alert("a"))), verdict(comment="my <words>")
+    page = visitor.post(case, data=data)
+    assert (fields_of(page.text)["then"], "my &lt;words&gt;" in page.text) == (case, True)
+    assert "words" not in visitor.post(case, data=data, headers={"Sec-Fetch-Site": "cross-site"}).text
+    page = visitor.post("/review/sign-out", headers={"Referer": f"{api.address}/review/decided?start=50"})
+    assert fields_of(page.text)["then"] == "/review/decided?start=50"
+
+
+def test_without_a_provider_only_tokens_are_offered(visitor):
+    assert "organisation" not in visitor.get("/").text
+    assert {visitor.get(f"/review/sign-in/{step}").status_code for step in ("openid", "callback")} == {404}
 
 
 def test_every_answer_is_protected_and_needs_nothing_inline(visitor, routes):

@@ -1,4 +1,4 @@
-"""`demur tokens`: who may call the server."""
+"""`demur tokens`: who may call the server, and who has signed in to it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from demur.settings import Settings
     from demur.store.approvals.keys import TrustedKey
 
-app = typer.Typer(help="Manage the bearer tokens of `demur serve`.", no_args_is_help=True)
+app = typer.Typer(
+    help="Manage the bearer tokens of `demur serve`, and people's access.", no_args_is_help=True
+)
 
 _Name = Annotated[str, typer.Argument(help="Who or what holds the token.")]
+_Listed = Annotated[str, typer.Argument(help="The name, as `demur tokens list` shows it.")]
 _Formats = Annotated[
     list[str] | None,
     typer.Option("--format", metavar="NAME", help="Read its records only as this format; repeatable."),
@@ -110,25 +113,38 @@ def limit(
 
 @app.command("list")
 def list_tokens(config: options.Config = None) -> None:
-    """Show each token: name, state, role, date made, and limits."""
-    tokens = _open(config)[0].all()
+    """Show each token's name, state, role, date and limits, and then each person who has signed in."""
+    from demur.server.people import People
+
+    store, settings = _open(config)
+    tokens, people = store.all(), People(homes.folder(settings)).all()
     if not tokens:
         notice("no tokens yet; make one with `demur tokens new NAME --format FORMAT`")
-    width = max((len(token.name) for token in tokens), default=0)
+    width = max([len(token.name) for token in tokens] + [len(person.name) for person in people], default=0)
     for token in tokens:
         state = "revoked" if token.revoked else "active"
         limits = f"  formats {','.join(token.formats)}" * bool(token.formats)
         limits += f"  agent {token.agent}" * bool(token.agent)
         limits += "  no stated job, so untrusted; see `demur tokens limit`" * token.lacks_a_job
         say(f"{token.name:{width}}  {state:7}  {token.role}  {token.created:%Y-%m-%d}{limits}")
+    for person in people:
+        state = "revoked" if person.revoked else "active"
+        origin = f"subject {person.subject!r} of {person.issuer}"
+        say(f"{person.name:{width}}  {state:7}  person  {person.admitted:%Y-%m-%d}  {origin}")
 
 
 @app.command()
-def revoke(name: _Name, config: options.Config = None) -> None:
-    """Refuse a token from the next request on, and void a reviewer's unspent approvals."""
+def revoke(name: _Listed, config: options.Config = None) -> None:
+    """Refuse a token or a person from the next request on, and void their unspent approvals."""
+    from demur.server.people import MARK, People
+
     tokens, settings = _open(config)
-    key = tokens.revoke(name)
-    notice(f"revoked the token {name}")
+    if MARK in name:
+        key = People(homes.folder(settings)).revoke(name)
+        notice(f"ended the sessions of {name}, who cannot sign in again until `demur tokens readmit`")
+    else:
+        key = tokens.revoke(name)
+        notice(f"revoked the token {name}")
     if key:
         try:
             count = _withdraw_unspent(key, settings)
@@ -136,6 +152,15 @@ def revoke(name: _Name, config: options.Config = None) -> None:
             notice(f"its unspent approvals are void, but could not be counted: {error}")
         else:
             notice(f"voided {count} unspent approval{'s' * (count != 1)}")
+
+
+@app.command()
+def readmit(name: _Listed, config: options.Config = None) -> None:
+    """Let a revoked person sign in again. Their old sessions and approvals stay void."""
+    from demur.server.people import People
+
+    People(homes.folder(_open(config)[1])).readmit(name)
+    notice(f"{name} may sign in again")
 
 
 def _withdraw_unspent(key: "TrustedKey", settings: "Settings") -> int:

@@ -15,7 +15,7 @@ from demur.server.tokens import Token
 
 SESSION_COOKIE = "demur_session"
 SIGN_IN_COOKIE = "demur_sign_in"
-"""Apart from the session's, which a link from another site arrives without and must not overwrite."""
+"""Guards the sign-in form, which has no session yet."""
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -29,6 +29,10 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+
+
+class OutOfDateError(NotAllowedError):
+    """The form was made for another session."""
 
 
 class ProtectiveHeaders:
@@ -45,7 +49,8 @@ class ProtectiveHeaders:
 
 
 async def _sent_csrf(request: Request) -> str:
-    sent = (await request.form(max_files=0)).get("csrf") if request.method == "POST" else ""
+    request.state.form = await request.form(max_files=0) if request.method == "POST" else {}
+    sent = request.state.form.get("csrf")
     return sent if isinstance(sent, str) else ""
 
 
@@ -53,7 +58,7 @@ SentCsrf = Annotated[str, Depends(_sent_csrf)]
 
 
 def signed_in(request: Request, sent: SentCsrf) -> Token:
-    """The session's token. No form gets past this without the session's CSRF token."""
+    """Who holds the session. No form gets past this without the session's CSRF token."""
     secret = request.cookies.get(SESSION_COOKIE, "")
     token: Token | None = request.app.state.sessions.holder(secret)
     if token is None:
@@ -76,15 +81,26 @@ def check_form(request: Request, cookie: str, sent: str) -> None:
     if not _same_origin(request):
         raise NotAllowedError("the form came from another site, so nothing was changed")
     if not (cookie and hmac.compare_digest(sent.encode(errors="replace"), csrf_token(cookie).encode())):
-        raise NotAllowedError("the form is out of date, so nothing was changed; load its page again")
+        raise OutOfDateError("the form is out of date, so nothing was changed; load its page again")
 
 
-def set_cookie(request: Request, response: Response, name: str, value: str, lifetime: timedelta) -> None:
+def typed_comment(request: Request) -> str:
+    """From a form that was turned away. Another site cannot put words in an analyst's mouth this way."""
+    comment = getattr(request.state, "form", {}).get("comment")
+    return comment if isinstance(comment, str) and _same_origin(request) else ""
+
+
+def set_cookie(
+    request: Request, response: Response, name: str, value: str, lifetime: timedelta, path: str = ""
+) -> None:
+    """Lax, so that it comes along from the provider or from a link in the SIEM. No GET records anything."""
     # Believing a false claim of HTTPS could only cost the claimant their own cookie.
-    signs = request.url.scheme, request.headers.get("x-forwarded-proto"), request.headers.get("origin")
+    signs = [request.url.scheme, request.headers.get("x-forwarded-proto"), request.headers.get("origin")]
+    if request.url.path.startswith(f"{ROOT}/sign-in/"):  # Only ever reached at the public address.
+        signs.append(request.app.state.service.settings.public_url)
     secure = any(sign and sign.lower().startswith("https") for sign in signs)
     seconds = int(lifetime.total_seconds())
-    response.set_cookie(name, value, seconds, path=ROOT, secure=secure, httponly=True, samesite="strict")
+    response.set_cookie(name, value, seconds, path=ROOT + path, secure=secure, httponly=True, samesite="lax")
 
 
 def _same_origin(request: Request) -> bool:
@@ -92,4 +108,6 @@ def _same_origin(request: Request) -> bool:
     if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
     origin = request.headers.get("origin")
-    return origin is None or origin.partition("://")[2] == request.headers.get("host")
+    if origin is None or origin == request.app.state.service.settings.public_url:
+        return True
+    return origin.partition("://")[2] == request.headers.get("host")

@@ -1,0 +1,1 @@
+"""Sign-in by OpenID Connect: `provider` speaks the protocol, and `admission` reads what it vouches for."""
