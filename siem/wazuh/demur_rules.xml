@@ -1,4 +1,4 @@
-<!-- The hook sends no alert of the group "demur" back to demur, so keep that name. -->
+<!-- demur sync reads no alert of the group "demur", so keep that name. -->
 <group name="demur,">
   <!-- Anyone who can write to a monitored log can imitate a line, so only the manager's own file counts. -->
   <rule id="117300" level="0">
@@ -63,14 +63,6 @@
     <field name="demur.event">^rule.suspended$</field>
     <description>demur suspended a rule, since $(demur.kind) $(demur.case_id) was wrongly permitted</description>
     <group>demur_suspended,</group>
-  </rule>
-
-  <rule id="117309" level="7">
-    <decoded_as>json</decoded_as>
-    <location>^/var/ossec/logs/demur-unsent.json$</location>
-    <field name="demur.event">^alert.unsent$</field>
-    <description>demur gave no decision on alert $(demur.case_id): $(demur.problem)</description>
-    <group>demur_unsent,</group>
   </rule>
 
   <rule id="117310" level="10">

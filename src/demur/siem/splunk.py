@@ -15,7 +15,8 @@ PAGE = 1000
 REVIEWED_WITHIN = timedelta(days=30)
 """Reviews are joined to notables at search time, so only notables this recent are looked at for one."""
 
-_BENIGN, _UNDETERMINED = "disposition:2", "disposition:6"
+# "Other" is no verdict, so a history cannot learn from demur's closure even if its comment is lost.
+_OTHER, _UNDETERMINED = "disposition:5", "disposition:6"
 _NEW, _CLOSED = "1", "5"
 _KEY = re.compile(r"(\d{11})-[0-9a-f]{64}")
 # The lookup is by time, and gives the last review before `demur_now`.
@@ -64,7 +65,7 @@ class Splunk:
     def close(self, alert: Alert, ground: Ground, comment: str) -> bool:
         if alert.status is Status.CLOSED:
             return alert.closed_by_demur
-        return self._update(alert, _CLOSED, _BENIGN, worded(CLOSED, comment))
+        return self._update(alert, _CLOSED, _OTHER, worded(CLOSED, comment))
 
     def reopen(self, alert: Alert, comment: str) -> bool:
         if alert.status is not Status.CLOSED:
@@ -150,13 +151,11 @@ def _alert(row: Json) -> Alert:
     comments = listed(row.get("comment"))
     openings = [opening_of(each) for each in comments]
     marked = opening_of(row.get("demur_said")) == CLOSED or openings.count(CLOSED) > openings.count(REOPENED)
-    by_demur = status is Status.CLOSED and marked and row.get("disposition") == _BENIGN
+    by_demur = status is Status.CLOSED and marked and row.get("disposition") == _OTHER
     record = row
     if type(row) is dict:
         record = {name: value for name, value in row.items() if not name.startswith("demur_")}
-    if by_demur and CLOSED not in openings:
-        record = amended(record, {"comment": [*comments, row["demur_said"]]})
-    elif not by_demur and any(openings):
+    if not by_demur and any(openings):
         # A history would take the person's verdict for demur's own.
         theirs = [each for each in comments if not opening_of(each)]
         record = amended(record, {"comment": theirs, "reviewer": None})

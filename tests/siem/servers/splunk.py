@@ -15,8 +15,8 @@ _BY_ID = re.compile(r'\| where in\(sha256\(event_id\),((?:"[0-9a-f]{64}",?)+)\) 
 _STATUSES = {"1": "New", "2": "In Progress", "5": "Closed"}
 _DISPOSITIONS = {
     "disposition:1": "True Positive - Suspicious Activity",
-    "disposition:2": "Benign Positive - Suspicious But Expected",
     "disposition:4": "False Positive - Inaccurate Data",
+    "disposition:5": "Other",
     "disposition:6": "Undetermined",
 }
 

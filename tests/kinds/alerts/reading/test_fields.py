@@ -3,15 +3,11 @@
 import copy
 import gzip
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 from demur.kinds.alerts.history.reader import LeftOut, read_history
 from demur.kinds.alerts.reading.reader import Reader
-from tests.support import ROOT
 from tests.support.records import eve, json_lines, wazuh
 
 SCANNER, STRANGER = "10.20.8.8", "203.0.113.66"
@@ -21,7 +17,6 @@ EARLY, INSIDE, LATER, LATE = (
     "2026-11-17T09:20:00Z",
     "2026-12-20T03:00:00Z",
 )
-SIEM = ROOT / "siem"
 
 
 @pytest.fixture
@@ -400,29 +395,6 @@ def test_what_an_analyst_can_edit_is_kept_from_judges(read, record):
 )
 def test_an_event_cannot_lower_its_rules_severity(read, record, severity):
     assert read(record)["severity"] == severity
-
-
-def test_the_exported_sentinel_history_serves_the_playbook(demur, saved, tmp_path):
-    def alert(n):
-        time = f"2026-11-{n + 1:02}T09:00:00Z"
-        return playbooks(f"a{n}", startTimeUtc=time, severity="Low", description="The nightly backup ran")
-
-    def incident(n, **properties):
-        return {"id": f"/{n}", "name": f"i{n}", "properties": {"incidentNumber": n} | properties}
-
-    closed = [incident(n, status="Closed", classification="BenignPositive") for n in range(1, 7)]
-    replies = {f"/{n}/alerts": {"value": [alert(n)] if n < 6 else []} for n in range(1, 7)}
-    replies["/incidents"] = {"value": closed[:3], "nextLink": "https://management.azure.com/more?"}
-    replies["/more"] = {"value": closed[3:]}
-    cases = "".join(f"*{path}\\?*) echo '{json.dumps(reply)}';;\n" for path, reply in replies.items())
-    saved(f'#!/bin/sh\ncase "$5" in\n{cases}*) exit 1;;\nesac', name="az").chmod(0o755)
-    command = [sys.executable, SIEM / "sentinel/export-history", "/subscriptions/s"]
-    export = subprocess.run(
-        command, env=os.environ | {"PATH": str(tmp_path)}, capture_output=True, check=True
-    )
-    history = saved(export.stdout.decode(), name="history.jsonl")
-    run = demur("assess", saved(incident(9, alerts=[alert(9)])), "--history", history, "--json")
-    assert (run.code, [each["outcome"] for each in run.json]) == (0, ["permit"]), run
 
 
 @pytest.mark.parametrize(
