@@ -192,6 +192,7 @@ class Oneshot(Request):
     exec_mode: Literal["oneshot"]
     output_mode: Literal["json"]
     count: Literal["0"]
+    segmentation: Literal["none"]
     earliest_time: Text
     latest_time: str = ""
     index_earliest: str = ""

@@ -68,7 +68,7 @@ def test_azures_client_sends_the_same_requests_and_reads_every_field_of_the_repl
             case "PUT", [name]:
                 body = sdk.models.Incident.deserialize(request.json)
                 read = client.incidents.create_or_update(*where, name, body, **version)
-                assert isinstance(sdk.models.IncidentStatus(body.status), str)
+                assert body.status in list(sdk.models.IncidentStatus)
             case "PUT", [name, "comments", comment]:
                 body = sdk.models.IncidentComment.deserialize(request.json)
                 read = client.incident_comments.create_or_update(*where, name, comment, body, **version)

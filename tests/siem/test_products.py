@@ -10,6 +10,7 @@ from demur.siem import microsoft
 from demur.siem.interface import Ground, RefusedError, SiemError, Status
 from demur.siem.products import connect
 from tests.siem.servers import Defender, Down, Elastic, Sentinel, Splunk, Wazuh4, Wazuh5
+from tests.siem.servers.elastic import updated
 from tests.siem.servers.microsoft import WORKSPACE
 from tests.siem.sites import MINUTE, PAGE, START, WHY, Site, ids
 
@@ -178,6 +179,23 @@ def test_elastic_leaves_out_building_blocks_and_knows_an_assigned_alert(site_of)
     assert not site.connector.close(unassigned, Ground.ROUTINE, WHY)
     assert [(each.id, each.status) for each in site.open()] == [("assigned", Status.TAKEN)]
     assert site.server.records["assigned"]["kibana.alert.workflow_tags"] == []
+
+
+def test_an_elastic_alert_that_suppressed_other_events_is_not_whole(site_of):
+    site = site_of(Elastic())
+    site.add("a", "b")
+    site.server.change("a", {"kibana.alert.suppression.docs_count": 0})
+    site.server.grow("b", "more")
+    assert [site.get(name).whole for name in "ab"] == [True, False]
+
+
+def test_elastic_waits_for_its_tag_to_be_indexed(site_of):
+    site = site_of(Elastic())
+    site.add("a")
+    site.stopping.wait = lambda seconds: False
+    stale, status = [updated(0) | {"version_conflicts": 1}], site.server.status
+    site.server.status = lambda body: stale.pop() if stale else status(body)
+    assert (site.close("a"), site.server.closed, site.server.comments("a")) == (True, {"a"}, [WHY])
 
 
 def test_a_remark_leaves_a_splunk_closure_demurs(site_of):

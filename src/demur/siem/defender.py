@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-
 from demur.siem import microsoft
 from demur.siem.http import Link, StatusError, segment
 from demur.siem.interface import CLOSED, REOPENED, Alert, Ground, Status

@@ -25,6 +25,7 @@ _GREW = "kibana.alert.last_detected"
 _SUPPRESSED = "kibana.alert.suppression.docs_count"
 _CLAIMS = ("kibana.alert.workflow_assignee_ids", "kibana.alert.case_ids")
 _AUTOMATED = "automated_closure"
+_REFRESH_WAITS = (1.0, 5.0)
 _TRIAGE = re.compile(r'(\[")?(kibana\.alert\.(workflow_|case_ids|updated_|status)|signal\.status)')
 
 
@@ -109,17 +110,22 @@ class Elastic:
         for name in (_STATUS, _MOVED, _SUPPRESSED, *_CLAIMS):
             values = listed(_field(alert.handle, name))
             unchanged += [term(name, value) for value in values] or [none_of(exists(name))]
-        return self._update("status", change | {"query": all_of(*unchanged), "conflicts": "proceed"})
+        body = change | {"query": all_of(*unchanged), "conflicts": "proceed"}
+        # Some versions tag without a refresh, and until the next one the search finds a stale version.
+        for pause in (0, *_REFRESH_WAITS):
+            self._api.wait(pause)
+            if not (reply := self._update("status", body)).get("version_conflicts"):
+                return bool(reply.get("updated"))
+        raise self._api.partial("the alert's last change has not yet been indexed")
 
     def _tag(self, alert: Alert, *, add: Sequence[str] = (), remove: Sequence[str] = ()) -> None:
         self._update("tags", {"ids": [alert.id], "tags": {"tags_to_add": add, "tags_to_remove": remove}})
 
-    def _update(self, what: str, body: Json) -> bool:
+    def _update(self, what: str, body: Json) -> Json:
         reply = self._api.write("POST", f"{_SIGNALS}/{what}", json=body, refusals=[409])
-        # Version 8 tags through the bulk API, whose reply has `errors` and no count.
-        if reply.get("timed_out") or reply.get("failures") or reply.get("errors"):
+        if reply.get("timed_out") or reply.get("failures"):
             raise self._api.partial("an update timed out or failed")
-        return bool(reply.get("updated"))
+        return reply
 
     def _note(self, alert: Alert, text: str) -> None:
         note = {"eventId": alert.id, "note": as_markdown(text), "timelineId": ""}
@@ -164,7 +170,8 @@ def _alert(hit: Json, changed: datetime | None = None) -> Alert:
         changed=changed or max(moment(_field(source, name)) for name in (_RAISED, _MOVED, _GREW)),
         revision=digest,
         record=record,
-        whole=bool(source) and digest != UNREADABLE,
+        # Suppressed events are only counted, and may differ from the one that the alert shows.
+        whole=bool(source) and digest != UNREADABLE and not _field(source, _SUPPRESSED),
         closed_by_demur=by_demur,
         handle=source,
     )

@@ -126,6 +126,10 @@ class Api:
                 raise RefusedError(f"{self.name} refused to change this alert ({error.status})") from None
             raise
 
+    def wait(self, seconds: float) -> None:
+        if self._link.stopping.wait(seconds):
+            raise SiemError(f"demur is stopping, and no longer waits for {self.name}")
+
     def partial(self, sign: str) -> SiemError:
         return SiemError(f"{self.name} answered in part: {sign}")
 
@@ -152,7 +156,7 @@ class Api:
                 if not passing or (pause := next(pauses, None)) is None:
                     raise
             self._check_ban()
-            self._wait(pause)
+            self.wait(pause)
 
     def _once(self, method: str, url: httpx2.URL, request: Json) -> Json:
         self._take_turn()
@@ -190,11 +194,7 @@ class Api:
             now = time.monotonic()
             turn = max(now, self._next_turn, self._banned_until)
             self._next_turn = turn + self._interval
-        self._wait(turn - now)
-
-    def _wait(self, seconds: float) -> None:
-        if self._link.stopping.wait(seconds):
-            raise SiemError(f"demur is stopping, and no longer waits for {self.name}")
+        self.wait(turn - now)
 
     def _exchange(self, method: str, url: httpx2.URL, request: Json) -> _Reply:
         """In a thread of its own, since a socket's time-out bounds each read and not their sum."""
@@ -214,7 +214,7 @@ class Api:
                     raise self._explained(result) from None
                 return result
         self.disconnect()
-        self._wait(0)
+        self.wait(0)
         raise self._explained(httpx2.ReadTimeout("past the deadline"))
 
     def _receive(self, client: httpx2.Client, method: str, url: httpx2.URL, request: Json) -> _Reply:

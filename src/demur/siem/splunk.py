@@ -51,7 +51,7 @@ class Splunk:
         named = sorted(
             (int(time), name) for time, _, name in (i.partition("/") for i in ids) if time.isdecimal()
         )
-        found = {}
+        found: dict[str, Alert] = {}
         for some in pages(named, 100):
             digests = ",".join(f'"{hashlib.sha256(name.encode()).hexdigest()}"' for _, name in some)
             span = {"earliest_time": some[0][0], "latest_time": some[-1][0] + 1}
@@ -108,7 +108,7 @@ class Splunk:
                 return
 
     def _search(self, steps: str, span: dict[str, int]) -> list[Json]:
-        form = {"exec_mode": "oneshot", "output_mode": "json", "count": 0, **span}
+        form = {"exec_mode": "oneshot", "output_mode": "json", "count": 0, "segmentation": "none", **span}
         form["search"] = f"{_NOTABLES} | {steps} | fields *"
         reply = self._api.read("POST", "/services/search/v2/jobs", data=form)
         if any(at(each, "type") not in ("INFO", "DEBUG") for each in listed(reply.get("messages"))):

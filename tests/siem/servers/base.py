@@ -252,6 +252,8 @@ class _Handler(BaseHTTPRequestHandler):
         }
         if isinstance(fault, Throttled):
             headers["Retry-After"] = fault.retry_after
+        if self.close_connection:
+            headers["Connection"] = "close"
         if 300 <= status < 400:
             headers["Location"] = f"{siem.origin}/elsewhere"
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
