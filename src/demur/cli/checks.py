@@ -20,6 +20,7 @@ from demur.gate.policy import Policy
 from demur.judges.backends.specs import is_local
 from demur.judges.fitted import Fitted
 from demur.judges.models.configured import ModelJudges, family_in, model_notices
+from demur.kinds.interface import list_files, refuse_unused_lists
 from demur.settings import Settings
 from demur.store.approvals import load_approvals
 from demur.store.ledger import Ledger
@@ -49,6 +50,7 @@ def diagnose(settings: Settings) -> Iterator[Check]:
         "ledger": partial(_ledger, settings),
         "formats": partial(_formats, settings),
         "policy": partial(_policy, settings),
+        "lists": partial(_lists, settings),
         "approvals": partial(_approvals, settings),
         "history": partial(_history, settings, infos),
     }
@@ -95,6 +97,21 @@ def _formats(settings: Settings) -> _Results:
 def _policy(settings: Settings) -> _Results:
     Policy.load(settings.policy)
     yield Health.OK, f"{settings.policy or 'the default'} is valid"
+
+
+def _lists(settings: Settings) -> _Results:
+    refuse_unused_lists(settings)
+    for setting, path in list_files(settings):
+        from demur.kinds.alerts.lists.assets import read_assets
+        from demur.kinds.alerts.lists.indicators import read_indicators
+
+        warnings = Warnings()
+        read, what = (read_assets, "critical names") if setting == "assets" else (read_indicators, setting)
+        try:
+            yield Health.OK, f"{path} has {len(read(path, warnings)):,} {what}"
+        except DemurError as error:
+            yield Health.PROBLEM, str(error)
+        yield from ((Health.WARNING, notice) for notice in warnings.notices)
 
 
 def _approvals(settings: Settings) -> _Results:

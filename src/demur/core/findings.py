@@ -43,6 +43,10 @@ class Code(StrEnum):
     )
     UNCERTAIN_TIME = "UNCERTAIN_TIME", Effect.NOTE, "The event time cannot be matched to a window"
 
+    # The operator's lists
+    CRITICAL_ASSET = "CRITICAL_ASSET", Effect.BLOCK, "The alert involves a critical asset"
+    KNOWN_INDICATOR = "KNOWN_INDICATOR", Effect.BLOCK, "The alert matches an indicator"
+
     # Changes
     NEW_SCANNER_RESULT = "NEW_SCANNER_RESULT", Effect.BLOCK, "A scanner reports something new"
     SCAN_FAILED = "SCAN_FAILED", Effect.BLOCK, "A scanner did not finish"
@@ -158,6 +162,9 @@ class Code(StrEnum):
         Effect.BLOCK,
         "One model passed, another did not",
     )
+
+
+FROM_LISTS = frozenset({Code.CRITICAL_ASSET, Code.KNOWN_INDICATOR})
 
 
 class Finding(Struct, frozen=True, order=True, omit_defaults=True, gc=False):

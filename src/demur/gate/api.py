@@ -14,6 +14,7 @@ from demur.gate.batching import assess_all
 from demur.gate.builder import build
 from demur.gate.messaging import Messenger, Received, Sent
 from demur.gate.promoted import Promoted
+from demur.kinds.interface import refuse_unused_lists
 from demur.settings import load_settings
 from demur.store.approvals import ApprovalSource
 
@@ -31,7 +32,7 @@ class Gate:
         settings: Any setting by name, such as `history`, `max_miss`, `approvals` or `policy`.
 
     Raises:
-        DemurError: A setting, the policy, the approvals or the history cannot be used.
+        DemurError: A setting, the policy, a list, the approvals or the history cannot be used.
     """
 
     def __init__(
@@ -41,8 +42,9 @@ class Gate:
         lookups: Sequence[ApprovalSource] = (),
         **settings: Any,
     ) -> None:
-        warnings = Warnings()
-        self._promoted = Promoted(build(load_settings(config, **settings), warnings, lookups=lookups))
+        warnings, loaded = Warnings(), load_settings(config, **settings)
+        refuse_unused_lists(loaded)
+        self._promoted = Promoted(build(loaded, warnings, lookups=lookups))
         if warnings.unreadable:
             self.close()
             raise InputError(str(warnings.unreadable[0]))

@@ -1,17 +1,21 @@
 """The one pass that every case takes, whatever the entry point. `reader` has made the case.
 
-1. Verify: ask each outside look-up for approvals, once, with no lock.
+1. Verify: look the case up in the operator's lists, and ask each outside look-up for approvals, with no lock.
 2. Judge: the precedent judge, then the models. The routine judge waits for the latest verdicts, in step 3.
 3. Arbitrate, under the ledger's write lock. Only now are the clock, the approvals, the revocations and all
    other state read, so that nothing can expire or be withdrawn between the reading and the record.
 4. Record, in the same transaction. Nothing is returned before it commits.
 """
 
+import dataclasses
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -23,10 +27,11 @@ from demur.core.decision import Decision, DecisionInputs, LedgerFacts, PolicyRes
 from demur.core.errors import InputError
 from demur.core.findings import Finding
 from demur.core.opinion import JudgeInfo
+from demur.files.watching import Versions
 from demur.gate import suspensions
 from demur.gate.policy import Policy
 from demur.judges.from_history import HistoryJudges
-from demur.kinds.interface import CaseKind, CaseReader
+from demur.kinds.interface import CaseKind, CaseReader, Lists
 from demur.kinds.memory import Finish, Memory, Opinion, State
 from demur.settings import Settings
 from demur.store.approvals import Approvals, ApprovalSource
@@ -43,6 +48,20 @@ Decide = Callable[[Sequence[int]], list[Assessment]]
 _NEVER, _NOT_ASKED = datetime.min.replace(tzinfo=UTC), PolicyResult()
 
 
+_FILES_IN_TERMS = ("maps", "manifest", "qualify_on", "assets", "indicators")
+
+
+class _Remembering(NamedTuple):
+    """A memory outlives a pipeline whose lists were replaced, and must not keep those alive."""
+
+    settings: Settings
+    reader: CaseReader
+    ledger: Ledger
+    policy: Policy
+    approvals: Approvals
+    history: HistoryJudges
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pipeline:
     """For one kind of case. `builder.build` makes it."""
@@ -51,6 +70,7 @@ class Pipeline:
     reader: CaseReader
     ledger: Ledger
     policy: Policy
+    lists: Lists
     approvals: Approvals
     lookups: Sequence[ApprovalSource]
     history: HistoryJudges
@@ -58,6 +78,17 @@ class Pipeline:
     clock: Callable[[], datetime]
     remembers: bool
     """Whether one case bears on the next. The lab's trials do not."""
+    versions: Versions
+    """Of the files from which the parts were made, as they were then."""
+    judging: threading.Lock = field(default_factory=threading.Lock)
+    """The precedent judge is not thread-safe, and an earlier pipeline may still be using it."""
+
+    def with_parts(self, **parts: Any) -> "Pipeline":
+        """A new pipeline. It keeps what this one has learned from verdicts, unless that rests on a new part."""
+        other = dataclasses.replace(self, **parts)
+        if "memory" in vars(self) and parts.keys().isdisjoint(_Remembering._fields):
+            vars(other)["memory"] = self.memory
+        return other
 
     def assess(self, cases: Sequence[Case], finish: Finish | None = None) -> list[Assessment]:
         """Decide the cases and record them together."""
@@ -67,7 +98,9 @@ class Pipeline:
         self, cases: Sequence[Case], work: Callable[[Transaction, Decide], T], finish: Finish | None = None
     ) -> T:
         """For a caller whose own rows must commit with the decisions: `work` runs inside the transaction."""
-        batch = self._ask_models([*map(self._verify, cases, self.memory.opinions(cases, finish))])
+        with self.judging if self.history.precedent else nullcontext():
+            opinions = self.memory.opinions(cases, finish)
+        batch = self._ask_models([*map(self._verify, cases, opinions)])
         with self.ledger.transaction() as transaction:
             return work(transaction, lambda places: self._record([batch[at] for at in places], transaction))
 
@@ -78,7 +111,7 @@ class Pipeline:
         answers = [ask(lookup, case) for lookup in self.lookups]
         claims, comments = self.kind.claims(case)
         return DecisionInputs(
-            case=case,
+            case=self.lists.marked(case),
             now=_NEVER,
             policy_result=_NOT_ASKED,
             shadow=self.settings.shadow,
@@ -167,7 +200,7 @@ class Pipeline:
 
     @cached_property
     def memory(self) -> Memory:
-        return self.kind.memory(self)
+        return self.kind.memory(_Remembering(*(getattr(self, name) for name in _Remembering._fields)))
 
     @property
     def batch_size(self) -> int:
@@ -183,9 +216,15 @@ class Pipeline:
     @cached_property
     def configuration(self) -> Configuration:
         judges = tuple((info.judge, version) for info, version in self.judges.items())
-        return Configuration(
-            demur=__version__, policy=self.policy.text, judges=judges, terms=self.settings.terms
-        )
+        as_read = {name: self._digests(getattr(self.settings, name)) for name in _FILES_IN_TERMS}
+        terms = self.settings.model_copy(update=as_read).terms
+        return Configuration(demur=__version__, policy=self.policy.text, judges=judges, terms=terms)
+
+    def _digests(self, named: Path | list[Path] | None) -> object:
+        """A file that this kind does not read has no part in its decisions."""
+        if isinstance(named, list):
+            return [self.versions[path].digest for path in named if path in self.versions]
+        return self.versions[named].digest if named and named in self.versions else None
 
     def close(self) -> None:
         if self.models is not None:

@@ -7,10 +7,13 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol
 
+from msgspec.structs import replace
+
 from demur.core.approval import Scope
 from demur.core.case import Case, Precedent
 from demur.core.decision import Place
 from demur.core.errors import ConfigurationError
+from demur.core.findings import FROM_LISTS
 from demur.core.kind import Kind
 from demur.files.reading.documents import Notice, Skipped, Unreadable, Warnings, documents
 from demur.files.reading.fields import MAX_RECORD
@@ -37,6 +40,36 @@ class CaseReader(Protocol):
     def case(self, record: Mapping[str, Any] | str | bytes) -> Case: ...
 
 
+class Lists:
+    """The operator's assets and indicators. This is the lack of any; it is replaced, and never changed."""
+
+    def with_file(self, setting: str, path: Path, warnings: Warnings) -> "Lists":
+        """These lists, with one file read anew."""
+        return self
+
+    def marked(self, case: Case) -> Case:
+        """With a finding for each entry that names it."""
+        return case
+
+
+def unlisted(case: Case) -> Case:
+    kept = tuple([each for each in case.findings if each.code not in FROM_LISTS])
+    return case if len(kept) == len(case.findings) else replace(case, findings=kept)
+
+
+def list_files(settings: Settings) -> list[tuple[str, Path]]:
+    """Each with its setting. A service or a hook may share its settings with the gate for alerts."""
+    named = {"assets": settings.assets, "indicators": settings.indicators} if settings.kind.is_event else {}
+    return [(setting, path) for setting, paths in named.items() for path in paths]
+
+
+def refuse_unused_lists(settings: Settings) -> None:
+    """For a gate of one kind, whose user would otherwise count on holds that never come."""
+    if (settings.assets or settings.indicators) and not list_files(settings):
+        name = "assets" if settings.assets else "indicators"
+        raise ConfigurationError(f"--{name} holds only alerts, and these are {settings.kind}s; leave it out")
+
+
 class CaseKind(ABC):
     name: Kind
     briefing: Briefing
@@ -58,6 +91,13 @@ class CaseKind(ABC):
     @abstractmethod
     def reader(self, settings: Settings, formats: Collection[str] | None = None) -> CaseReader:
         """`formats` are those of the history."""
+
+    def with_formats(self, reader: CaseReader, formats: Collection[str] | None) -> CaseReader:
+        """The same reader for other formats, where a history or a token chooses them. It opens no file."""
+        return reader
+
+    def lists(self, settings: Settings, warnings: Warnings) -> Lists:
+        return Lists()
 
     def lookups(self, settings: Settings) -> Sequence[ApprovalSource]:
         """Its own sources of approvals. Evidence that it has no use for is refused, and never ignored."""

@@ -15,11 +15,13 @@ from demur.core.errors import ConfigurationError, safe_message
 from demur.server import schemas
 from demur.server.access import Authentication
 from demur.server.answers import FAILURES, explain
+from demur.server.background_tasks import BackgroundTask
 from demur.server.metrics import Metrics, Timing
 from demur.server.pages.site import add_pages
 from demur.server.routes import assessments, batches, learning, operations, reviews
 from demur.server.server_gate import ServerGate
 from demur.server.service import Service
+from demur.server.workers.worker_config import Publisher
 
 MAX_FORM = 64 << 10
 """For every body but a case or a file of them."""
@@ -73,7 +75,9 @@ def listen(host: str, port: int) -> socket.socket:
 
 class Server(uvicorn.Server):
     def __init__(self, gate: ServerGate) -> None:
+        publisher = Publisher(gate)
         self.service = Service(gate)
+        self.service.tasks.append(BackgroundTask("terms", publisher.step, pause=0.2))
         logging.getLogger("uvicorn.error").addFilter(_without_evidence)
         super().__init__(
             uvicorn.Config(
@@ -96,6 +100,7 @@ def run(gate: ServerGate, listener: socket.socket, announce: Callable[[], None])
     # Once it has drained, uvicorn raises the signal again, which by default would skip our closing.
     for stop in signal.SIGINT, signal.SIGTERM:
         signal.signal(stop, server.handle_exit)
+    gate.reload_on_hangup()
     announce()
     server.run([listener])
 

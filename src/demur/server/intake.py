@@ -56,7 +56,7 @@ class Intake:
             jobs, self._waiting = self._waiting[: self._together], self._waiting[self._together :]
             self._busy += 1
             work = asyncio.get_running_loop().run_in_executor(
-                self._pool, _decide_apart_on_failure, self._pipeline(), jobs
+                self._pool, _decide_apart_on_failure, self._pipeline, jobs
             )
             work.add_done_callback(lambda done: self._answer(jobs, done.exception()))
 
@@ -75,7 +75,7 @@ class Intake:
         self._start()
 
 
-def _decide_apart_on_failure(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
+def _decide_apart_on_failure(pipeline: Callable[[], Pipeline], jobs: Sequence[_Job]) -> None:
     """A case that trips a bug must not fail the callers who happened to share its commit."""
     try:
         _decide(pipeline, jobs)
@@ -91,9 +91,10 @@ def _decide_apart_on_failure(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
                 job.result = error
 
 
-def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
-    fresh, cases = [], []
+def _decide(in_force: Callable[[], Pipeline], jobs: Sequence[_Job]) -> None:
+    pipeline, fresh, cases = in_force(), [], []
     for job in jobs:
+        job.result = None
         try:
             if job.attempt:
                 with pipeline.ledger.reading() as connection:
@@ -104,6 +105,9 @@ def _decide(pipeline: Pipeline, jobs: Sequence[_Job]) -> None:
             fresh.append(job)
         except Exception as error:  # One caller's bad record is no other caller's concern.
             job.result = error
+    if in_force().reader is not pipeline.reader:  # The record must name the maps by which they were read.
+        _decide(in_force, jobs)
+        return
     if not fresh:
         return
 

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome
 from demur.core.errors import LedgerError
+from demur.files.text import one_line
 from demur.server import batches
 from demur.server.readiness import PARTS
 from demur.server.review import follower, outbox, tallies
@@ -51,6 +52,14 @@ class Metrics(Collector):
         for part in PARTS:
             parts.add_metric([part], part in unusable)
         yield parts
+        stale = self._service.gate.stale_files
+        yield GaugeMetricFamily("demur_stale_files", "Files whose latest edit was refused.", len(stale))
+        since = GaugeMetricFamily(
+            "demur_stale_since_seconds", "When each was first refused.", labels=["path"]
+        )
+        for each in stale:
+            since.add_metric([one_line(str(each.path), 300)], each.since.timestamp())
+        yield since
         found: list[Metric] = []
         with suppress(LedgerError):
             found = list(self._from_database())

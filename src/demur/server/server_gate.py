@@ -1,8 +1,9 @@
 """Reads what token holders submit, and keeps a pipeline for each kind of case, all on one ledger."""
 
+import signal
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,7 +15,9 @@ from demur.files.home import open_home
 from demur.files.reading.documents import Notice, Skipped, Unreadable, Warnings
 from demur.files.reading.fields import DuplicateKeys
 from demur.files.reading.json_stream import json_object
+from demur.files.watching import StaleFile, Watcher
 from demur.gate.builder import build
+from demur.gate.parts import edited_policy
 from demur.gate.pipeline import Pipeline
 from demur.gate.promoted import Promoted
 from demur.kinds.interface import CaseReader
@@ -29,6 +32,39 @@ class Profile(Protocol):
     pipeline: Pipeline
 
     def case(self, event: bytes, *, project: str, protected: Sequence[str], agent: str) -> Case: ...
+
+
+class _LiveProfile:
+    """A profile adds the operator's policy and manifest to its own, so it is made anew when they change."""
+
+    def __init__(self, make: Callable[[Settings], Profile], settings: Settings, watcher: Watcher) -> None:
+        self._make, self._settings, self._profile = make, settings, make(settings)
+        paths = filter(None, [settings.policy, settings.manifest])
+        self._watch = watcher.watch({path: self.pipeline.versions[path] for path in paths})
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._profile.pipeline
+
+    def case(self, event: bytes, *, project: str, protected: Sequence[str], agent: str) -> Case:
+        return self._profile.case(event, project=project, protected=protected, agent=agent)
+
+    def follow_files(self) -> None:
+        self._profile = self._watch.reread(self._read) or self._profile
+
+    def _read(self, changed: list[Path]) -> Profile:
+        if self._settings.policy in changed:
+            edited_policy(self._settings.policy)
+        profile = self._make(self._settings)
+        profile.pipeline.close()  # Calls that are being decided still use the first one's ledger.
+        profile.pipeline = profile.pipeline.with_parts(ledger=self.pipeline.ledger)
+        return profile
+
+
+def ignore_hangups() -> None:
+    """For a command that is starting, and so about to read its files anyway."""
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 class ServerGate:
@@ -49,28 +85,51 @@ class ServerGate:
             )
         self.home = open_home(configured.home)
         self.gates_by_kind: dict[Kind, Promoted] = {}
-        self.profiles: dict[str, Profile] = {}
-        self._narrowed_reader = cache(self._make_narrowed_reader)
+        self.profiles: dict[str, _LiveProfile] = {}
+        self.watcher, self._reading = Watcher(), threading.Lock()
         with ExitStack() as stack:
             for kind, settings in self.settings_by_kind.items():
                 judged = settings if kind is self.kind else settings.without_judges()
-                self.gates_by_kind[kind] = Promoted(build(judged, warnings))
+                self.gates_by_kind[kind] = Promoted(build(judged, warnings), self.watcher)
                 stack.callback(self.pipeline(kind).close)
                 if warnings.unreadable:
                     raise InputError(str(warnings.unreadable[0]))
             for name, make in profiles.items():
-                self.profiles[name] = make(self.settings_by_kind[Kind.ACTION])
+                self.profiles[name] = _LiveProfile(make, self.settings_by_kind[Kind.ACTION], self.watcher)
                 stack.callback(self.profiles[name].pipeline.close)
             self.promoted = self.gates_by_kind[self.kind]
             self.ledger = self.promoted.configured.ledger
+            tasks = [BackgroundTask("reload", self.follow_files, pause=0.5)]
             if self.promoted.configured.kind.learns_from_verdicts:
                 self.promoted.current()  # The task logs a failure. The service must start, to be rolled back.
                 warnings.notices += self.promoted.notices
-                stack.enter_context(running([BackgroundTask("judge", self.promoted.refresh, pause=1)]))
+                # Apart from the files, so that a rollback never waits for a history to be fitted.
+                tasks.append(BackgroundTask("judge", self.promoted.follow_promotions, pause=1))
+            stack.enter_context(running(tasks))
             self.close = stack.pop_all().close
 
     def pipeline(self, kind: Kind) -> Pipeline:
         return self.gates_by_kind[kind].pipeline
+
+    def reload(self) -> None:
+        """Ask for the files to be read now, without the usual wait. A signal handler may call this."""
+        self.watcher.ask()
+
+    def reload_on_hangup(self) -> None:
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, lambda *_: self.reload())
+
+    def follow_files(self) -> None:
+        """The kind that has judges comes last, since a fit can take long."""
+        with self._reading:
+            for profile in self.profiles.values():
+                profile.follow_files()
+            for gate in sorted(self.gates_by_kind.values(), key=lambda each: each is self.promoted):
+                gate.follow_files()
+
+    @property
+    def stale_files(self) -> list[StaleFile]:
+        return self.watcher.stale_files
 
     def case(self, body: bytes, kind: Kind, token: Token) -> Case:
         reader = self._reader(kind, token)
@@ -95,18 +154,19 @@ class ServerGate:
             raise NotAllowedError("this token belongs to an agent, so it may submit only kind=action")
         reader = self.pipeline(kind).reader
         if kind.is_event and (formats := token.allowed_formats):
-            return self._narrowed_reader(kind, tuple(reader.formats), formats)
+            return _narrowed(kind, reader, formats)
         return reader
 
-    def _make_narrowed_reader(self, kind: Kind, known: Sequence[str], formats: Sequence[str]) -> CaseReader:
-        """A token narrows the gate's formats, and never adds to them."""
-        allowed = [name for name in (*known, UNKNOWN_FORMAT) if name in formats]
-        if not allowed:
-            raise NotAllowedError(
-                "this token has none of the alert formats that this gate allows; "
-                "make one with `demur tokens new NAME --format FORMAT`"
-            )
-        return kinds.of(kind).reader(self.settings_by_kind[kind].model_copy(update={"formats": allowed}))
+
+def _narrowed(kind: Kind, reader: CaseReader, formats: Sequence[str]) -> CaseReader:
+    """A token narrows the gate's formats, and never adds to them."""
+    allowed = [name for name in (*reader.formats, UNKNOWN_FORMAT) if name in formats]
+    if not allowed:
+        raise NotAllowedError(
+            "this token has none of the alert formats that this gate allows; "
+            "make one with `demur tokens new NAME --format FORMAT`"
+        )
+    return kinds.of(kind).with_formats(reader, allowed)
 
 
 def _allowed(case: Case, token: Token) -> Case:

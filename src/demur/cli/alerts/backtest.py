@@ -11,7 +11,9 @@ from demur.cli.output import notice
 _FORMAT = 1
 
 
-@options.for_settings("verdicts", "max_miss", "new_rules", "policy", "approvals", *options.READING)
+@options.for_settings(
+    "verdicts", "max_miss", "new_rules", "policy", "approvals", *options.LISTS, *options.READING
+)
 def backtest(
     context: typer.Context,
     history: Annotated[Path, typer.Argument(help="Past alerts with their verdicts.")],
@@ -33,6 +35,7 @@ def backtest(
     from demur.judges.fitted import Fitted
     from demur.kinds.alerts import backtest as replay
     from demur.kinds.alerts.history.loading import load_history
+    from demur.kinds.alerts.lists.matching import load_lists
 
     settings, wait, warnings = options.settings_from(context), parse_duration(delay), Warnings()
     if not settings.kind.is_event:
@@ -40,9 +43,10 @@ def backtest(
     if Fitted.is_in(history):
         raise ConfigurationError(f"{history} is a fitted judge; give the history that it was fitted on")
     with spinner("Replaying"):
+        lists = load_lists(settings, warnings)
         precedents = load_history(history, settings, warnings).precedents
         tell(warnings)
-        results = replay.backtest(precedents, settings, Policy.load(settings.policy), wait)
+        results = replay.backtest(precedents, settings, Policy.load(settings.policy), wait, lists)
     if untimed := len(precedents) - results.alerts:
         notice(f"left out {untimed:,} alerts with no time")
     if settings.max_miss is not None:

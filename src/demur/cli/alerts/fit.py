@@ -9,7 +9,9 @@ from demur.cli import options
 from demur.cli.output import say
 
 
-@options.for_settings("verdicts", "max_miss", "approvals", "kind", "manifest", *options.READING)
+@options.for_settings(
+    "verdicts", "max_miss", "approvals", "kind", "manifest", *options.LISTS, *options.READING
+)
 def fit(
     context: typer.Context,
     history: Annotated[Path, typer.Argument(help="Past cases with their verdicts.")],
@@ -32,10 +34,13 @@ def fit(
     from demur.judges import fitted as fitting
     from demur.judges.from_history import make_embedder
     from demur.kinds.alerts.backtest import holdout
+    from demur.kinds.interface import refuse_unused_lists
 
     settings = options.settings_from(context)
+    refuse_unused_lists(settings)
     kind, warnings = kinds.of(settings.kind), Warnings()
     with spinner("Fitting"):
+        lists = kind.lists(settings, warnings)
         precedents = kind.history(history, settings, warnings)
         tell(warnings)
         head = None
@@ -43,7 +48,11 @@ def fit(
             from demur.judges.heads.fitting import fit_head, open_base
 
             head = fit_head(precedents, kind.briefing, open_base(base))
-        test = holdout(precedents, settings, Policy.load(settings.policy)) if settings.kind.is_event else None
+        test = (
+            holdout(precedents, settings, Policy.load(settings.policy), lists)
+            if settings.kind.is_event
+            else None
+        )
         fitted, report = fitting.fit(precedents, lambda: make_embedder(settings), max_miss=settings.max_miss)
     fitted.save(out)
     show_fit(precedents, fitted, report, test)

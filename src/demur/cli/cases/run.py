@@ -17,13 +17,14 @@ from demur.files.reading.sources import STDIN, name_of
 from demur.gate.batching import assess_all, with_pauses
 from demur.gate.builder import build
 from demur.gate.promoted import Promoted
-from demur.kinds.interface import CaseReader
+from demur.kinds.interface import CaseReader, refuse_unused_lists
 from demur.settings import Settings
 
 
 def run_gate(
     files: list[Path], settings: Settings, deliver: Callable[[Sequence[Assessment]], None], *, quiet: bool
 ) -> Summary:
+    refuse_unused_lists(settings)
     summary = Summary()
     with spinner("Preparing the judges", redirect_stdout=False, hidden=quiet) as show_progress:
         warnings = Warnings()

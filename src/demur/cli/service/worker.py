@@ -26,12 +26,14 @@ def worker(context: typer.Context, temporal: options.Temporal = None, config: op
 
     from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
-    from demur.server.server_gate import ServerGate
+    from demur.server.server_gate import ServerGate, ignore_hangups
     from demur.server.workers.worker import BatchWorker
 
+    ignore_hangups()
     logging.basicConfig(format="demur: %(message)s")
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It repeats each failure, at length.
     warnings = Warnings()
     with closing(ServerGate(options.given(context), {}, warnings)) as gate:
+        gate.reload_on_hangup()
         tell(warnings)
         asyncio.run(BatchWorker(gate, settings.temporal).run())

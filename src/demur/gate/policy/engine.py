@@ -25,6 +25,7 @@ from demur.gate.policy.facts import (
     names_a_party,
     to_cedar,
 )
+from demur.kinds.interface import unlisted
 
 DEFAULT_POLICY = Path(__file__).with_name("default.cedar")
 SCHEMA = Path(__file__).with_name("schema.cedarschema")
@@ -58,6 +59,7 @@ class Policy:
         self._names = {
             key: rule.get("annotations", {}).get("id") or key for key, rule in tree["staticPolicies"].items()
         }
+        self.has_rules = bool(self._names)
         validation = cedarpy.validate_policies(text, SCHEMA.read_text(encoding="utf-8"))
         if not validation.validation_passed:
             first = validation.errors[0]
@@ -99,13 +101,11 @@ class Policy:
             raise ConfigurationError(f"{path}: not UTF-8 text") from error
 
     def rule_on(self, case: Case, ledger_facts: LedgerFacts | None = None) -> PolicyResult:
-        """A permit needs trusted facts. Untrusted values may take one away, or meet a `forbid`."""
+        """A permit needs trusted facts. Untrusted values and lists may take one away, or meet a `forbid`."""
         known = ledger_facts or LedgerFacts()
-        trusted = self._question(case, known, Claimed(case, case))
-        policy_result = self._ask(*trusted)
-        for claimed in believed(case, each_address=self._asks_addresses) if self._may_be_untrusted else ():
-            if (question := self._question(case, known, claimed)) != trusted:
-                policy_result = _stricter(policy_result, self._ask(*question))
+        policy_result = self._rule_on(case, known)
+        if case.findings and (bare := unlisted(case)) is not case:
+            policy_result = _stricter(self._rule_on(bare, known), policy_result)
         if (
             known.approved_exactly and policy_result.withheld_by
         ):  # It was left to a person, who has now decided.
@@ -113,6 +113,14 @@ class Policy:
                 policy_result,
                 withheld_by=tuple(each for each in policy_result.withheld_by if each in self._counting),
             )
+        return policy_result
+
+    def _rule_on(self, case: Case, known: LedgerFacts) -> PolicyResult:
+        trusted = self._question(case, known, Claimed(case, case))
+        policy_result = self._ask(*trusted)
+        for claimed in believed(case, each_address=self._asks_addresses) if self._may_be_untrusted else ():
+            if (question := self._question(case, known, claimed)) != trusted:
+                policy_result = _stricter(policy_result, self._ask(*question))
         return policy_result
 
     def approvers_needed(self, case: Case) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import cast
 
 from demur.core.case import Precedent
 from demur.core.kind import Kind
@@ -10,9 +11,11 @@ from demur.judges.from_history import HistoryJudges, without_history
 from demur.judges.models.briefing import CLAIMS, SUB_JUDGMENTS, Briefing, dispositions
 from demur.judges.pattern import mask_varying
 from demur.kinds.alerts.history.loading import load_history
+from demur.kinds.alerts.lists.matching import load_lists
 from demur.kinds.alerts.memory.verdicts import AlertMemory
-from demur.kinds.alerts.reading.reader import make_reader
-from demur.kinds.interface import CaseKind, CaseReader
+from demur.kinds.alerts.reading.other_formats import WithFormats
+from demur.kinds.alerts.reading.reader import Reader, make_reader
+from demur.kinds.interface import CaseKind, CaseReader, Lists
 from demur.kinds.memory import GateParts, Memory
 from demur.settings import Settings
 
@@ -31,6 +34,12 @@ class Alerts(CaseKind):
 
     def reader(self, settings: Settings, formats: Collection[str] | None = None) -> CaseReader:
         return make_reader(settings, formats)
+
+    def with_formats(self, reader: CaseReader, formats: Collection[str] | None) -> CaseReader:
+        return WithFormats(cast(Reader, reader), formats)
+
+    def lists(self, settings: Settings, warnings: Warnings) -> Lists:
+        return load_lists(settings, warnings)
 
     def history(self, path: Path, settings: Settings, warnings: Warnings) -> list[Precedent]:
         return load_history(path, settings, warnings).precedents

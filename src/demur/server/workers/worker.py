@@ -90,8 +90,11 @@ class BatchWorker:
                 kind = batches.get(connection, part.batch).kind
         except NotFoundError:  # The database was restored to a time before this batch.
             return
+        pipeline = self._gate.pipeline(kind)
         self._config.require_agreement(about_actions=kind.is_call)
-        batches.work(self._gate.pipeline(kind), part.batch, part.start, part.stop)
+        if pipeline is not self._gate.pipeline(kind):
+            raise ConfigurationError("a file was reloaded while this worker was compared with the server")
+        batches.work(pipeline, part.batch, part.start, part.stop)
 
     async def _compare_config(self) -> bool:
         """While the database is away, the last answer stands."""

@@ -5,7 +5,9 @@ from hashlib import sha256
 import msgspec
 from sqlalchemy import select
 
+from demur.core.assessment import Configuration
 from demur.core.errors import ConfigurationError
+from demur.server.learning import judge_store
 from demur.server.server_gate import ServerGate
 from demur.settings import JUDGING
 from demur.store.ledger import checkpoints
@@ -15,6 +17,9 @@ from demur.store.ledger.service_schema import terms
 class WorkerConfig:
     def __init__(self, gate: ServerGate) -> None:
         self._gate = gate
+
+    def _digests(self) -> dict[str, str]:
+        gate = self._gate
         # A promoted judge comes from the database, so only the configured ones can differ.
         configurations = [each.configured.configuration for each in gate.gates_by_kind.values()]
         # A demur.toml that was not named counts only for alerts, so these may differ by kind.
@@ -28,7 +33,7 @@ class WorkerConfig:
             "approvals": [sorted(path.name for path in each.approvals) for each in by_kind],
             "temporal": bool(gate.settings.temporal),
         }
-        self._digests = {
+        return {
             name: sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
             for name, value in values.items()
         }
@@ -58,4 +63,24 @@ class WorkerConfig:
             home = checkpoints.existing_key(self._gate.home).thumbprint()
         except ConfigurationError:
             home = ""
-        return self._digests | {"home": home}
+        return self._digests() | {"home": home}
+
+
+class Publisher:
+    """After a reload, tells workers and refits what the server now judges by."""
+
+    def __init__(self, gate: ServerGate) -> None:
+        self._gate = gate
+        self._published = self._in_force()
+
+    def step(self) -> None:
+        if (in_force := self._in_force()) == self._published:
+            return
+        if (configured := self._gate.promoted.configured).kind.learns_from_verdicts:
+            with self._gate.ledger.transaction() as transaction:
+                judge_store.keep_configured(transaction.connection, configured.history.fitted)
+        WorkerConfig(self._gate).publish()
+        self._published = in_force
+
+    def _in_force(self) -> list[Configuration]:
+        return [each.configured.configuration for each in self._gate.gates_by_kind.values()]

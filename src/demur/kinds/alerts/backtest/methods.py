@@ -21,6 +21,7 @@ from demur.kinds.alerts.memory.attack_holds import AttackHolds
 from demur.kinds.alerts.memory.recent_holds import RecentHolds
 from demur.kinds.alerts.memory.state import Firings
 from demur.kinds.alerts.memory.verdicts import objects_by_score
+from demur.kinds.interface import Lists
 from demur.kinds.memory import Rules
 from demur.settings import Settings
 
@@ -81,16 +82,17 @@ class Suppression:
 
 
 class SimulatedGate:
-    """The history's judges, the policy and the arbiter, with no models, approvals or ledger."""
+    """The history's judges, the lists, the policy and the arbiter, with no models, approvals or ledger."""
 
     def __init__(
         self,
         settings: Settings,
         policy: Rules,
+        lists: Lists,
         history: Sequence[Precedent] = (),
         delay: timedelta = timedelta(0),
     ) -> None:
-        self._settings, self._policy, self._delay = settings, policy, delay
+        self._settings, self._policy, self._lists, self._delay = settings, policy, lists, delay
         self._attacks = AttackHolds(timedelta(hours=settings.hold_hours))
         self._holds = RecentHolds(self._policy.hold_levels)
         self._embedder = cache(partial(make_embedder, settings))
@@ -113,7 +115,7 @@ class SimulatedGate:
         """The whole decision on one alert."""
         if self._verdicts and len(self._verdicts) >= 2 * self._fitted_on:
             self._fit()
-        case = event.case
+        case = self._lists.marked(event.case)
         routine = self._rules[rule_of(case)].judge() if self.judges.routine else None
         opinions = self._opinions(case, routine)
         inputs = DecisionInputs(

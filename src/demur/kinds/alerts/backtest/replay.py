@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from demur.core.case import Precedent
 from demur.core.errors import InputError
+from demur.files.reading.documents import Warnings
 from demur.judges.measure.intervals import NotEstimable
 from demur.judges.routine import rates
 from demur.kinds.alerts.backtest.methods import Event, SimulatedGate, Suppression, rule_of, timeline
 from demur.kinds.alerts.backtest.results import Results, results_of
+from demur.kinds.alerts.lists.matching import load_lists
 from demur.kinds.alerts.memory.state import Firings
+from demur.kinds.interface import Lists
 from demur.kinds.memory import Rules
 from demur.settings import Settings
 
@@ -28,17 +31,26 @@ class Holdout(NamedTuple):
     """The earlier part could not support the miss rate that was asked for."""
 
 
-def backtest(history: Sequence[Precedent], settings: Settings, policy: Rules, delay: timedelta) -> Results:
+def backtest(
+    history: Sequence[Precedent],
+    settings: Settings,
+    policy: Rules,
+    delay: timedelta,
+    lists: Lists | None = None,
+) -> Results:
     """From no knowledge at all. An alert that a method holds gets its verdict `delay` later."""
     events = timeline(history)
     if not events:
         raise InputError(f"a backtest needs event times, and {_NO_TIMES}; see --map and --dates")
-    gate = _with_feedback(SimulatedGate(settings, policy, delay=delay), events, delay)
+    lists = lists or load_lists(settings, Warnings())
+    gate = _with_feedback(SimulatedGate(settings, policy, lists, delay=delay), events, delay)
     suppression = _with_feedback(Suppression(), events, delay)
     return results_of(events, gate, suppression, settings.timezone or UTC)
 
 
-def holdout(history: Sequence[Precedent], settings: Settings, policy: Rules) -> Holdout | NotEstimable:
+def holdout(
+    history: Sequence[Precedent], settings: Settings, policy: Rules, lists: Lists | None = None
+) -> Holdout | NotEstimable:
     """Learn from the earlier alerts, and judge the later ones with no further verdicts."""
     events = timeline(history)
     if not events:
@@ -57,7 +69,8 @@ def holdout(history: Sequence[Precedent], settings: Settings, policy: Rules) -> 
         return event.time >= since or event.episode in late_episodes
 
     earlier = [each.precedent for each in events if not is_tested(each)]
-    gate, suppression = SimulatedGate(settings, policy, earlier), Suppression(earlier)
+    lists = lists or load_lists(settings, Warnings())
+    gate, suppression = SimulatedGate(settings, policy, lists, earlier), Suppression(earlier)
     tested, by_gate, by_suppression = [], [], []
     for event, firings in _with_firings(events):
         if is_tested(event):

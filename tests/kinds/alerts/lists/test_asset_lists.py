@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from demur.core.case import Case, Evidence, Party
+from demur.core.errors import ConfigurationError
+from demur.files.reading.documents import Warnings
+from demur.kinds.alerts.lists.matching import AlertLists
+
+
+@pytest.fixture
+def warnings():
+    return Warnings()
+
+
+@pytest.fixture
+def read(tmp_path, warnings):
+    def read(content):
+        (tmp_path / "cmdb.csv").write_text(content)
+        return AlertLists({}, {}).with_file("assets", tmp_path / "cmdb.csv", warnings)
+
+    return read
+
+
+def held(lists, *names):
+    return [
+        name for name in names if lists.marked(Case(id="1", evidence=(), targets=(Party((name,)),))).findings
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entry", "hits", "misses"),
+    [
+        (
+            "DB-01",
+            ["db-01", "DB-01.corp.example.", "CORP\\DB-01$", "db-01:5432", "host/db-01.corp@CORP"],
+            ["db-011", "db"],
+        ),
+        ("db-01.corp.example", ["DB-01", "db-01.corp"], ["db-01.lab.example", "corp.example"]),
+        ("*.pci.example", ["till.pci.example"], ["till.example"]),
+        ("CORP\\Svc_Pay", ["svc_pay", "svc_pay@corp.example"], ["svc_pay2", "CORP\\bob"]),
+        ("ana.ruiz@corp.example", ["CORP\\Ana.Ruiz"], ["ana", "bob@corp.example"]),
+        ("Backup Operator", ["backup operator"], ["restore"]),
+        ("10.0.0.1", ["10.0.0.1:22", "::ffff:10.0.0.1", "10.0.0.9, 10.0.0.1"], ["10.0.0.10", "10"]),
+        ("10.1.0.0/255.255.0.0", ["10.1.2.3"], ["10.2.0.1"]),
+        ("10.0.0.5 to 10.0.0.9", ["10.0.0.7"], ["10.0.0.4"]),
+        ("2001:db8::/64", ["[2001:DB8::5]:22"], ["2001:db8:1::5"]),
+        ("00:1A:2B:3C:4D:55", ["00:1a:2b:3c:4d:55"], ["00:1a:2b:3c:4d:56"]),
+        ("a1; a2 a3/a4 (10.0.0.1)", ["a1", "a2", "a3", "a4", "10.0.0.1"], ["a5"]),
+    ],
+)
+def test_a_party_is_known_by_any_spelling(read, entry, hits, misses):
+    assert held(read(entry), *hits, *misses) == hits
+
+
+ROWS = [
+    {"hostName": "db-01", "net": {"ips": ["10.0.0.1", "10.0.0.2"]}, "owner": {"name": "ana"}, "tier": 1},
+    {"hostName": "web-01", "tier": 3},
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "hostname\ndb-01\n10.0.0.2 # its second address\n",
+        "db-01,10.0.0.2\npayroll server, billing\n",
+        "Host,IP Address(es),Owner name\ndb-01,10.0.0.1; 10.0.0.2,ana\n",
+        "CMDB export\n\nCI Name;Mgmt;Gateway;Business criticality\n"
+        'db-01;"10.0.0.1\n10.0.0.2";10.0.0.254;1 - most critical\nweb-01;;;4 - not critical\n',
+        "computerDnsName,lastIpAddress,deviceValue\ndb-01.corp.example,10.0.0.2,High\nweb-01,n/a,Normal\n",
+        "ip,nt_host,priority\n10.0.0.1|10.0.0.2,db-01,critical\n,web-01,medium\n",
+        json.dumps(ROWS),
+        json.dumps({"result": ROWS}, indent=1),
+        json.dumps(["db-01", "10.0.0.2"]),
+    ],
+)
+def test_every_layout_gives_the_same_assets(read, content):
+    assert held(read(content), "db-01", "10.0.0.2", "web-01", "ana", "10.0.0.254") == ["db-01", "10.0.0.2"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "critical", "less", "unclear"),
+    [
+        (
+            "Criticality",
+            ["CRITICAL", "Mission-critical", "2 - High", "Tier 1"],
+            ["Low", "Non-critical", "P3"],
+            ["", "1", "5", "kritisch", "low/high"],
+        ),
+        ("Tier", ["0", "1", "1.0", "Tier-0", "T1", "gold"], ["2", "tier 3", "3.0"], ["?", "90", "web"]),
+        ("Priority", ["P1", "1 - Critical", "5 - Critical", "high"], ["P4", "4 - Low"], ["unknown"]),
+        ("Is critical", ["Yes", "x", "TRUE", "1"], ["no", "false", "0"], ["maybe"]),
+    ],
+)
+def test_only_what_plainly_says_less_is_not_critical(read, warnings, heading, critical, less, unclear):
+    values = {f"h{number}": each for number, each in enumerate(critical + less + unclear)}
+    lists = read(f"host,{heading}\n" + "".join(f"{name},{value}\n" for name, value in values.items()))
+    assert [values[name] for name in held(lists, *values)] == critical + unclear
+    assert (
+        f"{len(unclear)} rows count as critical, from line {len(critical + less) + 2}" in warnings.notices[0]
+    )
+
+
+def test_the_higher_of_two_columns_or_rows_counts(read):
+    lists = read("host,tier,criticality\na,3,critical\nb,3,odd\nc,3,\nd,1,\nd,4,low\n")
+    assert held(lists, *"abcd") == [*"abd"]
+
+
+def test_an_actor_counts_and_other_evidence_only_if_no_target_is_named(read):
+    lists, said, web = read("db-01"), (Evidence("peer", "db-01"),), (Party(("web-01",)),)
+    [finding] = lists.marked(Case(id="1", evidence=(), targets=web, actors=(Party(("DB-01",)),))).findings
+    assert str(finding) == "The alert involves a critical asset: db-01 (cmdb.csv, line 1)"
+    assert not lists.marked(Case(id="1", evidence=said, targets=web)).findings
+    assert lists.marked(Case(id="1", evidence=said)).findings
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("host,ip\ndb-01,10.0.0.256\n", "line 2: '10.0.0.256' is not an address"),
+        ("host,owner,tier\nn/a,ana,1\n", "line 2: the row names no host"),
+        ("host,tier\ndb-01,1\ndb-02\n", "line 3: the row has 1 cells"),
+        ("db-*\n", "line 1: 'db-\\*' is a pattern"),
+        ("payroll,server,critical\nbilling,server,high\n", "line 2: .* add a header row"),
+        ("host,tier\n", "has no entries"),
+        ("Host name\n", "has no entries"),
+    ],
+)
+def test_a_row_is_never_lost(read, content, problem):
+    with pytest.raises(ConfigurationError, match=problem):
+        read(content)
