@@ -44,7 +44,7 @@ def risk(code: Code) -> float:
 
 
 def urgency(assessment: "Assessment") -> float:
-    """Orders held cases, worst first. Each term outweighs all that follow it."""
+    """Orders held cases, worst first. A strong objection is worth a step and a half of severity."""
     codes = {finding.code for finding in assessment.decision.findings}
     score = max((each.rationale.score for each in assessment.inputs.evaluations if each.rationale), default=0)
     if assessment.inputs.case.kind is Kind.CHANGE:  # No judge scores a change.
@@ -55,11 +55,12 @@ def urgency(assessment: "Assessment") -> float:
     gravity = max(assessment.inputs.case.severity, Severity.CRITICAL * harm)
     score = score or harm
     return (
-        64 * (assessment.outcome is Outcome.DENY)
-        + 32 * assessment.inputs.case.kind.is_call  # Its agent is waiting.
-        + 16 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
-        + 8 * (not codes.isdisjoint(_SUSPECT) or gravity == Severity.CRITICAL)
-        + gravity
+        128 * (assessment.outcome is Outcome.DENY)
+        + 64 * assessment.inputs.case.kind.is_call  # Its agent is waiting.
+        + 12 * (gravity == Severity.CRITICAL)  # More than the objections and an incident's breadth can add.
+        + 2 * gravity
+        + 3 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
+        + 3 * (not codes.isdisjoint(_SUSPECT))
         + (1 + score / (1 + abs(score))) / 2
     )
 

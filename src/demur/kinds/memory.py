@@ -149,9 +149,11 @@ class Memory:
             self._read_to, self._erased = 0, erased
         if latest > self._read_to:
             for time, note in RECORDED.timed(connection, after=self._read_to):
+                # An undo brings back the earlier verdict's reviewer and time, so that no hold starts anew.
+                when, said = RECORDED.at(connection, note.restores) if note.restores else (time, note)
                 for sequence, assessment in each_assessment(connection, note.sequences):
                     if assessment.inputs.case.kind is self._gate.settings.kind:
-                        self._learn(sequence, assessment, note, time)
+                        self._learn(sequence, assessment, said, when)
             self._read_to = latest
 
     def _forget(self) -> None:

@@ -9,6 +9,7 @@ from demur.core import assessment as core
 from demur.core.decision import Outcome, Status
 from demur.core.kind import Kind
 from demur.server.review.items import SignedApproval
+from demur.server.review.search import Search
 from demur.server.review.types import Reason, Review, ReviewState
 from demur.server.review.verdicts import GivenVerdict
 from demur.server.tokens import Token
@@ -19,12 +20,17 @@ MAX_COMMENT = 4000
 Text = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]*$")]
 Position = Annotated[int, Field(ge=0, lt=2**31)]
 Sequence = Annotated[int, Field(ge=0, lt=2**53)]
+PartId = Annotated[str, Field(pattern=r"^\w{1,8}:[0-9a-f]{0,64}$")]
 Limit = Annotated[int, Field(ge=1, le=500)]
 
 
 class Strict(BaseModel):
     # A misspelt parameter would have a record judged, or a list filtered, otherwise than the caller meant.
     model_config = ConfigDict(extra="forbid")
+
+
+class StrictSearch(Search, Strict):
+    pass
 
 
 class View(BaseModel):
@@ -67,10 +73,12 @@ class PastVerdict(View):
     reviewer: str
     time: datetime
     comment: str | None
+    id: int = Field(description="Names it for an undo.")
+    undone_by: str | None
 
 
 class Standing(Review):
-    """A review as it stands now. `reviewer`, `time` and `comment` are those of the latest verdict."""
+    """A review as it stands now. `reviewer`, `time` and `comment` are those of the verdict in force."""
 
     state: ReviewState | Literal["spent", "withdrawn"] = Field(  # type: ignore[assignment]
         description="An approval that no longer releases the case is `spent`, `expired` or `withdrawn`."
@@ -108,26 +116,66 @@ class CaseVerdict(VerdictBody):
 
 
 class GroupVerdict(VerdictBody):
-    through: Sequence = Field(description="The group's `latest`, as the reviewer saw it.")
+    through: Sequence = Field(description="The entry's `latest`, as the reviewer saw it.")
+    only: PartId | None = Field(None, description="The `id` of one of its rules or varieties.")
+    matching: StrictSearch = Field(StrictSearch(), description="Only the cases that meet this search.")
 
 
 class Group(View):
+    """An entry of the queue: an incident, an audit, or equal calls or changes."""
+
     key: str
     kind: Kind
     reason: Reason
+    shadow: bool = Field(description="Outside shadow mode its alerts would have been closed.")
     waiting: int
+    matching: int = Field(description="How many of those meet the search.")
     latest: int
+    first: datetime
+    last: datetime
     worst: Assessment | None
 
 
 class QueuePage(BaseModel):
-    waiting: int = Field(description="In the whole queue.")
+    waiting: int = Field(description="Cases in the whole queue.")
+    matching: int = Field(description="Cases that meet the search.")
+    total: int = Field(description="Entries that hold them.")
+    pages: int
     groups: list[Group]
     next: int | None = Field(description="Give it as `offset` for the next page.")
 
 
+class Part(View):
+    id: str
+    waiting: int
+    varieties: int
+    example: Assessment | None
+
+
+class TimelineLine(View):
+    first: datetime
+    last: datetime
+    state: Literal["waiting", "decided", "closed", "would_close"]
+    alerts: int
+    example: Assessment | None
+
+
+class Incident(Group):
+    parts: list[Part] = Field(
+        description="Its rules or, `within` one, its varieties. Worst first, then rarest."
+    )
+    next: int | None = Field(description="Give it as `offset` for more parts.")
+    timeline: list[TimelineLine]
+    timeline_complete: bool
+
+
+class Undone(BaseModel):
+    undone: int = Field(description="How many cases are as they were before the verdict.")
+
+
 class Decided(BaseModel):
     decided: int
+    verdict_id: int | None = Field(None, description="Names it for an undo.")
     decided_otherwise: int = Field(
         0,
         description="Members given another verdict since the one named in `through` came. Left out if none.",

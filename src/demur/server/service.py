@@ -33,7 +33,11 @@ class Service:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
         self.tokens, self.ledger_key = Tokens(gate.home), checkpoints.own_key(gate.ledger, gate.home)
         self.review_service = ReviewService(
-            gate.ledger, gate.home, self.settings.audit_rate, self.settings.hold_hours
+            gate.ledger,
+            gate.home,
+            self.settings.audit_rate,
+            self.settings.hold_hours,
+            self.settings.incident_minutes,
         )
         self.refits = Refits(gate.ledger, self.settings)
         if gate.promoted.configured.kind.learns_from_verdicts:

@@ -1,6 +1,7 @@
 """A case's evidence, arranged for a person."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from msgspec.structs import replace
 
 from demur.core.assessment import Assessment
 from demur.core.case import Evidence, Origin
+from demur.core.findings import Finding
 from demur.judges.pattern import masked_evidence
 from demur.kinds.actions import fields
 from demur.kinds.actions.fields import argument_types
-from demur.kinds.changes.fields import is_diff
+from demur.kinds.changes.fields import DIFF, PATH_IN_ID, is_diff
 from demur.server.pages.marking import Span, claim_spans, marked, passage_spans
 
 _FOLDED_SIZE = 1_200
@@ -28,6 +30,7 @@ class DiffLine(NamedTuple):
     style: str
     number: int | None
     html: Markup
+    findings: Sequence[Finding] = ()
 
 
 class ShownEvidence(NamedTuple):
@@ -37,10 +40,14 @@ class ShownEvidence(NamedTuple):
     cited_by: list[str]
     json_type: str = ""
     """Of a call's argument."""
+    line_before: int | None = None
+    """Of a piece of a diff that starts within a hunk."""
+    findings: Sequence[Finding] = ()
+    """Those whose place is in that piece."""
 
     @property
     def mattered(self) -> bool:
-        return bool(self.claims_approval or self.passages or self.cited_by)
+        return bool(self.claims_approval or self.passages or self.cited_by or self.findings)
 
     @property
     def long(self) -> bool:
@@ -61,18 +68,20 @@ class ShownEvidence(NamedTuple):
         return self._marked("… " * bool(start) + value[start:end] + " …" * (end < len(value)))
 
     def diff(self) -> Iterator[DiffLine]:
-        """Numbered as in the new file, where the piece says enough."""
+        """Numbered as in the new file. A finding goes with its line, or else with the file's heading."""
         heading, *lines = self.item.value.split("\n")
-        yield DiffLine("file", None, marked(heading))
-        number = None
-        for line in lines:
+        numbers, unplaced = _numbers(lines, self.line_before), defaultdict[int | None, list[Finding]](list)
+        shown = [
+            number if line.startswith(("+", " ")) else None
+            for line, number in zip(lines, numbers, strict=True)
+        ]
+        for finding in self.findings:
+            unplaced[finding.line if finding.line in shown else None].append(finding)
+        yield DiffLine("file", None, marked(heading), unplaced.pop(None, ()))
+        for line, number in zip(lines, shown, strict=True):
             style = _LINE_STYLES.get(line[:1], "kept")
-            if hunk := _HUNK.match(line):
-                number = int(hunk[2]) - 1
-            elif number is not None and line.startswith(("+", " ")):
-                number += 1
             html = self._marked(line) if style == "added" else marked(line)
-            yield DiffLine(style, number if style in ("added", "kept") else None, html)
+            yield DiffLine(style, number, html, unplaced.pop(number, ()))
 
     def _marked(self, text: str) -> Markup:
         return marked(text, self._spans(text))
@@ -127,10 +136,10 @@ def shown_evidence(assessment: Assessment) -> list[ShownEvidence]:
 def lay_out(assessment: Assessment, part: int) -> Layout:
     """`part` counts from 1. Nearly every case has only one."""
     case, call, rest = assessment.inputs.case, list[ShownEvidence](), list[ShownEvidence]()
-    for each in shown_evidence(assessment):
+    for each in _with_lines(shown_evidence(assessment), assessment):
         (call if fields.is_bound(case, each.item) else rest).append(each)
     call.sort(key=lambda each: fields.argument_name(each.item.id) is not None)
-    parts = _parts(sorted(rest, key=lambda each: each.item.origin is Origin.UNTRUSTED))
+    parts = _parts(sorted(rest, key=lambda each: (not each.findings, each.item.origin is Origin.UNTRUSTED)))
     layout = Layout(call, [], {origin: [] for origin in Origin}, [any(e.mattered for e in p) for p in parts])
     for each in parts[min(part, len(parts)) - 1]:
         (layout.diff if is_diff(case, each.item) else layout.by_origin[each.item.origin]).append(each)
@@ -148,6 +157,41 @@ def differences(examples: Sequence[Assessment | None]) -> list[list[ShownEvidenc
         chosen = [each for each in shown_evidence(example) if each.item.id in names] if example else []
         found.append(sorted(chosen, key=lambda each: not each.mattered))
     return found
+
+
+def gist(example: Assessment | None) -> list[ShownEvidence]:
+    """Its untrusted text, with what mattered first, and then what says most."""
+    (untrusted,) = differences([example])
+    return sorted(untrusted, key=lambda each: (not each.mattered, -len(each.item.value)))
+
+
+def _with_lines(shown: list[ShownEvidence], assessment: Assessment) -> list[ShownEvidence]:
+    """A long diff comes in pieces, of which only the first may say where it starts."""
+    pieces = defaultdict[str, list[tuple[int, int]]](list)
+    reached: dict[str, int | None] = {}
+    for place, each in enumerate(shown):
+        if is_diff(assessment.inputs.case, each.item):
+            path, lines = each.item.id.removeprefix(DIFF).rpartition("[")[0], each.item.value.split("\n")[1:]
+            shown[place] = each._replace(line_before=(before := reached.get(path)))
+            reached[path] = [before, *_numbers(lines, before)][-1]
+            pieces[path].append((0 if before is None else before + 1, place))
+    for finding in assessment.decision.findings:
+        if own := pieces.get(finding.path[-PATH_IN_ID:]):
+            _, place = own[max(0, bisect_right(own, (finding.line, len(shown))) - 1)]
+            shown[place] = shown[place]._replace(findings=(*shown[place].findings, finding))
+    return shown
+
+
+def _numbers(lines: list[str], number: int | None) -> list[int | None]:
+    """How far the new file has come, after each line."""
+    numbers = []
+    for line in lines:
+        if hunk := _HUNK.match(line):
+            number = int(hunk[2]) - 1
+        elif number is not None and line.startswith(("+", " ")):
+            number += 1
+        numbers.append(number)
+    return numbers
 
 
 def _parts(everything: list[ShownEvidence]) -> list[list[ShownEvidence]]:

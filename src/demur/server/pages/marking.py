@@ -21,6 +21,8 @@ _WORDS_AFTER = re.compile(r"\w*(?:[,:]? [\w#-]+){0,7}")
 _REACH = 100
 _MOST_MARKS = 50
 """Of one passage in one value."""
+_MOST_FRAMES = 20
+"""Of hidden characters in one value. A browser takes minutes to lay out a hundred thousand."""
 
 
 class Span(NamedTuple):
@@ -70,7 +72,10 @@ def _extent(words: re.Pattern[str], text: str) -> int:
 
 
 def _html(text: str) -> str:
-    return _spell(str(escape(text)), '<span class="unseen">{}</span>'.format)
+    framed = _spell(str(escape(text)), '<span class="unseen">{}</span>'.format)
+    if framed.count("<span") <= _MOST_FRAMES:
+        return framed
+    return '<span class="unseen many">{}</span>'.format(escape(_spell(text, "<{}>".format)))
 
 
 def _spell(text: str, frame: Callable[[str], str]) -> str:

@@ -14,6 +14,7 @@ from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.core.objections import name_of
 from demur.server.pages.marking import as_typed, spelt_out
+from demur.server.review.counters import MOST_RULES
 from demur.server.schemas import MAX_COMMENT
 
 ROOT = "/review"
@@ -50,6 +51,14 @@ def _age(time: datetime) -> str:
     return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // (24 * 60)} d"
 
 
+def _span(first: datetime, last: datetime) -> str:
+    start, end = (
+        f"{first:%Y-%m-%d %H:%M}",
+        f"{last:%H:%M}" if first.date() == last.date() else f"{last:%m-%d %H:%M}",
+    )
+    return f"{start} UTC" if start.endswith(end) else f"{start} to {end} UTC"
+
+
 _templates = Environment(
     loader=PackageLoader("demur.server.pages"),
     autoescape=True,
@@ -59,7 +68,13 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"link": link, "PAGE": PAGE, "MAX_COMMENT": MAX_COMMENT}
+_templates.globals |= {
+    "link": link,
+    "span": _span,
+    "MOST_RULES": MOST_RULES,
+    "PAGE": PAGE,
+    "MAX_COMMENT": MAX_COMMENT,
+}
 _templates.globals["kind_choices"] = [
     (None, "All kinds"),
     *((each.value, f"{each.title()}s") for each in Kind),

@@ -9,7 +9,8 @@ from collections import Counter
 from sqlalchemy import Connection, select
 
 from demur.core.decision import Outcome
-from demur.server.review import outbox, queue, recalls, tallies
+from demur.server.review import admission, outbox, recalls, tallies
+from demur.server.review.arrivals import Arrivals
 from demur.server.review.audits import DRAWS, Draw, chance
 from demur.server.review.types import Event, EventType, Reason
 from demur.store.ledger import Ledger, chain
@@ -41,8 +42,8 @@ def lag(connection: Connection) -> int:
     return max(0, (connection.scalar(_LAST_DECISION) or 0) - reached(connection))
 
 
-def follow(ledger: Ledger, audit_rate: float | None) -> bool:
-    """Take one stride, and say whether there may be more."""
+def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
+    """Take one stride, and say whether there may be more. `window` is that of an incident, in seconds."""
     with ledger.reading() as connection:
         start = reached(connection)
         headers = connection.execute(_HEADERS.where(entries.c.sequence > start)).all()
@@ -54,18 +55,18 @@ def follow(ledger: Ledger, audit_rate: float | None) -> bool:
         days, closed = {each.sequence: each.time[:10] for each in headers}, []
         counts = Counter((days[each.sequence], each.kind, each.outcome) for each in headers)
         wanted = [each.sequence for each in headers if each.outcome != Outcome.DENY]
+        arrivals = Arrivals()
         for sequence, assessment in each_assessment(connection, wanted):
+            closed += recalls.closures_of(sequence, assessment)
             if assessment.outcome is Outcome.REVIEW:
-                rows.append(queue.review_row(sequence, assessment, Reason.HELD))
+                rows.append(arrivals.of(sequence, assessment, Reason.HELD))
                 continue
             kind, approval = assessment.inputs.case.kind, assessment.decision.approval
             released = approval and approval.scope.case
-            if kind.is_event and not released:
-                closed += recalls.closures_of(sequence, assessment)
             if approval:  # A person has already decided those.
                 counts[days[sequence], kind.value, tallies.RELEASED if released else tallies.COVERED] += 1
             elif draw.picks(assessment.id):
-                rows.append(queue.review_row(sequence, assessment, Reason.AUDIT, draw.rate))
+                rows.append(arrivals.of(sequence, assessment, Reason.AUDIT, audit_rate=draw.rate))
                 events.append(Event(EventType.AUDIT, sequence, kind))
 
     with ledger.transaction() as transaction:
@@ -74,7 +75,7 @@ def follow(ledger: Ledger, audit_rate: float | None) -> bool:
             return True
         if permits:
             DRAWS.add(transaction, draw)
-        queue.enqueue(connection, rows)
+        admission.enqueue(connection, rows, window)
         recalls.remember(connection, closed)
         tallies.add(connection, counts)
         outbox.post(connection, events)

@@ -1,6 +1,7 @@
 """What one verdict decides, and where that stands now.
 
 An approval releases any equal call of its episode, or any equal change. So those that are held are one item.
+So are the copies of an alert that was assessed twice.
 """
 
 from contextlib import suppress
@@ -56,7 +57,13 @@ class ReviewItem(NamedTuple):
     """The case that was asked about, then its copies."""
     waiting: int
     verdicts: list[PastVerdict]
+    """Those that have not been undone."""
     signatures: list[SignedApproval]
+    undone: list[PastVerdict]
+
+    @property
+    def history(self) -> list[PastVerdict]:
+        return sorted([*self.verdicts, *self.undone], key=lambda each: each.note)
 
     @property
     def has_run(self) -> bool:
@@ -93,9 +100,17 @@ class ReviewItem(NamedTuple):
 def item_at(connection: Connection, sequence: int, home: Path) -> ReviewItem:
     kind = Kind(connection.scalars(select(entries.c.kind).where(entries.c.sequence == sequence)).one())
     review = review_at(connection, sequence)
-    own = [each.said for each in verdicts_where(connection, verdicts.c.sequence == sequence)]
+    said = [each.said for each in verdicts_where(connection, verdicts.c.sequence == sequence)]
+    own, undone = [each for each in said if not each.undone_by], [each for each in said if each.undone_by]
     waits = review is not None and review.state == WAITING
-    item = ReviewItem(kind, review, [sequence], int(waits), own, _signatures(connection, own, kind, home))
+    item = ReviewItem(
+        kind, review, [sequence], int(waits), own, _signatures(connection, own, kind, home), undone
+    )
+    if waits and kind.is_event:
+        its_digest = select(reviews.c.digest).where(reviews.c.sequence == sequence).scalar_subquery()
+        equal_alerts = select(reviews.c.sequence, reviews.c.state).where(reviews.c.digest == its_digest)
+        spare = [at for at, state in connection.execute(equal_alerts.limit(_MOST_COPIES)) if state == WAITING]
+        return item._replace(sequences=list(dict.fromkeys([sequence, *spare])))
     if review is None or review.reason is not Reason.HELD or kind.is_event or not review.group:
         return item
 
@@ -104,7 +119,12 @@ def item_at(connection: Connection, sequence: int, home: Path) -> ReviewItem:
     if not item.has_run:  # A call that has run is over. One that is made again is decided anew.
         waiting += connection.scalars(equal.where(reviews.c.state == WAITING).limit(_MOST_COPIES))
         lately = equal.where(reviews.c.time > stamp(datetime.now(UTC) - kinds.of(kind).approval_lifetime))
-        signed = verdicts_where(connection, verdicts.c.sequence.in_(lately), verdicts.c.approvals != "")
+        signed = verdicts_where(
+            connection,
+            verdicts.c.sequence.in_(lately),
+            verdicts.c.approvals != "",
+            verdicts.c.undone_by.is_(None),
+        )
         others = [each.said for each in signed if each.said not in own]
         standing = [each for each in _signatures(connection, others, kind, home) if _stands(each, kind)]
         others = [each for each in others if any(found.id in each.approvals for found in standing)]

@@ -3,15 +3,16 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, select
+from sqlalchemy import Connection, Row, Select, func, select
 
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome
 from demur.core.kind import Kind
+from demur.server.review.search import Search
 from demur.server.review.types import WAITING, Reason, Review
 from demur.store.ledger import chain, records
 from demur.store.ledger.schema import bodies, entries
-from demur.store.ledger.service_schema import reviews
+from demur.store.ledger.service_schema import review_groups, reviews
 from demur.store.ledger.stored import outlines_at
 
 
@@ -32,10 +33,12 @@ _LISTED = (
         *entries.c["sequence", "id", "kind", "outcome", "findings"],
         entries.c.time.label("recorded"),
         *reviews.c["reason", "state", "reviewer", "time", "comment"],
-        reviews.c.group_key.label("group"),
+        func.coalesce(review_groups.c.entry, reviews.c.group_key).label("group"),
         reviews.c.approval.label("approval_id"),
     )
-    .select_from(entries.outerjoin(reviews))
+    .select_from(
+        entries.outerjoin(reviews).outerjoin(review_groups, review_groups.c.key == reviews.c.group_key)
+    )
     .where(entries.c.kind.not_in(chain.BOOKKEEPING))
 )
 
@@ -52,6 +55,7 @@ def listed(
     reason: Reason | None = None,
     state: str | None = None,
     case_id: str | None = None,
+    search: Search | None = None,
     before: int | None = None,
     limit: int = 50,
 ) -> list[Listed]:
@@ -63,7 +67,9 @@ def listed(
         key = records.case_key(case_id)
         of_case = select(bodies.c.sequence).where(bodies.c.fingerprint.between(key, key + "g"))
         query = query.where(entries.c.sequence.in_(of_case))
-    order = entries.c.sequence if state is None else reviews.c.sequence  # Whichever index is narrower.
+    narrowed = search.conditions() if search else []
+    query = query.where(*narrowed)
+    order = reviews.c.sequence if state or narrowed else entries.c.sequence  # Whichever index is narrower.
     if before is not None:
         query = query.where(order < before)
     return _with_assessments(connection, query.order_by(order.desc()).limit(limit))

@@ -1,162 +1,164 @@
-"""The cases that wait for a person: worst first, with repeats grouped."""
+"""The entries that wait for a person: incidents of alerts, audits, and held calls and changes."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from hashlib import sha256
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import Annotated, Any, NamedTuple
 
-import msgspec
-from sqlalchemy import Connection, Row, bindparam, func, select
+from pydantic import BeforeValidator
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tuple_
 
-from demur import kinds
 from demur.core.assessment import Assessment
 from demur.core.errors import NotFoundError
 from demur.core.kind import Kind
-from demur.core.output import urgency
-from demur.judges.pattern import pattern
-from demur.server.review import tallies
-from demur.server.review.types import WAITING, Reason
+from demur.server.review.search import Search, Tidied
+from demur.server.review.types import Reason
 from demur.store.ledger.schema import entries
-from demur.store.ledger.service_schema import review_groups, reviews
-from demur.store.ledger.stored import each_assessment, outlines_at
+from demur.store.ledger.service_schema import queue_entries, review_groups
+from demur.store.ledger.stored import outlines_at
+
+_EARLIEST, _LATEST = 0, int(datetime(9999, 12, 30, tzinfo=UTC).timestamp())
 
 
-class Group(NamedTuple):
+class Sort(StrEnum):
+    WORST = "worst"
+    NEWEST = "newest"
+    OLDEST = "oldest"
+    LARGEST = "largest"
+
+
+_SORTED_BY = {Sort.WORST: "rank", Sort.NEWEST: "last", Sort.OLDEST: "first", Sort.LARGEST: "waiting"}
+
+
+class View(Search):
+    """Which entries, in what order. An entry is shown if any case that waits in it meets the search."""
+
+    kind: Annotated[Kind | None, Tidied] = None
+    reason: Annotated[Reason | None, Tidied] = None
+    sort: Annotated[Sort, BeforeValidator(lambda value: value or Sort.WORST)] = Sort.WORST
+
+
+class Position(NamedTuple):
+    """A place in one order of the queue. Unlike a row's number, it holds while colleagues clear other rows."""
+
+    value: float
+    worst: int
+
+
+class Entry(NamedTuple):
     key: str
     kind: Kind
     reason: Reason
+    shadow: bool
+    """Outside shadow mode its alerts would have been closed."""
     waiting: int
+    matching: int
+    """How many of those meet the search."""
     latest: int
-    """Its newest member's sequence. A verdict names this, so that it covers nothing that came later."""
+    """Grows whenever a case joins. A verdict names this, so that it covers nothing that came later."""
+    first: datetime
+    last: datetime
+    rules: int
+    """Counted up to `MOST_RULES`."""
+    position: Position
     worst_id: str
     worst: Assessment | None
-    """None if it can no longer be read. In a list of groups it has no evidence."""
+    """Without its evidence. None if it can no longer be read."""
 
 
-class Variety(NamedTuple):
-    """Members of a group that differ only in times, counters and ids."""
-
-    pattern: str
-    waiting: int
-    example: Assessment | None
+class Totals(NamedTuple):
+    entries: int
+    cases: int
 
 
-def review_row(
-    sequence: int, assessment: Assessment, reason: Reason, audit_rate: float | None = None
-) -> dict[str, Any]:
-    """A row of `reviews`, with the kind that its group needs."""
-    case = assessment.inputs.case
-    alike: tuple[object, object]
-    if case.kind.is_event:
-        parties = [[party.names for party in side] for side in (case.actors, case.targets)]
-        alike = (case.source, case.rule, parties), assessment.findings
-    elif reason is Reason.HELD:  # Whatever one approval would release is one item, whatever was found in it.
-        alike = (kinds.of(case.kind).scope(case), assessment.inputs.shadow)
-    else:
-        alike = case.digest, assessment.findings
-    key = sha256(msgspec.json.encode((reason, case.kind, *alike))).hexdigest()[:24]
-    return {
-        "sequence": sequence,
-        "kind": case.kind.value,
-        "reason": reason.value,
-        "audit_rate": audit_rate,
-        "group_key": key,
-        "pattern": pattern(case),
-        "urgency": urgency(assessment),
-        "state": WAITING,
-    }
+def listed(connection: Connection, view: View, *, offset: int = 0, limit: int = 50) -> list[Entry]:
+    return _read(connection, view, _in_order(_shown(view), view).offset(offset).limit(limit))
 
 
-def enqueue(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Each row is a `review_row`."""
-    if not rows:
-        return
-    connection.execute(reviews.insert(), rows)
-    tallies.count_queued(connection, [row["sequence"] for row in rows])
-    admit(connection, rows)
+def totals(connection: Connection, view: View) -> Totals:
+    shown = _shown(view).subquery()
+    count, cases = connection.execute(select(func.count(), func.sum(shown.c.matching))).one()
+    return Totals(count, int(cases or 0))
 
 
-def admit(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Take account of reviews that have begun to wait, or wait again."""
-    if not rows:
-        return
-    known = select(review_groups).where(review_groups.c.key.in_({row["group_key"] for row in rows}))
-    changed = {each["key"]: dict(each) for each in connection.execute(known).mappings()}
-    for row in rows:
-        key, sequence = row["group_key"], row["sequence"]
-        group = changed.setdefault(
-            key, {"key": key, "kind": row["kind"], "reason": row["reason"], "waiting": 0, "urgency": -1}
-        )
-        group |= {"waiting": group["waiting"] + 1, "latest": max(sequence, group.get("latest", 0))}
-        if row["urgency"] > group["urgency"]:
-            group |= {"urgency": row["urgency"], "worst": sequence}
-    connection.execute(review_groups.delete().where(review_groups.c.key.in_(changed)))
-    connection.execute(review_groups.insert(), list(changed.values()))
-    tallies.add(connection, Counter((_today(), row["kind"], tallies.QUEUED) for row in rows))
+def beside(connection: Connection, view: View, place: Position | None, *, back: bool) -> Entry | None:
+    """The entry after that place, or before it. With no place, the first."""
+    query = _in_order(_shown(view), view, back=back)
+    if place:
+        own = tuple_(queue_entries.c[_SORTED_BY[view.sort]], queue_entries.c.worst)
+        value = place.value if view.sort is Sort.WORST else int(place.value)
+        rising = back != (view.sort is Sort.OLDEST)
+        query = query.where(own > (value, place.worst) if rising else own < (value, place.worst))
+    return next(iter(_read(connection, view, query.limit(1))), None)
 
 
-def release(connection: Connection, counts: Mapping[str, int]) -> None:
-    """Take account of reviews that no longer wait: so many from each group."""
-    for key, count in counts.items():
-        group = connection.execute(select(review_groups).where(review_groups.c.key == key)).one()
-        tallies.add(connection, {(_today(), group.kind, tallies.SETTLED): count})
-        if worst := connection.execute(_WORST, {"key": key}).first():
-            left = {"waiting": group.waiting - count, "worst": worst.sequence, "urgency": worst.urgency}
-            connection.execute(review_groups.update().where(review_groups.c.key == key).values(left))
-        else:
-            connection.execute(review_groups.delete().where(review_groups.c.key == key))
-
-
-def groups(
-    connection: Connection,
-    *,
-    kind: Kind | None = None,
-    reason: Reason | None = None,
-    offset: int = 0,
-    limit: int = 50,
-) -> list[Group]:
-    query = _GROUPS.order_by(review_groups.c.urgency.desc(), review_groups.c.worst.desc())
-    for column, value in (review_groups.c.kind, kind), (review_groups.c.reason, reason):
-        query = query if value is None else query.where(column == value.value)
-    rows = connection.execute(query.offset(offset).limit(limit)).all()
-    found = outlines_at(connection, [row.worst for row in rows])
-    return [_group(row, found) for row in rows]
-
-
-def group(connection: Connection, key: str) -> Group:
-    if key.isalnum() and (row := connection.execute(_GROUPS.where(review_groups.c.key == key)).first()):
-        return _group(row, dict(each_assessment(connection, [row.worst])))
+def entry(connection: Connection, key: str, view: View | None = None) -> Entry:
+    """Or the one that it has been merged into. Nothing in it need wait, or meet the search."""
+    view = view or View()
+    query = select(queue_entries, queue_entries.c.waiting.label("matching"))
+    successor: str | None = key if key.isascii() and key.isalnum() else ""
+    while row := connection.execute(query.where(queue_entries.c.key == successor)).first():
+        if not (successor := row.merged_into):
+            (found,) = _read(connection, view, query.where(queue_entries.c.key == row.key))
+            if not view.terms:
+                return found
+            count = select(func.sum(review_groups.c.waiting)).where(*groups_of(row.key, view))
+            return found._replace(matching=int(connection.scalar(count) or 0))
     raise NotFoundError("no case of that group is waiting")
 
 
-def varieties(connection: Connection, key: str, *, offset: int = 0, limit: int = 50) -> list[Variety]:
-    """Worst first, then rarest, since the odd one out is what a verdict on the whole group would bury."""
-    example = func.min(reviews.c.sequence)
-    query = (
-        select(reviews.c.pattern, func.count(), example)
-        .where(reviews.c.group_key == key, reviews.c.state == WAITING)
-        .group_by(reviews.c.pattern)
-        .order_by(func.max(reviews.c.urgency).desc(), func.count(), example)
+def groups_of(key: str, search: Search) -> list[ColumnElement[bool]]:
+    return [review_groups.c.entry == key, review_groups.c.waiting > 0, *search.conditions()]
+
+
+def moment(seconds: int) -> datetime:
+    return datetime.fromtimestamp(min(max(seconds, _EARLIEST), _LATEST), UTC)
+
+
+def _shown(view: View) -> Select[*tuple[Any, ...]]:
+    if view.terms:
+        matches = (
+            select(review_groups.c.entry, func.sum(review_groups.c.waiting).label("matching"))
+            .where(review_groups.c.waiting > 0, *view.conditions())
+            .group_by(review_groups.c.entry)
+            .subquery()
+        )
+        query = select(queue_entries, matches.c.matching).join(
+            matches, matches.c.entry == queue_entries.c.key
+        )
+    else:
+        query = select(queue_entries, queue_entries.c.waiting.label("matching")).filter_by(open=True)
+    for column, value in (queue_entries.c.kind, view.kind), (queue_entries.c.reason, view.reason):
+        query = query if value is None else query.where(column == value.value)
+    return query
+
+
+def _in_order(query: Select[*tuple[Any, ...]], view: View, *, back: bool = False) -> Select[*tuple[Any, ...]]:
+    columns = queue_entries.c[_SORTED_BY[view.sort]], queue_entries.c.worst
+    rising = back != (view.sort is Sort.OLDEST)
+    return query.order_by(*(each.asc() if rising else each.desc() for each in columns))
+
+
+def _read(connection: Connection, view: View, query: Select[*tuple[Any, ...]]) -> list[Entry]:
+    rows = connection.execute(query).all()
+    worst = [row.worst for row in rows]
+    named = connection.execute(select(entries.c.sequence, entries.c.id).where(entries.c.sequence.in_(worst)))
+    ids, found = {row.sequence: row.id for row in named}, outlines_at(connection, worst)
+    return [_entry(row, view.sort, ids[row.worst], found.get(row.worst)) for row in rows]
+
+
+def _entry(row: Row[*tuple[Any, ...]], sort: Sort, worst_id: str, worst: Assessment | None) -> Entry:
+    return Entry(
+        key=row.key,
+        kind=Kind(row.kind),
+        reason=Reason(row.reason),
+        shadow=row.shadow,
+        waiting=row.waiting,
+        matching=int(row.matching),
+        latest=row.latest,
+        first=moment(row.first),
+        last=moment(row.last),
+        rules=len(row.rules.split()),
+        position=Position(getattr(row, _SORTED_BY[sort]), row.worst),
+        worst_id=worst_id,
+        worst=worst,
     )
-    rows = connection.execute(query.offset(offset).limit(limit)).all()
-    found = dict(each_assessment(connection, [sequence for _, _, sequence in rows]))
-    return [Variety(name, count, found.get(sequence)) for name, count, sequence in rows]
-
-
-_GROUPS = select(review_groups, entries.c.id).join(entries, entries.c.sequence == review_groups.c.worst)
-_WORST = (
-    select(reviews.c.sequence, reviews.c.urgency)
-    .where(reviews.c.group_key == bindparam("key"), reviews.c.state == WAITING)
-    .order_by(reviews.c.urgency.desc())
-    .limit(1)
-)
-
-
-def _group(row: Row[*tuple[Any, ...]], found: Mapping[int, Assessment]) -> Group:
-    worst = found.get(row.worst)
-    return Group(row.key, Kind(row.kind), Reason(row.reason), row.waiting, row.latest, row.id, worst)
-
-
-def _today() -> str:
-    return datetime.now(UTC).date().isoformat()

@@ -1,6 +1,6 @@
 """Checks the review tables against the chain's own record of draws and verdicts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from sqlalchemy import Connection, select
@@ -16,13 +16,16 @@ from demur.store.ledger.stored import each_assessment
 
 def discrepancies(connection: Connection) -> Iterator[str]:
     yield from _in_audits(connection)
-    given = [
-        (sequence, note.verdict.value, note.reviewer)
-        for note in RECORDED.all(connection)
-        for sequence in note.sequences
-    ]
-    yield from _in_verdicts(connection, {sequence: (verdict, by) for sequence, verdict, by in given})
-    yield from _in_histories(connection, Counter(given))
+    given, standing = Counter[tuple[int, str, str]](), defaultdict[int, list[tuple[str, str]]](list)
+    for note in RECORDED.all(connection):
+        for sequence in note.sequences:
+            if note.undoes:  # Only the verdict in force can be undone.
+                del standing[sequence][-1:]
+            else:
+                given[sequence, note.verdict.value, note.reviewer] += 1
+                standing[sequence].append((note.verdict.value, note.reviewer))
+    yield from _in_verdicts(connection, {sequence: said[-1] for sequence, said in standing.items() if said})
+    yield from _in_histories(connection, given)
 
 
 def _in_audits(connection: Connection) -> Iterator[str]:

@@ -6,6 +6,7 @@ calls `follow`. A request helps over a short way, and never a long one.
 
 import threading
 import time
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -15,17 +16,18 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from demur.core.assessment import Assessment
-from demur.core.errors import ConflictError, DemurError, UnavailableError
+from demur.core.errors import ConflictError, DemurError, NotFoundError, UnavailableError
 from demur.gate import suspensions
 from demur.gate.approving import people_needed
 from demur.gate.suspensions import Suspension
-from demur.server.review import approving, follower, queue, recalls, verdicts
-from demur.server.review.items import ReviewItem, item_at
+from demur.server.review import admission, approving, follower, recalls, undo, verdicts
+from demur.server.review.arrivals import review_row
+from demur.server.review.items import ReviewItem, Validity, item_at
 from demur.server.review.selection import Selection
 from demur.server.review.types import Reason
 from demur.server.review.verdicts import GivenVerdict, Release
 from demur.store.ledger import Ledger, Transaction
-from demur.store.ledger.notes import Verdict
+from demur.store.ledger.notes import RECORDED, Verdict
 from demur.store.ledger.service_schema import reviews
 from demur.store.ledger.stored import assessment_at, sequence_of
 
@@ -40,13 +42,23 @@ class VerdictResult(NamedTuple):
     """What a request recorded: nothing, if it only repeated what its reviewer had said."""
 
     notes: list[int]
+    """The first is the verdict's id."""
     cases: int
 
 
 class ReviewService:
-    def __init__(self, ledger: Ledger, home: Path, audit_rate: float | None, hold_hours: float = 24) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        home: Path,
+        audit_rate: float | None,
+        hold_hours: float = 24,
+        incident_minutes: float = 60,
+    ) -> None:
         self.ledger, self.audit_rate = ledger, audit_rate
         self._home, self._hold = home, timedelta(hours=hold_hours)
+        self.window = round(60 * incident_minutes)
+        """Of an incident, in seconds."""
         self._following = threading.Lock()
 
     def follow(self) -> bool:
@@ -94,7 +106,7 @@ class ReviewService:
             if _adds_nothing(item, given, release):
                 return VerdictResult([], 0)
             if item.review is None:
-                row = queue.review_row(sequence, assessment, Reason.UNASKED)
+                row = review_row(sequence, assessment, Reason.UNASKED)
                 transaction.connection.execute(reviews.insert(), row)
             note = verdicts.record(transaction, item.sequences, given, release, self._hold)
         self._issue()
@@ -106,19 +118,44 @@ class ReviewService:
             held_copy = selection.held_copy(connection)
         if held_copy is not None:
             return self.decide(held_copy, given, seen=selection.seen)
-        notes, cases, after = list[int](), 0, 0
-        while True:
+        notes, cases = list[int](), 0
+        with self.ledger.reading() as connection:
+            members = array("q", connection.scalars(selection.open_to(given)))
+        for start in range(0, len(members) or 1, _VERDICTS_AT_ONCE):
             with self.ledger.transaction() as transaction:
-                if not notes and (differing := selection.differing(transaction.connection, given.verdict)):
+                connection = transaction.connection
+                if not notes and (differing := selection.differing(connection, given.verdict)):
                     said = differing[-1].said
                     raise ConflictError(
                         f"{said.reviewer} has already given some of these cases the verdict {said.verdict}"
                     )
-                members = selection.open_to(given).where(reviews.c.sequence > after)
-                if not (part := transaction.connection.scalars(members.limit(_VERDICTS_AT_ONCE)).all()):
-                    return VerdictResult(notes, cases)
-                notes.append(verdicts.record(transaction, part, given, Release(), self._hold))
-            cases, after = cases + len(part), part[-1]
+                still_open = selection.open_to(given, among=members[start : start + _VERDICTS_AT_ONCE])
+                if part := connection.scalars(still_open).all():
+                    continues = notes[0] if notes else 0
+                    notes.append(verdicts.record(transaction, part, given, Release(), self._hold, continues))
+                    cases += len(part)
+        return VerdictResult(notes, cases)
+
+    def undo(self, verdict_id: int, by: str) -> int:
+        """Returns how many cases are as they were before it. One that has had a later verdict is left alone."""
+        cases, after, more = 0, 0, True
+        while more:
+            with self.ledger.transaction() as transaction:
+                connection = transaction.connection
+                query = undo.undoable(connection, verdict_id, after)
+                rows = connection.execute(query.limit(_VERDICTS_AT_ONCE)).all()
+                for note in dict.fromkeys(row.note for row in rows):
+                    sequences = [row.sequence for row in rows if row.note == note]
+                    self._unsign(transaction, note, sequences[0])
+                    undo.take_back(transaction, note, sequences, by, self._hold)
+                cases, after = cases + len(rows), rows[-1].sequence if rows else after
+                # In the same commit as the last cases, so that a small undo is all or nothing.
+                more = len(rows) == _VERDICTS_AT_ONCE or (
+                    cases > 0 and recalls.cancel(connection, verdict_id)
+                )
+        if not cases:
+            raise NotFoundError("that verdict is not in force on any case; it may have been undone already")
+        return cases
 
     def suspensions(self) -> list[Suspension]:
         with self.ledger.reading() as connection:
@@ -148,6 +185,13 @@ class ReviewService:
         signed = approving.sign(transaction, assessment, given.reviewer, self._home)
         return Release((*standing, signed), needed, signed, lacking=len(people) + 1 < needed)
 
+    def _unsign(self, transaction: Transaction, note: int, sequence: int) -> None:
+        if signed := RECORDED.at(transaction.connection, note)[1].approval:
+            signatures = self.item(transaction.connection, sequence).signatures
+            if any(each.id == signed and each.state is Validity.SPENT for each in signatures):
+                raise ConflictError("that approval has been used, which no undo can take back")
+            approving.withdraw(transaction, signed, self._home)
+
     def _issue(self) -> None:
         # The verdict stands, and shows its approval as pending. `follow` tries again, and logs the cause.
         with suppress(DemurError):
@@ -155,8 +199,9 @@ class ReviewService:
 
     def _stride(self) -> bool:
         with self._following:
-            more = follower.follow(self.ledger, self.audit_rate)
-            return recalls.step(self.ledger, follower.reached) or more
+            more = follower.follow(self.ledger, self.audit_rate, self.window)
+            more |= admission.index_old_groups(self.ledger)
+            return recalls.step(self.ledger, follower.reached, self.window) or more
 
     def _catch_up(self) -> None:
         with self.ledger.reading() as connection:

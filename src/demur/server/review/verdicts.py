@@ -1,10 +1,9 @@
 """What people decided, and all that follows from it.
 
-Verdicts are only ever added; a case's latest is the one in force.
+Verdicts are only ever added; a case's latest that has not been undone is the one in force.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -15,8 +14,8 @@ from demur.core.arbiter import match_approvals
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome, Status
 from demur.gate import suspensions
-from demur.server.review import outbox, queue, recalls, tallies
-from demur.server.review.types import WAITING, Event, EventType, Reason
+from demur.server.review import admission, outbox, recalls, tallies
+from demur.server.review.types import WAITING, Event, EventType
 from demur.store.ledger import Transaction
 from demur.store.ledger.chain import stamp
 from demur.store.ledger.notes import RECORDED, Recorded, Verdict
@@ -56,6 +55,9 @@ class PastVerdict(NamedTuple):
     """Those that were to release the case once it was given, whoever signed them."""
     needed: int = 0
     """How many people must approve, if it is such an approval."""
+    id: int = 0
+    """Names it for an undo. A verdict on many cases has several notes, and this is the first."""
+    undone_by: str | None = None
 
 
 class VerdictCount(NamedTuple):
@@ -67,31 +69,54 @@ class VerdictCount(NamedTuple):
 
 
 def record(
-    transaction: Transaction, sequences: Sequence[int], given: GivenVerdict, release: Release, hold: timedelta
+    transaction: Transaction,
+    sequences: Sequence[int],
+    given: GivenVerdict,
+    release: Release,
+    hold: timedelta,
+    continues: int = 0,
 ) -> int:
-    """Each case has its row in `reviews`. Returns the verdict's place in the chain."""
-    connection, chosen = transaction.connection, reviews.c.sequence.in_(sequences)
-    before = connection.execute(select(reviews, entries.c.kind).join(entries).where(chosen)).all()
-    state, now = WAITING if release.lacking else given.verdict.value, datetime.now(UTC)
+    """Each case has its row in `reviews`. Returns the verdict's place in the chain.
 
+    `continues` is the id of the verdict that this is a further part of.
+    """
     note = RECORDED.add(transaction, Recorded(given.verdict, given.reviewer, list(sequences), release.signed))
-    comment = given.comment or None
-    said = PastVerdict(note, given.verdict, given.reviewer, now, comment, release.approvals, release.needed)
-    _keep(connection, sequences, said)
+    words = given.verdict, given.reviewer, datetime.now(UTC), given.comment or None
+    said = PastVerdict(note, *words, release.approvals, release.needed, continues or note)
+    _keep(transaction.connection, sequences, said)
+    state = WAITING if release.lacking else given.verdict.value
+    put_in_force(transaction, sequences, said, state, given.reviewer, hold)
+    return note
+
+
+def put_in_force(
+    transaction: Transaction,
+    sequences: Sequence[int],
+    said: PastVerdict | None,
+    state: str,
+    by: str,
+    hold: timedelta,
+) -> None:
+    """Bring all else into line with the verdict that now stands on these cases, or with there being none."""
+    connection, chosen = transaction.connection, reviews.c.sequence.in_(sequences)
+    before = connection.execute(admission.REVIEWS.where(chosen)).all()
     tallies.count_verdict(connection, sequences, state)
-    latest = {"state": state, "reviewer": given.reviewer, "time": stamp(now), "comment": comment}
-    approval = release.approvals[-1] if release.approvals else None
-    connection.execute(reviews.update().where(chosen).values(latest | {"approval": approval}))
-    if release.lacking:
-        queue.admit(connection, [row._asdict() for row in before if row.state != WAITING])
+    latest = {
+        "state": state,
+        "reviewer": said and said.reviewer,
+        "time": said and stamp(said.time),
+        "comment": said and said.comment,
+        "approval": said.approvals[-1] if said and said.approvals else None,
+    }
+    connection.execute(reviews.update().where(chosen).values(latest))
+    if state == WAITING:
+        admission.readmit(connection, [row for row in before if row.state != WAITING])
     else:
-        queued = (row for row in before if row.state == WAITING and row.reason != Reason.UNASKED)
-        queue.release(connection, Counter(row.group_key for row in queued))
+        admission.release(connection, before)
 
     outbox.post(connection, [Event(EventType.VERDICT, row.sequence, row.kind) for row in before])
-    if given.verdict is Verdict.MALICIOUS:  # To say it again must not undo an administrator's lifting.
-        _confirm(transaction, [row.sequence for row in before if row.state != state], said, hold)
-    return note
+    if said and state == Verdict.MALICIOUS:
+        _confirm(transaction, {row.sequence: row.state != state for row in before}, said, by, hold)
 
 
 def verdicts_where(connection: Connection, *conditions: ColumnElement[bool]) -> list[VerdictCount]:
@@ -111,9 +136,9 @@ def verdicts_where(connection: Connection, *conditions: ColumnElement[bool]) -> 
     )
     rows: Iterable[Any] = connection.execute(query)
     found = []
-    for note, word, by, time, comment, ids, needed, cases, example_id in rows:
+    for note, word, by, time, comment, ids, needed, name, undone_by, cases, example_id in rows:
         when, approvals = datetime.fromisoformat(time), tuple(ids.split())
-        said = PastVerdict(note, Verdict(word), by, when, comment, approvals, needed)
+        said = PastVerdict(note, Verdict(word), by, when, comment, approvals, needed, name, undone_by)
         found.append(VerdictCount(said, cases, example_id))
     return found
 
@@ -135,15 +160,18 @@ def _keep(connection: Connection, sequences: Sequence[int], said: PastVerdict) -
     connection.execute(verdicts.insert(), [row | {"sequence": each} for each in sequences])
 
 
-def _confirm(transaction: Transaction, sequences: Sequence[int], said: PastVerdict, hold: timedelta) -> None:
+def _confirm(
+    transaction: Transaction, is_news: Mapping[int, bool], said: PastVerdict, by: str, hold: timedelta
+) -> None:
+    """To say it again suspends nothing, or that would undo an administrator's lifting."""
     events, implicated, rules = [], [], set()
-    for sequence, attack in each_assessment(transaction.connection, sequences):
+    for sequence, attack in each_assessment(transaction.connection, is_news):
         case = attack.inputs.case
-        if (case.format, case.rule) not in rules and is_a_miss(attack):
+        if is_news[sequence] and (case.format, case.rule) not in rules and is_a_miss(attack):
             rules.add((case.format, case.rule))
-            if suspensions.suspend(transaction, attack, said.reviewer):
+            if suspensions.suspend(transaction, attack, by):
                 events.append(Event(EventType.SUSPENDED, sequence, case.kind))
         if case.kind.is_event:
-            implicated.append(recalls.implicated(attack, hold))
+            implicated.append(recalls.implicated(sequence, attack, hold))
     outbox.post(transaction.connection, events)
-    recalls.request(transaction.connection, said.note, implicated)
+    recalls.request(transaction.connection, said.id, implicated)

@@ -23,6 +23,7 @@ from demur.server.access import Party, Reviewer, Roles, TheService
 from demur.server.idempotency import Attempt
 from demur.server.metrics import describe_span
 from demur.server.review.listing import listed
+from demur.server.review.search import Search
 from demur.server.review.types import Reason, ReviewState
 from demur.server.routes import RECORD_BODY, Submission, idempotency_key_of, parameters_of
 from demur.server.server_gate import ServerGate
@@ -39,7 +40,7 @@ class _Inline(Submission):
     protect: list[schemas.Text] = Field([], max_length=16)
 
 
-class _Filter(schemas.Strict):
+class _Filter(schemas.StrictSearch):
     kind: Kind | None = None
     outcome: Outcome | None = None
     reason: Reason | None = None
@@ -82,9 +83,9 @@ async def assess(request: Request) -> Response:
 def list_assessments(
     service: TheService, _: Reviewer, asked: Annotated[_Filter, Query()]
 ) -> schemas.AssessmentPage:
-    """Newest first, each with where its review stands."""
+    """Newest first, each with where its review stands. A search finds only those that were queued."""
     with service.review_service.reading() as connection:
-        found = listed(connection, **asked.model_dump())
+        found = listed(connection, search=asked, **asked.model_dump(exclude={*Search.model_fields}))
     following = found[-1].sequence if len(found) == asked.limit else None
     return schemas.AssessmentPage(items=[schemas.Listed.of(each) for each in found], next=following)
 

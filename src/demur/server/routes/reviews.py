@@ -1,18 +1,19 @@
 """The queue, and verdicts on what waits in it."""
 
+from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Path, Query
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from demur.core.errors import NotFoundError
-from demur.core.kind import Kind
 from demur.gate.suspensions import Suspension
 from demur.server import schemas
 from demur.server.access import Administrator, Party, Reviewer, TheService, Watcher
-from demur.server.review import queue, tallies
+from demur.server.review import parts, queue, tallies
 from demur.server.review.selection import Selection
+from demur.server.review.timeline import timeline
 from demur.server.review.types import WAITING, Reason
 from demur.server.service import Service
 from demur.server.tokens import Role
@@ -24,9 +25,13 @@ class _Wait(schemas.Strict):
     wait: Annotated[float, Field(ge=0, le=50, description="Seconds to wait for a verdict.")] = 0
 
 
-class _Page(schemas.Strict):
-    kind: Kind | None = None
-    reason: Reason | None = None
+class _Page(queue.View, schemas.Strict):
+    offset: schemas.Position = 0
+    limit: schemas.Limit = 50
+
+
+class _Parts(schemas.StrictSearch):
+    within: schemas.PartId | None = None
     offset: schemas.Position = 0
     limit: schemas.Limit = 50
 
@@ -54,14 +59,37 @@ def decide(
 
 @router.get("/queue")
 def waiting(service: TheService, _: Reviewer, page: Annotated[_Page, Query()]) -> schemas.QueuePage:
-    """Groups of repeats, worst first."""
+    """Incidents and other entries, worst first unless `sort` says otherwise."""
     with service.review_service.reading() as connection:
-        found = queue.groups(connection, **page.model_dump())
+        found = queue.listed(connection, page, offset=page.offset, limit=page.limit)
+        totals, end = queue.totals(connection, page), page.offset + page.limit
         return schemas.QueuePage(
             waiting=tallies.waiting(connection),
+            matching=totals.cases,
+            total=totals.entries,
+            pages=-(-totals.entries // page.limit),
             groups=[schemas.Group.of(each) for each in found],
-            next=page.offset + page.limit if len(found) == page.limit else None,
+            next=end if end < totals.entries else None,
         )
+
+
+@router.get("/queue/{key}")
+def incident(
+    service: TheService, _: Reviewer, key: str, asked: Annotated[_Parts, Query()]
+) -> schemas.Incident:
+    """One entry, or the one that it has been merged into, with its parts and its timeline."""
+    paging = {"offset": asked.offset, "limit": asked.limit}
+    with service.review_service.reading() as connection:
+        entry = queue.entry(connection, key, queue.View(**asked.terms))
+        if asked.within:
+            found = parts.varieties(connection, entry.key, asked, asked.within, **paging)
+        else:
+            found = parts.rules(connection, entry.key, asked, **paging)
+        events = timeline(connection, entry, service.review_service.window)
+    end = asked.offset + asked.limit
+    more = {"parts": found.shown, "next": end if end < found.total else None}
+    more |= {"timeline": events.lines, "timeline_complete": events.complete}
+    return schemas.Incident.of(entry._asdict() | more)
 
 
 @router.post("/queue/{key}/review", response_model_exclude_defaults=True)
@@ -69,13 +97,25 @@ def decide_group(
     service: TheService, token: Reviewer, key: str, body: schemas.GroupVerdict
 ) -> schemas.Decided:
     """Give a verdict on the members that still wait."""
-    selection = Selection(key, body.through)
-    decided = service.review_service.decide_group(selection, body.given_by(token)).cases
+    selection = Selection(key, body.through, body.only, search=body.matching)
+    result = service.review_service.decide_group(selection, body.given_by(token))
     with service.ledger.reading() as connection:
-        if not (decided or selection.held_copy(connection)):  # A call may wait for a second approver.
+        if not (result.cases or selection.held_copy(connection)):  # A call may wait for a second approver.
             raise NotFoundError("no case of that group is waiting")
-        differing = Selection(key, body.through, seen=body.through).differing(connection, body.verdict)
-    return schemas.Decided(decided=decided, decided_otherwise=sum(each.cases for each in differing))
+        differing = replace(selection, seen=body.through).differing(connection, body.verdict)
+    return schemas.Decided(
+        decided=result.cases,
+        verdict_id=next(iter(result.notes), None),
+        decided_otherwise=sum(each.cases for each in differing),
+    )
+
+
+@router.post("/verdicts/{verdict_id}/undo")
+def undo(
+    service: TheService, token: Reviewer, verdict_id: Annotated[schemas.Sequence, Path()]
+) -> schemas.Undone:
+    """Put each case on which that verdict is still in force back as it was."""
+    return schemas.Undone(undone=service.review_service.undo(verdict_id, token.name))
 
 
 @router.get("/suspensions")
@@ -95,5 +135,5 @@ def _review_of(service: Service, assessment_id: str, role: Role) -> schemas.Stan
     if item.review is None or (role is Role.SUBMIT and item.review.reason is not Reason.HELD):
         raise NotFoundError("that assessment was not held for review")
     now = {"state": item.state, "approvals": item.signatures, "approvals_needed": item.needed or None}
-    standing = schemas.Standing.model_validate(dict(item.review) | now | {"verdicts": item.verdicts})
+    standing = schemas.Standing.model_validate(dict(item.review) | now | {"verdicts": item.history})
     return standing.model_copy(update={"comment": None, "verdicts": []}) if role is Role.SUBMIT else standing

@@ -49,6 +49,12 @@ class Notes(Generic[T]):
         query = select(activity.c.content).where(*self._own).order_by(activity.c.sequence)
         return map(self._read, connection.scalars(query))
 
+    def at(self, connection: Connection, sequence: int) -> tuple[datetime, T]:
+        """The note at that entry of the chain, with when it was made."""
+        query = select(entries.c.time, activity.c.content).join_from(activity, entries)
+        time, note = connection.execute(query.where(*self._own, activity.c.sequence == sequence)).one()
+        return datetime.fromisoformat(time), self._read(note)
+
     def timed(self, connection: Connection, after: int = 0) -> list[tuple[datetime, T]]:
         """Those past that entry of the chain, oldest first, each with when it was made."""
         query = (
@@ -78,13 +84,17 @@ class Verdict(StrEnum):
     """Leaves the queue, and teaches nothing."""
 
 
-class Recorded(Struct, frozen=True):
+class Recorded(Struct, frozen=True, omit_defaults=True):
     """The comment is left out, since it may quote evidence."""
 
     verdict: Verdict
     reviewer: str
     sequences: list[int]
     approval: str | None
+    undoes: int = 0
+    """The note that this takes back. `verdict` is then the one in force again, or `dismissed` if none is."""
+    restores: int = 0
+    """With `undoes`, the note that is in force again."""
 
 
 RECORDED = Notes("verdicts", Recorded)

@@ -1,6 +1,18 @@
 """The service's tables. They share the chain's database, so that each change commits with its entry."""
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    false,
+)
 
 from demur.store.ledger.schema import SEQUENCE, entries, metadata
 
@@ -37,13 +49,22 @@ reviews = Table(
     Column("time", Text),
     Column("comment", Text),
     Column("approval", Text),
+    # The `latest` of its queue entry once it had begun to wait there.
+    Column("joined", BigInteger, nullable=False, server_default="0"),
+    # Alerts with one digest are copies. Of those that wait, all but one are spare, and are not counted.
+    Column("digest", Text),
+    Column("spare", Boolean, nullable=False, server_default=false()),
+    Column("recalled_by", BigInteger),
     Index("ix_reviews_group", "group_key", "state", "urgency"),
+    Index("ix_reviews_varieties", "group_key", "state", "spare", "pattern", "urgency", "sequence"),
+    Index("ix_reviews_digest", "digest"),
+    Index("ix_reviews_recalled_by", "recalled_by"),
     Index("ix_reviews_state", "state", "sequence"),
     Index("ix_reviews_reason", "reason", "state"),
     Index("ix_reviews_time", "time", "sequence"),
 )
 
-# Every verdict on every case. `note` is its place in the chain. Only erasure changes a row: it takes the comment.
+# Every verdict on every case. `note` is its place in the chain. Erasure takes the comment, and an undo marks the row.
 verdicts = Table(
     "verdicts",
     metadata,
@@ -55,7 +76,11 @@ verdicts = Table(
     Column("comment", Text),
     Column("approvals", Text, nullable=False),
     Column("needed", Integer, nullable=False),
+    # A verdict on many cases takes several notes. The first of them names it.
+    Column("id", BigInteger, nullable=False, server_default="0"),
+    Column("undone_by", Text),
     Index("ix_verdicts_note", "note"),
+    Index("ix_verdicts_id", "id", "sequence"),
 )
 
 # Approvals whose verdicts have committed, until their files are written.
@@ -66,7 +91,7 @@ unissued_approvals = Table(
     Column("token", Text, nullable=False),
 )
 
-# The alerts that a judge or a rule closed, under a digest of each host and actor, by the minute of the event.
+# Alerts that were closed, or would have been, under a digest of each host and actor, by the event's minute.
 closures = Table(
     "closures",
     metadata,
@@ -76,29 +101,109 @@ closures = Table(
     sqlite_with_rowid=False,
 )
 
-# The names that a malicious verdict implicates, until their closures since that minute are queued.
+# The names that a malicious verdict implicates. One is `done` once its closures since that minute are queued.
 recalls = Table(
     "recalls",
     metadata,
     Column("name", Text, primary_key=True),
     Column("note", BigInteger, primary_key=True, autoincrement=False),
     Column("since", BigInteger, nullable=False),
+    Column("attack", BigInteger, nullable=False, server_default="0"),
+    Column("done", Integer, nullable=False, server_default="0"),
+    Index("ix_recalls_done", "done", "note"),
 )
 
-# The groups that have a waiting review, kept up so that the queue never has to count.
-review_groups = Table(
-    "review_groups",
+# The lines of the queue, kept up so that it never has to count. Times are those of the events, in seconds.
+# An entry stays when nothing in it waits, for links to it and for an undo.
+queue_entries = Table(
+    "queue_entries",
     metadata,
     Column("key", Text, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("reason", Text, nullable=False),
+    Column("shadow", Boolean, nullable=False),
+    Column("open", Boolean, nullable=False),
+    Column("waiting", BigInteger, nullable=False),
+    Column("groups", BigInteger, nullable=False),
+    Column("urgency", Double, nullable=False),
+    Column("worst", BigInteger, nullable=False),
+    Column("rank", Double, nullable=False),
+    Column("latest", BigInteger, nullable=False),
+    Column("first", BigInteger, nullable=False),
+    Column("last", BigInteger, nullable=False),
+    # Digests of as many of its waiting rules and hosts as count toward its rank.
+    Column("rules", Text, nullable=False),
+    Column("hosts", Text, nullable=False),
+    Column("links", Integer, nullable=False),
+    Column("merged_into", Text),
+    Index("ix_queue_entries_rank", "open", "rank", "worst", "kind", "reason"),
+    Index("ix_queue_entries_first", "open", "first", "worst"),
+    Index("ix_queue_entries_last", "open", "last", "worst"),
+    Index("ix_queue_entries_waiting", "open", "waiting", "worst"),
+)
+
+# The cases of one entry that have the same rule, title, parties and findings. `rule` and `host` are digests.
+# `rule` is null until a group from an older ledger has been indexed.
+review_groups = Table(
+    "review_groups",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("entry", Text, nullable=False),
+    Column("rule", Text),
+    Column("host", Text, nullable=False),
+    Column("severity", Integer, nullable=False),
+    Column("size", BigInteger, nullable=False),
     Column("waiting", BigInteger, nullable=False),
     Column("urgency", Double, nullable=False),
     Column("worst", BigInteger, nullable=False),
-    Column("latest", BigInteger, nullable=False),
-    Index("ix_review_groups_urgency", "urgency", "worst"),
-    Index("ix_review_groups_reason", "reason", "urgency", "worst"),
-    Index("ix_review_groups_kind", "kind", "urgency", "worst"),
+    Column("newest", BigInteger, nullable=False),
+    Column("first", BigInteger, nullable=False),
+    Column("last", BigInteger, nullable=False),
+    Index("ix_review_groups_entry", "entry", "rule"),
+    Index("ix_review_groups_rule", "rule"),
+    Index("ix_review_groups_severity", "severity", "waiting", "entry"),
+    Index("ix_review_groups_newest", "newest"),
+)
+
+# Each entry that a group has been in, and from which `latest`, so that a merge never widens a verdict.
+memberships = Table(
+    "memberships",
+    metadata,
+    Column("entry", Text, primary_key=True),
+    Column("group_key", Text, primary_key=True),
+    Column("since", BigInteger, nullable=False),
+    Index("ix_memberships_group", "group_key"),
+    sqlite_with_rowid=False,
+)
+
+# Digests of the names by which alerts join an incident, with when each was seen in it.
+incident_links = Table(
+    "incident_links",
+    metadata,
+    Column("entry", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("first", BigInteger, nullable=False),
+    Column("last", BigInteger, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Index("ix_incident_links_name", "name", "last"),
+    sqlite_with_rowid=False,
+)
+
+# The names, rules and titles that can be searched, once each. `text` is evidence, so no index holds it.
+search_words = Table(
+    "search_words",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+)
+
+search_index = Table(
+    "search_index",
+    metadata,
+    Column("word", Text, primary_key=True),
+    Column("group_key", Text, primary_key=True),
+    Index("ix_search_index_group", "group_key"),
+    sqlite_with_rowid=False,
 )
 
 # Reviews by the day of their decision, and by all that sets their chance of a verdict.

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Request, Response
+from sqlalchemy import func, select
 
 from demur import kinds
 from demur.core.errors import ConflictError, ErasedError, InputError, NotFoundError
@@ -12,10 +13,12 @@ from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.pages.evidence import lay_out
 from demur.server.pages.rendering import PAGE, go_to, page
-from demur.server.pages.routes import News, Refusal, TheVisit, VerdictForm, Visit, news_of
+from demur.server.pages.routes import News, Refusal, TheVisit, VerdictForm, Visit, news_of, path_of, place_of
 from demur.server.review import approving, listing, queue
+from demur.server.review.names import LONGEST
 from demur.server.review.selection import Selection
 from demur.server.review.types import WAITING
+from demur.server.review.undo import undoable
 from demur.server.review.verdicts import is_a_miss
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.stored import assessment_at, sequence_of, tip
@@ -50,7 +53,21 @@ def decide(visit: TheVisit, assessment_id: str, form: Annotated[_CaseForm, Form(
     # An approval stays in view: what it released is shown, and a second click meets no other call.
     approves = given.verdict is Verdict.APPROVED and not item.kind.is_event
     leads_on = item.state == WAITING and result.notes and not approves
-    return visit.go_to("/next" if leads_on else f"/cases/{assessment_id}", **news_of(result))
+    if leads_on and item.review:
+        return visit.go_on_from(item.review.group, **news_of(result))
+    return visit.go_to(f"/cases/{assessment_id}", **news_of(result))
+
+
+@router.post("/cases/{assessment_id}/undo")
+def undo(visit: TheVisit, assessment_id: str, verdict_id: Annotated[schemas.Sequence, Form()]) -> Response:
+    """On every case that the verdict was given on. It leads back to this one, or to its incident."""
+    reviews = visit.service.review_service
+    review = reviews.review(assessment_id).review
+    several = reviews.undo(verdict_id, visit.token.name) > 1
+    with reviews.reading() as connection, suppress(NotFoundError):
+        entry = queue.entry(connection, review.group if review and several else "", visit.view)
+        return visit.go_to(path_of(entry), at=place_of(entry), after=verdict_id)
+    return visit.go_to(f"/cases/{assessment_id}", at=None, after=verdict_id)
 
 
 @router.get("/decided")
@@ -66,7 +83,10 @@ def show_decided(
 def find(
     request: Request, service: TheService, name: Annotated[schemas.Text, Query(alias="id")] = ""
 ) -> Response:
-    """By the assessment's id or, failing that, by the case's own, which an outsider may have chosen."""
+    """By the assessment's id or, failing that, by the case's own, which an outsider may have chosen.
+
+    What is no id is searched for in the queue.
+    """
     name = name.strip()
     with service.review_service.reading() as connection:
         with suppress(NotFoundError):
@@ -75,8 +95,9 @@ def find(
         found = listing.listed(connection, case_id=name, limit=PAGE + 1)
     if len(found) == 1:
         return go_to(f"/cases/{found[0].id}")
-    status = 200 if found else 404
-    return page(request, "found.html", status=status, name=name, entries=found[:PAGE], more=len(found) > PAGE)
+    if not found:
+        return go_to("/", q=name[:LONGEST])
+    return page(request, "found.html", name=name, entries=found[:PAGE], more=len(found) > PAGE)
 
 
 def _case_page(visit: Visit, assessment_id: str, part: int = 1, **values: Any) -> Response:
@@ -90,7 +111,12 @@ def _case_page(visit: Visit, assessment_id: str, part: int = 1, **values: Any) -
         except ErasedError:
             return visit.page("erased.html", **values)
         is_waiting = entry.review and entry.review.state == WAITING
-        group = queue.group(connection, entry.review.group) if entry.review and is_waiting else None
+        group = (
+            queue.entry(connection, entry.review.group, visit.view) if entry.review and is_waiting else None
+        )
+        in_force = next(reversed(values["item"].verdicts), None)
+        covered = undoable(connection, in_force.id if in_force else -1).subquery()
+        values["undoable"] = connection.scalar(select(func.count()).select_from(covered))
         seen = tip(connection)
     layout, needed, obstacle = lay_out(assessment, part), 0, ""
     if approving.is_signed_for(assessment):
@@ -104,6 +130,7 @@ def _case_page(visit: Visit, assessment_id: str, part: int = 1, **values: Any) -
         layout=layout,
         part=min(part, len(layout.parts)),
         group=group,
+        position=visit.asked.at or (group and place_of(group)),
         seen=seen,
         needed=needed,
         obstacle=obstacle,

@@ -19,7 +19,7 @@ function choose(button) {
   button.focus();
   chosen = button;
   button.classList.add("chosen");
-  const scope = document.querySelector("[data-scope]:checked")?.dataset.scope;
+  const scope = button.dataset.covers ?? document.querySelector("[data-scope]:checked")?.dataset.scope;
   promptLine.textContent = `Enter confirms “${button.firstChild.data.trim()}”${scope ? ` for ${scope}` : ""}`;
 }
 
@@ -38,8 +38,8 @@ function press(key) {
   const variety = document.activeElement.closest(".variety");
   if (rows.length && (key === "j" || key === "k")) move(key === "j" ? 1 : -1);
   else if (variety && key === "Enter") variety.querySelector("a")?.click();
-  else if (target?.name === "verdict") choose(target);
-  else if (target?.matches("textarea, [name=id]")) target.focus();
+  else if (target?.matches("[name=verdict], [name=verdict_id]")) choose(target);
+  else if (target?.matches("textarea, [name=id], [name=q]")) target.focus();
   else if (target) target.click();
   else return false;
   return true;
@@ -53,7 +53,7 @@ document.addEventListener("keydown", (event) => {
   }
   if (chosen) event.preventDefault(); // Or a space would press the button.
   cancel();
-  if (event.target.matches("textarea, input:not([type=radio], [type=checkbox])")) {
+  if (event.target.matches("textarea, select, input:not([type=radio], [type=checkbox])")) {
     if (event.key === "Escape") event.target.blur();
   } else if (!(event.ctrlKey || event.metaKey || event.altKey) && press(event.key)) {
     event.preventDefault();
