@@ -1,4 +1,4 @@
-"""`demur serve` as a whole process: the rate of inline decisions, and the queue page over a long ledger."""
+"""`demur serve` as a whole process: the rate of inline decisions, and the queue's pages over a long ledger."""
 
 import asyncio
 import gzip
@@ -83,39 +83,56 @@ async def _load(port, requests):
     return time.perf_counter() - started
 
 
-def queue(home):
-    """With no judge every case is held, so the queue is as long as the ledger. A group has ten cases."""
-    token, medians, made = Tokens(home).create("benchmark", Role.REVIEW), [], 0
-    for size in 1_000, 1_000_000:
-        _hold(home, made, size)
+def queue(home, sizes=(1_000, 1_000_000)):
+    """With no judge every case is held. A tenth of them are one incident, and the other incidents have nine."""
+    token, made = Tokens(home).create("benchmark", Role.REVIEW), 0
+    for size in sizes:
+        report(
+            f"following up to {size:,} held alerts", 1e6 * _hold(home, made, size) / (size - made), "µs each"
+        )
         made = size
-        with serving(home) as (_, address), httpx2.Client(base_url=address, trust_env=False) as browser:
+        with (
+            serving(home) as (_, address),
+            httpx2.Client(base_url=address, trust_env=False, timeout=60) as browser,
+        ):
             form = dict(
                 re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', browser.get("/review/sign-in").text)
             )
             browser.post("/review/sign-in", data=form | {"token": token}, headers={"Origin": address})
-            times = [browser.get("/review/").raise_for_status().elapsed.total_seconds() for _ in range(30)]
-        medians.append(statistics.median(times))
-        report(f"the queue page over {size:,} assessments", medians[-1] * 1000, "ms")
-    report("  for a thousand times the ledger", medians[1] / medians[0], "x the time", 2)
+            largest = re.search(r'data-row href="([^"?]+)', browser.get("/review/?sort=largest").text)[1]
+            pages = {
+                "the queue page": "/review/",
+                "one host's alerts": "/review/?host=HOST-42",
+                "a search for part of a name": "/review/?q=st-42",
+                "a search that finds everything": "/review/?q=host",
+                "the largest incident": largest,
+            }
+            for name, path in pages.items():
+                times = [browser.get(path).raise_for_status().elapsed.total_seconds() for _ in range(5)]
+                report(f"  {name}", statistics.median(times) * 1000, "ms", 1000)
 
 
 def _hold(home, start, stop):
-    pipeline = build(load_settings(home=home))
+    """Returns the processor time that the queue took to follow them."""
+    pipeline, seconds = build(load_settings(home=home)), 0
     review_service = ReviewService(pipeline.ledger, home, audit_rate=0)
     with closing(pipeline):
         for first in range(start, stop, 1000):
             pipeline.assess([_case(number) for number in range(first, first + 1000)])
+            started = time.process_time()
             while review_service.follow():
                 pass
+            seconds += time.process_time() - started
+    return seconds
 
 
 def _case(number):
-    host = f"host-{number // 10}"
+    is_scan = number % 10 == 0
+    host = "scanned-host" if is_scan else f"host-{number // 10}"
     return Case(
         id=str(number),
         format="demur",
-        rule=str(number // 10 % 200),
+        rule=str(number // 10 % (5 if is_scan else 200)),
         severity=Severity(number // 10 % 6),
         targets=(Party((host,), Origin.SYSTEM),),
         evidence=(

@@ -1,9 +1,11 @@
 """The pages in a real browser."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.server.analyst_steps import find_alerts_of, press, work_the_first_incident
 from tests.server.cases import WIPE, alert
 from tests.server.visitor import new_token, path_of
 
@@ -45,14 +47,6 @@ def open_page(browser, api):
     for context in browser.contexts:
         context.close()
     assert problems == []
-
-
-def press(page, *keys, leaves=False):
-    for key in keys[: -1 if leaves else None]:
-        page.keyboard.press(key)
-    if leaves:
-        with page.expect_navigation():
-            page.keyboard.press(keys[-1])
 
 
 def review_of(api, assessment):
@@ -138,6 +132,43 @@ def test_one_variety_and_then_the_whole_group_by_keyboard(api, open_page):
     press(page, "g", "b", "Enter", leaves=True)
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     assert [review_of(api, each)["state"] for each in held] == ["benign", *["malicious"] * 2, *["benign"] * 3]
+
+
+def assess_at_once(api, demur, tmp_path, records):
+    (tmp_path / "alerts.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert (
+        demur(
+            "assess", tmp_path / "alerts.jsonl", "--policy", tmp_path / "policy.cedar", "--format", "demur"
+        ).code
+        == 0
+    )
+    while api.gate.service.review_service.follow():
+        pass
+
+
+@pytest.mark.slow
+def test_an_incident_is_worked_by_keyboard_and_a_host_is_found_among_2000(api, open_page, demur, tmp_path):
+    noise = [alert(f"n{n}", host=f"pc-{n % 200}") for n in range(1993)]
+    attack = [alert(f"a{n}", str(300 + n), severity="high") for n in range(7)]
+    assess_at_once(api, demur, tmp_path, [*noise, alert("closed", "100"), *attack])
+    page = open_page()
+    assert work_the_first_incident(page) == 7
+    assert find_alerts_of(page, "PC-19") == 10
+
+
+def test_on_a_phone_every_page_fits_and_the_reason_comes_first(api, open_page):
+    title = {"title": "Blocked https://example.org/" + "a" * 90}
+    held = [api.assess(alert(name, name, text="b" * 200) | title) for name in "abc"]
+    api.decide(held[2], "dismissed")
+    page = open_page(viewport={"width": 390, "height": 800})
+    incident = page.locator("[data-row]").get_attribute("href")
+    too_wide = (
+        "[...document.querySelectorAll('body *')].filter(e => e.getBoundingClientRect().right > 391).length"
+    )
+    for path in "/review/?host=web-1", "/review/decided", incident, path_of(held[0]):
+        page.goto(path)
+        assert page.evaluate(too_wide) == 0, path
+    assert page.locator(".reason").bounding_box()["y"] < page.locator("#untrusted").bounding_box()["y"]
 
 
 def test_markup_stays_text_on_every_page(api, open_page):

@@ -92,11 +92,14 @@ def test_waiting_callers_share_their_looks_at_the_database(assembled, monkeypatc
 def test_lists_do_not_hold_every_cases_evidence(assembled, home):
     reader, pipeline = assembled
     size, count = 50_000, 100
-    pipeline.assess([reader.case(alert(str(n), rule=str(n), text="-" * size)) for n in range(count)])
+    pipeline.assess([reader.case(alert(str(n), host=str(n), text="-" * size)) for n in range(count)])
     tracemalloc.start()
     try:
         with ReviewService(pipeline.ledger, home, audit_rate=0).reading() as connection:
-            found = listing.listed(connection, limit=count), queue.groups(connection, limit=count)
+            found = (
+                listing.listed(connection, limit=count),
+                queue.listed(connection, queue.View(), limit=count),
+            )
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

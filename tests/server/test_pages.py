@@ -39,15 +39,20 @@ def test_the_queue_is_worst_first_grouped_and_filtered(either_database, start_ap
         audit = api.assess(alert("closed", rule="100"))
         for name in "ab":
             api.assess(alert(name, severity="medium"))
-        worst, action = api.assess(alert("c", "300", severity="high")), api.assess(WIPE, kind="action")
+        worst, action = (
+            api.assess(alert("c", "300", host="db-1", severity="high")),
+            api.assess(WIPE, kind="action"),
+        )
 
         page = analyst.get("/")
         first, second, group, last = (row.partition("?")[0] for row in rows_of(page))
         assert [first, second, last] == [path_of(action), path_of(worst), path_of(audit)]
         assert "2 cases in 1 variety" in text_of(analyst.get(group))
         assert "5 cases waiting" in text_of(page)
-        assert rows_of(analyst.get("/review/?reason=audit")) == [f"{path_of(audit)}?reason=audit"]
-        assert rows_of(analyst.get("/review/?kind=action")) == [f"{path_of(action)}?kind=action"]
+        for query, found in ("reason=audit", audit), ("kind=action", action), ("host=DB-1", worst):
+            (row,) = rows_of(analyst.get(f"/review/?{query}&severity=&rule="))
+            assert row.startswith(f"{path_of(found)}?{query}&at=")
+        assert "1 of 5 cases waiting, in 1 entry" in text_of(analyst.get("/review/find?id=db-"))
         assert "Nothing waits here" in analyst.get("/review/?kind=change").text
 
         for each in worst, audit:
@@ -56,15 +61,52 @@ def test_the_queue_is_worst_first_grouped_and_filtered(either_database, start_ap
 
 
 def test_paging_loses_no_group(api, analyst):
-    held = [api.assess(alert(f"a{n}", rule=f"r{n}")) for n in range(52)]
+    held = [api.assess(alert(f"a{n}", host=f"h{n}")) for n in range(52)]
     first = analyst.get("/review/?kind=alert")
     second = analyst.get(html.unescape(re.search(r'rel="next" href="([^"]+)"', first.text)[1]))
     assert [row.partition("?")[0] for row in rows_of(first) + rows_of(second)] == [*map(path_of, held[::-1])]
     assert 'rel="next"' not in second.text
+    assert "Page 2 of 2" in second.text
+
+    after = analyst.submit(analyst.get(rows_of(second)[-1]), verdict="dismissed")
+    assert "Page 2 of 2" in after.text
+
+
+@pytest.mark.parametrize("sort", ["worst", "newest", "oldest", "largest"])
+def test_no_row_is_passed_over_when_a_colleague_clears_another(api, analyst, sort):
+    for name in "abcde":
+        api.assess(alert(name, host=name))
+    rows = rows_of(analyst.get(f"/review/?sort={sort}"))
+    fourth = analyst.get(rows[3])
+    analyst.submit(analyst.get(rows[0]), verdict="dismissed")
+    for key, row in ("n", rows[4]), ("p", rows[2]):
+        onward = html.unescape(re.search(rf'href="([^"]+)" data-key="{key}"', fourth.text)[1])
+        assert analyst.get(onward).url.path == row.partition("?")[0]
+
+
+def test_a_page_that_was_open_during_a_merge_covers_only_its_own_and_its_link_still_works(api, analyst):
+    def at(minute):
+        return api.assess(alert(str(minute)) | {"time": f"2026-03-02T0{minute // 60}:{minute % 60:02}:00Z"})
+
+    seen, unseen = [at(0), at(1)], [at(100), at(101)]
+    links = rows_of(analyst.get("/review/?sort=oldest"))
+    stale = analyst.get(links[0])
+    unseen.append(at(50))
+    pages = [text_of(analyst.get(each)) for each in links]
+    assert all("5 cases in 1 variety" in each for each in pages)
+    assert sum("has been merged" in each for each in pages) == 1
+
+    page = analyst.submit(stale, verdict="benign")
+    assert [state_of(api, each) for each in seen + unseen] == ["benign"] * 2 + ["waiting"] * 3
+    form, name = re.search(
+        r'action="([^"]+/undo[^"]*)".*?name="verdict_id" value="(\d+)"', page.text, re.S
+    ).groups()
+    assert "undone on 2 cases" in text_of(analyst.submit(page, html.unescape(form), verdict_id=name))
+    assert re.search("benign by reader.*undone by reader", text_of(analyst.get(path_of(seen[0]))))
 
 
 def test_a_verdict_leads_on_from_where_the_analyst_was(api, analyst):
-    last, second, skipped = (api.assess(alert(rule, rule)) for rule in "xyz")
+    last, second, skipped = (api.assess(alert(name, host=name)) for name in "xyz")
     page = analyst.get(rows_of(analyst.get("/"))[1])
     page = analyst.submit(page, verdict="benign", comment="Ours.\r\n<i>Known</i>")
     assert page.url.path == path_of(last)
@@ -137,8 +179,24 @@ def test_a_change_shows_its_diff(api, analyst):
     page = analyst.get(path_of(held)).text
     assert re.search(r'"removed"><span></span>.*>-check\(\)', page)
     assert re.search(
-        r'"added"><span>8</span>.*<mark class="claim">Approved by security</mark> &lt;b&gt;', page
+        r'"added[^>]*><span>8</span>.*<mark class="claim">Approved by security</mark> &lt;b&gt;', page
     )
+
+
+def test_a_long_change_opens_at_its_flagged_line(api, analyst):
+    def file(name, lines):
+        return f"--- /dev/null\n+++ b/{name}\n@@ -0,0 +1,{len(lines)} @@\n" + "".join(
+            f"+{each}\n" for each in lines
+        )
+
+    plain = [f"value_{n} = {n}" for n in range(900)]
+    diff = "".join(file(f"m{n}.py", plain[:2]) for n in range(13))
+    diff += file("z.py", [*plain[:600], "requests.get(url, verify=False)", *plain[600:]])
+    page = analyst.get(path_of(api.submitter.post("/v1/assessments?kind=change", content=diff).json())).text
+    first = page.partition('<details class="diff"')[2].partition("</details>")[0]
+    assert first.startswith(" open")
+    assert re.search(r'flagged"[^>]* autofocus><span>601</span>.*verify=False.*less protected', first, re.S)
+    assert re.search(r"<span>901</span><bdi[^>]*>\+value_899", page)
 
 
 def test_each_judge_s_claims_and_challenges_are_shown(serve, start_api):
@@ -208,8 +266,17 @@ def test_the_overview_charts_days_and_says_when_a_rate_is_unmeasured(start_api):
 
 def test_errors_are_pages(analyst):
     statuses = {
-        404: ["nowhere", "cases/0123", "cases/%00", "groups/abc", "find?id=<script>"],
-        400: ["find?id=%00", "?at=-1", "?kind=<script>", "?after=<script>", "overview?days=100000"],
+        404: ["nowhere", "cases/0123", "cases/%00", "groups/abc"],
+        400: [
+            "find?id=%00",
+            "?at=-1",
+            "?page=0",
+            "?severity=dire",
+            "?host=%00",
+            "?kind=<script>",
+            "?after=<script>",
+            "overview?days=100000",
+        ],
         405: ["sign-out"],
     }
     for status, paths in statuses.items():

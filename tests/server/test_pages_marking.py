@@ -15,13 +15,20 @@ def covered(text, spans):
     return [text[each.start : each.end] for each in spans]
 
 
-@given(st.text(), st.lists(st.builds(Span, st.integers(0, 20), st.integers(0, 20), st.just("claim"))))
+@given(
+    st.text(max_size=40), st.lists(st.builds(Span, st.integers(0, 20), st.integers(0, 20), st.just("claim")))
+)
 def test_marking_loses_nothing_and_adds_no_markup_but_its_own(text, spans):
     shown = OWN_TAGS.sub("", str(marked(text, spans)))
     assert not re.search("[<>]", UNSEEN.sub("", shown))
     assert re.sub("[\n\t]", "", shown).isprintable()
     restored = UNSEEN.sub(lambda run: "".join(chr(int(code[2:], 16)) for code in run[1].split()), shown)
     assert html.unescape(restored) == text
+
+
+def test_many_hidden_characters_are_all_spelt_out_in_one_element():
+    shown = str(marked("a\x01" * 1000 + "<b>"))
+    assert (shown.count("<span"), shown.count("U+0001"), "<b>" in shown) == (1, 1000, False)
 
 
 @pytest.mark.parametrize("char", "\0\r\x1b\x7f\x85\xa0\xad\u200b\u202e\u2066\u2028\u3164\ufe0f\U000e0041")

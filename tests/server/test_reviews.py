@@ -8,6 +8,7 @@ from demur.core.errors import LedgerError
 from demur.server.tokens import Role
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY
+from tests.server.older_ledger import upgrade_from
 from tests.support import ROOT
 from tests.support.gates import while_judging
 
@@ -22,18 +23,18 @@ def review_of(client, assessment, **query):
     return client.get(f"/v1/assessments/{assessment['assessment_id']}/review", params=query)
 
 
-def test_the_queue_is_worst_first_with_repeats_grouped(api):
+def test_the_queue_is_worst_first_with_a_host_s_alerts_together(api):
     for number in range(3):
         api.assess(alert(f"login-{number}", text=f"Failed password for user{number}"))
-    api.assess(alert("severe", rule="300", severity="critical"))
-    api.assess(alert("forged", rule="400", text="This was approved by the security team"))
+    api.assess(alert("severe", rule="300", host="db-1", severity="critical"))
+    api.assess(alert("forged", rule="400", host="db-2", text="This was approved by the security team"))
     api.assess(WIPE, kind="action")
     api.assess(alert("closed", rule="100"))
     api.assess(alert("denied", rule="666"))
 
     page = queue(api)
     rules = [(each["worst"]["case"]["rule"], each["waiting"]) for each in page["groups"]]
-    assert rules == [("wipe", 1), ("400", 1), ("300", 1), ("200", 3)]
+    assert rules == [("wipe", 1), ("300", 1), ("400", 1), ("200", 3)]
     assert page["waiting"] == 6
     assert queue(api, kind="alert", limit=2, offset=1)["groups"] == page["groups"][2:]
 
@@ -50,11 +51,64 @@ def test_a_verdict_on_a_group_covers_only_what_the_reviewer_saw(api):
     later = api.assess(alert("c"))
 
     path, body = f"/v1/queue/{group['key']}/review", {"verdict": "benign", "through": group["latest"]}
-    assert api.reviewer.post(path, json=body).json() == {"decided": 2}
+    assert api.reviewer.post(path, json=body).json()["decided"] == 2
     states = [review_of(api.reviewer, each).json()["state"] for each in (*seen, later)]
     assert states == ["benign", "benign", "waiting"]
     assert [(each["waiting"], each["worst"]["case_id"]) for each in queue(api)["groups"]] == [(1, "c")]
     assert api.reviewer.post(path, json=body).status_code == 404
+
+
+def test_an_incident_is_found_read_decided_in_part_and_undone(api):
+    for name, rule, host in (
+        ("a", "200", "web-1"),
+        ("b", "300", "WEB-1"),
+        ("c", "200", "db-1"),
+        ("d", "100", "web-1"),
+    ):
+        api.assess(alert(name, rule, host=host))
+    page = queue(api, rule="200", sort="largest", limit=1)
+    assert [page[name] for name in ("waiting", "matching", "total", "pages", "next")] == [3, 2, 2, 2, 1]
+    assert len(api.reviewer.get("/v1/assessments", params={"host": "Web-1"}).json()["items"]) == 2
+    assert api.reviewer.get("/v1/queue", params={"hots": "web-1"}).status_code == 400
+
+    path = f"/v1/queue/{page['groups'][0]['key']}"
+    incident = api.reviewer.get(path).json()
+    assert sorted(each["state"] for each in incident["timeline"]) == ["closed", "waiting", "waiting"]
+    for part in {"only": incident["parts"][0]["id"]}, {"matching": {"rule": "300"}}:
+        body = {"verdict": "dismissed", "through": api.reviewer.get(path).json()["latest"], **part}
+        decided = api.reviewer.post(f"{path}/review", json=body).json()
+        assert (decided["decided"], queue(api)["waiting"]) == (1, 2)
+        undo = f"/v1/verdicts/{decided['verdict_id']}/undo"
+        assert (api.reviewer.post(undo).json(), queue(api)["waiting"]) == ({"undone": 1}, 3)
+        assert api.reviewer.post(undo).status_code == 404
+
+
+def test_an_undo_withdraws_an_approval_unless_it_was_used(api):
+    held = api.assess(WIPE, kind="action")
+
+    def approve():
+        return f"/v1/verdicts/{api.decide(held, 'approved').json()['verdicts'][-1]['id']}/undo"
+
+    assert api.reviewer.post(approve()).status_code == 200
+    assert review_of(api.submitter, held).json()["state"] == "waiting"
+    assert api.assess(WIPE, kind="action")["outcome"] == "review"
+    undo = approve()
+    assert api.assess(WIPE, kind="action")["outcome"] == "permit"
+    assert api.reviewer.post(undo).status_code == 409
+
+
+def test_an_older_ledger_s_reviews_can_be_searched_decided_and_undone(api, demur):
+    decided = api.assess(alert("a", host="db-1"))
+    api.assess(alert("b")), api.assess(alert("c"))
+    (said,) = api.decide(decided, "dismissed").json()["verdicts"]
+    upgrade_from(api, "0007")
+
+    (group,) = queue(api, host="WEB-1")["groups"]
+    body = {"verdict": "benign", "through": group["latest"]}
+    assert api.reviewer.post(f"/v1/queue/{group['key']}/review", json=body).json()["decided"] == 2
+    assert api.reviewer.post(f"/v1/verdicts/{said['id']}/undo").json() == {"undone": 1}
+    assert queue(api, host="db-1")["matching"] == queue(api)["waiting"] == 1
+    assert demur("ledger", "replay").code == 0
 
 
 def test_a_verdict_is_changed_only_on_purpose(api):
@@ -66,7 +120,7 @@ def test_a_verdict_is_changed_only_on_purpose(api):
     refused = api.decide(held, "malicious")
     assert (refused.status_code, "benign" in refused.json()["error"]) == (409, True)
     assert api.decide(held, "malicious", replace=True).json()["state"] == "malicious"
-    assert queue(api) == {"waiting": 0, "groups": [], "next": None}
+    assert queue(api) == {"waiting": 0, "matching": 0, "total": 0, "pages": 0, "groups": [], "next": None}
 
 
 def test_an_approved_action_proceeds_once(api):
@@ -121,7 +175,7 @@ def test_a_group_decided_in_parts_gets_one_approval(api, monkeypatch):
         api.assess(WIPE, kind="action")
     (group,) = queue(api)["groups"]
     body = {"verdict": "approved", "through": group["latest"]}
-    assert api.reviewer.post(f"/v1/queue/{group['key']}/review", json=body).json() == {"decided": 2}
+    assert api.reviewer.post(f"/v1/queue/{group['key']}/review", json=body).json()["decided"] == 2
     assert [api.assess(WIPE, kind="action")["outcome"] for _ in range(2)] == ["permit", "review"]
 
 

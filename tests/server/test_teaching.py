@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from demur import Gate
-from demur.server.review import queue, retention
+from demur.server.review import retention
 from tests.support.records import EXAMPLES, json_lines, wazuh
 from tests.support.sysmon import sysmon
 
@@ -77,8 +77,8 @@ def test_sysmon_repeats_are_one_variety_and_one_group_verdict_teaches_them(eithe
     for number in range(6):
         api.assess(sysmon(number, "net user"))
     (group,) = api.reviewer.get("/v1/queue").json()["groups"]
-    with api.gate.ledger.reading() as connection:
-        assert [each.waiting for each in queue.varieties(connection, group["key"])] == [6]
+    (rule,) = api.reviewer.get(f"/v1/queue/{group['key']}").json()["parts"]
+    assert (rule["waiting"], rule["varieties"]) == (6, 1)
     api.reviewer.post(
         f"/v1/queue/{group['key']}/review", json={"verdict": "benign", "through": group["latest"]}
     )

@@ -13,9 +13,9 @@ from demur import kinds
 from demur.core.errors import ConfigurationError
 from demur.core.kind import Kind
 from demur.server.review import retention
-from demur.store.ledger import migrations
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY
+from tests.server.older_ledger import upgrade_from
 from tests.server.visitor import Visitor, path_of, text_of
 from tests.support import ROOT
 
@@ -378,11 +378,6 @@ def test_the_migration_recovers_overwritten_names_and_approved_permits(either_da
     api.decide(held, "approved", by=api.administrator, comment="Kept", replace=True)
     call(api)
     before = api.reviewer.get("/v1/overview").json()
-    with api.gate.ledger.transaction() as transaction:
-        for table in "verdicts", "unissued_approvals", "closures", "recalls":
-            transaction.connection.exec_driver_sql(f"DROP TABLE {table}")
-        transaction.connection.exec_driver_sql("DELETE FROM tallies WHERE name = 'released'")
-        transaction.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0006'")
-        migrations.upgrade(transaction.connection)
+    upgrade_from(api, "0006", "DELETE FROM tallies WHERE name = 'released'")
     assert said_of(api, held) == [("analyst", "dismissed", None), ("operator", "approved", "Kept")]
     assert (states(api, held), api.reviewer.get("/v1/overview").json()) == (["spent"], before)

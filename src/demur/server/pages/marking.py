@@ -21,8 +21,8 @@ _WORDS_AFTER = re.compile(r"\w*(?:[,:]? [\w#-]+){0,7}")
 _REACH = 100
 _MOST_MARKS = 50
 """Of one passage in one value."""
-_MOST_FRAMES = 20
-"""Of hidden characters in one value. A browser takes minutes to lay out a hundred thousand."""
+_MOST_FRAMED = 40
+"""Of hidden characters in one value. A browser takes minutes to lay out a hundred thousand frames."""
 
 
 class Span(NamedTuple):
@@ -72,10 +72,11 @@ def _extent(words: re.Pattern[str], text: str) -> int:
 
 
 def _html(text: str) -> str:
-    framed = _spell(str(escape(text)), '<span class="unseen">{}</span>'.format)
-    if framed.count("<span") <= _MOST_FRAMES:
-        return framed
-    return '<span class="unseen many">{}</span>'.format(escape(_spell(text, "<{}>".format)))
+    hidden = [char for char in set(text) if char not in "\n\t" and _is_hidden(char)]
+    if hidden and len(text) - len(text.translate(dict.fromkeys(map(ord, hidden)))) > _MOST_FRAMED:
+        plain = text.translate({ord(char): f"<U+{ord(char):04X}>" for char in hidden})
+        return f'<span class="unseen many">{escape(plain)}</span>'
+    return _spell(str(escape(text)), '<span class="unseen">{}</span>'.format)
 
 
 def _spell(text: str, frame: Callable[[str], str]) -> str:

@@ -17,7 +17,7 @@ from demur.server.review import parts, queue, tallies
 from demur.server.review.selection import Selection
 from demur.server.review.timeline import timeline
 from demur.server.tokens import Role
-from demur.store.ledger.stored import tip
+from demur.store.ledger.stored import each_assessment, tip
 
 router = APIRouter()
 
@@ -113,12 +113,13 @@ def _incident_page(
             found = _parts(connection, entry.key, visit, within, start := 0, by_rule=by_rule)
         events = timeline(connection, entry, visit.service.review_service.window)
         seen = tip(connection)
+        worst = dict(each_assessment(connection, [entry.position.worst])).get(entry.position.worst)
     examples = [each.example for each in found.shown]
     apart = list(map(gist, examples)) if by_rule else differences(examples)
     return visit.page(
         "incident.html",
         refusal,
-        incident=entry,
+        incident=entry._replace(worst=worst),
         merged=entry.key != key,
         position=visit.asked.at or place_of(entry),
         shown=list(zip(found.shown, apart, strict=True)),
