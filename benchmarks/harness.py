@@ -59,3 +59,4 @@ def report(what, value, unit, at_most=None, *, at_least=None):
     elif at_least is not None:
         target = f"  at least {at_least:g}: {MET if value >= at_least else MISSED}"
     print(f"{what:<58}{value:>9.2f} {unit:<14}{target}", flush=True)
+    return not target.endswith(MISSED)

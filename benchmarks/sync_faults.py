@@ -18,8 +18,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks import incidents
-from benchmarks.harness import MISSED, report
+from benchmarks.harness import report
 from benchmarks.routine_quality import BENIGN, FIRST_TWO_DAYS, MALICIOUS, stream
 from demur import Gate
 from demur.kinds.alerts.reading.reader import Reader
@@ -62,7 +61,10 @@ def sync_until_done(siem, home, draw, expected_writes):
     variables = {f"DEMUR_{name.upper()}": value for name, value in siem.settings.items()}
     environment = os.environ | variables | {"DEMUR_HOME": str(home)}
     seen, kills, failures = Counter(), 0, 0
-    due = {"listing": sorted(draw.sample(range(2, 60), KILLS // 2)), "write": sorted(draw.sample(range(expected_writes), KILLS // 2))}
+    due = {
+        "listing": sorted(draw.sample(range(2, 60), KILLS // 2)),
+        "write": sorted(draw.sample(range(expected_writes), KILLS // 2)),
+    }
     kill_at = []
 
     def fault(request):
@@ -79,7 +81,9 @@ def sync_until_done(siem, home, draw, expected_writes):
     siem.fault = fault
     while True:
         command = [sys.executable, "-m", "demur", "sync", "--close"]
-        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+        with subprocess.Popen(
+            command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        ) as run:
             while run.poll() is None:
                 if kill_at and time.monotonic() >= kill_at[0]:
                     run.kill()
@@ -104,20 +108,29 @@ def main():
         untouched = [json.dumps(siem.records[name]) for name in later]
         started = time.perf_counter()
         kills, failures, faults = sync_until_done(siem, home, draw, expected_writes=15_000)
-        print(f"{len(later):,} open alerts, {faults} faults, {failures} failed runs, {time.perf_counter() - started:.0f} s")
+        print(
+            f"{len(later):,} open alerts, {faults} faults, {failures} failed runs, {time.perf_counter() - started:.0f} s"
+        )
 
         # A second gate with the same judge, no SIEM and no faults says what should have closed.
         with Gate(home=Path(folder, "reference"), history=next(home.glob("siem/*/judge"))) as gate:
             permitted = {each.case_id for each in gate.assess_many(untouched) if each.outcome == "permit"}
         closed = siem.closed & later.keys()
         labels = Counter(later[name].label for name in closed)
-        print(f"{len(permitted):,} permitted; closed {labels[BENIGN]:,} benign and {labels[MALICIOUS]} attack alerts")
+        print(
+            f"{len(permitted):,} permitted; closed {labels[BENIGN]:,} benign and {labels[MALICIOUS]} attack alerts"
+        )
         met = [
             report("kills", kills, "", at_least=KILLS),
             report("closed, but not permitted", len(closed - permitted), "alerts", 0),
             report("permitted, but not closed", len(permitted - closed), "alerts", 0),
             report("closed more than once", sum(count > 1 for count in siem.closures.values()), "alerts", 0),
-            report("closed without exactly one comment", sum(len(siem.comments(name)) != 1 for name in closed), "alerts", 0),
+            report(
+                "closed without exactly one comment",
+                sum(len(siem.comments(name)) != 1 for name in closed),
+                "alerts",
+                0,
+            ),
         ]
     return not all(met)
 

@@ -186,6 +186,10 @@ class Settings(BaseSettings):
         return value
 
     @property
+    def day_first(self) -> bool | None:
+        return None if self.dates is None else self.dates == "day-first"
+
+    @property
     def models(self) -> list[str]:
         return [*self.generative, *filter(None, [self.decision])]
 

@@ -16,7 +16,7 @@ from demur.cli.cases import assess, explain, read
 from demur.cli.lab import lab
 from demur.cli.ledger import ledger
 from demur.cli.output import notice
-from demur.cli.service import judge, serve, tokens, worker
+from demur.cli.service import judge, serve, sync, tokens, worker
 from demur.core.errors import DemurError
 
 app = typer.Typer(
@@ -39,6 +39,8 @@ app.command()(approve.approve)
 app.command()(approve.revoke)
 app.command()(mcp.mcp)
 app.add_typer(agents.app, name="agents")
+app.command()(sync.sync)
+app.command()(sync.reopen)
 app.command()(serve.serve)
 app.command()(worker.worker)
 app.add_typer(hook.app, name="hook")

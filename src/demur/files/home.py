@@ -82,8 +82,9 @@ def empty_caches(home: Path, before: datetime) -> None:
     try:
         for path in folder.glob("*.sqlite"):
             _empty(path)
-        if (folder / "judges").exists():
-            shutil.rmtree(folder / "judges")
+        for name in "judges", "siem":
+            if (folder / name).exists():
+                shutil.rmtree(folder / name)
         emptied.touch()
     except (OSError, sqlite3.Error) as error:
         raise ConfigurationError(f"cannot empty {folder}, which is safe to delete: {error}") from error

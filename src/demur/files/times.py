@@ -113,6 +113,13 @@ def order_matters(text: str) -> bool:
     return text[4:5] != "-" and _YEAR_LAST.search(text) is not None
 
 
+def parse_moment(text: str, assume: tzinfo | None, day_first: bool | None) -> datetime:
+    """A time, or so long ago, as in `8h`. With no zone to assume, it is in UTC."""
+    if len(text) <= _MAX_LENGTH and re.fullmatch(f"(?:{_DURATION_PART})+", text.strip().lower()):
+        return datetime.now(UTC) - min(parse_duration(text), timedelta(days=36500))
+    return parse_time(text, assume=assume or UTC, day_first=day_first)
+
+
 def parse_duration(text: str) -> timedelta:
     """A length of time such as `90m`, `8h`, `7d` or `1h30m`."""
     spelling = text.strip().lower()

@@ -9,7 +9,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -95,12 +95,23 @@ class Pipeline:
         return self.assess_within(cases, lambda _, decide: decide(range(len(cases))), finish)
 
     def assess_within(
-        self, cases: Sequence[Case], work: Callable[[Transaction, Decide], T], finish: Finish | None = None
+        self,
+        cases: Sequence[Case],
+        work: Callable[[Transaction, Decide], T],
+        finish: Finish | None = None,
+        *,
+        shadowed: Iterable[int] = (),
     ) -> T:
-        """For a caller whose own rows must commit with the decisions: `work` runs inside the transaction."""
+        """For a caller whose own rows must commit with the decisions: `work` runs inside the transaction.
+
+        The cases at the places `shadowed` are decided in shadow mode, whatever the settings.
+        """
         with self.judging if self.history.precedent else nullcontext():
             opinions = self.memory.opinions(cases, finish)
-        batch = self._ask_models([*map(self._verify, cases, opinions)])
+        verified = [*map(self._verify, cases, opinions)]
+        for place in shadowed:
+            verified[place] = replace(verified[place], shadow=True)
+        batch = self._ask_models(verified)
         with self.ledger.transaction() as transaction:
             return work(transaction, lambda places: self._record([batch[at] for at in places], transaction))
 

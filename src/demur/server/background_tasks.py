@@ -44,7 +44,7 @@ def _repeat(task: BackgroundTask, stopping: threading.Event) -> None:
             more, trouble = task.step(), ""
         except Exception as error:
             trouble = safe_message(error)
-        if trouble != before:
+        if trouble != before and not stopping.is_set():
             _log.warning("%s: %s", task.name, f"{trouble}; will keep trying" if trouble else "working again")
         if not more:
             stopping.wait(task.pause)

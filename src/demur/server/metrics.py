@@ -87,6 +87,17 @@ class Metrics(Collector):
         yield GaugeMetricFamily("demur_reviews_waiting", "Cases in the queue.", waiting)
         yield GaugeMetricFamily("demur_queue_lag", "Entries that the queue has yet to read.", lag)
         yield GaugeMetricFamily("demur_batch_backlog", "Undecided batch cases.", backlog)
+        if sync := self._service.sync:
+            health = sync.health()
+            yield GaugeMetricFamily("demur_sync_up", "Whether the last round went well.", not health.problem)
+            last = health.succeeded.timestamp() if health.succeeded else 0
+            yield GaugeMetricFamily("demur_sync_success_seconds", "When a round last went well.", last)
+            owed = GaugeMetricFamily(
+                "demur_sync_owed", "Alerts yet to be closed or reopened.", labels=["state"]
+            )
+            for state, count in sync.owed().items():
+                owed.add_metric([state.value], count)
+            yield owed
 
 
 class Timing:

@@ -19,6 +19,7 @@ from demur.server.readiness import Readiness
 from demur.server.review import retention
 from demur.server.review.service import ReviewService
 from demur.server.server_gate import ServerGate
+from demur.server.sync.rounds import Sync
 from demur.server.tokens import Tokens
 from demur.server.verdict_waiter import VerdictWaiter
 from demur.server.webhooks.sender import senders
@@ -32,13 +33,7 @@ class Service:
     def __init__(self, gate: ServerGate) -> None:
         self.gate, self.settings, self.ledger = gate, gate.settings, gate.ledger
         self.tokens, self.ledger_key = Tokens(gate.home), checkpoints.own_key(gate.ledger, gate.home)
-        self.review_service = ReviewService(
-            gate.ledger,
-            gate.home,
-            self.settings.audit_rate,
-            self.settings.hold_hours,
-            self.settings.incident_minutes,
-        )
+        self.review_service = ReviewService.configured(gate.ledger, gate.home, self.settings)
         self.refits = Refits(gate.ledger, self.settings)
         if gate.promoted.configured.kind.learns_from_verdicts:
             # So that a refit, wherever it is run, is compared with the judge that the service really has.
@@ -61,6 +56,10 @@ class Service:
             BackgroundTask("housekeeping", self._keep_house, pause=3600),
             *(BackgroundTask(f"webhook {each.name}", each.deliver, pause=0.5) for each in self.senders),
         ]
+        self.sync = None
+        if self.settings.siem:
+            self.sync = Sync(partial(gate.pipeline, gate.kind), self.review_service, self.stopping)
+            self.tasks.append(BackgroundTask("sync", self.sync.step, pause=self.settings.sync_seconds))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -69,6 +68,8 @@ class Service:
                 yield
         finally:
             self.readiness.close()
+            if self.sync:
+                self.sync.close()
             for intake in self.intakes.values():
                 intake.close()
             for sender in self.senders:

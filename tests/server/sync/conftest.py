@@ -1,5 +1,4 @@
-import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -47,7 +46,7 @@ class Soc:
 
     def assessment(self, alert):
         with Ledger(self.home) as ledger:
-            return ledger.get(self.siem.case_id(alert))
+            return ledger.get(alert)
 
     def reviews(self, ledger):
         return ReviewService(ledger, self.home, audit_rate=0)
@@ -69,6 +68,7 @@ class Soc:
 @pytest.fixture
 def open_soc(demur, home, monkeypatch):
     monkeypatch.setenv("DEMUR_AUDIT_RATE", "0")
+    monkeypatch.setattr(http, "PAUSES", (0, 0))
     with ExitStack() as stack:
 
         def start(product="elastic"):

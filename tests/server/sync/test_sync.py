@@ -3,11 +3,16 @@ from itertools import count
 
 import pytest
 
+from demur.server.review import retention
 from demur.server.sync import marks
+from demur.store.ledger import Ledger
 from tests.siem.servers import Cut, Down, Dropped, Partial
 from tests.siem.servers.base import SECRET
 
-CLOSING = ["elastic", *(pytest.param(each, marks=pytest.mark.slow) for each in ("elastic8", "defender", "sentinel", "splunk"))]
+CLOSING = [
+    "elastic",
+    *(pytest.param(each, marks=pytest.mark.slow) for each in ("elastic8", "defender", "sentinel", "splunk")),
+]
 
 
 def test_first_use_shows_a_backtest_and_closes_nothing(soc):
@@ -168,7 +173,9 @@ def test_a_cut_at_any_write_closes_once_and_comments_once(open_soc, product):
     soc = open_soc(product)
     for cut in range(3):
         routine, writes = soc.add(), count()
-        soc.siem.fault = lambda request, cut=cut, writes=writes: Dropped if request.writes and next(writes) == cut else None
+        soc.siem.fault = lambda request, cut=cut, writes=writes: (
+            Dropped if request.writes and next(writes) == cut else None
+        )
         soc.demur("sync", "--close")
         soc.siem.fault = lambda request: None
         soc.sync("--close")
@@ -222,6 +229,8 @@ def test_bad_usage_is_named(soc, arguments, message):
 def test_erasure_takes_the_siems_ids_and_the_export(soc, home):
     soc.siem.add("needle-7731", time=datetime.now(UTC), rule="9001", host="db-1", text="odd")
     soc.sync("--close")
-    assert soc.demur("ledger", "erase", "--before", "2999-01-01 00:00Z", "--yes").code == 0
+    with Ledger(home) as ledger:
+        retention.erase(ledger, datetime.now(UTC))
+        ledger.compact()
     assert not list(home.glob("cache/siem/*"))
     assert not any(b"needle-7731" in each.read_bytes() for each in home.glob("ledger.db*"))

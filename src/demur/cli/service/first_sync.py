@@ -1,7 +1,7 @@
 """Gives a gate that has a SIEM and no history the judge that is fitted on that SIEM's past verdicts."""
 
 import threading
-from contextlib import closing
+from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any
 
@@ -16,8 +16,9 @@ from demur.judges.from_history import make_embedder
 from demur.kinds.alerts.backtest import backtest
 from demur.kinds.alerts.history.loading import load_history
 from demur.server.sync import first_use
-from demur.server.sync.rounds import folder_of
+from demur.server.sync.rounds import alone, folder_of, named_siem
 from demur.settings import Settings, load_settings
+from demur.siem.interface import Connector
 from demur.siem.products import connect
 
 _VERDICT_DELAY = timedelta(hours=1)
@@ -28,22 +29,25 @@ def with_history(given: dict[str, Any]) -> dict[str, Any]:
     settings = load_settings(**given)
     if settings.history is not None:
         return given
-    folder = folder_of(settings)
+    named_siem(settings)
+    connector, folder = connect(settings, threading.Event()), folder_of(settings)
     judge, nothing_to_learn = folder / "judge", folder / "no-history"
-    with first_use.alone(folder):
+    with ExitStack() as stack, alone(settings):
+        stack.callback(connector.disconnect)
         if not (Fitted.is_in(judge) or nothing_to_learn.exists()):
-            if fitted := _learn(settings):
+            if fitted := _learn(settings, connector):
                 fitted.save(judge)
             else:
                 nothing_to_learn.touch()
     return given | {"history": judge} if Fitted.is_in(judge) else given
 
 
-def _learn(settings: Settings) -> Fitted | None:
+def _learn(settings: Settings, connector: Connector) -> Fitted | None:
     path, warnings = first_use.export_path(settings), Warnings()
-    connector = connect(settings, threading.Event())
-    with closing(connector), spinner("Reading past verdicts") as show:
-        closed = first_use.export_verdicts(settings, connector, lambda count: show(f"Read {count:,} closed alerts"))
+    with spinner("Reading past verdicts") as show:
+        closed = first_use.export_verdicts(
+            settings, connector, lambda count: show(f"Read {count:,} closed alerts")
+        )
     say(f"The SIEM has {closed:,} alerts that people closed in the last {settings.history_days:g} days.")
     own = settings.model_copy(update={"formats": settings.formats or list(connector.formats)})
     try:
@@ -61,7 +65,9 @@ def _learn(settings: Settings) -> Fitted | None:
             results = backtest(precedents, settings, Policy.load(settings.policy), _VERDICT_DELAY)
         fitted, _ = fit(precedents, lambda: make_embedder(settings), max_miss=settings.max_miss)
     if results:
-        say("Replayed in time order, with each verdict given an hour after its alert, demur would have done this:")
+        say(
+            "Replayed in time order, with each verdict given an hour after its alert, demur would have done this:"
+        )
         show_overall(plain_console(), results)
         say("For each day and rule, run `demur backtest` on that file.")
     return fitted

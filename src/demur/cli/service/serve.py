@@ -10,7 +10,7 @@ from demur.cli.output import notice
 from demur.core.errors import missing_extra
 
 
-@options.for_settings(*options.GATE, "temporal")
+@options.for_settings(*options.GATE, *options.SIEM, "close", "temporal")
 def serve(
     context: typer.Context,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8787,
@@ -24,17 +24,23 @@ def serve(
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("serving", "server")
 
+    from demur.cli.service.first_sync import with_history
     from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
     from demur.integrations.hooks.profile import HookProfile
     from demur.server.app import listen, run
-    from demur.server.server_gate import ServerGate
+    from demur.server.server_gate import ServerGate, ignore_hangups
     from demur.server.tokens import Tokens
 
     logging.basicConfig(format="demur: %(message)s")
-    warnings = Warnings()
+    ignore_hangups()
+    given, warnings = options.given(context), Warnings()
+    if (settings := options.settings_from(context)).siem or settings.close:
+        given = with_history(given)
+        if not settings.close:
+            notice("the SIEM is synchronised in shadow mode; to close alerts there, add --close")
     with (
-        closing(ServerGate(options.given(context), {"claude-code": HookProfile}, warnings)) as gate,
+        closing(ServerGate(given, {"claude-code": HookProfile}, warnings)) as gate,
         listen(host, port) as listener,
     ):
         tell(warnings)

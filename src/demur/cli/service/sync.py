@@ -1,7 +1,7 @@
 """`demur sync` and `demur reopen`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -24,6 +24,7 @@ def sync(
     watch: Annotated[bool, typer.Option("--watch", help="Keep going, with a round every minute.")] = False,
 ) -> None:
     """Pull open alerts from a SIEM, decide them, and bring back analysts' verdicts."""
+    import time
     from collections import Counter
 
     from demur.cli.service.first_sync import with_history
@@ -33,9 +34,11 @@ def sync(
 
     given = with_history(options.given(context))
     settings = load_settings(**given)
-    with _synchronising(given) as (synchroniser, stopping):
+    with _synchronising(given, watching=watch) as (synchroniser, stopping):
         if not settings.close:
-            notice("in shadow mode, so nothing is closed in the SIEM; when the report looks right, add --close")
+            notice(
+                "in shadow mode, so nothing is closed in the SIEM; when the report looks right, add --close"
+            )
         told = Counter[str]()
 
         def step() -> bool:
@@ -48,7 +51,8 @@ def sync(
 
         if watch:
             with running([BackgroundTask("sync", step, pause=settings.sync_seconds)], stopping):
-                stopping.wait()
+                while not stopping.is_set():  # Not `wait`, whose lock the signal's handler needs.
+                    time.sleep(0.2)
             return
         try:
             with spinner("Synchronising") as show:
@@ -73,7 +77,8 @@ def reopen(
         typer.Option(metavar="NAME", help="Only those closed under this routine, as the comment names it."),
     ] = None,
     since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Only those closed since then, such as 2026-11-17 or 8h.")
+        str | None,
+        typer.Option(metavar="TIME", help="Only those closed since then, such as 2026-11-17 or 8h."),
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Only those closed before then.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")] = False,
@@ -97,19 +102,43 @@ def reopen(
         chosen = tracking.chosen(synchroniser.siem, rule or [], routine or [], start, end)
         with synchroniser.ledger.transaction() as transaction:
             if dry_run:
-                return say(f"{tracking.count_shut(transaction.connection, *chosen):,} alerts would be reopened.")
+                count = tracking.count_shut(transaction.connection, *chosen)
+                return say(f"{count:,} alert{'s' * (count != 1)} would be reopened.")
             count = tracking.recall(transaction.connection, "an operator took the closure back", *chosen)
         while synchroniser.reopen():
             pass
-        say(f"{count:,} alerts matched, and {synchroniser.counts['reopened']:,} were reopened.")
+        say(f"{count:,} matched, {synchroniser.counts['reopened']:,} reopened.")
         if count and (rule or routine):
             notice("new alerts like these still close; give one a malicious verdict, or add a policy rule")
         return _tell_owed(synchroniser)
 
 
 @contextmanager
-def _synchronising(given: dict[str, Any], *, judging: bool = True) -> Iterator[tuple["Sync", "Event"]]:
-    raise NotImplementedError
+def _synchronising(
+    given: dict[str, Any], *, judging: bool = True, watching: bool = False
+) -> Iterator[tuple["Sync", "Event"]]:
+    import logging
+    import signal
+    import threading
+
+    from demur.cli.terminal import tell
+    from demur.files.reading.documents import Warnings
+    from demur.server.review.service import ReviewService
+    from demur.server.server_gate import ServerGate
+    from demur.server.sync.rounds import Sync
+
+    logging.basicConfig(format="demur: %(message)s")
+    warnings, stopping = Warnings(), threading.Event()
+    with ExitStack() as stack:
+        gate = stack.enter_context(closing(ServerGate(given, {}, warnings, judging=judging)))
+        tell(warnings)
+        reviews = ReviewService.configured(gate.ledger, gate.home, gate.settings)
+        synchroniser = stack.enter_context(closing(Sync(lambda: gate.pipeline(gate.kind), reviews, stopping)))
+        if watching:
+            gate.reload_on_hangup()
+            for stop in signal.SIGINT, signal.SIGTERM:
+                signal.signal(stop, lambda *_: stopping.set())
+        yield synchroniser, stopping
 
 
 def _summary(counts: "Counter[str]") -> str:

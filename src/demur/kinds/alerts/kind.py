@@ -13,7 +13,6 @@ from demur.judges.pattern import mask_varying
 from demur.kinds.alerts.history.loading import load_history
 from demur.kinds.alerts.lists.matching import load_lists
 from demur.kinds.alerts.memory.verdicts import AlertMemory
-from demur.kinds.alerts.reading.other_formats import WithFormats
 from demur.kinds.alerts.reading.reader import Reader, make_reader
 from demur.kinds.interface import CaseKind, CaseReader, Lists
 from demur.kinds.memory import GateParts, Memory
@@ -36,7 +35,7 @@ class Alerts(CaseKind):
         return make_reader(settings, formats)
 
     def with_formats(self, reader: CaseReader, formats: Collection[str] | None) -> CaseReader:
-        return WithFormats(cast(Reader, reader), formats)
+        return cast(Reader, reader).limited_to(formats)
 
     def lists(self, settings: Settings, warnings: Warnings) -> Lists:
         return load_lists(settings, warnings)

@@ -17,6 +17,7 @@ from demur.kinds.alerts.memory.attack_holds import moments_of, names_of
 from demur.server.review import admission, outbox
 from demur.server.review.arrivals import Arrivals
 from demur.server.review.types import WAITING, Event, EventType, Reason
+from demur.server.sync import tracking
 from demur.store.ledger import Ledger, chain
 from demur.store.ledger.driver import insert
 from demur.store.ledger.notes import Verdict
@@ -123,6 +124,7 @@ def step(ledger: Ledger, followed: Callable[[Connection], int], window: int) -> 
         # An audit stays one, or the sample would lose just those permits that are likeliest to be misses.
         reopened = [at for at in permits if known.get(at) in (None, (Reason.AUDIT, WAITING))]
         outbox.post(connection, [Event(EventType.RECALLED, at, permits[at].kind) for at in reopened])
+        tracking.follow_recall(connection, reopened)
         if due:
             done = [{f"its_{name}": value for name, value in each._asdict().items()} for each in due]
             connection.execute(_FORGET, done)

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, select
 
 from demur.server.review import admission, search
 from demur.server.review.types import EXPIRED, WAITING
+from demur.server.sync import tracking
 from demur.store.ledger import Ledger
 from demur.store.ledger.erasure import STRIDE, erased_through
 from demur.store.ledger.service_schema import (
@@ -39,6 +40,7 @@ def erase(ledger: Ledger, before: datetime) -> int:
         transaction.connection.execute(closures.delete().where(closures.c.sequence <= through))
         transaction.connection.execute(incident_links.delete().where(incident_links.c.sequence <= through))
         transaction.connection.execute(recalls.delete().where(recalls.c.attack <= through))
+        tracking.forget(transaction.connection, through, before)
         _clear_entries(transaction.connection)
         _clear_batches(transaction.connection, before)
     return count + ledger.erase(before)  # Again, for the old pages that held the comments.

@@ -7,13 +7,13 @@ calls `follow`. A request helps over a short way, and never a long one.
 import threading
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from demur.core.assessment import Assessment
 from demur.core.errors import ConflictError, DemurError, NotFoundError, UnavailableError
@@ -26,10 +26,11 @@ from demur.server.review.items import ReviewItem, Validity, item_at
 from demur.server.review.selection import Selection
 from demur.server.review.types import Reason
 from demur.server.review.verdicts import GivenVerdict, Release
+from demur.settings import Settings
 from demur.store.ledger import Ledger, Transaction
 from demur.store.ledger.notes import RECORDED, Verdict
 from demur.store.ledger.service_schema import reviews
-from demur.store.ledger.stored import assessment_at, sequence_of
+from demur.store.ledger.stored import assessment_at, each_assessment, sequence_of
 
 _VERDICTS_AT_ONCE = 500
 """Decisions wait for the same lock, so a large group is decided in parts."""
@@ -60,6 +61,10 @@ class ReviewService:
         self.window = round(60 * incident_minutes)
         """Of an incident, in seconds."""
         self._following = threading.Lock()
+
+    @classmethod
+    def configured(cls, ledger: Ledger, home: Path, settings: Settings) -> Self:
+        return cls(ledger, home, settings.audit_rate, settings.hold_hours, settings.incident_minutes)
 
     def follow(self) -> bool:
         """Do a stride of what the chain and the verdicts have left to do, and say whether there may be more."""
@@ -135,6 +140,19 @@ class ReviewService:
                     notes.append(verdicts.record(transaction, part, given, Release(), self._hold, continues))
                     cases += len(part)
         return VerdictResult(notes, cases)
+
+    def record(self, transaction: Transaction, sequences: Sequence[int], given: GivenVerdict) -> None:
+        """A verdict from elsewhere, on alerts that the queue has followed."""
+        connection, first = transaction.connection, 0
+        for start in range(0, len(sequences), _VERDICTS_AT_ONCE):
+            part = sequences[start : start + _VERDICTS_AT_ONCE]
+            known = set(connection.scalars(select(reviews.c.sequence).where(reviews.c.sequence.in_(part))))
+            for sequence, assessment in list(each_assessment(connection, set(part) - known)):
+                connection.execute(reviews.insert(), review_row(sequence, assessment, Reason.UNASKED))
+                known.add(sequence)
+            if known:
+                note = verdicts.record(transaction, sorted(known), given, Release(), self._hold, first)
+                first = first or note
 
     def undo(self, verdict_id: int, by: str) -> int:
         """Returns how many cases are as they were before it. One that has had a later verdict is left alone."""

@@ -16,6 +16,7 @@ from demur.core.decision import Outcome, Status
 from demur.gate import suspensions
 from demur.server.review import admission, outbox, recalls, tallies
 from demur.server.review.types import WAITING, Event, EventType
+from demur.server.sync import tracking
 from demur.store.ledger import Transaction
 from demur.store.ledger.chain import stamp
 from demur.store.ledger.notes import RECORDED, Recorded, Verdict
@@ -114,6 +115,7 @@ def put_in_force(
     else:
         admission.release(connection, before)
 
+    tracking.follow_verdict(connection, sequences)
     outbox.post(connection, [Event(EventType.VERDICT, row.sequence, row.kind) for row in before])
     if said and state == Verdict.MALICIOUS:
         _confirm(transaction, {row.sequence: row.state != state for row in before}, said, by, hold)

@@ -37,7 +37,9 @@ class Delivery:
         """Deliver what is owed in that state, for a while. Returns whether anything was."""
         deadline, started, delivered = time.monotonic() + SECONDS, stamp(datetime.now(UTC)), False
         own = synced_alerts.c.siem == self._puller.siem, synced_alerts.c.state == state.value
-        first = select(synced_alerts).where(*own, synced_alerts.c.due <= started).order_by(synced_alerts.c.due)
+        first = (
+            select(synced_alerts).where(*own, synced_alerts.c.due <= started).order_by(synced_alerts.c.due)
+        )
         while time.monotonic() < deadline and not self._stopping.is_set():
             with self._ledger.reading() as connection:
                 if (row := connection.execute(first.limit(1)).first()) is None:
@@ -94,7 +96,9 @@ class Delivery:
     def _stands(self, tracked: Tracked, alert: Alert, cases: Sequence[Row[*tuple[Any, ...]]]) -> bool:
         """A permit may be hours old. Since then an attack may have been confirmed, or a policy changed."""
         with self._ledger.reading() as connection:
-            held = each_assessment(connection, [each.sequence for each in cases if each.outcome != Outcome.PERMIT])
+            held = each_assessment(
+                connection, [each.sequence for each in cases if each.outcome != Outcome.PERMIT]
+            )
             cleared = {each.case_id: each.findings for _, each in held}
         return self._puller.still_stands(Pulled(alert, tracked, self._puller.cases(alert)), cleared)
 
@@ -112,10 +116,16 @@ class Delivery:
     def _why(self, cases: Sequence[Row[*tuple[Any, ...]]]) -> tuple[Ground, str]:
         with self._ledger.reading() as connection:
             permits = dict(
-                each_assessment(connection, [each.sequence for each in cases if each.outcome == Outcome.PERMIT])
+                each_assessment(
+                    connection, [each.sequence for each in cases if each.outcome == Outcome.PERMIT]
+                )
             )
         grounds = [ground for each in permits.values() for ground in each.grounds]
-        grounds += [f"{each.reviewer} gave the verdict {each.state}" for each in cases if each.outcome != Outcome.PERMIT]
+        grounds += [
+            f"{each.reviewer} gave the verdict {each.state}"
+            for each in cases
+            if each.outcome != Outcome.PERMIT
+        ]
         approved = any(each.decision.approval for each in permits.values())
         approved |= any(each.state == Verdict.APPROVED for each in cases)
         shown = "; ".join(each[:_GROUND_WIDTH] for each in list(dict.fromkeys(grounds))[:_MOST_GROUNDS])

@@ -64,7 +64,9 @@ class Feedback:
                 tracking.move(connection, keys, State.LEFT)
                 chosen = synced_alerts.c.key.in_(keys)
                 connection.execute(synced_alerts.update().where(chosen).values(verdict=verdict.value))
-                sequences = {each.sequence for key in keys for each in cases[key] if self._takes(each, verdict)}
+                sequences = {
+                    each.sequence for key in keys for each in cases[key] if self._takes(each, verdict)
+                }
                 given = GivenVerdict(verdict, self._reviewer, _COMMENTS.get(verdict, ""))
                 self._reviews.record(transaction, sorted(sequences), given)
                 self._puller.counts["verdicts"] += len(keys) * (verdict is not Verdict.DISMISSED)
@@ -85,11 +87,12 @@ class Feedback:
             self._reviews.record(transaction, sorted(earlier), given)
 
     def _takes(self, case: Row[*tuple[Any, ...]], verdict: Verdict) -> bool:
-        corrects_itself = case.reviewer == self._reviewer and case.state != Verdict.DISMISSED
-        if case.state == verdict or not (case.current or corrects_itself):
+        state: str | None = case.state
+        corrects_itself: bool = case.reviewer == self._reviewer and state != Verdict.DISMISSED
+        if state == verdict or not (case.current or corrects_itself):
             return False
         if verdict is Verdict.DISMISSED:
             # To tidy an attack away in the SIEM takes nothing back. An audit still needs its answer.
-            waits = case.state == WAITING and case.reason != Reason.AUDIT
-            return waits or (corrects_itself and case.state != Verdict.MALICIOUS)
-        return corrects_itself or case.state != Verdict.MALICIOUS
+            waits: bool = state == WAITING and case.reason != Reason.AUDIT
+            return waits or (corrects_itself and state != Verdict.MALICIOUS)
+        return corrects_itself or state != Verdict.MALICIOUS

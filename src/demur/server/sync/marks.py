@@ -62,7 +62,9 @@ class Mark(Generic[T]):
             row = connection.execute(sync_marks.select().filter_by(**self._key)).first()
         if row is None:
             return None
-        return decode_unless_newer(row.content, self._form, FORMAT, "the place reached in the SIEM", LedgerError)
+        return decode_unless_newer(
+            row.content, self._form, FORMAT, "the place reached in the SIEM", LedgerError
+        )
 
     def set(self, value: T) -> None:
         with self._ledger.transaction() as transaction:

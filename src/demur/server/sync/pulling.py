@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from demur.core.assessment import Assessment
 from demur.core.case import Case
@@ -30,15 +30,16 @@ class Pulled(NamedTuple):
 
 
 class Puller:
-    def __init__(self, siem: str, connector: Connector, gate: Callable[[], Pipeline], *, closing: bool) -> None:
+    def __init__(
+        self, siem: str, connector: Connector, gate: Callable[[], Pipeline], *, closing: bool
+    ) -> None:
         self.siem, self.connector, self.gate, self.closing = siem, connector, gate, closing
         self.counts = Counter[str]()
 
     def cases(self, alert: Alert) -> list[Case]:
         """The connector says what format its records have. Their content has no say."""
         pipeline = self.gate()
-        assert isinstance(pipeline.reader, Reader)  # noqa: S101
-        reader = pipeline.reader.limited_to(tuple(pipeline.settings.formats or self.connector.formats))
+        reader = cast(Reader, pipeline.reader).limited_to(pipeline.settings.formats or self.connector.formats)
         try:
             return reader.cases(alert.record)
         except InputError:  # The cause may quote evidence.
@@ -54,7 +55,10 @@ class Puller:
             tracked = known.get(key, new)
             if key not in known or tracked.revision != alert.revision or self._was_only_a_trial(tracked):
                 undecided.append(Pulled(alert, tracked._replace(revision=alert.revision), self.cases(alert)))
-            elif alert.status is interface.Status.TAKEN and tracked.state not in (State.LEFT, State.REOPENING):
+            elif alert.status is interface.Status.TAKEN and tracked.state not in (
+                State.LEFT,
+                State.REOPENING,
+            ):
                 taken.append(key)
         if taken:
             with self.gate().ledger.transaction() as transaction:
@@ -73,7 +77,9 @@ class Puller:
         def passes(each: Assessment) -> bool:
             if each.outcome is not Outcome.REVIEW or each.case_id not in cleared:
                 return each.outcome is Outcome.PERMIT
-            vetoes = {finding.code for finding in each.decision.findings if finding.code.effect is Effect.VETO}
+            vetoes = {
+                finding.code for finding in each.decision.findings if finding.code.effect is Effect.VETO
+            }
             return vetoes.issubset(cleared[each.case_id])
 
         def unless_it_stands(assessments: Sequence[Assessment]) -> None:
@@ -102,7 +108,8 @@ class Puller:
         cases = [case for each in batch for case in each.cases]
         # What demur has closed stays closed if it is still permitted, though closing is since switched off.
         live = [self._is_ours(each) and (self.closing or each.tracked.state in SHUT) for each in batch]
-        shadowed = [not is_live for each, is_live in zip(batch, live, strict=True) for _ in each.cases]
+        by_case = [is_live for each, is_live in zip(batch, live, strict=True) for _ in each.cases]
+        shadowed = [place for place, is_live in enumerate(by_case) if not is_live]
 
         def record(transaction: Transaction, decide: Decide) -> list[Assessment]:
             check(assessments := decide(range(len(cases))))

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -21,7 +21,8 @@ from demur.server.sync.marks import Cursor, Health, Mark
 from demur.server.sync.pulling import Puller
 from demur.server.sync.tracking import State
 from demur.settings import Settings
-from demur.siem.interface import Alert, Connector, SiemError
+from demur.siem.interface import Alert, SiemError
+from demur.siem.products import connect
 
 _PAGE = 500
 
@@ -42,12 +43,28 @@ def folder_of(settings: Settings) -> Path:
     return folder
 
 
+@contextmanager
+def alone(settings: Settings, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Processes that share a home take turns. The system frees the lock of one that is killed."""
+    lock = FileLock(folder_of(settings) / "lock")
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.5)
+        except Timeout:
+            waiting()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 class Sync:
     def __init__(
-        self, connector: Connector, gate: Callable[[], Pipeline], reviews: ReviewService, stopping: threading.Event
+        self, gate: Callable[[], Pipeline], reviews: ReviewService, stopping: threading.Event
     ) -> None:
-        self._settings, self._ledger = settings, ledger = gate().settings, reviews.ledger
-        self.siem, self._connector = named_siem(settings), connector
+        self._settings, self.ledger = settings, ledger = gate().settings, reviews.ledger
+        self.siem = named_siem(settings)
+        self._connector = connector = connect(settings, stopping)
         self._reviews, self._stopping = reviews, stopping
         self._puller = Puller(self.siem, connector, gate, closing=settings.close)
         self._feedback = Feedback(self._puller, reviews)
@@ -56,7 +73,6 @@ class Sync:
             Mark(ledger, self.siem, name, Cursor) for name in ("open", "closed", "history")
         )
         self._health = Mark(ledger, self.siem, "health", Health)
-        self._lock = FileLock(folder_of(settings) / "lock")
 
     @property
     def counts(self) -> Counter[str]:
@@ -67,7 +83,7 @@ class Sync:
         return self._health.get() or Health()
 
     def owed(self) -> dict[State, int]:
-        with self._ledger.reading() as connection:
+        with self.ledger.reading() as connection:
             return tracking.count_owed(connection, self.siem)
 
     def step(self) -> bool:
@@ -86,6 +102,9 @@ class Sync:
         with self._turn():
             return self._delivery.run(State.REOPENING)
 
+    def close(self) -> None:
+        self._connector.disconnect()
+
     def _round(self) -> bool:
         # First, since nothing that fails later is a reason to keep an alert closed.
         reopened = self._delivery.run(State.REOPENING)
@@ -97,7 +116,9 @@ class Sync:
         alerts = self._open.get() or Cursor.at(earliest)
         if closing and not alerts.closing:  # What shadow mode would have closed may still be open.
             alerts = replace(alerts, resume=max(alerts.start, earliest))
-        for page in self._in_parts(marks.pages(self._open, replace(alerts, closing=closing), self._connector.open_since)):
+        for page in self._in_parts(
+            marks.pages(self._open, replace(alerts, closing=closing), self._connector.open_since)
+        ):
             self._take(page)
         for page in self._in_parts(marks.pages(self._closed, verdicts, self._connector.closed_since)):
             self._take(page)
@@ -126,16 +147,5 @@ class Sync:
         if self._stopping.is_set():
             raise SiemError("stopped")
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Processes that share a home take turns. The system frees the lock of one that is killed."""
-        while True:
-            try:
-                self._lock.acquire(timeout=0.5)
-                break
-            except Timeout:
-                self._go_on()
-        try:
-            yield
-        finally:
-            self._lock.release()
+    def _turn(self) -> AbstractContextManager[None]:
+        return alone(self._settings, self._go_on)

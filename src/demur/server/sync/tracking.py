@@ -173,7 +173,9 @@ def recall(connection: Connection, why: str, *conditions: ColumnElement[bool]) -
 
 def count_owed(connection: Connection, siem: str) -> dict[State, int]:
     count = select(func.count()).where(synced_alerts.c.siem == siem)
-    return {state: connection.scalar(count.where(synced_alerts.c.state == state.value)) or 0 for state in OWED}
+    return {
+        state: connection.scalar(count.where(synced_alerts.c.state == state.value)) or 0 for state in OWED
+    }
 
 
 def forget(connection: Connection, through: int, before: datetime) -> None:
@@ -194,5 +196,7 @@ def _keys_of(condition: ColumnElement[bool]) -> Select[str]:
 def _case_row(key: str, sequence: int, assessment: Assessment) -> dict[str, Any]:
     routine = assessment.routine
     # PostgreSQL stores no NUL.
-    rule, name = (text.replace("\0", "") for text in (assessment.inputs.case.rule, routine.name if routine else ""))
+    rule, name = (
+        text.replace("\0", "") for text in (assessment.inputs.case.rule, routine.name if routine else "")
+    )
     return {"key": key, "sequence": sequence, "current": True, "rule": rule, "routine": name}

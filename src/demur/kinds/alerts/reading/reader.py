@@ -1,6 +1,7 @@
 """Chooses a record's trust map, and streams files through that choice."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from datetime import tzinfo
 from functools import lru_cache, partial
 from pathlib import Path
@@ -50,6 +51,19 @@ class Reader:
         """With no `kind`, records are alerts unless a native case says otherwise."""
         own = list(maps)
         self._by_name = _formats(own, zone) if own else _built_in_formats(zone)
+        self._allow(formats)
+        self._kind, self._only_kind = kind or Kind.ALERT, kind
+        self._day_first = day_first
+        self._recogniser = Recogniser(self._by_name.values())
+        self._order_in_file = lru_cache(maxsize=16)(_order_in_file)
+
+    def limited_to(self, formats: Collection[str] | None) -> "Reader":
+        """The same maps, with other formats allowed. Their files may by now hold an edit that was refused."""
+        other = copy(self)
+        other._allow(formats)
+        return other
+
+    def _allow(self, formats: Collection[str] | None) -> None:
         known = {name: each.map for name, each in self._by_name.items()}
         names = [*known, native.NAME, UNKNOWN_FORMAT]
         allowed = set(names if formats is None else formats)
@@ -59,10 +73,6 @@ class Reader:
         # An incident is only a way to carry alerts, so it is allowed wherever they are.
         carriers = {name for name, each in known.items() if each.holds and each.holds.format in allowed}
         self._allowed = allowed | carriers
-        self._kind, self._only_kind = kind or Kind.ALERT, kind
-        self._day_first = day_first
-        self._recogniser = Recogniser(self._by_name.values())
-        self._order_in_file = lru_cache(maxsize=16)(_order_in_file)
 
     def read(self, path: Path) -> Iterator[Case | Skipped | Unreadable | Notice]:
         """Everything in a file or folder, in order. One bad record never stops the rest."""
@@ -232,7 +242,10 @@ def _detail(case: Case, code: Code) -> str:
 
 def make_reader(settings: Settings, history_formats: Collection[str] | None = None) -> Reader:
     formats = settings.formats or history_formats
-    day_first = None if settings.dates is None else settings.dates == "day-first"
     return Reader(
-        kind=settings.kind, formats=formats, maps=settings.maps, zone=settings.timezone, day_first=day_first
+        kind=settings.kind,
+        formats=formats,
+        maps=settings.maps,
+        zone=settings.timezone,
+        day_first=settings.day_first,
     )
