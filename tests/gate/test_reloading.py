@@ -124,7 +124,7 @@ def test_a_map_is_reloaded_and_a_refused_one_is_never_read_for_a_token(start):
         ("bad", "", "empty"),
         ("bad", "# updated today\n", "no entries"),
         ("bad", None, "missing"),
-        ("policy", "permit (", "not valid Cedar"),
+        ("policy", "permit (\n", "not valid Cedar"),
         ("policy", "// our rules\n", "no rules"),
         ("past.jsonl", history("benign") + '{"label": "ben', "line 2"),
     ],
@@ -167,15 +167,26 @@ def test_a_file_that_is_still_being_written_drops_no_hold(start, caplog):
     assert caplog.messages == ["reloaded bad, which shrank from 40 to 20 bytes"]
 
 
+def test_a_file_that_was_cut_off_in_mid_line_is_taken_only_on_request(start):
+    write("bad", "a.example\n10.20.8.0/24\n")
+    running = start()
+    write("bad", "a.example\n10.20.8.0")
+    running.wait(100)
+    assert (running.outcome, "mid-line" in running.watcher.stale_files[0].problem) == ("review", True)
+    running.watcher.ask()
+    running.wait(0)
+    assert (running.outcome, running.watcher.stale_files) == ("permit", [])
+
+
 def test_a_file_that_changes_while_it_is_read_is_not_taken(start, monkeypatch):
     running, load = start(), Policy.load
     write("policy", DEFAULT + NEVER)
     with monkeypatch.context() as patch:
-        patch.setattr(Policy, "load", lambda path: (load(path), write("policy", DEFAULT + "//"))[0])
+        patch.setattr(Policy, "load", lambda path: (load(path), write("policy", DEFAULT + "//\n"))[0])
         running.wait(1)
     assert running.outcome == "permit"
     running.wait(1)
-    assert running.gate.pipeline.policy.text == DEFAULT + "//"
+    assert running.gate.pipeline.policy.text == DEFAULT + "//\n"
 
     read = matching.read_indicators
     monkeypatch.setattr(matching, "read_indicators", lambda *given: (read(*given), write("bad", "none"))[0])

@@ -45,17 +45,20 @@ class Version(NamedTuple):
 
     stamp: Stamp
     digest: str
+    ends_a_line: bool
 
     @staticmethod
     def of(path: Path) -> "Version":
-        stamp, digest = Stamp.of(path), hashlib.sha256()
+        stamp, digest, end = Stamp.of(path), hashlib.sha256(), b""
         with suppress(OSError):  # Whoever reads it will name the cause.
             for number, file in enumerate(filter(Path.is_file, files_in(path))):
                 digest.update(b"\0" * bool(number))
                 with file.open("rb") as stream:
                     while chunk := stream.read(1 << 20):
                         digest.update(chunk)
-        return Version(stamp, "sha256:" + digest.hexdigest()[:16])
+                        end = chunk[-1:]
+        is_text = bool(end) and path.is_file() and path.suffix.lower() not in (".xlsx", ".gz")
+        return Version(stamp, "sha256:" + digest.hexdigest()[:16], is_text and end == b"\n")
 
 
 Versions = Mapping[Path, Version]
@@ -119,15 +122,18 @@ class Watch:
 
     def reread(self, read: Callable[[list[Path]], T]) -> T | None:
         """What `read` makes of the files, given those that changed. None if the last good ones stay in force."""
-        if not self._is_due():
+        requests, stamps = self._watcher.requests, {path: Stamp.of(path) for path in self.in_force}
+        asked, self._answered = requests != self._answered, requests
+        if not (asked or self._is_due(stamps)):
             return None
         latest = versions_of(self.in_force)
+        if any(latest[path].stamp != stamp for path, stamp in stamps.items()):
+            return None
         changed = [path for path, was in self.in_force.items() if not _same(was, latest[path])]
         made, problem = None, ""
         try:
             for path in changed:
-                if not latest[path].stamp.size and not path.is_dir():
-                    raise ConfigurationError(f"{path}: the file is {'empty' if path.exists() else 'missing'}")
+                _require_whole(path, self.in_force[path], latest[path], asked=asked)
             made = read(changed) if changed else None
         except LedgerError:
             raise
@@ -142,12 +148,8 @@ class Watch:
             self._accept(changed)
         return made
 
-    def _is_due(self) -> bool:
+    def _is_due(self, stamps: Mapping[Path, Stamp]) -> bool:
         watcher = self._watcher
-        if (requests := watcher.requests) != self._answered:
-            self._answered = requests
-            return True
-        stamps = {path: Stamp.of(path) for path in self.in_force}
         settled = [
             watcher.still_for(path, stamp)
             >= (STILL_SECONDS_IF_SMALLER if stamp.size < self.in_force[path].stamp.size else STILL_SECONDS)
@@ -170,6 +172,15 @@ class Watch:
             shrank = f", which shrank from {before:,} to {after:,} bytes" * (after < before)
             self._watcher.tell(path, self._tried[path], f"reloaded {path}{shrank}")
         self.in_force, self.stale = self._tried, []
+
+
+def _require_whole(path: Path, before: Version, after: Version, *, asked: bool) -> None:
+    if not after.stamp.size and not path.is_dir():
+        raise ConfigurationError(f"{path}: the file is {'empty' if path.exists() else 'missing'}")
+    if after.stamp.size < before.stamp.size and before.ends_a_line and not (after.ends_a_line or asked):
+        raise ConfigurationError(
+            f"{path}: the file has shrunk and stops in mid-line; if it is whole, end the line or send SIGHUP"
+        )
 
 
 def _same(one: Version, other: Version) -> bool:

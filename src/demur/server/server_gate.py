@@ -91,7 +91,7 @@ class ServerGate:
             for kind, settings in self.settings_by_kind.items():
                 judged = settings if kind is self.kind else settings.without_judges()
                 self.gates_by_kind[kind] = Promoted(build(judged, warnings), self.watcher)
-                stack.callback(self.pipeline(kind).close)
+                stack.callback(self._close, kind)
                 if warnings.unreadable:
                     raise InputError(str(warnings.unreadable[0]))
             for name, make in profiles.items():
@@ -148,6 +148,10 @@ class ServerGate:
     ) -> Case:
         case = self.profiles[profile].case(body, project=project, protected=protected, agent=token.agent)
         return case if profile in (token.allowed_formats or ()) else _allowed(case, token)
+
+    def _close(self, kind: Kind) -> None:
+        """The latest pipeline, so that the first one's lists need not be kept for this."""
+        self.pipeline(kind).close()
 
     def _reader(self, kind: Kind, token: Token) -> CaseReader:
         if token.agent and not kind.is_call:

@@ -22,6 +22,7 @@ from demur.kinds.alerts.lists.spelling import (
     span,
     with_ranges_joined,
 )
+from demur.kinds.alerts.lists.tokens import tokens_of
 
 _NAMING = re.compile(
     r"\b(?:ip|ipv[46]|(?:ip)?addr|(?:ip)?address|cidr|subnet|network|range|fqdn|dns|alias|ci|mac|arn|upn|e?mail"
@@ -54,6 +55,8 @@ class Assets(Entries):
         for word in words:
             if addresses := None if _is_mac(word) else span(word):
                 self.add(addresses, line, word)
+            elif not word.isprintable():
+                raise InputError(f"{word[:80]!r} holds an invisible character; retype it")
             elif "*" in word.removeprefix("*."):
                 raise InputError(f"{word[:80]!r} is a pattern; list each name, or a whole domain as *.DOMAIN")
             else:
@@ -62,6 +65,9 @@ class Assets(Entries):
 
     def _add_name(self, word: str, line: int) -> None:
         """In `db-01/db-02` or `DB-01\\SQL` either side may be the host. In a path, only the end is."""
+        for token in tokens_of(word):  # As in `eth0=10.0.0.1`.
+            if isinstance(token, int):
+                self.add(token, line)
         is_path = "://" in word or word.startswith(("/", "\\", "arn:"))
         for part in [word] if is_path else re.split(r"[\\/]", word):
             if name := _name(part):
