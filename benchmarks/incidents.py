@@ -47,13 +47,18 @@ def assess(home):
             pass
 
 
-def measure(home):
-    """Each entry of that home's queue, in order, with the labels of the alerts that wait in it."""
+def from_the_stream():
+    """Finds the labelled alert that a case was read from."""
     reader, known = Reader(), {}
     for alert in stream():
         name = _name(reader.case(alert.record))
         if name not in known or alert.label == MALICIOUS:
             known[name] = alert
+    return lambda case: known[_name(case)]
+
+
+def measure(home, alert_of):
+    """Each entry of that home's queue, in order, with the labels of the alerts that wait in it."""
     with Ledger(home) as ledger:
         service = ReviewService(ledger, home, audit_rate=None)
         while service.follow():
@@ -65,7 +70,7 @@ def measure(home):
             )
             keys, members = dict(connection.execute(query).all()), defaultdict(list)
             for sequence, each in each_assessment(connection, keys):
-                members[keys[sequence]].append(known[_name(each.inputs.case)])
+                members[keys[sequence]].append(alert_of(each.inputs.case))
     return [
         Row(
             rank,
@@ -115,7 +120,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if home is None:
             assess(home := Path(folder))
-        sys.exit(0 if present(measure(home)) else 1)
+        sys.exit(0 if present(measure(home, from_the_stream())) else 1)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from benchmarks import incidents
 from benchmarks.harness import report
 from benchmarks.routine_quality import BENIGN, FIRST_TWO_DAYS, MALICIOUS, stream
 from demur import Gate
@@ -108,9 +109,8 @@ def main():
         untouched = [json.dumps(siem.records[name]) for name in later]
         started = time.perf_counter()
         kills, failures, faults = sync_until_done(siem, home, draw, expected_writes=15_000)
-        print(
-            f"{len(later):,} open alerts, {faults} faults, {failures} failed runs, {time.perf_counter() - started:.0f} s"
-        )
+        seconds = time.perf_counter() - started
+        print(f"{len(later):,} open alerts, {faults} faults, {failures} failed runs, {seconds:.0f} s")
 
         # A second gate with the same judge, no SIEM and no faults says what should have closed.
         with Gate(home=Path(folder, "reference"), history=next(home.glob("siem/*/judge"))) as gate:
@@ -132,6 +132,7 @@ def main():
                 0,
             ),
         ]
+        met.append(incidents.present(incidents.measure(home, lambda case: later[case.id])))
     return not all(met)
 
 

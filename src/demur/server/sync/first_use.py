@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from demur.files.home import open_home
+from demur.files.reading.fields import flatten
 from demur.files.writing import open_privately
 from demur.server.sync import marks
 from demur.server.sync.marks import Cursor, Mark
@@ -45,7 +46,9 @@ def export_verdicts(settings: Settings, connector: Connector, progress: Callable
         for page in marks.pages(mark, cursor, connector.closed_since):
             for alert in page:
                 line = json.dumps(alert.record).encode() + b"\n"
-                if not alert.closed_by_demur and (digest := sha256(line).digest()) not in saved:
+                # As plain JSON, a record with a repeated key would no longer show that it is ambiguous.
+                usable = not (alert.closed_by_demur or flatten(alert.record)[1])
+                if usable and (digest := sha256(line).digest()) not in saved:
                     saved.add(digest)
                     file.write(line)
             file.flush()

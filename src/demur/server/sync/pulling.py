@@ -130,9 +130,11 @@ class Puller:
     ) -> None:
         places: dict[State, list[str]] = {State.LEFT: [], State.SHADOWED: [], State.HELD: []}
         for each in batch:
-            if not (self._is_ours(each) and self.connector.can_close(each.alert)):
+            if each.alert.status is not interface.Status.OPEN or not self.connector.can_close(each.alert):
                 places[State.LEFT].append(each.tracked.key)
-            elif any(own.decision.status is Status.SHADOWED for own in assessed[each.tracked]):
+            elif each.alert.whole and any(
+                own.decision.status is Status.SHADOWED for own in assessed[each.tracked]
+            ):
                 places[State.SHADOWED].append(each.tracked.key)
             else:
                 places[State.HELD].append(each.tracked.key)
