@@ -30,8 +30,10 @@ def tokens(request, tmp_path, home, monkeypatch, either_database, demur):
 
 def test_batches_reviews_suspensions_and_judges_read_as_they_did(tokens):
     headers = {"Authorization": f"Bearer {tokens['review']}"}
+    # One audit now gives a bound, so the reason for having none is shorter.
+    answers = Path("answers.json").read_text().replace(", and 30 are needed", "")
     with running_server() as (_, address):
-        for path, answer in json.loads(Path("answers.json").read_text()).items():
+        for path, answer in json.loads(answers).items():
             assert holds(httpx2.get(address + path, headers=headers, trust_env=False).json(), answer), path
 
 

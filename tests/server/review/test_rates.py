@@ -81,7 +81,7 @@ def test_reported_misses_are_a_floor_and_never_an_addition():
 def test_too_little_is_unmeasured_and_says_why():
     assert from_counts(Counter(), {})[:2] == (
         None,
-        NotEstimable("0 audits have a verdict, and 30 are needed"),
+        NotEstimable("0 audits have a verdict"),
     )
     found = from_counts(
         Counter(permit=1000, review=9), {audit(0.1): Counts(100, 0, 90), held(): Counts(9, 9, 0)}

@@ -16,7 +16,8 @@ SETTLED = "settled"
 RELEASED = "released"
 """Permits of a case that a person had approved, that very one."""
 COVERED = "covered"
-"""Permits under any other approval. Besides these four, each outcome has a tally."""
+"""Permits under any other approval. Besides these four, each outcome has a tally, and so has each chance."""
+_AT_CHANCE = "chance "
 
 Key = tuple[str, str, str]
 """A day in UTC, a kind of case, and what is counted."""
@@ -46,6 +47,16 @@ _COLUMNS: dict[str, str] = {
     Verdict.BENIGN: "harmless",
     Verdict.APPROVED: "harmless",
 }
+
+
+def at_chance(chance: float) -> str:
+    """Names the tally of the permits that took part in a draw with this chance."""
+    return f"{_AT_CHANCE}{float(chance)!r}"
+
+
+def by_chance(counts: Mapping[str, int]) -> dict[float, int]:
+    named = (name for name in counts if name.startswith(_AT_CHANCE))
+    return {float(name.removeprefix(_AT_CHANCE)): counts[name] for name in named}
 
 
 def add(connection: Connection, counts: Mapping[Key, int]) -> None:
