@@ -9,6 +9,7 @@ import pytest
 
 from demur.core.kind import Kind
 from demur.files.reading.documents import Warnings
+from demur.gate.promoted import stored_judge
 from demur.kinds.alerts.history.reader import read_history
 from demur.kinds.alerts.reading.reader import Reader
 from demur.server.learning import judge_store
@@ -175,13 +176,19 @@ def test_only_analysts_verdicts_on_alerts_are_exported(start_api, demur, tmp_pat
     assert len(out.read_text().splitlines()) == 3
 
 
-def test_a_refit_that_forgets_the_configured_history_says_so(start_api, demur, tmp_path):
+def test_a_refit_keeps_the_history_in_use(start_api, demur, tmp_path):
     history = write(tmp_path / "base.jsonl", PAST[:10])
     demur("fit", history, "--out", tmp_path / "judge")
     api = start_api(history=tmp_path / "judge")
     api.decide(api.assess(PAST[0]["record"]), "benign" if PAST[0]["label"] == "TP" else "malicious")
     forgets = "learned nothing of the configured history"
-    assert forgets in demur("judge", "refit").out
+    assert forgets not in demur("judge", "refit").out
+    with api.gate.ledger.reading() as connection:
+        kept, configured = (
+            stored_judge(connection, n, judge_store.version_of(connection, n)) for n in (1, 0)
+        )
+    assert kept.routines.rules
+    assert kept.routines == configured.routines
     assert forgets not in demur("judge", "refit", "--history", tmp_path / "judge").out
     whole = demur("judge", "refit", "--history", history).out
     assert forgets not in whole

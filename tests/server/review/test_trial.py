@@ -45,6 +45,7 @@ def concerns(current, candidate):
 
 def test_what_counts_as_worse():
     assert not concerns(closing("audited"), closing("audited", "held"))
+    assert "closes none of the 3 benign" in concerns(closing(), closing())
     assert "misses more" in concerns(closing("audited"), closing("audited", "held", "attack"))
     assert "close 1 confirmed miss" in concerns(closing("attack"), closing("miss"))
     # It closes more of the verdicts, but the one that it loses stands for fifty alerts.

@@ -22,7 +22,7 @@ _By = Annotated[str | None, typer.Option(metavar="NAME", help="Who is doing this
 @app.command()
 @options.for_settings(*options.HISTORY, "approvals", *options.READING)
 def refit(context: typer.Context, by: _By = None) -> None:
-    """Fit a candidate and compare it with the judge in force. Give it the service's settings."""
+    """Fit a candidate and compare it with the judge in force."""
     from demur.cli.terminal import spinner
     from demur.server.learning import judge_store
     from demur.server.learning import refit as fitting

@@ -99,13 +99,15 @@ class Status(NamedTuple):
     """One or two sentences that say it all."""
     judges: list[Judge]
     changes: list[Change]
-    """Both newest first."""
+    """Both newest first. A promoted judge that is in force is listed, however old."""
 
 
 def status(connection: Connection, limit: int = 50) -> Status:
     changes, judges = list(CHANGES.all(connection))[::-1], judge_store.latest(connection, limit)
     number = changes[0].number if changes else CONFIGURED
     if number != CONFIGURED:
+        if all(each.number != number for each in judges):
+            judges.append(judge_store.get(connection, number))
         summary = f"Judge {number} is in force"
     elif judge_store.version_of(connection, CONFIGURED):
         summary = "The judge of the configured history is in force"

@@ -73,6 +73,14 @@ class _Refit:
             number = promotions.in_force(connection)
             against, current = judge_store.version_of(connection, number), self._current(connection, number)
             earlier = judge_store.get(connection, number).report if number != CONFIGURED else None
+            if self._settings.history is None and (
+                configured := judge_store.version_of(connection, CONFIGURED)
+            ):
+                # Wherever the refit is run, the service has left its own history's judge in the database.
+                self._folder = stored_judge(connection, CONFIGURED, configured)
+                self._warnings.notices.append(
+                    "it keeps the routines of the history that the service was given"
+                )
             had_history = judge_store.version_of(connection, CONFIGURED) or (earlier and earlier.history)
             if had_history and not self._base and not (self._folder and self._folder.routines):
                 self._concerns.append(

@@ -102,6 +102,8 @@ def ways_worse(comparison: Comparison | None, confirmed: Sequence[Miss]) -> Iter
     if comparison is None:
         return
     old, new = comparison.current, comparison.candidate
+    if not new.closed.count:
+        yield f"it closes none of the {new.closed.total:,} benign alerts that it was tested on"
     if new.missed.count > old.missed.count or new.miss_rate > old.miss_rate:
         yield (
             f"it misses more: {new.missed.count:,} of {new.missed.total:,} attacks against "
