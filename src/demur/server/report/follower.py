@@ -1,0 +1,121 @@
+"""Keeps the report's counters up with the chain. Each place reached commits with what was counted on the way."""
+
+from typing import Any
+
+from sqlalchemy import Connection, exists, select
+
+from demur.core.kind import Kind
+from demur.server.report.counters import UNANSWERED, Additions, Alert, Fate
+from demur.server.review.types import WAITING, Reason
+from demur.store.ledger import Ledger
+from demur.store.ledger.driver import insert
+from demur.store.ledger.erasure import erased_through
+from demur.store.ledger.notes import RECORDED, Verdict
+from demur.store.ledger.report_schema import report_verdicts
+from demur.store.ledger.schema import entries
+from demur.store.ledger.service_schema import progress, reviews
+from demur.store.ledger.stored import each_assessment, tip
+
+STRIDE = 2000
+_VERDICTS_AT_ONCE = 200
+"""They are read under the lock that decisions wait for."""
+
+_DECISIONS, _VERDICTS = "report", "report verdicts"
+_HEADERS = select(*entries.c["sequence", "time", "outcome", "findings"]).where(
+    entries.c.kind.in_([kind.value for kind in Kind if kind.is_event])
+)
+_COUNTED = Verdict.MALICIOUS, Verdict.BENIGN, Verdict.APPROVED
+_REOPENED = Reason.AUDIT.value, Reason.RECALLED.value
+# A closure joins the queue with no entry in the chain, so these have to be looked for.
+_NEWLY_REOPENED = (
+    _HEADERS.with_only_columns(reviews.c.sequence)
+    .join_from(reviews, entries)
+    .where(reviews.c.reason.in_(_REOPENED), reviews.c.state == WAITING)
+    .where(~exists().where(report_verdicts.c.sequence == reviews.c.sequence))
+    .limit(STRIDE)
+)
+
+
+def lag(connection: Connection) -> int:
+    """How many entries of the chain are not counted yet."""
+    return tip(connection) - _reached(connection, _DECISIONS)
+
+
+def follow(ledger: Ledger) -> bool:
+    """Take one stride, and say whether there may be more."""
+    with ledger.reading() as connection:
+        start, last, erased = _reached(connection, _DECISIONS), tip(connection), erased_through(connection)
+        end, additions = min(last, start + STRIDE), Additions()
+        reopened = connection.scalars(_NEWLY_REOPENED).all() if end == last else []
+        if start == last and not reopened:
+            return False
+        headers = {
+            row.sequence: row
+            for row in connection.execute(_HEADERS.where(entries.c.sequence.between(start + 1, end)))
+        }
+        for sequence, assessment in each_assessment(connection, list(headers)):
+            additions.alert(Alert.of(headers.pop(sequence), assessment))
+        for unreadable in headers.values():
+            additions.alert(Alert.of(unreadable, None))
+        # Verdicts wait for the end of the chain, since only the one in force is counted.
+        notes = RECORDED.timed(connection, _reached(connection, _VERDICTS)) if end == last else []
+        judged = sorted({sequence for _, note in notes for sequence in note.sequences}.union(reopened))
+
+    for at in range(0, len(judged), _VERDICTS_AT_ONCE):
+        _recount(ledger, judged[at : at + _VERDICTS_AT_ONCE])
+    with ledger.transaction() as transaction:
+        connection = transaction.connection
+        # Another process took this stride, or an erasure took names that must not come back.
+        if (_reached(connection, _DECISIONS), erased_through(connection)) != (start, erased):
+            return True
+        additions.save(connection)
+        places = [(_DECISIONS, end), *([(_VERDICTS, end)] if notes else [])]
+        insert(connection, progress, places, '"sequence" = excluded."sequence"')
+    return end < last or len(reopened) == STRIDE
+
+
+def _recount(ledger: Ledger, sequences: list[int]) -> None:
+    """Make the counters agree with the verdicts in force. To do it twice changes nothing."""
+    counted = report_verdicts.c
+    query = (
+        _HEADERS.add_columns(reviews.c.state, reviews.c.reason, reviews.c.audit_rate)
+        .add_columns(counted.day, counted.fate, counted.verdict)
+        .select_from(
+            entries.outerjoin(reviews).outerjoin(report_verdicts, counted.sequence == entries.c.sequence)
+        )
+        .where(entries.c.sequence.in_(sequences))
+    )
+    with ledger.transaction() as transaction:
+        connection, additions, rows = transaction.connection, Additions(), []
+        changed = {
+            row.sequence: (row, verdict)
+            for row in connection.execute(query)
+            if (verdict := _in_force(row)) != (row.verdict or "")
+        }
+
+        def recount(alert: Alert) -> None:
+            row, verdict = changed.pop(alert.sequence)
+            if row.day:  # Erasure may have taken the event's time since.
+                alert = alert._replace(day=row.day, fate=Fate(row.fate))
+            chance = row.audit_rate if row.reason == Reason.AUDIT else 0.0
+            for word, change in (row.verdict, -1), (verdict, 1):
+                if word:
+                    additions.verdict(alert, chance, word, change)
+            rows.append((alert.sequence, alert.day, alert.fate.value, verdict))
+
+        for sequence, assessment in each_assessment(connection, list(changed)):
+            recount(Alert.of(changed[sequence][0], assessment))
+        for unreadable, _ in list(changed.values()):
+            recount(Alert.of(unreadable, None))
+        additions.save(connection)
+        insert(connection, report_verdicts, rows, "verdict = excluded.verdict")
+
+
+def _in_force(review: Any) -> str:
+    if review.state in _COUNTED:
+        return str(review.state)
+    return UNANSWERED if review.reason in _REOPENED else ""
+
+
+def _reached(connection: Connection, name: str) -> int:
+    return connection.scalar(select(progress.c.sequence).where(progress.c.name == name)) or 0
