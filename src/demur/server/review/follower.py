@@ -64,7 +64,9 @@ def follow(ledger: Ledger, audit_rate: float | None) -> bool:
                 closed += recalls.closures_of(sequence, assessment)
             if approval:  # A person has already decided those.
                 counts[days[sequence], kind.value, tallies.RELEASED if released else tallies.COVERED] += 1
-            elif draw.picks(assessment.id):
+                continue
+            counts[days[sequence], kind.value, tallies.at_chance(draw.rate)] += 1
+            if draw.picks(assessment.id):
                 rows.append(queue.review_row(sequence, assessment, Reason.AUDIT, draw.rate))
                 events.append(Event(EventType.AUDIT, sequence, kind))
 
