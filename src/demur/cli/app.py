@@ -16,7 +16,7 @@ from demur.cli.cases import assess, explain, read
 from demur.cli.lab import lab
 from demur.cli.ledger import ledger
 from demur.cli.output import notice
-from demur.cli.service import judge, serve, tokens, worker
+from demur.cli.service import judge, report, serve, tokens, worker
 from demur.core.errors import DemurError
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ app.command()(label.label)
 app.command()(fit.fit)
 app.command()(backtest.backtest)
 app.command()(compare.compare)
+app.command()(report.report)
 app.command()(explain.explain)
 app.command()(trace.trace)
 app.command()(read.read)
