@@ -77,7 +77,6 @@ def test_the_judge_approval_and_revocation_give_the_same_verdicts(demur):
         findings[:] = [code for code in findings if code != "NEW_RULE"]
     assert list(map(gist, again.json)) == before
     assert {each["status"] for each in again.json} == {"cleared", "approved", "objected"}
-    assert "was revoked" in again.err
 
 
 def test_without_its_revocation_an_approval_would_count(demur, home):

@@ -16,6 +16,7 @@ from demur.server.learning import judge_store
 from demur.server.learning.refit_process import Refits
 from demur.server.quotas import Quotas
 from demur.server.readiness import Readiness
+from demur.server.report import follower
 from demur.server.review import retention
 from demur.server.review.service import ReviewService
 from demur.server.server_gate import ServerGate
@@ -52,6 +53,7 @@ class Service:
         self.senders = senders(self.settings, gate.ledger, gate.home, self.ledger_key)
         self.tasks = [
             BackgroundTask("queue", self.review_service.follow, pause=0.5),
+            BackgroundTask("report", partial(follower.follow, self.ledger), pause=2),
             BackgroundTask("batches", self._batch_step(), pause=0.2),
             BackgroundTask("housekeeping", self._keep_house, pause=3600),
             *(BackgroundTask(f"webhook {each.name}", each.deliver, pause=0.5) for each in self.senders),

@@ -57,7 +57,7 @@ def test_a_running_gate_sees_an_approval_and_then_its_revocation(home, key):
     demur(f"revoke {approval_id}")
     approvals.refresh()
     assert not permits(approvals, alert())
-    assert approvals.notices == [f"approval {approval_id} was revoked"]
+    assert approvals.notices == []  # Or every start would repeat it.
 
 
 def test_an_exact_case_expires_by_the_clock_and_is_used_once(home, key):

@@ -65,7 +65,9 @@ def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
             released = approval and approval.scope.case
             if approval:  # A person has already decided those.
                 counts[days[sequence], kind.value, tallies.RELEASED if released else tallies.COVERED] += 1
-            elif draw.picks(assessment.id):
+                continue
+            counts[days[sequence], kind.value, tallies.at_chance(draw.rate)] += 1
+            if draw.picks(assessment.id):
                 rows.append(arrivals.of(sequence, assessment, Reason.AUDIT, audit_rate=draw.rate))
                 events.append(Event(EventType.AUDIT, sequence, kind))
 

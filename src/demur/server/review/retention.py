@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
+from demur.server.report import counters
 from demur.server.review import admission, search
 from demur.server.review.types import EXPIRED, WAITING
 from demur.server.sync import tracking
@@ -40,6 +41,7 @@ def erase(ledger: Ledger, before: datetime) -> int:
         transaction.connection.execute(closures.delete().where(closures.c.sequence <= through))
         transaction.connection.execute(incident_links.delete().where(incident_links.c.sequence <= through))
         transaction.connection.execute(recalls.delete().where(recalls.c.attack <= through))
+        counters.forget(transaction.connection)
         tracking.forget(transaction.connection, through, before)
         _clear_entries(transaction.connection)
         _clear_batches(transaction.connection, before)

@@ -10,9 +10,6 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from demur.core.arbiter import match_approvals
-from demur.core.assessment import Assessment
-from demur.core.decision import Outcome, Status
 from demur.gate import suspensions
 from demur.server.review import admission, outbox, recalls, tallies
 from demur.server.review.types import WAITING, Event, EventType
@@ -115,6 +112,11 @@ def put_in_force(
     else:
         admission.release(connection, before)
 
+    if corrected := [row.sequence for row in before if row.state == Verdict.MALICIOUS != state]:
+        suspending = [each.assessment_id for each in suspensions.in_force(connection)]
+        own = select(entries.c.id).where(entries.c.sequence.in_(corrected), entries.c.id.in_(suspending))
+        for miss in connection.scalars(own).all():
+            suspensions.withdraw(transaction, miss, by)
     tracking.follow_verdict(connection, sequences)
     outbox.post(connection, [Event(EventType.VERDICT, row.sequence, row.kind) for row in before])
     if said and state == Verdict.MALICIOUS:
@@ -145,17 +147,6 @@ def verdicts_where(connection: Connection, *conditions: ColumnElement[bool]) -> 
     return found
 
 
-def is_a_miss(attack: Assessment) -> bool:
-    """Whether the gate closed it, or would have.
-
-    What a person approved is their miss, and suspending the rule would not have stopped it.
-    """
-    if attack.outcome is Outcome.PERMIT:
-        return attack.decision.status is not Status.APPROVED
-    held_back = attack.decision.status in (Status.SHADOWED, Status.WITHHELD)
-    return held_back and not match_approvals(attack.inputs)[0]
-
-
 def _keep(connection: Connection, sequences: Sequence[int], said: PastVerdict) -> None:
     stored = {"verdict": said.verdict.value, "time": stamp(said.time), "approvals": " ".join(said.approvals)}
     row = said._asdict() | stored
@@ -169,7 +160,7 @@ def _confirm(
     events, implicated, rules = [], [], set()
     for sequence, attack in each_assessment(transaction.connection, is_news):
         case = attack.inputs.case
-        if is_news[sequence] and (case.format, case.rule) not in rules and is_a_miss(attack):
+        if is_news[sequence] and (case.format, case.rule) not in rules and suspensions.is_a_miss(attack):
             rules.add((case.format, case.rule))
             if suspensions.suspend(transaction, attack, by):
                 events.append(Event(EventType.SUSPENDED, sequence, case.kind))

@@ -72,11 +72,7 @@ class Approvals:
         standing = []
         for approvals, remarks in self._readings.values():
             notices += remarks
-            for approval in approvals:
-                if self.is_revoked(approval):
-                    notices.append(f"approval {approval.id} was revoked")
-                else:
-                    standing.append(approval)
+            standing += [each for each in approvals if not self.is_revoked(each)]
         self.index, self.notices, self._loaded = ApprovalIndex(standing), notices, state
 
     def _list_files(self) -> tuple[list[Path], list[Path]]:
