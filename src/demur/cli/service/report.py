@@ -28,7 +28,7 @@ def report(
     from demur.server.report import document, figures, follower, period
 
     settings = options.settings_from(context)
-    day_first = settings.dates == "day-first" if settings.dates else None
+    day_first = settings.day_first
     start, end = period.parse_start(since, day_first), period.parse_day(until, day_first) if until else None
     if out.suffix.lower() not in (".html", ".htm"):  # Which also keeps a slip from replacing the alerts.
         raise InputError(f"{out}: the report is a web page, so give it a name that ends in .html")

@@ -19,7 +19,7 @@ from demur.server.review.names import LONGEST
 from demur.server.review.selection import Selection
 from demur.server.review.types import WAITING
 from demur.server.review.undo import undoable
-from demur.server.review.verdicts import is_a_miss
+from demur.gate.suspensions import is_a_miss
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.stored import assessment_at, sequence_of, tip
 
