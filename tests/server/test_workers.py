@@ -3,6 +3,7 @@ import itertools
 import json
 import re
 import shutil
+import signal
 import sys
 import threading
 from collections import Counter
@@ -231,6 +232,29 @@ def test_a_long_batch_is_spread_over_runs(tmp_path, monkeypatch):
         asyncio.run(asyncio.wait_for(run(cluster.temporal_address), PATIENCE))
         assert len(histories(cluster, "long")) == 3
     assert sorted(positions) == list(range(5, 105))
+
+
+@pytest.mark.extra
+@pytest.mark.usefixtures("real_parts")
+def test_a_worker_waits_until_it_has_reloaded_what_the_server_has(tmp_path):
+    servers, workers = tmp_path / "servers.txt", tmp_path / "workers.txt"
+    for path in servers, workers:
+        path.write_text("none\n")
+    with Cluster(tmp_path) as cluster:
+        server = cluster.server(DEMUR_INDICATORS=str(servers))
+        cluster.temporal()
+        server.says("listening")
+        worker = cluster.worker(DEMUR_INDICATORS=str(workers))
+        worker.says("taking batches")
+        servers.write_text("evil.example\n")
+        worker.says("differs from the server in: indicators")
+        name = submit(cluster, [alert("case", "200", "to evil.example")])
+        workers.write_text("evil.example\n")
+        worker.send_signal(signal.SIGHUP)
+        with Ledger(cluster.home) as ledger:
+            until(lambda: progress(ledger, name))
+            [assessment] = ledger.assessments()
+        assert ("KNOWN_INDICATOR" in assessment.findings, worker.poll()) == (True, None)
 
 
 def test_a_worker_names_what_it_would_judge_otherwise(home, tmp_path):
