@@ -102,6 +102,7 @@ def test_a_page_that_was_open_during_a_merge_covers_only_its_own_and_its_link_st
         r'action="([^"]+/undo[^"]*)".*?name="verdict_id" value="(\d+)"', page.text, re.S
     ).groups()
     assert "undone on 2 cases" in text_of(analyst.submit(page, html.unescape(form), verdict_id=name))
+    assert "nothing was changed" in analyst.submit(page, html.unescape(form), verdict_id=name).text
     assert re.search("benign by reader.*undone by reader", text_of(analyst.get(path_of(seen[0]))))
 
 

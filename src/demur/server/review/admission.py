@@ -22,9 +22,9 @@ from demur.store.ledger.stored import each_assessment
 STRIDE = 500
 
 Reviews = Sequence[Row[*tuple[Any, ...]]]
-"""Rows of `reviews`, each with its `kind`."""
+"""Rows of `reviews`, each with its `id` and `kind`."""
 
-REVIEWS = select(reviews, entries.c.kind).join(entries)
+REVIEWS = select(reviews, entries.c.id, entries.c.kind).join(entries)
 _COLUMNS = reviews.c.keys()
 _WORST = (
     select(reviews.c.sequence)

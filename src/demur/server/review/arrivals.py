@@ -43,7 +43,7 @@ class Arrivals:
     def __init__(self) -> None:
         self._traits: dict[str, Traits] = {}
 
-    def of(self, sequence: int, assessment: Assessment, reason: Reason, **more: object) -> Arrival:
+    def of(self, sequence: int, assessment: Assessment, reason: Reason, **more: Any) -> Arrival:
         review, case = review_row(sequence, assessment, reason) | more, assessment.inputs.case
         alike = review["group_key"]
         if alike not in self._traits:

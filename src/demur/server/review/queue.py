@@ -107,7 +107,7 @@ def entry(connection: Connection, key: str, view: View | None = None) -> Entry:
 
 
 def groups_of(key: str, search: Search) -> list[ColumnElement[bool]]:
-    return [review_groups.c.entry == key, review_groups.c.waiting > 0, *search.conditions()]
+    return [review_groups.c.entry == key, review_groups.c.waiting > 0, *search.conditions(among_few=True)]
 
 
 def moment(seconds: int) -> datetime:

@@ -85,8 +85,9 @@ def put_back(connection: Connection, sequences: Collection[int]) -> None:
     """These are closures once more, which the attacks that still stand may recall."""
     found = [row for each in each_assessment(connection, sequences) for row in closures_of(*each)]
     remember(connection, found)
-    theirs = recalls.c.name.in_({name for name, _, _ in found})
-    connection.execute(recalls.update().where(theirs, _STILL_AN_ATTACK).values(done=0))
+    again = recalls.update().where(recalls.c.name == bindparam("theirs"), _STILL_AN_ATTACK).values(done=0)
+    if found:
+        connection.execute(again, [{"theirs": name} for name in {name for name, _, _ in found}])
 
 
 def step(ledger: Ledger, followed: Callable[[Connection], int], window: int) -> bool:

@@ -36,16 +36,24 @@ class Search(BaseModel):
     def terms(self) -> dict[str, Any]:
         return {name: value for name in Search.model_fields if (value := getattr(self, name))}
 
-    def conditions(self) -> list[ColumnElement[bool]]:
-        """On `review_groups`."""
+    def conditions(self, *, among_few: bool = False) -> list[ColumnElement[bool]]:
+        """On `review_groups`. `among_few`, it starts from the groups, since a word may have a great many more."""
         named = (Field.HOST, self.host), (Field.ADDRESS, self.address), (Field.USER, self.user)
         exact = [Name(field, spelling(text)) for field, text in named if text]
         exact += [Name(Field.RULE, folded(self.rule))] if self.rule else []
-        wanted = [search_index.c.word == _word(each) for each in exact]
+        index = select(search_index.c.group_key)
+        wanted = [index.where(search_index.c.word == _word(each)) for each in exact]
         if self.q:
             part = search_words.c.text.contains(folded(self.q), autoescape=True)
-            wanted.append(search_index.c.word.in_(select(search_words.c.digest).where(part)))
-        found = [review_groups.c.key.in_(select(search_index.c.group_key).where(each)) for each in wanted]
+            if among_few:
+                wanted.append(index.where(search_index.c.word == search_words.c.digest, part))
+            else:
+                wanted.append(index.where(search_index.c.word.in_(select(search_words.c.digest).where(part))))
+        key = review_groups.c.key
+        found = [
+            each.where(search_index.c.group_key == key).exists() if among_few else key.in_(each)
+            for each in wanted
+        ]
         least = [review_groups.c.severity >= int(Severity[self.severity.upper()])] if self.severity else []
         return [*found, *least]
 

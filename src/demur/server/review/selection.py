@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, Connection, Select, false, select
+from sqlalchemy import ColumnElement, Connection, Select, case, false, select, true
 
 from demur.core.kind import Kind
 from demur.server.review import parts
@@ -27,7 +27,7 @@ class Selection:
     search: Search = field(default_factory=Search)
 
     def open_to(self, given: GivenVerdict, among: Iterable[int] | None = None) -> Select[int]:
-        """In order: what still waits, and what others have since decided alike, so that both words are kept.
+        """What still waits, and what others have since decided alike, so that both words are kept.
 
         `among` are cases that are already known to be members.
         """
@@ -41,8 +41,9 @@ class Selection:
             own = own.where(said.c.comment == given.comment)
         alike = (reviews.c.state == given.verdict.value) & self._decided_since() & ~own.exists()
         chosen = self._members() if among is None else [reviews.c.sequence.in_(list(among))]
-        members = select(reviews.c.sequence).where(*chosen, (reviews.c.state == WAITING) | alike)
-        return members.order_by(reviews.c.sequence)
+        # As a CASE, or SQLite would start from the index of states, and read all that waits.
+        is_open = case((reviews.c.state == WAITING, true()), else_=alike)
+        return select(reviews.c.sequence).where(*chosen, is_open)
 
     def differing(self, connection: Connection, verdict: Verdict) -> list[VerdictCount]:
         """The other verdicts that have since come into force on them."""
@@ -66,14 +67,14 @@ class Selection:
             .join_from(reviews, entries)
             .where(*self._members(), (reviews.c.state == WAITING) | self._decided_since())
         )
-        return connection.scalar(query.limit(1))
+        return connection.scalars(query.limit(1)).first()
 
     def _members(self) -> list[ColumnElement[bool]]:
         """As the entry was then, whatever has been merged into it, or it into, since."""
         groups = select(memberships.c.group_key).where(
             memberships.c.entry == self.key, memberships.c.since <= self.through
         )
-        if narrowed := [*self.search.conditions(), *parts.of_rule(self.only or "")]:
+        if narrowed := [*self.search.conditions(among_few=True), *parts.of_rule(self.only or "")]:
             groups = groups.join(review_groups, review_groups.c.key == memberships.c.group_key).where(
                 *narrowed
             )

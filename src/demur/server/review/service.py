@@ -6,7 +6,6 @@ calls `follow`. A request helps over a short way, and never a long one.
 
 import threading
 import time
-from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -120,7 +119,7 @@ class ReviewService:
             return self.decide(held_copy, given, seen=selection.seen)
         notes, cases = list[int](), 0
         with self.ledger.reading() as connection:
-            members = array("q", connection.scalars(selection.open_to(given)))
+            members = sorted(connection.scalars(selection.open_to(given)))
         for start in range(0, len(members) or 1, _VERDICTS_AT_ONCE):
             with self.ledger.transaction() as transaction:
                 connection = transaction.connection
@@ -130,7 +129,7 @@ class ReviewService:
                         f"{said.reviewer} has already given some of these cases the verdict {said.verdict}"
                     )
                 still_open = selection.open_to(given, among=members[start : start + _VERDICTS_AT_ONCE])
-                if part := connection.scalars(still_open).all():
+                if part := sorted(connection.scalars(still_open)):
                     continues = notes[0] if notes else 0
                     notes.append(verdicts.record(transaction, part, given, Release(), self._hold, continues))
                     cases += len(part)

@@ -87,7 +87,7 @@ def incident(
             found = parts.rules(connection, entry.key, asked, **paging)
         events = timeline(connection, entry, service.review_service.window)
     end = asked.offset + asked.limit
-    more = {"parts": found.shown, "next": end if end < found.total else None}
+    more: dict[str, object] = {"parts": found.shown, "next": end if end < found.total else None}
     more |= {"timeline": events.lines, "timeline_complete": events.complete}
     return schemas.Incident.of(entry._asdict() | more)
 

@@ -133,7 +133,9 @@ class Visit:
         """Links carry it, so that a verdict leads on from there."""
         return self.asked.model_dump(mode="json", exclude_defaults=True)
 
-    def go_on_from(self, key: str, within: str | None = None, start: int = 0, **news: int) -> Response:
+    def go_on_from(
+        self, key: str, news: dict[str, int], within: str | None = None, start: int = 0
+    ) -> Response:
         """Back to that entry while any of it is left, and then to the next."""
         with self.service.review_service.reading() as connection, suppress(NotFoundError):
             if (entry := queue.entry(connection, key, self.view)).matching and entry.kind.is_event:

@@ -54,7 +54,7 @@ def decide(visit: TheVisit, assessment_id: str, form: Annotated[_CaseForm, Form(
     approves = given.verdict is Verdict.APPROVED and not item.kind.is_event
     leads_on = item.state == WAITING and result.notes and not approves
     if leads_on and item.review:
-        return visit.go_on_from(item.review.group, **news_of(result))
+        return visit.go_on_from(item.review.group, news_of(result))
     return visit.go_to(f"/cases/{assessment_id}", **news_of(result))
 
 
@@ -63,7 +63,10 @@ def undo(visit: TheVisit, assessment_id: str, verdict_id: Annotated[schemas.Sequ
     """On every case that the verdict was given on. It leads back to this one, or to its incident."""
     reviews = visit.service.review_service
     review = reviews.review(assessment_id).review
-    several = reviews.undo(verdict_id, visit.token.name) > 1
+    try:
+        several = reviews.undo(verdict_id, visit.token.name) > 1
+    except NotFoundError:  # A second press, or a colleague was first.
+        return visit.go_to(f"/cases/{assessment_id}", unchanged=1)
     with reviews.reading() as connection, suppress(NotFoundError):
         entry = queue.entry(connection, review.group if review and several else "", visit.view)
         return visit.go_to(path_of(entry), at=place_of(entry), after=verdict_id)

@@ -76,7 +76,7 @@ def decide_group(
     selection = Selection(key, form.through, only, form.seen, visit.view)
     try:
         result = visit.service.review_service.decide_group(selection, form.given_by(visit.token))
-        return visit.go_on_from(key, within=within, start=start, **news_of(result))
+        return visit.go_on_from(key, news_of(result), within, start)
     except InputError as error:
         refusal = Refusal.of(error, form)
     with visit.service.ledger.reading() as connection:
