@@ -7,6 +7,7 @@ from demur.cli.output import printable
 
 
 @options.for_settings(
+    *options.LISTS,
     "kind",
     "history",
     "verdicts",

@@ -13,7 +13,15 @@ if TYPE_CHECKING:
 
 JSON_FORMAT = 1
 _INSUFFICIENT = frozenset({Code.UNVERIFIED_AUTHORIZATION, Code.UNSUPPORTED_CLAIM})
-_SUSPECT = frozenset({Code.CONFIRMED_ATTACK, Code.KNOWN_ATTACK, Code.PRECEDENT_HOLD, Code.MODEL_OBJECTION})
+_SUSPECT = frozenset(
+    {
+        Code.CONFIRMED_ATTACK,
+        Code.KNOWN_ATTACK,
+        Code.KNOWN_INDICATOR,
+        Code.PRECEDENT_HOLD,
+        Code.MODEL_OBJECTION,
+    }
+)
 _GRAVEST_FIRST = (
     Code.SECRET_ADDED,
     Code.HIDDEN_CHARACTERS,
@@ -57,10 +65,11 @@ def urgency(assessment: "Assessment") -> float:
     return (
         128 * (assessment.outcome is Outcome.DENY)
         + 64 * assessment.inputs.case.kind.is_call  # Its agent is waiting.
-        + 12 * (gravity == Severity.CRITICAL)  # More than the objections and an incident's breadth can add.
+        + 13 * (gravity == Severity.CRITICAL)  # More than the objections and an incident's breadth can add.
         + 2 * gravity
         + 3 * (Code.UNVERIFIED_AUTHORIZATION in codes or Code.AMBIGUOUS_RECORD in codes)
         + 3 * (not codes.isdisjoint(_SUSPECT))
+        + (Code.CRITICAL_ASSET in codes)
         + (1 + score / (1 + abs(score))) / 2
     )
 

@@ -23,6 +23,7 @@ from demur.store.ledger.sync_schema import synced_alerts
 SECONDS = 60
 """Then the round ends, so that no closure rests on verdicts that were read longer ago."""
 _RETRY_REFUSED = timedelta(minutes=15)
+_FAILURES_IN_A_ROW = 3
 _MOST_GROUNDS, _GROUND_WIDTH = 5, 300
 
 _log = logging.getLogger("demur")
@@ -40,6 +41,7 @@ class Delivery:
         first = (
             select(synced_alerts).where(*own, synced_alerts.c.due <= started).order_by(synced_alerts.c.due)
         )
+        failures: list[SiemError] = []
         while time.monotonic() < deadline and not self._stopping.is_set():
             with self._ledger.reading() as connection:
                 if (row := connection.execute(first.limit(1)).first()) is None:
@@ -48,12 +50,17 @@ class Delivery:
             try:
                 self._deliver(tracked)
                 delivered = True
+                failures.clear()
             except RefusedError as error:
                 _log.warning("sync: %s; will try again", error)
                 self._postpone(tracked, _RETRY_REFUSED)
-            except SiemError:
+            except SiemError as error:
                 self._postpone(tracked, timedelta())  # Behind the others, in case this alert is the cause.
-                raise
+                failures.append(error)
+                if len(failures) == _FAILURES_IN_A_ROW:
+                    raise
+        if failures and not delivered:
+            raise failures[-1]
         return delivered
 
     def _deliver(self, tracked: Tracked) -> None:
