@@ -3,14 +3,19 @@
 # ruff: noqa: F811
 
 import re
+from datetime import UTC, datetime, timedelta
+from time import monotonic, sleep
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from demur.server.tokens import Role
+from tests.server.analyst_steps import find_alerts_of, work_the_first_incident
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import MANIFEST
 from tests.server.visitor import path_of
+from tests.siem.servers import Down
+from tests.siem.servers.elastic import Elastic
 from tests.support.deployment import SERVED_BY, deploy  # noqa: F401
 from tests.support.openid import CLIENT_SECRET, sign_in
 
@@ -40,6 +45,52 @@ def new_page(browser):
 def give(page, verdict):
     with page.expect_navigation():
         page.locator(f"button[value={verdict}]").click()
+
+
+def test_a_week_from_the_siem_to_the_report(deploy, new_page, monkeypatch, tmp_path):
+    """With two servers, both sync with the one SIEM."""
+    now, usual = datetime.now(UTC), {"rule": "5501", "text": "session opened for backup", "host": "web-1"}
+    (assets := tmp_path / "assets.txt").write_text("vault\n")
+    with Elastic() as siem:
+        for hours in 30, 50, 70:
+            siem.add(f"past{hours}", time=now - timedelta(hours=hours), **usual)
+            siem.judge(f"past{hours}", "benign")
+        siem.add("routine", time=now - timedelta(minutes=25), **usual)
+        for n in range(1992):
+            time = now - timedelta(hours=2, seconds=n)
+            siem.add(f"n{n}", time=time, rule="200", host=f"pc-{n % 200}", text="Failed password")
+        for n in range(7):
+            time = now - timedelta(minutes=20 - 3 * n)
+            siem.add(f"a{n}", time=time, rule=f"30{n}", host="web-1", text="web shell", severity="medium")
+        monkeypatch.setenv("DEMUR_SIEM_CREDENTIAL", siem.credential)
+        monkeypatch.setenv("DEMUR_SYNC_SECONDS", "1")
+        monkeypatch.setenv("DEMUR_AUDIT_RATE", "0")
+        gate, page = deploy("--siem", siem.settings["siem"], "--close", "--assets", assets), new_page()
+        eventually(lambda: siem.comments("routine"))
+        assert "/review/cases/" in siem.comments("routine")[0]
+
+        sign_in(page, f"{gate.address}/review/", "analyst")
+        assert work_the_first_incident(page) == 7
+        assert find_alerts_of(page, "PC-19") == 10
+        page.get_by_role("link", name="Report").click()
+        expect(page.get_by_role("heading", name="The noisiest rules")).to_be_visible()
+        expect(page.locator("main")).to_contain_text("2,000")
+        assert dict(siem.closures) == {"routine": 1}
+
+        assets.write_text("")
+        siem.fault = lambda request: Down(401)
+        for trouble in "assets.txt is still in use", "Nothing is being closed in the SIEM":
+            eventually(lambda trouble=trouble: trouble in page.goto(f"{gate.address}/review/overview").text())
+        with gate.client("prometheus", Role.MONITOR) as monitor:
+            assert "demur_sync_up 0" in monitor.get("/metrics").text
+    assert not any(siem.credential in log.read_text() for log in gate.logs)
+
+
+def eventually(is_so):
+    deadline = monotonic() + 60
+    while not is_so():
+        assert monotonic() < deadline
+        sleep(0.3)
 
 
 def test_people_sign_in_through_the_provider_and_work(deploy, new_page, demur, tmp_path):

@@ -9,10 +9,9 @@ from demur.store.ledger import Ledger
 from tests.siem.servers import Cut, Down, Dropped, Partial
 from tests.siem.servers.base import SECRET
 
-CLOSING = [
-    "elastic",
-    *(pytest.param(each, marks=pytest.mark.slow) for each in ("elastic8", "defender", "sentinel", "splunk")),
-]
+pytestmark = pytest.mark.slow
+
+CLOSING = ["elastic", "elastic8", "defender", "sentinel", "splunk"]
 
 
 def test_first_use_shows_a_backtest_and_closes_nothing(soc):
@@ -167,7 +166,6 @@ def test_nothing_closes_until_the_verdicts_are_read_whole(soc, fault):
     assert soc.closed == {routine}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("product", ["elastic", "defender", "sentinel", "splunk"])
 def test_a_cut_at_any_write_closes_once_and_comments_once(open_soc, product):
     soc = open_soc(product)
@@ -234,3 +232,16 @@ def test_erasure_takes_the_siems_ids_and_the_export(soc, home):
         ledger.compact()
     assert not list(home.glob("cache/siem/*"))
     assert not any(b"needle-7731" in each.read_bytes() for each in home.glob("ledger.db*"))
+
+
+def test_undoing_the_miss_ends_its_suspension(soc):
+    missed = soc.add()
+    soc.sync("--close")
+    verdict = soc.decide(missed, "malicious")
+    during = soc.add(host="web-1")
+    soc.sync("--close")
+    soc.undo(verdict)
+    after = soc.add(host="web-1")
+    soc.sync("--close")
+    assert "AUTO_CLOSE_SUSPENDED" in soc.assessment(during).findings
+    assert soc.closed == {after}
