@@ -42,7 +42,7 @@ def work_the_first_incident(page, *, closed_nearby=True):
     expect(page.get_by_role("status").first).to_contain_text(f"Verdict recorded on {size:,} cases: malicious")
 
     press(page, "u")
-    expect(page.locator("#prompt")).to_contain_text(f"for {size:,} cases")
+    expect(page.locator("#prompt")).to_contain_text(f"Undo for all {size:,} cases")
     press(page, "Enter", leaves=True)
     expect(page.get_by_role("status").first).to_contain_text(f"Verdict undone on {size:,} cases")
     expect(page.locator("#parts h2")).to_contain_text(f"{size:,} cases")

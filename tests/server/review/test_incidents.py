@@ -190,6 +190,9 @@ def test_would_be_permits_rank_last_and_bridge_nothing(desk):
     desk.assess(case("a", severity=1), *noise, case("b", severity=1))
     first, *_ = found = desk.entries()
     assert [(each.waiting, each.shadow) for each in found] == [(1, False), (1, False), (4, True)]
+    attack = desk.decide(first, "malicious")
+    assert desk.sizes(reason="recalled") == []
+    desk.undo(attack)
     lines = desk.read(timeline, first, 3600).lines
     assert sorted((each.state, each.alerts) for each in lines) == [("waiting", 1), ("would_close", 3)]
 

@@ -75,7 +75,7 @@ def _html(text: str) -> str:
     hidden = [char for char in set(text) if char not in "\n\t" and _is_hidden(char)]
     if hidden and len(text) - len(text.translate(dict.fromkeys(map(ord, hidden)))) > _MOST_FRAMED:
         plain = text.translate({ord(char): f"<U+{ord(char):04X}>" for char in hidden})
-        return f'<span class="unseen many">{escape(plain)}</span>'
+        return f'<span class="unseen crowded">{escape(plain)}</span>'
     return _spell(str(escape(text)), '<span class="unseen">{}</span>'.format)
 
 

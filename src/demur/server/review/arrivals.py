@@ -49,6 +49,7 @@ class Arrivals:
         if alike not in self._traits:
             self._traits[alike] = traits_of(case, reason, alike)
         shadow = case.kind.is_event and assessment.decision.status is Status.SHADOWED
+        entry: str | None
         if shadow:  # They are most of the stream, and would join every incident to every other.
             entry = digest(Status.SHADOWED, case.source, case.rule)
         else:  # An audit is judged on its own, or its company would bias the measure.

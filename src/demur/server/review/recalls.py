@@ -25,6 +25,8 @@ from demur.store.ledger.service_schema import closures, recalls, review_strata, 
 from demur.store.ledger.stored import each_assessment
 
 STRIDE = 500
+WOULD_CLOSE = "shadow "
+"""Starts the names in `closures` of what was never closed, which no recall then meets."""
 
 Closure = tuple[str, int, int]
 """A row of `closures`."""
@@ -44,7 +46,8 @@ def closures_of(sequence: int, closed: Assessment) -> list[Closure]:
     if released or not (would_close and closed.inputs.case.kind.is_event):
         return []
     minute = max(_minutes(closed))
-    return [(name, minute, sequence) for name in names(closed)]
+    prefix = "" if decision.outcome is Outcome.PERMIT else WOULD_CLOSE
+    return [(prefix + name, minute, sequence) for name in names(closed)]
 
 
 def remember(connection: Connection, found: list[Closure]) -> None:
@@ -108,9 +111,7 @@ def step(ledger: Ledger, followed: Callable[[Connection], int], window: int) -> 
         found = each_assessment(connection, [each.sequence for each in due])
         arrivals = Arrivals()
         closed = [
-            arrivals.of(sequence, each, Reason.RECALLED, recalled_by=asked.note)
-            for sequence, each in found
-            if each.outcome is Outcome.PERMIT
+            arrivals.of(sequence, each, Reason.RECALLED, recalled_by=asked.note) for sequence, each in found
         ]
         permits = {each.review["sequence"]: each for each in closed}
 

@@ -72,8 +72,9 @@ def _closed_around(
     start, end = int(entry.first.timestamp()) - window, int(entry.last.timestamp()) + window
     query = select(closures.c.sequence).where(closures.c.minute.between(start // 60, end // 60))
     found: list[list[int]] = [
-        list(connection.scalars(query.where(closures.c.name == name).limit(MOST_CLOSED + 1)))
+        list(connection.scalars(query.where(closures.c.name == prefix + name).limit(MOST_CLOSED + 1)))
         for name in names[:_MOST_NAMES]
+        for prefix in ("", recalls.WOULD_CLOSE)
     ]
     # The quietest names first, so that a busy server leaves room for the others.
     sequences = list({at: None for own in sorted(found, key=len) for at in own if at not in examples})

@@ -19,7 +19,7 @@ function choose(button) {
   button.focus();
   chosen = button;
   button.classList.add("chosen");
-  const scope = button.dataset.covers ?? document.querySelector("[data-scope]:checked")?.dataset.scope;
+  const scope = button.name === "verdict" && document.querySelector("[data-scope]:checked")?.dataset.scope;
   promptLine.textContent = `Enter confirms “${button.firstChild.data.trim()}”${scope ? ` for ${scope}` : ""}`;
 }
 
