@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from demur import kinds
 from demur.core.errors import ConflictError, ErasedError, InputError, NotFoundError
 from demur.gate.approving import people_needed
+from demur.gate.suspensions import is_a_miss
 from demur.server import schemas
 from demur.server.access import TheService
 from demur.server.pages.evidence import lay_out
@@ -19,7 +20,6 @@ from demur.server.review.names import LONGEST
 from demur.server.review.selection import Selection
 from demur.server.review.types import WAITING
 from demur.server.review.undo import undoable
-from demur.gate.suspensions import is_a_miss
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.stored import assessment_at, sequence_of, tip
 
