@@ -67,7 +67,7 @@ def test_a_week_from_the_siem_to_the_report(deploy, new_page, monkeypatch, tmp_p
         monkeypatch.setenv("DEMUR_AUDIT_RATE", "0")
         gate, page = deploy("--siem", siem.settings["siem"], "--close", "--assets", assets), new_page()
         eventually(lambda: siem.comments("routine"))
-        assert "/review/cases/" in siem.comments("routine")[0]
+        assert f"{gate.address}/review/cases/" in siem.comments("routine")[0].replace("\\", "")
 
         sign_in(page, f"{gate.address}/review/", "analyst")
         assert work_the_first_incident(page) == 7
