@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -30,6 +29,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from demur.core.errors import ConfigurationError
 from demur.core.kind import Kind
+from demur.files.network import is_private_channel
 from demur.files.toml import read_toml
 
 CONFIG_NAME = "demur.toml"
@@ -59,13 +59,6 @@ def _as_paths(value: object) -> object:
     # An empty part, as `$UNSET:tickets.csv` leaves, would mean the working folder.
     paths = value.split(os.pathsep) if isinstance(value, str) else _as_list(value)
     return [path for path in paths if path != ""] if isinstance(paths, list | tuple) else paths
-
-
-def is_private_channel(url: str) -> bool:
-    """Whether nobody on the network can read what is sent there."""
-    parts = urlsplit(url)
-    is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
-    return bool(parts.hostname) and (parts.scheme == "https" or (parts.scheme == "http" and is_local))
 
 
 def _as_origin(url: str) -> str:

@@ -152,7 +152,7 @@ def test_an_incident_is_whole_only_with_all_its_alerts(site_of):
         site.server.grow(name, "more")
     site.server.alerts["none"].clear()
     site.server.alerts["short"].pop()
-    site.server.fault = lambda request: Down(500) if request.steps[-2:] == ["failing", "alerts"] else None
+    site.server.fault = lambda request: Down(400) if request.steps[-2:] == ["failing", "alerts"] else None
     alerts = {each.id: each for each in site.open()}
     assert {name for name, each in alerts.items() if not each.whole} == {"none", "short", "full", "failing"}
     assert [case.id for case in site.reader.cases(alerts["two"].record)] == ["two", "two+1"]

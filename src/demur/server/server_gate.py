@@ -73,8 +73,6 @@ class ServerGate:
         given: Mapping[str, Any],
         profiles: Mapping[str, Callable[[Settings], Profile]],
         warnings: Warnings,
-        *,
-        judging: bool = True,
     ) -> None:
         """`given` are the arguments of `load_settings`."""
         configured = load_settings(**given)
@@ -91,7 +89,7 @@ class ServerGate:
         self.watcher, self._reading = Watcher(), threading.Lock()
         with ExitStack() as stack:
             for kind, settings in self.settings_by_kind.items():
-                judged = settings if judging and kind is self.kind else settings.without_judges()
+                judged = settings if kind is self.kind else settings.without_judges()
                 self.gates_by_kind[kind] = Promoted(build(judged, warnings), self.watcher)
                 stack.callback(self._close, kind)
                 if warnings.unreadable:

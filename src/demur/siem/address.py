@@ -1,10 +1,9 @@
 """Checks where a credential is about to be sent. No message quotes the address, which may hold a secret."""
 
-import ipaddress
-
 import httpx2
 
 from demur.core.errors import ConfigurationError
+from demur.files.network import is_loopback
 
 
 def parse_address(text: str, setting: str) -> httpx2.URL:
@@ -20,16 +19,9 @@ def parse_address(text: str, setting: str) -> httpx2.URL:
         raise ConfigurationError(f"{setting} must be an address such as https://HOST:PORT")
     if url.query or url.fragment:
         raise ConfigurationError(f"{setting} must end before any ? or #")
-    if url.scheme == "http" and not is_loopback(url):
+    if url.scheme == "http" and not is_loopback(url.host):
         raise ConfigurationError(f"{setting} must be https, or the credential would cross the network bare")
     return url
-
-
-def is_loopback(url: httpx2.URL) -> bool:
-    try:
-        return ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        return url.host == "localhost"
 
 
 def origin(url: httpx2.URL) -> str:

@@ -125,7 +125,8 @@ def _alert(item: Json) -> Alert:
     else:
         status = Status.OPEN if item.get("status") == "new" and not touched else Status.TAKEN
     marked = owner == AUTHOR or said == CLOSED
-    by_demur = status is Status.CLOSED and verdict == _EXPECTED and marked
+    as_left = verdict == _EXPECTED and item.get("determination") in _DETERMINATIONS.values()
+    by_demur = status is Status.CLOSED and as_left and marked
     record = item
     if not by_demur and (marked or said):
         # A history would take the person's verdict for demur's own.

@@ -8,7 +8,6 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol
@@ -16,7 +15,8 @@ from urllib.parse import quote
 
 import httpx2
 
-from demur.siem.address import is_loopback, origin
+from demur.files.network import is_loopback, seconds_to_wait
+from demur.siem.address import origin
 from demur.siem.interface import RefusedError, SiemError
 from demur.siem.replies import Json, parse
 
@@ -163,7 +163,9 @@ class Api:
         headers = {"Authorization": self._credential.header()} if self._credential else {}
         status, retry_after, content = self._exchange(method, url, request | {"headers": headers})
         if status == 429 or (status == 503 and retry_after):
-            self._banned_until = time.monotonic() + _seconds(retry_after)
+            self._banned_until = time.monotonic() + min(
+                seconds_to_wait(retry_after, _UNSTATED_WAIT), _LONGEST_BAN
+            )
         if status not in (200, 201):
             raise StatusError(f"{self.name} answered {status}: {self._cause(status)}", status)
         with suppress(ValueError):
@@ -248,7 +250,7 @@ class Api:
                 verify=self._link.trust,
                 timeout=httpx2.Timeout(DEADLINE, connect=_CONNECT_SECONDS),
                 follow_redirects=False,
-                trust_env=not is_loopback(self._link.address),  # A proxy could read plain HTTP.
+                trust_env=not is_loopback(self._link.address.host),  # A proxy could read plain HTTP.
             )
             return self._client
 
@@ -257,12 +259,3 @@ def segment(name: str) -> str:
     """One step of a path, whatever it holds."""
     quoted = quote(name, safe="", errors="replace")
     return quoted if quoted.strip(".") else quoted.replace(".", "%2E")
-
-
-def _seconds(retry_after: str) -> float:
-    with suppress(ValueError, OverflowError):
-        date = parsedate_tz(retry_after)
-        seconds = mktime_tz(date) - time.time() if date else float(retry_after)
-        if not math.isnan(seconds):
-            return min(max(seconds, 0), _LONGEST_BAN)
-    return _UNSTATED_WAIT

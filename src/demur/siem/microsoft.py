@@ -10,7 +10,8 @@ from datetime import datetime
 from statistics import median_low
 
 from demur.core.errors import ConfigurationError
-from demur.siem.address import is_loopback, origin, parse_address
+from demur.files.network import is_loopback
+from demur.siem.address import origin, parse_address
 from demur.siem.http import Api, Link, OversizeError, StatusError
 from demur.siem.interface import SiemError
 from demur.siem.records import EPOCH, MILLISECOND, is_id, milliseconds, moment, stamp
@@ -74,7 +75,7 @@ def microsoft_api(
     name: str, link: Link, *, privilege: str, per_minute: int, headers: Mapping[str, str] | None = None
 ) -> Api:
     # The limit is that of Microsoft's own hosts.
-    pace = math.inf if is_loopback(link.address) else per_minute
+    pace = math.inf if is_loopback(link.address.host) else per_minute
     return Api(name, link, Entra(link), privilege=privilege, headers=headers, per_minute=pace)
 
 

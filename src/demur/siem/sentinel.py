@@ -120,13 +120,13 @@ class Sentinel:
             raise
 
     def _alerts_of(self, name: str) -> list[Json]:
-        """None of them, if the fault lies with this one incident."""
+        """None of them, if this incident can never give them. A passing fault could hide an attack's hosts."""
         try:
             reply = self._api.read("POST", f"{_path(name)}/alerts", params=_VERSION)
         except OversizeError:
             return []
         except StatusError as error:
-            if error.status not in (400, 404, 500):
+            if error.status not in (400, 404):
                 raise
             self._incident(name)  # Raises if Sentinel as a whole is failing.
             return []

@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -230,6 +231,7 @@ def test_erasure_takes_the_siems_ids_and_the_export(soc, home):
     with Ledger(home) as ledger:
         retention.erase(ledger, datetime.now(UTC))
         ledger.compact()
+    assert soc.sync("--close").out == "Nothing is new.\n"
     assert not list(home.glob("cache/siem/*"))
     assert not any(b"needle-7731" in each.read_bytes() for each in home.glob("ledger.db*"))
 
@@ -245,3 +247,86 @@ def test_undoing_the_miss_ends_its_suspension(soc):
     soc.sync("--close")
     assert "AUTO_CLOSE_SUSPENDED" in soc.assessment(during).findings
     assert soc.closed == {after}
+
+
+def test_an_attack_whose_alerts_sentinel_fails_to_give_delays_closures(open_soc):
+    soc = open_soc("sentinel")
+    before, odd = soc.add(), soc.odd()
+    soc.sync("--close")
+    soc.siem.judge(odd, "malicious")
+    soc.add()
+    soc.siem.fault = lambda request: Down(500) if request.path.endswith(f"/{odd}/alerts") else None
+    soc.sync("--close", code=2)
+    assert soc.closed == {before, odd}
+    soc.siem.fault = lambda request: None
+    soc.sync("--close")
+    assert soc.closed == {odd}
+
+
+def test_a_confirmed_attack_that_spreads_holds_its_new_host(open_soc):
+    soc = open_soc("defender")
+    _, odd = soc.add(host="web-1"), soc.odd()
+    soc.siem.judge(odd, "malicious")
+    soc.sync("--close")
+    evidence = soc.siem.records[odd]["evidence"]
+    soc.siem.change(odd, evidence=evidence + json.loads(json.dumps(evidence).replace("db-1", "web-1")))
+    soc.add(host="web-1")
+    soc.sync("--close")
+    assert soc.closed == {odd}
+
+
+def test_an_attack_confirmed_before_the_first_round_holds_its_host(soc):
+    soc.siem.judge(odd := soc.odd(), "malicious")
+    _, elsewhere = soc.add(), soc.add(host="web-1")
+    soc.sync("--close")
+    assert soc.closed == {odd, elsewhere}
+
+
+def test_reopening_in_the_siem_takes_back_a_benign_verdict(soc):
+    odd = soc.odd()
+    soc.sync("--close")
+    soc.siem.judge(odd, "benign")
+    soc.sync("--close")
+    soc.siem.reopen(odd)
+    soc.odd()
+    soc.sync("--close")
+    assert soc.closed == set()
+
+
+def test_a_reopening_that_fails_does_not_stop_the_reading(soc):
+    closed = soc.add()
+    soc.sync("--close")
+    soc.decide(closed, "malicious")
+    soc.siem.fault = lambda request: Down(403) if request.writes else None
+    odd = soc.odd()
+    soc.sync(code=2)
+    assert soc.assessment(odd).outcome == "review"
+
+
+def test_one_record_past_the_limits_does_not_stop_the_first_use(soc):
+    soc.siem.records["a0"]["deep"] = json.loads('{"a":' * 200 + "1" + "}" * 200)
+    assert "5 were benign" in soc.sync().out
+
+
+def test_reopening_needs_no_policy_and_spares_a_persons_verdict(open_soc, tmp_path, monkeypatch):
+    soc = open_soc("defender")
+    _, confirmed = soc.add(), soc.add()
+    soc.sync("--close")
+    soc.siem.change(confirmed, assignedTo="analyst@example.com", determination="confirmedActivity")
+    (tmp_path / "policy.cedar").write_text("forbid(")
+    monkeypatch.setenv("DEMUR_POLICY", str(tmp_path / "policy.cedar"))
+    assert soc.demur("reopen", "--since", "1h").out == "2 matched, 1 reopened.\n"
+    assert soc.closed == {confirmed}
+
+
+def test_one_recalled_before_it_closed_closes_once_a_person_clears_it(soc):
+    routine, odd = soc.add(), soc.odd()
+    soc.siem.fault = lambda request: Down if request.writes else None
+    soc.sync("--close", code=2)
+    soc.demur("reopen", "--rule", "5501")
+    soc.siem.fault = lambda request: None
+    soc.sync("--close")
+    assert (soc.closed, soc.review(odd).state) == (set(), "waiting")
+    soc.decide(routine, "benign")
+    soc.sync("--close")
+    assert soc.closed == {routine}

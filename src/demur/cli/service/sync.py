@@ -84,9 +84,13 @@ def reopen(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")] = False,
 ) -> None:
     """Reopen in the SIEM what demur closed under a rule or a routine, or in a period."""
+    from threading import Event
+
     from demur.core.errors import InputError
     from demur.files.times import parse_moment
+    from demur.gate.builder import build
     from demur.server.sync import tracking
+    from demur.server.sync.rounds import Sync
 
     if not (rule or routine or since or until):
         raise InputError("say what to reopen, with --rule, --routine, --since or --until")
@@ -97,8 +101,21 @@ def reopen(
     )
     if start and end and start >= end:
         raise InputError("--since is not earlier than --until")
-    # No judge is needed, and a broken one may be the very reason for reopening.
-    with _synchronising(options.given(context), judging=False) as (synchroniser, _):
+    if not all(name.isprintable() for name in (*(rule or ()), *(routine or ()))):
+        raise InputError("a rule's or routine's name must be printable text")
+    # Nothing is decided, and a broken judge, policy or list may be the very reason for reopening.
+    unused: dict[str, object] = {
+        "policy": None,
+        "assets": [],
+        "indicators": [],
+        "approvals": [],
+        "maps": [],
+        "formats": [],
+    }
+    with (
+        closing(pipeline := build(settings.without_judges().model_copy(update=unused))),
+        closing(Sync(lambda: pipeline, Event())) as synchroniser,
+    ):
         chosen = tracking.chosen(synchroniser.siem, rule or [], routine or [], start, end)
         with synchroniser.ledger.transaction() as transaction:
             if dry_run:
@@ -114,26 +131,22 @@ def reopen(
 
 
 @contextmanager
-def _synchronising(
-    given: dict[str, Any], *, judging: bool = True, watching: bool = False
-) -> Iterator[tuple["Sync", "Event"]]:
+def _synchronising(given: dict[str, Any], *, watching: bool) -> Iterator[tuple["Sync", "Event"]]:
     import logging
     import signal
     import threading
 
     from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
-    from demur.server.review.service import ReviewService
     from demur.server.server_gate import ServerGate
     from demur.server.sync.rounds import Sync
 
     logging.basicConfig(format="demur: %(message)s")
     warnings, stopping = Warnings(), threading.Event()
     with ExitStack() as stack:
-        gate = stack.enter_context(closing(ServerGate(given, {}, warnings, judging=judging)))
+        gate = stack.enter_context(closing(ServerGate(given, {}, warnings)))
         tell(warnings)
-        reviews = ReviewService.configured(gate.ledger, gate.home, gate.settings)
-        synchroniser = stack.enter_context(closing(Sync(lambda: gate.pipeline(gate.kind), reviews, stopping)))
+        synchroniser = stack.enter_context(closing(Sync(lambda: gate.pipeline(gate.kind), stopping)))
         if watching:
             gate.reload_on_hangup()
             for stop in signal.SIGINT, signal.SIGTERM:

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row
+from sqlalchemy import Row, select
 
 from demur.core.case import Case
 from demur.core.errors import InputError
@@ -41,6 +42,34 @@ class Feedback:
     def __init__(self, puller: Puller, reviews: ReviewService) -> None:
         self._puller, self._reviews = puller, reviews
         self._reviewer = f"siem:{puller.siem.partition('-')[0]}"
+
+    def news(self, closed: Sequence[Alert], learned: datetime | None) -> list[Alert]:
+        """Of those that the history already has, only the attacks."""
+        return [
+            each
+            for each in closed
+            if not (learned and each.changed < learned)
+            or verdict_on(each, self._puller.cases(each)) is Verdict.MALICIOUS
+        ]
+
+    def retract(self, not_closed: Sequence[Alert]) -> None:
+        """To reopen an alert takes back a harmless verdict, and so what it taught."""
+        keys = [Tracked.new(self._puller.siem, each.id).key for each in not_closed]
+        judged = synced_alerts.c.key.in_(keys), synced_alerts.c.verdict.is_not(None)
+        with self._reviews.ledger.transaction() as transaction:
+            connection = transaction.connection
+            cases = tracking.cases_of(
+                connection, connection.scalars(select(synced_alerts.c.key).where(*judged))
+            )
+            connection.execute(synced_alerts.update().where(*judged).values(verdict=None))
+            taught = {
+                each.sequence
+                for own in cases.values()
+                for each in own
+                if each.reviewer == self._reviewer and each.state in tracking.HARMLESS
+            }
+            given = GivenVerdict(Verdict.DISMISSED, self._reviewer, "It was reopened in the SIEM.")
+            self._reviews.record(transaction, sorted(taught), given)
 
     def take(self, closed: Sequence[Alert]) -> None:
         """The puller has taken these alerts, and the queue has caught up with that."""

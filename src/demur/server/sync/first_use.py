@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
 
+from demur.core.errors import InputError
 from demur.files.home import open_home
 from demur.files.reading.fields import flatten
 from demur.files.writing import open_privately
@@ -13,7 +15,7 @@ from demur.server.sync import marks
 from demur.server.sync.marks import Cursor, Mark
 from demur.server.sync.rounds import named_siem
 from demur.settings import Settings
-from demur.siem.interface import Connector
+from demur.siem.interface import Alert, Connector
 from demur.store.ledger import Ledger
 
 
@@ -45,12 +47,17 @@ def export_verdicts(settings: Settings, connector: Connector, progress: Callable
             file.truncate(0)
         for page in marks.pages(mark, cursor, connector.closed_since):
             for alert in page:
-                line = json.dumps(alert.record).encode() + b"\n"
-                # As plain JSON, a record with a repeated key would no longer show that it is ambiguous.
-                usable = not (alert.closed_by_demur or flatten(alert.record)[1])
-                if usable and (digest := sha256(line).digest()) not in saved:
+                if (line := _line(alert)) and (digest := sha256(line).digest()) not in saved:
                     saved.add(digest)
                     file.write(line)
             file.flush()
             progress(len(saved))
     return len(saved)
+
+
+def _line(alert: Alert) -> bytes:
+    """Empty for what must not be learned. As plain JSON, a repeated key would no longer show."""
+    with suppress(InputError):
+        if not (alert.closed_by_demur or flatten(alert.record)[1]):
+            return json.dumps(alert.record).encode() + b"\n"
+    return b""

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from demur.core.errors import LedgerError
 from demur.files.records import decode_unless_newer
@@ -34,6 +35,8 @@ class Cursor(Struct, frozen=True, kw_only=True):
     """Where a pass was cut off. To start it again each time could keep it from ever ending."""
     closing: bool = False
     """Whether demur was closing alerts when it last read."""
+    learned: datetime | None = None
+    """The history has the verdicts from before this."""
     format: int = FORMAT
 
     @classmethod
@@ -70,6 +73,15 @@ class Mark(Generic[T]):
         with self._ledger.transaction() as transaction:
             row = (*self._key.values(), msgspec.json.encode(value))
             insert(transaction.connection, sync_marks, [row], "content = excluded.content")
+
+
+def never_reread(connection: Connection, before: datetime) -> None:
+    """Or an overlap would bring back evidence that has been erased."""
+    for row in connection.execute(sync_marks.select().where(sync_marks.c.name.in_(["open", "closed"]))).all():
+        cursor = msgspec.json.decode(row.content, type=Cursor)
+        read_to = cursor.resume or cursor.latest + timedelta(milliseconds=1)
+        moved = msgspec.json.encode(replace(cursor, start=max(cursor.start, min(before, read_to))))
+        connection.execute(sync_marks.update().filter_by(siem=row.siem, name=row.name).values(content=moved))
 
 
 def pages(

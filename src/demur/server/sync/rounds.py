@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -59,10 +59,9 @@ def alone(settings: Settings, waiting: Callable[[], None] = lambda: None) -> Ite
 
 
 class Sync:
-    def __init__(
-        self, gate: Callable[[], Pipeline], reviews: ReviewService, stopping: threading.Event
-    ) -> None:
-        self._settings, self.ledger = settings, ledger = gate().settings, reviews.ledger
+    def __init__(self, gate: Callable[[], Pipeline], stopping: threading.Event) -> None:
+        self._settings, self.ledger = settings, ledger = gate().settings, gate().ledger
+        reviews = ReviewService.configured(ledger, open_home(settings.home), settings)
         self.siem = named_siem(settings)
         self._connector = connector = connect(settings, stopping)
         self._reviews, self._stopping = reviews, stopping
@@ -84,7 +83,8 @@ class Sync:
 
     def owed(self) -> dict[State, int]:
         with self.ledger.reading() as connection:
-            return tracking.count_owed(connection, self.siem)
+            owed = tracking.count_owed(connection, self.siem)
+        return owed if self._settings.close else owed | {State.CLOSING: 0}
 
     def step(self) -> bool:
         """One round. Says whether another should follow at once."""
@@ -106,13 +106,17 @@ class Sync:
         self._connector.disconnect()
 
     def _round(self) -> bool:
-        # First, since nothing that fails later is a reason to keep an alert closed.
-        reopened = self._delivery.run(State.REOPENING)
+        reopened = False
+        # First, since nothing that fails later is a reason to keep an alert closed. It is tried again below.
+        with suppress(SiemError):
+            reopened = self._delivery.run(State.REOPENING)
         now = datetime.now(UTC)
         earliest, closing = now - timedelta(days=self._settings.history_days), self._settings.close
         if (verdicts := self._closed.get()) is None:
-            history = self._history.get()
-            self._closed.set(verdicts := Cursor.at(history.swept if history else now))
+            learned = history.swept if (history := self._history.get()) else now
+            # An attack that was confirmed just before the first round must still hold its host.
+            start = learned - timedelta(hours=self._settings.hold_hours)
+            self._closed.set(verdicts := replace(Cursor.at(start), learned=learned))
         alerts = self._open.get() or Cursor.at(earliest)
         if closing and not alerts.closing:  # What shadow mode would have closed may still be open.
             alerts = replace(alerts, resume=max(alerts.start, earliest))
@@ -120,9 +124,10 @@ class Sync:
             marks.pages(self._open, replace(alerts, closing=closing), self._connector.open_since)
         ):
             self._take(page)
+            self._feedback.retract(page)
         for page in self._in_parts(marks.pages(self._closed, verdicts, self._connector.closed_since)):
-            self._take(page)
-            self._feedback.take(page)
+            self._take(news := self._feedback.news(page, verdicts.learned))
+            self._feedback.take(news)
         self._catch_up()
         reopened |= self._delivery.run(State.REOPENING)
         # The next round shows whether an alert grew just as it was closed.

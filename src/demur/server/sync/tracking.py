@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome
+from demur.server.sync import marks
 from demur.store.ledger.chain import stamp
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.schema import entries
@@ -91,7 +92,9 @@ def note_assessments(connection: Connection, assessed: Mapping[Tracked, Sequence
         cases += [_case_row(alert.key, *each) for each in distinct.items()]
         values = {"revision": alert.revision, "cases": len(distinct)}
         if alert.key in known:
-            connection.execute(synced_alerts.update().filter_by(key=alert.key).values(values))
+            # An attack that has grown is still one, and its new cases must hear so. A benign verdict lapses.
+            again = {"verdict": None} if known[alert.key].verdict == Verdict.MALICIOUS else {}
+            connection.execute(synced_alerts.update().filter_by(key=alert.key).values(values | again))
             earlier = synced_cases.c.key == alert.key
             connection.execute(synced_cases.delete().where(earlier, synced_cases.c.sequence.in_(distinct)))
             connection.execute(synced_cases.update().where(earlier).values(current=False))
@@ -140,6 +143,13 @@ def steer(connection: Connection, keys: Collection[str]) -> None:
 
 def follow_verdict(connection: Connection, sequences: Collection[int]) -> None:
     if keys := set(connection.scalars(_keys_of(synced_cases.c.sequence.in_(sequences)))):
+        cleared = [
+            key
+            for key, cases in cases_of(connection, keys).items()
+            if all(each.state in HARMLESS for each in cases if each.current)
+        ]
+        never_closed = synced_alerts.c.key.in_(cleared), synced_alerts.c.state == State.HELD.value
+        connection.execute(synced_alerts.update().where(*never_closed).values(recall=None))
         steer(connection, keys)
 
 
@@ -181,6 +191,7 @@ def count_owed(connection: Connection, siem: str) -> dict[State, int]:
 def forget(connection: Connection, through: int, before: datetime) -> None:
     """Ids and rules are evidence. What is still owed to the SIEM keeps its id until that is done."""
     connection.execute(synced_cases.delete().where(synced_cases.c.sequence <= through))
+    marks.never_reread(connection, before)
     has_cases = select(synced_cases.c.key).where(synced_cases.c.key == synced_alerts.c.key).exists()
     old = (synced_alerts.c.cases > 0) | (synced_alerts.c.time < stamp(before))
     connection.execute(synced_alerts.delete().where(old, synced_alerts.c.due.is_(None), ~has_cases))

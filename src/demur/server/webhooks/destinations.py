@@ -8,7 +8,6 @@ from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from demur import __version__
 from demur.core.assessment import Assessment
 from demur.core.errors import ConfigurationError
 from demur.core.output import JSON_FORMAT
+from demur.files.network import is_loopback, is_private_channel, seconds_to_wait
 from demur.files.writing import write_secret
 from demur.gate.exports import receipts
 from demur.server.review.outbox import Failure, OutboxEvent
@@ -31,7 +31,6 @@ TIMEOUT_SECONDS = 15
 
 _PREFIX = "whsec_"
 _SHORTEST_SECRET = 24
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 class Endpoint:
@@ -46,7 +45,7 @@ class Endpoint:
         self._client = httpx2.Client(
             timeout=TIMEOUT_SECONDS,
             headers={"Content-Type": "application/json", "User-Agent": f"demur/{__version__}"},
-            trust_env=self._url.host not in _LOOPBACK,
+            trust_env=not is_loopback(self._url.host),
         )
 
     def body(self, event: OutboxEvent, assessment: Assessment, review: Review | None) -> bytes:
@@ -79,7 +78,9 @@ class Endpoint:
             return Failure(type(error).__name__)  # Its message may hold the address, and that a key.
         if answer.is_success:
             return None
-        return Failure(f"HTTP {answer.status_code}", _seconds(answer.headers.get("retry-after", "")))
+        return Failure(
+            f"HTTP {answer.status_code}", seconds_to_wait(answer.headers.get("retry-after", ""), 0)
+        )
 
 
 class LogFile:
@@ -110,19 +111,10 @@ class LogFile:
         return None
 
 
-def _seconds(retry_after: str) -> float:
-    """The header holds a number of seconds, or a date."""
-    if retry_after.isdecimal():
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return 0
-
-
 def _address(name: str, text: str) -> httpx2.URL:
-    with suppress(httpx2.InvalidURL):
+    with suppress(httpx2.InvalidURL, ValueError):
         url = httpx2.URL(text.strip())
-        if url.host and (url.scheme == "https" or (url.scheme == "http" and url.host in _LOOPBACK)):
+        if is_private_channel(str(url)):
             return url
     raise ConfigurationError(f"webhook {name}: its url must be https, or http on this machine")
 

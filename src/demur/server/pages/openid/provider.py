@@ -23,9 +23,10 @@ from joserfc.jwk import KeySet
 from joserfc.jws import JWSRegistry
 
 from demur.core.errors import ConfigurationError, NotAllowedError, UnavailableError
+from demur.files.network import is_private_channel
 from demur.server.bodies import Capacity
 from demur.server.pages.openid.admission import Admission, Claims, Identity
-from demur.settings import Settings, is_private_channel
+from demur.settings import Settings
 
 PATIENCE_SECONDS = 10
 _CLOCK_SKEW_SECONDS = 60
