@@ -131,7 +131,7 @@ def test_a_bad_webhook_stops_the_start_and_is_not_quoted(webhook, cause):
 
 def test_retry_after_may_be_seconds_or_a_date():
     pytest.importorskip("fastapi", reason="needs the server extra")
-    from demur.server.webhooks.destinations import _seconds
+    from demur.files.network import seconds_to_wait
 
-    assert [_seconds(each) for each in ("120", "", "soon")] == [120, 0, 0]
-    assert _seconds(formatdate(time.time() + 3600, usegmt=True)) == pytest.approx(3600, abs=60)
+    assert [seconds_to_wait(each, 0) for each in ("120", "", "soon")] == [120, 0, 0]
+    assert seconds_to_wait(formatdate(time.time() + 3600, usegmt=True), 0) == pytest.approx(3600, abs=60)
