@@ -76,7 +76,7 @@ def minutes(one, other):
 
 class NaiveGate:
     def __init__(self):
-        self.grants, self.serious_holds, self.suspended = [], [], set()
+        self.grants, self.serious_holds, self.misses = [], [], {}
         self.verdicts = {}
 
     def assess(self, alerts, now):
@@ -87,8 +87,16 @@ class NaiveGate:
     def judge(self, name, decided, verdict, now):
         self.verdicts.pop(name, None)
         self.verdicts[name] = decided, verdict, now
+        self.misses.pop(name, None)
         if verdict == "malicious" and decided.is_the_gates_doing:
-            self.suspended.add(decided.alert.rule)
+            self.misses[name] = decided.alert.rule
+
+    @property
+    def suspended(self):
+        return set(self.misses.values())
+
+    def lift(self, rule):
+        self.misses = {name: each for name, each in self.misses.items() if each != rule}
 
     def _decide(self, alert, now):
         fitting = [each for each in self.grants if each.fits(alert, now)]

@@ -149,7 +149,7 @@ class Walk(ExitStack):
         assert {each.rule for each in self.review_service.suspensions()} == self.model.suspended
         for suspension in self.review_service.suspensions()[:1]:
             self.review_service.lift_suspension(suspension.assessment_id, "analyst")
-            self.model.suspended.remove(suspension.rule)
+            self.model.lift(suspension.rule)
 
     def restart(self):
         self.gate.close()
