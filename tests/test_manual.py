@@ -46,9 +46,9 @@ PAGES = {path: Page(path) for path in sorted(PATHS)}
 CLI = typer.main.get_command(app)
 BIN = Path(sys.executable).parent
 
-# `make run` is its recipe, in this environment; `make test` is this suite.
+# `make run` is its recipe, in this environment, which is already active; `make test` is this suite.
 RECIPE = re.search(r"^run:.*\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
-MAKE = {"make run": RECIPE, "make test": "true"}
+MAKE = {"make run": RECIPE, "make test": "true", "source .venv/bin/activate": "true"}
 PLACEHOLDERS = {
     "ASSESSMENT_ID": r"demur (?:explain|trace) ([0-9a-f]{16})",
     "APPROVAL_ID": r"apr-[0-9a-f]{16}",
