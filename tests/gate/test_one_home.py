@@ -21,6 +21,7 @@ from demur.store.approvals.keys import Keyring
 from demur.store.approvals.signed import ApprovalStore, Grant
 from demur.store.ledger import Ledger
 from demur.store.ledger.notes import Verdict
+from demur.store.ledger.stored import each_assessment
 from tests.gate import naive_gate
 from tests.gate.naive_gate import POLICY, ROUTINE, SEVERITIES, Alert, NaiveGate
 from tests.support.records import json_lines
@@ -142,8 +143,12 @@ class Walk(ExitStack):
             verdict = self.random.choice(
                 [each for each in ("benign", "malicious", "dismissed") if each != earlier]
             )
+            copies = self.review_service.review(name).sequences
             self.review_service.decide(name, GivenVerdict(Verdict(verdict), "analyst"), replace=True)
-            self.model.judge(name, self.decided[name], verdict, self.now)
+            with self.ledger.reading() as connection:
+                for _, copy in each_assessment(connection, copies):
+                    assert self.decided[copy.id].alert == self.decided[name].alert
+                    self.model.judge(copy.id, self.decided[copy.id], verdict, self.now)
 
     def lift(self):
         assert {each.rule for each in self.review_service.suspensions()} == self.model.suspended

@@ -280,6 +280,9 @@ def test_an_alert_that_is_assessed_twice_waits_once(either_database, desk):
     assert desk.sizes() == [1]
     result = desk.decide_one(made[-1], "dismissed")
     assert (set(desk.states(made)), desk.sizes()) == ({"dismissed"}, [])
+    correction = desk.decide_one(made[0], "malicious")
+    assert set(desk.states(made)) == {"malicious"}
+    desk.undo(correction)
     desk.undo(result)
     retention.erase(desk.ledger, between)
     assert (desk.states(made[:2]), desk.sizes()) == (["expired", "waiting"], [1])

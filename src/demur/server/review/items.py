@@ -106,10 +106,11 @@ def item_at(connection: Connection, sequence: int, home: Path) -> ReviewItem:
     item = ReviewItem(
         kind, review, [sequence], int(waits), own, _signatures(connection, own, kind, home), undone
     )
-    if waits and kind.is_event:
+    if review and kind.is_event:  # A correction must reach the copies that the mistake reached.
         its_digest = select(reviews.c.digest).where(reviews.c.sequence == sequence).scalar_subquery()
         equal_alerts = select(reviews.c.sequence, reviews.c.state).where(reviews.c.digest == its_digest)
-        spare = [at for at, state in connection.execute(equal_alerts.limit(_MOST_COPIES)) if state == WAITING]
+        found = connection.execute(equal_alerts.limit(_MOST_COPIES))
+        spare = [at for at, state in found if state == review.state]
         return item._replace(sequences=list(dict.fromkeys([sequence, *spare])))
     if review is None or review.reason is not Reason.HELD or kind.is_event or not review.group:
         return item
