@@ -25,7 +25,10 @@ def erase(
     before = ago(older_than)
     with homes.ledger(homes.find(config), "read") as ledger:
         count = retention.erase(ledger, before)
-        print(f"Erased the evidence of {count:,} recorded before {before:%Y-%m-%d %H:%M} UTC.", flush=True)
+        print(
+            f"Erased the evidence of {count:,} case{'s' * (count != 1)} recorded before {before:%Y-%m-%d %H:%M} UTC.",
+            flush=True,
+        )
         if compact:
             ledger.compact()
 

@@ -164,7 +164,7 @@ def _summary(counts: "Counter[str]") -> str:
         "unreadable": "unreadable",
     }
     outcomes = ", ".join(f"{counts[name]:,} {word}" for name, word in parts.items() if counts[name])
-    done = {"closed": "closed in the SIEM", "reopened": "reopened", "verdicts": "verdicts taken"}
+    done = {"closed": "closed in the SIEM", "reopened": "reopened", "verdicts": "judged by analysts"}
     sentences = [f"{assessed:,} assessed: {outcomes}"] if outcomes else []
     sentences += [f"{counts[name]:,} {words}" for name, words in done.items() if counts[name]]
     return "; ".join(sentences)

@@ -85,7 +85,9 @@ class Keyring:
         if not own:
             raise ConfigurationError("no signing key here; make one with `demur keys new OWNER`")
         if len(own) > 1:
-            raise ConfigurationError("several signing keys are here; choose one from `demur keys list`")
+            raise ConfigurationError(
+                "several signing keys are here; name the file of one with --key, as `demur keys list` shows it"
+            )
         return own[0]
 
     def signing_key(self, path: Path | None = None) -> OKPKey:
