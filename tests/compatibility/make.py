@@ -15,11 +15,13 @@ import sys
 from pathlib import Path
 
 from make_service import save_service
+from make_sync import save_sync
 
 export, out = (Path(each).absolute() for each in sys.argv[1:])
 examples, home = export / "examples", out / "test-only-home"
 out.mkdir()
 os.chdir(out)
+sys.path[:0] = [str(export / "src"), str(export)]
 os.environ.update(PYTHONPATH=str(export / "src"), DEMUR_HOME=home.name)
 
 
@@ -50,6 +52,7 @@ Path("alerts.jsonl").write_text("".join(alerts[::3]))
 history = (examples / "history.jsonl").read_text().splitlines(keepends=True)
 Path("history.jsonl").write_text("".join(history[::5]))
 demur("fit history.jsonl --max-miss 0.1 --out judge")
+demur("fit history.jsonl --decision local:google/flan-t5-small --out decision")
 demur("keys new TEST-ONLY")
 window = "--from 2026-01-01T00:00Z --until 2999-01-01T00:00Z"
 demur(f"approve --source 10.20.8.8 --target web-01 {window}")
@@ -84,3 +87,4 @@ for scratch in "history.jsonl", "spend.jsonl", *out.glob("*/report.html"):
 shutil.rmtree(home / "cache")
 (home / "README").write_text("For tests only. The private keys here are public: never trust them.\n")
 save_service(demur, examples, out / "service")
+save_sync(demur, out / "sync")

@@ -41,6 +41,9 @@ def save_service(demur, examples, out):
         items = review(f"{batch}/items")["items"]
         miss = next(each["assessment"] for each in items if each["assessment"]["outcome"] == "permit")
         review(f"/v1/assessments/{miss['assessment_id']}/review", json={"verdict": "malicious"})
+        mistaken = next(each["assessment"] for each in items if each["assessment"]["outcome"] == "review")
+        given = review(f"/v1/assessments/{mistaken['assessment_id']}/review", json={"verdict": "benign"})
+        review(f"/v1/verdicts/{given['verdicts'][-1]['id']}/undo", json={})
         paths = [batch, f"{batch}/items", "/v1/assessments?limit=30", "/v1/queue", "/v1/suspensions"]
         paths += ["/v1/judges", "/v1/overview?since=2026-01-01", "/v1/public-key"]
         answers = {path: review(path) for path in paths}
