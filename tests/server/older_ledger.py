@@ -3,7 +3,7 @@
 from alembic import command
 from sqlalchemy import MetaData
 
-from demur.store.ledger import migrations
+from demur.store.ledger import compression, migrations
 
 GROUPS = """INSERT INTO review_groups
 SELECT group_key, kind, reason, count(*), max(urgency), min(sequence), max(sequence)
@@ -16,6 +16,11 @@ def upgrade_from(api, revision, *statements):
         connection, new, old = transaction.connection, MetaData(), MetaData()
         new.reflect(connection)
         rows = {name: connection.execute(each.select()).mappings().all() for name, each in new.tables.items()}
+        stored = {row["sequence"]: row["content"] for row in rows["bodies"]}
+        rows["bodies"] = [
+            {**row, "content": compression.expand(row["content"], stored.get(row["base"]))}
+            for row in rows["bodies"]
+        ]
         new.drop_all(connection)
         command.upgrade(migrations._config(connection), revision)
         old.reflect(connection)

@@ -12,6 +12,7 @@ from demur.core.arbiter import arbitrate
 from demur.core.assessment import Configuration
 from demur.core.case import Case, Evidence, Origin
 from demur.core.decision import DecisionInputs, PolicyResult
+from demur.store.ledger import compression
 from tests.support.postgres import execute
 
 NOW = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
@@ -28,6 +29,12 @@ def decided(name, text="Failed password for root", **changes):
     case = Case(id=str(name), evidence=evidence, format="wazuh", rule="5710", time=NOW)
     inputs = DecisionInputs(**{"case": case, "now": NOW, "policy_result": PolicyResult(), **changes})
     return inputs, arbitrate(inputs)
+
+
+def uncompressed(monkeypatch):
+    """Bodies are stored as they were before schema 0011."""
+    monkeypatch.setattr(compression, "MOST_SHARED", 0)
+    monkeypatch.setattr(compression, "compress", bytes)
 
 
 def record(ledger, *decisions, configuration=CONFIGURATION):

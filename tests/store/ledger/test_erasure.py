@@ -94,7 +94,7 @@ def test_with_nothing_to_erase_nothing_is_written(ledger, old):
         ["DELETE FROM erasures"],
         ["DELETE FROM erasures", "DELETE FROM entries WHERE sequence = 6"],
         ["DELETE FROM spent_approvals"],
-        ["INSERT INTO bodies VALUES (1, 's', 'f', x'00')"],
+        ["INSERT INTO bodies VALUES (1, 's', 'f', x'00', NULL)"],
         ["UPDATE entries SET outcome = 'deny' WHERE sequence = 2"],
     ],
     ids="; ".join,

@@ -5,6 +5,7 @@ from importlib import import_module
 
 import msgspec
 import pytest
+import zstandard
 from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 
@@ -13,7 +14,7 @@ from demur.core.decision import Decision, Outcome, PolicyResult, Status
 from demur.core.errors import InputError, LedgerError
 from demur.core.opinion import Evaluation, Rationale
 from demur.store.ledger import Ledger, records, transaction
-from tests.store.ledger.decisions import CONFIGURATION, NOW, decided, record, sql
+from tests.store.ledger.decisions import CONFIGURATION, NOW, decided, record, sql, uncompressed
 
 LATER = NOW + timedelta(hours=1)
 
@@ -148,7 +149,8 @@ def test_finding_by_id_prefix_or_case(ledger, monkeypatch):
             ledger.get(unknown)
 
 
-def test_permits_are_found_however_the_id_is_spelled(ledger):
+def test_permits_are_found_however_the_id_is_spelled(ledger, monkeypatch):
+    uncompressed(monkeypatch)
     permitted = PolicyResult(permitted_by=("all",))
     spellings = ["Inc-7", "inc-7", " 'INC-7.0", "iNC-7"]
     written = record(ledger, *(decided(name, policy_result=permitted) for name in spellings))
@@ -179,7 +181,7 @@ def test_the_digests_are_as_documented(ledger, home):
         open_book.spend("once", "sha256:a")
     [(identity,)] = sql(home, "SELECT id FROM identity")
     [(salt, fingerprint, content)] = sql(home, "SELECT salt, fingerprint, content FROM bodies")
-    body = salt, fingerprint, content.decode()
+    body = salt, fingerprint, zstandard.decompress(content).decode()
     (*assessment, first), (*spend, second) = sql(home, "SELECT * FROM entries ORDER BY sequence")
     assert assessment[3:6] == ["alert", "review", "AUTOMATION_OFF"]
     assert (assessment[-1], spend[-1]) == (digest(*body), digest(4, "once", "sha256:a"))

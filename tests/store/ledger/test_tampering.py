@@ -2,13 +2,13 @@ import pytest
 
 from demur.core.errors import InputError, LedgerError
 from demur.store import signing
-from demur.store.ledger import Ledger, checkpoints
+from demur.store.ledger import Ledger, checkpoints, compression
 from demur.store.ledger.schema import metadata
 from tests.store.ledger.decisions import NOW, decided, on_postgres, on_sqlite, record, sql
 
 # The entry that each table's edit falls on.
 TARGETS = {"identity": 1, "configurations": 1, "entries": 2, "bodies": 2, "spent_approvals": 3, "activity": 6}
-CHAINED = [metadata.tables[name] for name in TARGETS]
+NUMBERS = "sequence", "base"
 EDITS = {
     "longer": "CAST({0} || '0' AS {1})",
     "retyped": "CAST({0} AS {2})",
@@ -20,7 +20,7 @@ COLUMN_EDITS = [
     pytest.param(column, edit, id=f"{column} {name}")
     for column in COLUMNS
     for name, edit in EDITS.items()
-    if column.name != "sequence" or name == "longer"
+    if column.name not in NUMBERS or name == "longer"
 ]
 
 
@@ -69,7 +69,7 @@ def test_an_edit_to_any_column_names_its_entry(ledger, home, column, edit):
 @on_postgres
 @pytest.mark.parametrize("column", COLUMNS, ids=str)
 def test_a_changed_value_in_any_column_names_its_entry(ledger, home, column):
-    table, longer = column.table, "* 10" if column.name == "sequence" else "|| '0'"
+    table, longer = column.table, "* 10" if column.name in NUMBERS else "|| '0'"
     sql(home, f"UPDATE {table.name} SET {column.name} = {column.name} {longer} {only_target(table)}")
     tampering = ledger.verify().tampering
     assert tampering.sequence == TARGETS[table.name] or "identity" in tampering.reason
@@ -103,9 +103,9 @@ def swap(table):
         (["DELETE FROM entries WHERE sequence = 5"], 5),
         (["INSERT INTO spent_approvals VALUES (9, 'other', 'sha256:x')"], 9),
         (["INSERT INTO spent_approvals VALUES (2, 'other', 'sha256:x')"], 2),
-        (["INSERT INTO bodies VALUES (3, 's', 'f', x'00')"], 3),
+        (["INSERT INTO bodies VALUES (3, 's', 'f', x'00', NULL)"], 3),
         (["UPDATE spent_approvals SET approval_id = 'onc', case_digest = 'esha256:b'"], 3),
-        (["INSERT INTO bodies VALUES (6, 's', 'f', x'00')"], 6),
+        (["INSERT INTO bodies VALUES (6, 's', 'f', x'00', NULL)"], 6),
         (["DELETE FROM activity WHERE subject = 'episode'"], 6),
         *(([f"INSERT INTO activity VALUES ({n}, 'tool', 't', x'00')"], n) for n in (2, 3, 6, 9)),
         (["INSERT INTO configurations VALUES ('d', x'00')"], None),
@@ -133,7 +133,8 @@ def test_an_index_that_hides_a_spend_is_caught(ledger, home):
 
 
 def test_readers_refuse_what_was_altered(ledger, home):
-    [(body,)] = sql(home, "SELECT content FROM bodies WHERE sequence = 2")
+    [(base,), (frame,)] = sql(home, "SELECT content FROM bodies WHERE sequence <= 2 ORDER BY sequence")
+    body = compression.expand(frame, base)
     [(configuration,)] = sql(home, "SELECT content FROM configurations")
     sql(
         home,

@@ -1,7 +1,7 @@
 """What is hashed, and how. Old ledgers depend on every byte of this.
 
-Digests are taken over stored values, never over a re-encoding of what they decode to. Fields are
-joined by line feeds, which none of them contains.
+Digests are taken over stored values, never over a re-encoding of what they decode to. A body's is over
+its bytes before compression. Fields are joined by line feeds, which none of them contains.
 """
 
 from collections.abc import Callable, Iterable

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from demur.core.errors import LedgerError
-from demur.store.ledger import chain, records
+from demur.store.ledger import bodies, chain, records
 from demur.store.ledger.database import Database
-from demur.store.ledger.schema import bodies, entries, identity
+from demur.store.ledger.schema import entries, identity
 from demur.store.ledger.transaction import Transaction
 
 # The bounds of one transaction, and a gap in which the gate's writers get the lock.
@@ -21,10 +21,8 @@ _log = logging.getLogger("demur.store.ledger")
 
 _previous = entries.alias()
 _ASSESSMENTS = (
-    select(entries, _previous.c.hash, bodies.c.salt, bodies.c.fingerprint, bodies.c.content)
-    .select_from(
-        entries.outerjoin(bodies).outerjoin(_previous, _previous.c.sequence == entries.c.sequence - 1)
-    )
+    select(entries, _previous.c.hash, *bodies.STORED)
+    .select_from(bodies.EVERY_ENTRY.outerjoin(_previous, _previous.c.sequence == entries.c.sequence - 1))
     .where(entries.c.kind.not_in(chain.BOOKKEEPING))
     .order_by(entries.c.sequence)
     .execution_options(yield_per=20)
@@ -66,14 +64,13 @@ def _next_stride(connection: Connection, before: str) -> _Stride:
     count = size = 0
     start = connection.scalar(select(identity))
     with connection.execute(_ASSESSMENTS.where(entries.c.sequence > after).limit(STRIDE)) as rows:
-        for *columns, own_hash, previous_hash, salt, fingerprint, content in rows:
-            header = chain.Header(*columns)
+        for row in rows:
+            header = chain.Header(*row[: len(chain.Header._fields)])
+            own_hash, previous_hash, *stored = row[len(header) :]
             if str(header.time) >= before or size > _STRIDE_BYTES:
                 break
-            if not (
-                chain.matches(own_hash, header.hash_after, previous_hash or start)
-                and chain.matches(header.body_digest, chain.body_digest, salt, fingerprint, content)
-            ):
+            content = bodies.checked(header.body_digest, *stored)
+            if content is None or not chain.matches(own_hash, header.hash_after, previous_hash or start):
                 raise LedgerError(
                     f"entry {header.sequence} is not as it was recorded, which erasing it would hide; "
                     "run `demur ledger verify`"

@@ -36,20 +36,15 @@ Purpose = Literal["write", "read", "verify", "back up", "restore"]
 
 _log = logging.getLogger("demur.store.ledger")
 _ID_PREFIX = re.compile(r"[0-9a-f]{4,16}")
-_PERMITS = (
-    select(*records.ASSESSMENTS.selected_columns)
-    .join_from(entries, bodies)
-    .where(
-        entries.c.outcome == Outcome.PERMIT.value,
-        entries.c.sequence.in_(
-            select(bodies.c.sequence)
-            .where(bodies.c.fingerprint.between(bindparam("key"), bindparam("end")))
-            .correlate(None)
-            .union_all(select(respellings.c.sequence).where(respellings.c.case_key == bindparam("key")))
-        ),
-    )
-    .order_by(entries.c.sequence)
-)
+_PERMITS = records.WITH_BODIES.where(
+    entries.c.outcome == Outcome.PERMIT.value,
+    entries.c.sequence.in_(
+        select(bodies.c.sequence)
+        .where(bodies.c.fingerprint.between(bindparam("key"), bindparam("end")))
+        .correlate(None)
+        .union_all(select(respellings.c.sequence).where(respellings.c.case_key == bindparam("key")))
+    ),
+).order_by(entries.c.sequence)
 
 
 class Ledger:

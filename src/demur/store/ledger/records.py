@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -14,8 +15,8 @@ from demur.core.decision import Decision, DecisionInputs
 from demur.core.errors import ErasedError, LedgerError
 from demur.files.records import decode_unless_newer
 from demur.files.text import id_key
-from demur.store.ledger import chain
-from demur.store.ledger.schema import bodies, entries, erasures
+from demur.store.ledger import bodies, chain
+from demur.store.ledger.schema import entries, erasures
 
 FORMAT = 1
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
@@ -25,19 +26,17 @@ ERASED_THROUGH = func.coalesce(
     select(erasures.c.through).order_by(erasures.c.sequence.desc()).limit(1).scalar_subquery(), 0
 )
 
-ASSESSMENTS = (
-    select(
-        entries.c.id,
-        (entries.c.sequence <= ERASED_THROUGH).label("erased"),
-        entries.c.body_digest,
-        bodies.c.salt,
-        bodies.c.fingerprint,
-        bodies.c.content,
-    )
-    .select_from(entries.outerjoin(bodies))
-    .where(entries.c.kind.not_in(chain.BOOKKEEPING))
+_READABLE = select(
+    entries.c.id,
+    (entries.c.sequence <= ERASED_THROUGH).label("erased"),
+    entries.c.body_digest,
+    *bodies.STORED,
 )
+ASSESSMENTS = _READABLE.select_from(bodies.EVERY_ENTRY).where(entries.c.kind.not_in(chain.BOOKKEEPING))
 """Selects the rows that `read_assessment` takes."""
+
+WITH_BODIES = _READABLE.select_from(bodies.EVERY_BODY)
+"""The same, without those whose body is gone."""
 
 KEPT = ASSESSMENTS.where(entries.c.sequence > ERASED_THROUGH)
 
@@ -90,8 +89,11 @@ class PendingRecord:
         return content
 
 
-def encode_configuration(configuration: Configuration) -> bytes:
-    return _encoded(_StoredConfiguration(FORMAT, configuration))
+@lru_cache(maxsize=8)
+def encode_configuration(configuration: Configuration) -> tuple[str, bytes]:
+    """Its digest, and its stored form."""
+    content = _encoded(_StoredConfiguration(FORMAT, configuration))
+    return chain.configuration_digest(content), content
 
 
 def read_assessment(row: Iterable[Any]) -> Assessment:
@@ -99,9 +101,9 @@ def read_assessment(row: Iterable[Any]) -> Assessment:
     name = f"assessment {assessment_id}"
     if erased:
         raise ErasedError(f"the evidence of {name} was erased, so it cannot be shown or replayed")
-    if not chain.matches(digest, chain.body_digest, *stored):
+    if (content := bodies.checked(digest, *stored)) is None:
         raise _altered(name)
-    body = _decode(stored[-1], _Body, name)
+    body = _decode(content, _Body, name)
     return Assessment(id=assessment_id, inputs=body.inputs, decision=body.decision)
 
 

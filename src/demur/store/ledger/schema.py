@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0010"
+REVISION = "0011"
 
 metadata = MetaData(
     naming_convention={
@@ -47,6 +47,16 @@ bodies = Table(
     Column("salt", Text, nullable=False),
     Column("fingerprint", Text, nullable=False, unique=True),
     Column("content", LargeBinary, nullable=False),
+    Column("base", BigInteger),
+)
+
+# For each shape of body, the one that the next will be compressed against. Only writers read it.
+bases = Table(
+    "bases",
+    metadata,
+    Column("shape", Text, primary_key=True),
+    Column("sequence", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # Each row is the body of a `spend` entry, so it cannot vanish unnoticed.

@@ -93,8 +93,8 @@ class Sqlite(Database):
         )
         # Text damaged in place must reach verification, which can name the entry.
         connection.text_factory = lambda text: text.decode(errors="surrogateescape")
-        # Assessments run to a few kB, and large pages halve the cost of writing them in bulk.
-        connection.executescript("PRAGMA page_size = 16384; PRAGMA cache_size = -16000")
+        # A commit writes whole pages, most of them for one new key in an index, so small ones cost least.
+        connection.executescript("PRAGMA page_size = 4096; PRAGMA cache_size = -16000")
         self._use_write_ahead_log(connection)
         # A commit returns only once it is on the disk; macOS needs `fullfsync` for that.
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")

@@ -7,16 +7,15 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.decision import Decision, DecisionInputs, Outcome
 from demur.core.errors import LedgerError
-from demur.store.ledger import chain, records
+from demur.store.ledger import bodies, chain, records, schema
 from demur.store.ledger.driver import Placeholders, Query, fetch, fetch_among, insert
 from demur.store.ledger.schema import (
     activity,
-    bodies,
     configurations,
     entries,
     erasures,
@@ -25,7 +24,7 @@ from demur.store.ledger.schema import (
     spent_approvals,
 )
 
-# How many decisions are encoded, and so held in memory, at once.
+# How many decisions are encoded, and so held in memory, at once. It must be within `bodies.REACH`.
 _CHUNK = 500
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
@@ -72,21 +71,14 @@ class Transaction:
     def erase_through(self, sequence: int) -> None:
         """Remove the body of every assessment up to this entry, and say so in the chain."""
         self._add_entry(chain.ERASURE, chain.erasure_digest(sequence), erasures, [(sequence,)])
-        if self.connection.dialect.name == "sqlite":
-            # Deleting moves rows between pages, and leaves copies that `secure_delete` does not reach.
-            blank = func.zeroblob(func.length(bodies.c.content))
-            self.connection.execute(
-                bodies.update().where(bodies.c.sequence <= sequence).values(content=blank)
-            )
-        for table in bodies, respellings:
-            self.connection.execute(table.delete().where(table.c.sequence <= sequence))
+        bodies.remove_through(self.connection, sequence)
+        self.connection.execute(respellings.delete().where(respellings.c.sequence <= sequence))
 
     def append(
         self, configuration: Configuration, decided: Sequence[tuple[DecisionInputs, Decision]]
     ) -> list[Assessment]:
         """Record decisions, in order. A repeat writes nothing, and gets the id and time of the first."""
-        content = records.encode_configuration(configuration)
-        digest = chain.configuration_digest(content)
+        digest, content = records.encode_configuration(configuration)
         assessments = []
         for start in range(0, len(decided), _CHUNK):
             assessments += self._append(digest, decided[start : start + _CHUNK])
@@ -100,7 +92,7 @@ class Transaction:
         drafts = [records.PendingRecord(*each) for each in decided]
         fingerprints = [draft.fingerprint(configuration) for draft in drafts]
         repeats = fetch_among(self.connection, _repeats, fingerprints)
-        recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
+        recorded = {fingerprint: records.read_assessment(row) for *row, fingerprint in repeats}
         added = _NewEntries(self.connection, len(drafts))
         salts = _random_hex(16, len(drafts))
         assessments, new_bodies, respelled = [], [], []
@@ -111,20 +103,22 @@ class Transaction:
                 assessments.append(Assessment(id=first.id, inputs=as_at_first, decision=decision).repeated())
                 continue
             salt, content = next(salts), draft.body()
+            case, findings = inputs.case, " ".join({finding.code: None for finding in decision.findings})
             assessment_id = added.add(
-                inputs.case.kind.value,
+                case.kind.value,
                 chain.body_digest(salt, fingerprint, content),
                 outcome=decision.outcome.value,
-                findings=" ".join({finding.code: None for finding in decision.findings}),
+                findings=findings,
                 configuration=configuration,
             )
-            new_bodies.append((added.sequence, salt, fingerprint, content))
-            if decision.outcome is Outcome.PERMIT and (key := records.respelled_key(inputs.case.id)):
+            shape = case.format, case.rule, len(case.evidence), findings
+            new_bodies.append(bodies.NewBody(added.sequence, salt, fingerprint, content, shape))
+            if decision.outcome is Outcome.PERMIT and (key := records.respelled_key(case.id)):
                 respelled.append((added.sequence, key))
             recorded[fingerprint] = Assessment(id=assessment_id, inputs=inputs, decision=decision)
             assessments.append(recorded[fingerprint])
         insert(self.connection, entries, added.rows)
-        insert(self.connection, bodies, new_bodies)
+        bodies.add(self.connection, new_bodies)
         insert(self.connection, respellings, respelled)
         return assessments
 
@@ -142,11 +136,8 @@ class Transaction:
 
 
 def _repeats(fingerprints: Placeholders) -> Query:
-    return (
-        select(bodies.c.fingerprint.label("repeated"), *records.ASSESSMENTS.selected_columns)
-        .join_from(bodies, entries)
-        .where(bodies.c.fingerprint.in_(fingerprints))
-    )
+    fingerprint = schema.bodies.c.fingerprint
+    return records.WITH_BODIES.add_columns(fingerprint.label("repeated")).where(fingerprint.in_(fingerprints))
 
 
 @lru_cache(maxsize=16)

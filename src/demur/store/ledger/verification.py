@@ -6,10 +6,9 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import Connection, Row, bindparam, exists, func, select, text
 
-from demur.store.ledger import chain, records
+from demur.store.ledger import bodies, chain, records, schema
 from demur.store.ledger.schema import (
     activity,
-    bodies,
     configurations,
     entries,
     erasures,
@@ -20,16 +19,18 @@ from demur.store.ledger.schema import (
 _ENTRIES = (
     select(
         entries,
-        bodies.c.salt,
-        bodies.c.fingerprint,
-        bodies.c.content,
+        *bodies.STORED,
         spent_approvals.c.approval_id,
         spent_approvals.c.case_digest,
         erasures.c.through,
-        bodies.c.sequence.is_not(None).label("has_body"),
+        schema.bodies.c.sequence.is_not(None).label("has_body"),
         spent_approvals.c.sequence.is_not(None).label("has_spend"),
     )
-    .select_from(entries.outerjoin(bodies).outerjoin(spent_approvals).outerjoin(erasures))
+    .select_from(
+        bodies.EVERY_ENTRY.outerjoin(
+            spent_approvals, spent_approvals.c.sequence == entries.c.sequence
+        ).outerjoin(erasures, erasures.c.sequence == entries.c.sequence)
+    )
     .order_by(entries.c.sequence)
     .execution_options(yield_per=100)
 )
@@ -148,8 +149,8 @@ def _fault(
             return "its erasure was changed or removed"
     elif sequence <= erased_through and attached:
         return "it is said to be erased, but is not"
-    elif sequence > erased_through and not chain.matches(
-        header.body_digest, chain.body_digest, row.salt, row.fingerprint, row.content
+    elif sequence > erased_through and not bodies.checked(
+        header.body_digest, row.salt, row.fingerprint, row.content, row.base, row.base_content
     ):
         return "its body was changed or removed"
     elif header.configuration not in configurations:
@@ -158,7 +159,7 @@ def _fault(
 
 
 def _outside_the_chain(connection: Connection) -> Tampering | None:
-    for table in (bodies, spent_approvals, erasures):
+    for table in (schema.bodies, spent_approvals, erasures):
         unchained = ~exists().where(entries.c.sequence == table.c.sequence)
         if (stray := connection.scalar(select(func.min(table.c.sequence)).where(unchained))) is not None:
             return Tampering(f"it is not in the chain, but has a row in {table.name}", stray)
