@@ -132,7 +132,7 @@ import resource
 from demur.core.errors import LedgerError
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 try:
-    record(Ledger(home), decided("b", text="x" * (2 << 20)))
+    record(Ledger(home), decided("b", text=os.urandom(2 << 20).hex()))
 except LedgerError as error:
     print(error)
 """)

@@ -6,6 +6,7 @@ text is kept outside the body that it came with.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -98,6 +99,7 @@ def remove_through(connection: Connection, sequence: int) -> None:
     for base, own in orphans.items():
         _rebase(connection, old_bases[base], own)
     compression.forget_bases()
+    _is_sound.cache_clear()
 
 
 def _rebase(connection: Connection, old_base: bytes | None, orphans: Sequence[int]) -> None:
@@ -123,12 +125,14 @@ def _stored(connection: Connection, sequence: int) -> bytes | None:
 
 def _sound_bases(connection: Connection, keys: Iterable[str]) -> dict[str, tuple[int, bytes]]:
     """A damaged base is passed over, or mending it would damage the bodies that were built on it."""
-    found = {}
-    for key, sequence, digest, salt, fingerprint, stored in fetch_among(connection, _bases, keys):
-        content = checked(digest, salt, fingerprint, stored, None, None)
-        if content and len(content) <= compression.MOST_SHARED:
-            found[key] = sequence, stored
-    return found
+    rows = fetch_among(connection, _bases, keys)
+    return {key: (sequence, stored[-1]) for key, sequence, *stored in rows if _is_sound(*stored)}
+
+
+@lru_cache(maxsize=256)
+def _is_sound(digest: str, salt: str, fingerprint: str, stored: bytes) -> bool:
+    content = checked(digest, salt, fingerprint, stored, None, None)
+    return content is not None and len(content) <= compression.MOST_SHARED
 
 
 def _bases(keys: Placeholders) -> Query:

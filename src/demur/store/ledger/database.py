@@ -94,11 +94,23 @@ class Database(ABC):
     def _before_commit(self, connection: Connection) -> None:  # noqa: B027
         pass
 
+    def _borrow(self, verb: str) -> Connection:
+        return self._engine.connect()
+
+    def _give_back(self, verb: str, connection: Connection) -> None:
+        connection.close()
+
     @contextmanager
     def _transaction(self, verb: str) -> Iterator[Connection]:
         try:
-            with self._engine.begin() as connection:
-                yield connection
+            connection = self._borrow(verb)
+            try:
+                with connection.begin():
+                    yield connection
+            except BaseException:
+                connection.close()
+                raise
+            self._give_back(verb, connection)
         except exc.DBAPIError as error:
             raise self._failure(verb, error.orig) from error
         except exc.TimeoutError as error:

@@ -19,6 +19,7 @@ from demur.store.ledger import bodies, chain
 from demur.store.ledger.schema import entries, erasures
 
 FORMAT = 1
+_THIS_FORMAT = b'{"format":%d,' % FORMAT
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 _encode = msgspec.json.Encoder().encode
 
@@ -127,6 +128,8 @@ def _encoded(value: object) -> bytes:
 
 def _decode(content: bytes, form: type[_Stored], name: str) -> _Stored:
     try:
+        if content.startswith(_THIS_FORMAT):  # Spares a pass over all of it.
+            return msgspec.json.decode(content, type=form)
         return decode_unless_newer(content, form, FORMAT, name, LedgerError)
     except msgspec.DecodeError as error:
         raise LedgerError(f"{name} does not fit the ledger's format: {error}") from error

@@ -12,6 +12,8 @@ from sqlalchemy import Connection, QueuePool, create_engine
 from demur.core.errors import InputError, LedgerError
 from demur.store.ledger.database import LOCK_WAIT_SECONDS, Database
 
+_MOST_IDLE = 4
+
 
 class Sqlite(Database):
     _driver_error = sqlite3.Error
@@ -22,7 +24,16 @@ class Sqlite(Database):
         self._engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
         )
+        # A pool's upkeep costs more than a small transaction, so some are kept out of it. Writers also get
+        # the same one each time, since SQLite drops a connection's cached pages when another has written.
+        self._idle: dict[str, list[Connection]] = {"read": [], "write": []}
         super().__init__()
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, {}
+        for connection in (*idle.get("read", ()), *idle.get("write", ())):
+            connection.close()
+        super().close()
 
     def identity(self) -> str | None:
         # Opening an emptied file would discard its write-ahead log, which may be all that is left.
@@ -67,6 +78,18 @@ class Sqlite(Database):
         with self._transaction("compact") as connection:
             connection.exec_driver_sql("VACUUM")
         self.drop_old_pages()
+
+    def _borrow(self, verb: str) -> Connection:
+        try:
+            return self._idle[verb].pop()
+        except LookupError:
+            return self._engine.connect()
+
+    def _give_back(self, verb: str, connection: Connection) -> None:
+        if (idle := self._idle.get(verb)) is not None and len(idle) < _MOST_IDLE:
+            idle.append(connection)
+        else:
+            connection.close()
 
     def _begin_reading(self, connection: Connection) -> None:
         connection.connection.cursor().execute("BEGIN")

@@ -8,10 +8,10 @@ from sqlalchemy import Connection, func, select
 from demur.core.assessment import Assessment
 from demur.core.errors import DemurError, NotFoundError
 from demur.store.ledger import chain, records
-from demur.store.ledger.schema import entries
+from demur.store.ledger.driver import Placeholders, Query, fetch_among
+from demur.store.ledger.schema import bodies, entries
 
-_CHUNK = 500
-_IN_MEMORY = 8
+_IN_MEMORY = 16
 
 
 def sequence_of(connection: Connection, assessment_id: str) -> int:
@@ -33,17 +33,14 @@ def assessment_at(connection: Connection, sequence: int) -> Assessment:
 
 def each_assessment(connection: Connection, sequences: Iterable[int]) -> Iterator[tuple[int, Assessment]]:
     """In order, and a few in memory at a time. One that was erased or altered must not hide the rest."""
-    wanted = sorted(sequences)
-    query = records.ASSESSMENTS.add_columns(entries.c.sequence).order_by(entries.c.sequence)
-    for start in range(0, len(wanted), _CHUNK):
-        chunk = query.where(entries.c.sequence.in_(wanted[start : start + _CHUNK]))
-        with connection.execute(chunk.execution_options(yield_per=_IN_MEMORY)) as rows:
-            for *row, sequence in rows:
-                try:
-                    assessment = records.read_assessment(row)
-                except DemurError:
-                    continue
-                yield sequence, assessment
+    wanted = sorted(set(sequences))
+    for start in range(0, len(wanted), _IN_MEMORY):
+        for *row, sequence in fetch_among(connection, _assessments, wanted[start : start + _IN_MEMORY]):
+            try:
+                assessment = records.read_assessment(row)
+            except DemurError:
+                continue
+            yield sequence, assessment
 
 
 def outlines_at(connection: Connection, sequences: Iterable[int]) -> dict[int, Assessment]:
@@ -57,3 +54,8 @@ def outlines_at(connection: Connection, sequences: Iterable[int]) -> dict[int, A
 def tip(connection: Connection) -> int:
     """A page notes this, and has then shown no verdict with a later place in the chain."""
     return connection.scalar(select(func.max(entries.c.sequence))) or 0
+
+
+def _assessments(sequences: Placeholders) -> Query:
+    sequence = bodies.c.sequence
+    return records.WITH_BODIES.add_columns(sequence).where(sequence.in_(sequences)).order_by(sequence)

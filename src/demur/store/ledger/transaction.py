@@ -26,6 +26,7 @@ from demur.store.ledger.schema import (
 
 # How many decisions are encoded, and so held in memory, at once. It must be within `bodies.REACH`.
 _CHUNK = 500
+_LARGE, _NEIGHBOURS = 1 << 16, 1 << 12
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 _TIP = select(entries.c.sequence, entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
@@ -105,9 +106,9 @@ class Transaction:
             salt, content = next(salts), draft.body()
             case, findings = inputs.case, " ".join({finding.code: None for finding in decision.findings})
             assessment_id = added.add(
-                case.kind.value,
+                str(case.kind),
                 chain.body_digest(salt, fingerprint, content),
-                outcome=decision.outcome.value,
+                outcome=str(decision.outcome),
                 findings=findings,
                 configuration=configuration,
             )
@@ -131,8 +132,7 @@ class Transaction:
         return added.sequence
 
     def _spender(self, approval_id: str) -> str | None:
-        case_digest: str | None = self.connection.scalar(_SPENDER, {"id": approval_id})
-        return case_digest
+        return next((digest for (digest,) in fetch(self.connection, _SPENDER, id=approval_id)), None)
 
 
 def _repeats(fingerprints: Placeholders) -> Query:
@@ -159,6 +159,14 @@ def _random_hex(size: int, count: int) -> Iterator[str]:
     return iter(secrets.token_bytes(size * count).hex(" ", size).split())
 
 
+def _new_ids(after: int, count: int) -> Iterator[str]:
+    """In a large ledger, neighbours share two digits, so that a commit rewrites few pages of the index."""
+    if after < _LARGE:
+        return _random_hex(8, count)
+    start = f"{after // _NEIGHBOURS % 256:02x}"
+    return (start + rest for rest in _random_hex(7, count))
+
+
 class _NewEntries:
     """New entries, linked to the end of the chain."""
 
@@ -169,7 +177,7 @@ class _NewEntries:
         self.sequence: int = sequence
         self.rows: list[tuple[Any, ...]] = []
         self._tip = tip
-        self._ids = _random_hex(8, room)
+        self._ids = _new_ids(sequence, room)
         self._time = chain.stamp(datetime.now(UTC))
 
     def add(
