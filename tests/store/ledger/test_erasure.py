@@ -1,6 +1,5 @@
 import os
 import random
-import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -143,49 +142,68 @@ def test_racing_erasers_and_a_writer_agree(ledger, home, monkeypatch):
     assert list(ledger.assessments()) == fresh
 
 
-def record_secrets(ledger, count):
-    """Of many sizes, so that pages split and overflow. Returns a pattern of all that must go."""
-    sizes = random.Random(0).choices([1, 10, 100, 3000], k=count)
-    record(ledger, *(decided(f"case {n}", text="hush " * size) for n, size in enumerate(sizes)))
-    return re.compile("|".join(["hush", *(records.case_key(f"case {n}") for n in range(count))]).encode())
+def record_secrets(ledger, names):
+    """Of many sizes, so that pages split and overflow."""
+    draw = random.Random(names[0])
+    record(ledger, *(decided(name, text=draw.randbytes(draw.choice([20, 200, 600, 9000])).hex()) for name in names))
+
+
+def traces(ledger):
+    """A piece of each body as it is stored, since a search for its text would miss it once compressed."""
+    with ledger.reading() as connection:
+        rows = connection.exec_driver_sql("SELECT sequence, content FROM bodies").all()
+    return {(sequence, content[len(content) // 2 :][:16]) for sequence, content in rows}
+
+
+def count_in(content, pieces):
+    return sum(piece in content for piece in pieces)
+
+
+def stored_in(home):
+    return b"".join(path.read_bytes() for path in home.iterdir() if path.is_file())
 
 
 @on_sqlite
 def test_no_evidence_is_left_in_the_files_of_an_open_ledger(ledger, home):
-    secrets = record_secrets(ledger, 600)
+    record_secrets(ledger, range(200))
+    pieces = [piece for _, piece in traces(ledger)]
     cutoff = now()
     record(ledger, *(decided(f"kept {number}") for number in range(50)))
-    assert any(secrets.search(path.read_bytes()) for path in home.iterdir())
+    keys = [records.case_key(str(name)).encode() for name in range(200)]
+    assert count_in(stored_in(home), pieces) > 190
     ledger.erase(cutoff)
-    assert not any(b"hush" in path.read_bytes() for path in home.iterdir())
+    assert count_in(stored_in(home), pieces) == 0
     ledger.compact()
-    assert not any(secrets.search(path.read_bytes()) for path in home.iterdir())
+    assert count_in(stored_in(home), keys) == 0
     assert ledger.verify().intact
 
 
 @on_sqlite
 def test_rows_that_move_as_others_are_deleted_leave_no_copy(ledger, home):
-    sizes = random.Random(0).choices([1, 100, 200, 300, 4000], k=300)
-    cutoffs = []
+    cutoffs, pieces = {}, set()
     for start in range(0, 300, 20):
-        record(ledger, *(decided(n, text=f"<{start}>" * sizes[n]) for n in range(start, start + 20)))
-        cutoffs.append((f"<{start}>".encode(), now()))
-    for text, cutoff in cutoffs:
+        record_secrets(ledger, range(start, start + 20))
+        cutoffs[start + 20] = now()
+    for through, cutoff in cutoffs.items():
+        pieces |= traces(ledger)
         ledger.erase(cutoff)
-        assert text not in (home / "ledger.db").read_bytes()
+        erased = [piece for sequence, piece in pieces if through - 20 < sequence <= through]
+        assert count_in(stored_in(home), erased) == 0
 
 
 @on_sqlite
 def test_a_reader_that_pins_the_old_pages_is_reported(either_database, home, monkeypatch):
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.05)
     with Ledger(home) as ledger:
-        record(ledger, decided("a", text="hush"))
+        record(ledger, decided("a"))
+        [(_, piece)] = traces(ledger)
+        assert piece in stored_in(home)
         with ledger.reading() as connection:
             connection.exec_driver_sql("SELECT * FROM bodies").all()
             with pytest.raises(LedgerError, match="try again"):
                 ledger.erase(now())
         ledger.erase(now())
-        assert not any(b"hush" in path.read_bytes() for path in home.iterdir())
+        assert piece not in stored_in(home)
 
 
 @on_postgres
@@ -195,11 +213,12 @@ def test_compacting_clears_the_tables_files(ledger, home):
         rows = sql(home, "CHECKPOINT", f"{read} WHERE relname IN ('bodies', 'uq_bodies_fingerprint')")
         return b"".join(content for (content,) in rows)
 
-    secrets = record_secrets(ledger, 30)
-    assert secrets.search(files())
+    record_secrets(ledger, range(30))
+    secrets = [piece for _, piece in traces(ledger)] + [records.case_key(str(n)).encode() for n in range(30)]
+    assert count_in(files(), secrets) > 30
     ledger.erase(now())
     ledger.compact()
-    assert not secrets.search(files())
+    assert count_in(files(), secrets) == 0
 
 
 @on_sqlite
