@@ -19,9 +19,7 @@ def bases(home):
 
 def expanded(home):
     """All that the bodies hold, read as the manual says."""
-    rows = {
-        sequence: row for sequence, *row in sql(home, "SELECT sequence, content, base FROM bodies")
-    }
+    rows = {sequence: row for sequence, *row in sql(home, "SELECT sequence, content, base FROM bodies")}
 
     def read(content, base):
         dictionary = base and zstandard.ZstdCompressionDict(read(*rows[base]))

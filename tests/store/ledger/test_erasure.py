@@ -145,7 +145,10 @@ def test_racing_erasers_and_a_writer_agree(ledger, home, monkeypatch):
 def record_secrets(ledger, names):
     """Of many sizes, so that pages split and overflow."""
     draw = random.Random(names[0])
-    record(ledger, *(decided(name, text=draw.randbytes(draw.choice([20, 200, 600, 9000])).hex()) for name in names))
+    record(
+        ledger,
+        *(decided(name, text=draw.randbytes(draw.choice([20, 200, 600, 9000])).hex()) for name in names),
+    )
 
 
 def traces(ledger):

@@ -62,7 +62,8 @@ def checked(
 
 
 def add(connection: Connection, new: Iterable[NewBody]) -> None:
-    rows, new_bases = [], []
+    rows: list[tuple[int, str, str, bytes, int | None]] = []
+    new_bases = []
     by_shape = defaultdict[Hashable, list[NewBody]](list)
     for body in new:
         if len(body.content) > compression.MOST_SHARED:
