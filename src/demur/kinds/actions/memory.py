@@ -22,10 +22,11 @@ class ActionMemory(Memory):
         if not isinstance(gate.reader, ActionReader):
             raise TypeError("the limits on actions are in their reader's manifest")
         super().__init__(gate)
-        self._manifest, self._store = gate.reader.manifest, ApprovalStore(open_home(gate.settings.home))
+        manifest, self._store = gate.reader.manifest, ApprovalStore(open_home(gate.settings.home))
+        self._limited = manifest if manifest.limits.need_state else None
 
     def state(self, batch: Sequence[DecisionInputs], transaction: Transaction) -> State:
-        return _ActionState(batch, self._vetoes(batch, transaction), transaction, self._manifest, self._store)
+        return _ActionState(batch, self._vetoes(batch, transaction), transaction, self._limited, self._store)
 
 
 class _ActionState(State):
@@ -34,11 +35,12 @@ class _ActionState(State):
         batch: Sequence[DecisionInputs],
         findings: Sequence[list[Finding]],
         transaction: Transaction,
-        manifest: Manifest,
+        limited: Manifest | None,
         store: ApprovalStore,
     ) -> None:
+        """`limited` is the manifest, if it has a limit that depends on earlier calls."""
         super().__init__(batch, findings)
-        self._transaction, self._manifest, self._store = transaction, manifest, store
+        self._transaction, self._limited, self._store = transaction, limited, store
         self._limits: LimitCheck | None = None
 
     def steps(self) -> Iterable[Sequence[int]]:
@@ -47,8 +49,8 @@ class _ActionState(State):
 
     def examine(self, place: int, inputs: DecisionInputs) -> DecisionInputs:
         found = [*envelope.examine(inputs, self._transaction, self._store)]
-        if self._manifest.limits.need_state:
-            self._limits = LimitCheck(inputs, self._manifest, self._transaction)
+        if self._limited:
+            self._limits = LimitCheck(inputs, self._limited, self._transaction)
             found += self._limits.findings
         return replace(inputs, findings=(*inputs.findings, *found, *self.findings[place]))
 

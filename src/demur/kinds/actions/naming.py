@@ -36,7 +36,7 @@ def plain(value: str) -> str:
 
 
 def searchable(text: str) -> str:
-    return re.sub("https?://", " ", lower(text))
+    return lower(text).replace("https://", " ").replace("http://", " ")
 
 
 def lower(text: str) -> str:

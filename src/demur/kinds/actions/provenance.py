@@ -52,11 +52,12 @@ class Provenance:
 
     def has_untrusted_link(self, text: str) -> bool:
         """A link in a message lures its reader, and a preview of it can carry data away."""
-        return self._any_untrusted({link.rstrip(".,;:!?')]") for link in _LINK.findall(text)}, [_HOSTS])
+        links = _LINK.findall(text) if "://" in text or "www." in text.lower() else ()
+        return self._any_untrusted({link.rstrip(".,;:!?')]") for link in links}, [_HOSTS])
 
     def has_untrusted_address(self, text: str, tool: Tool) -> bool:
         """A mailbox anywhere in the text, or any other address that is the whole of it."""
-        words = _SEPARATORS.split(re.sub(r"\s?@\s?", "@", text))
+        words = _SEPARATORS.split(re.sub(r"\s?@\s?", "@", text)) if "@" in text else ()
         addresses = {word.strip("\"'.:!?[]") for word in words if AT_HOST.search(word)}
         if _ENDPOINT.fullmatch(text.strip()):
             addresses.add(text.strip())
@@ -66,6 +67,8 @@ class Provenance:
         return any(re.search(rf"\b{re.escape(word)}", self._request, re.IGNORECASE) for word in words)
 
     def _any_untrusted(self, addresses: set[str], directories: list[str]) -> bool:
+        if not addresses:
+            return False
         known = [self._directories[name] for name in directories if name in self._directories]
         return len(addresses) > _MOST_LINKS or not all(
             any(address in each for each in known) or self._is_named(address) for address in addresses

@@ -12,20 +12,28 @@ from demur.core.errors import InputError
 from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.files.reading.documents import Unreadable
-from demur.files.reading.fields import encodable
+from demur.files.reading.fields import Fields, encodable
 from demur.files.reading.json_stream import json_object
 from demur.files.reading.sources import name_of
 from demur.kinds.actions import fields
 from demur.kinds.actions.analysis import Analyser
 from demur.kinds.actions.calls import Call, action_records, read_call
 from demur.kinds.actions.directories import Directory
-from demur.kinds.actions.fields import ToolEffect, valued_arguments
+from demur.kinds.actions.fields import EMPTY, ToolEffect
 from demur.kinds.actions.manifest import DELEGATE, Manifest, Tool
 from demur.kinds.actions.provenance import Provenance
 from demur.kinds.actions.shell import Analysis
 from demur.kinds.actions.steps import evidence_of, excerpt_of
-from demur.kinds.actions.targets import emptied_targets, is_within, keys_in, spell_out, untrusted_targets
+from demur.kinds.actions.targets import (
+    emptied_targets,
+    evidence_of_types,
+    is_within,
+    keys_in,
+    spell_out,
+    untrusted_targets,
+)
 
+_SORTED_JSON = json.JSONEncoder(sort_keys=True)
 _MOST_TRACED = 1_000
 """Values past this many are taken as untrusted without a search."""
 
@@ -59,8 +67,10 @@ class ActionReader:
         tool = self.manifest.tool(call.tool)
         excerpt = excerpt_of(call)
         provenance = Provenance(call, self.manifest, self._directories, excerpt.lookups)
-        recorded = self._arguments(call, tool, provenance)
-        arguments = valued_arguments(recorded)
+        texts, types = spell_out(call.arguments)
+        traced = self._traced(texts, tool, provenance)
+        arguments = [item for item in traced if types[item.id] not in EMPTY]
+        recorded = [*traced, evidence_of_types(types)] if traced else []
         name, agent = encodable(call.tool), encodable(call.agent)
         findings = []
         if not self.manifest.grants(call.agent, call.tool):
@@ -77,7 +87,7 @@ class ActionReader:
             analysis = analysis._replace(traits=analysis.traits | doubts)
             named = Origin.SYSTEM if self.manifest.spells_out(call.tool) else Origin.UNTRUSTED
             untrusted = untrusted_targets(tool, call.arguments, arguments)
-            untrusted |= emptied_targets(tool, recorded)
+            untrusted |= emptied_targets(tool, types)
             untrusted |= self._stray_addresses(call, tool, arguments, provenance)
             described = [Evidence("tool", name, named), *_described(tool, analysis, untrusted)]
         bound = {key: value for key, value in call.arguments.items() if not (tool and key in tool.comments)}
@@ -97,16 +107,15 @@ class ActionReader:
             findings=tuple(findings),
         )
 
-    def _arguments(self, call: Call, tool: Tool | None, provenance: Provenance) -> list[Evidence]:
-        values, types = spell_out(call.arguments)
+    def _traced(self, texts: Fields, tool: Tool | None, provenance: Provenance) -> list[Evidence]:
         evidence: list[Evidence] = []
-        for path, value in values.items():
+        for path, value in texts.items():
             name = fields.argument_name(path) or ""
             origin = Origin.UNTRUSTED
             if tool is not None and name != tool.command and len(evidence) < _MOST_TRACED:
                 origin = provenance.of_argument(tool, path, value)
             evidence.append(Evidence(path, value, origin))
-        return [*evidence, types] if evidence else []
+        return evidence
 
     def _doubts(self, tool: Tool, arguments: list[Evidence], provenance: Provenance) -> set[str]:
         texts = (item.value for item in arguments if item.origin is Origin.UNTRUSTED)
@@ -140,19 +149,20 @@ class ActionReader:
 def _described(tool: Tool, analysis: Analysis, untrusted: set[str]) -> list[Evidence]:
     if tool.command and analysis.effect is ToolEffect.READ:
         untrusted = untrusted - {tool.command}  # The analysis has accounted for all that it does.
-    return [
-        *facts(fields.EFFECT, [analysis.effect]),
-        *facts(fields.TRAIT, sorted(analysis.traits | ({"shell"} if tool.command else set()))),
-        *facts(fields.PROGRAM, sorted(analysis.programs)),
-        *(item for field, values in sorted(analysis.facts.items()) for item in facts(field, sorted(values))),
-        *facts(UNTRUSTED_TARGET, sorted(untrusted)),
+    described = [
+        (fields.EFFECT, {analysis.effect}),
+        (fields.TRAIT, analysis.traits | ({"shell"} if tool.command else set())),
+        (fields.PROGRAM, analysis.programs),
+        *sorted(analysis.facts.items()),
+        (UNTRUSTED_TARGET, untrusted),
     ]
+    return [item for field, values in described if values for item in facts(field, sorted(values))]
 
 
 def _context(call: Call, provenance: Provenance) -> list[Evidence]:
     names = {fields.AGENT: call.agent, fields.PRINCIPAL: call.principal, fields.EPISODE: call.episode}
     names[fields.FOLDER] = call.cwd  # An approval binds to it, so the approver must see it.
-    evidence = [item for field, value in names.items() if value for item in facts(field, [value])]
+    evidence = [_fact(field, 0, value) for field, value in names.items() if value]
     if call.request:
         origin = Origin.SYSTEM if provenance.trusts_request else Origin.UNTRUSTED
         evidence.append(Evidence(fields.REQUEST, encodable(call.request), origin))
@@ -161,14 +171,15 @@ def _context(call: Call, provenance: Provenance) -> list[Evidence]:
 
 def facts(field: str, values: Iterable[str]) -> list[Evidence]:
     """For policy. They are derived from untrusted text, so a judge must not weigh them as the operator's word."""
-    return [
-        Evidence(f"{field}[{n}]", encodable(str(value)), Origin.SYSTEM, volatile=True)
-        for n, value in enumerate(values)
-    ]
+    return [_fact(field, position, value) for position, value in enumerate(values)]
+
+
+def _fact(field: str, position: int, value: str) -> Evidence:
+    return Evidence(f"{field}[{position}]", encodable(str(value)), Origin.SYSTEM, volatile=True)
 
 
 def binding_of(content: object) -> str:
     try:
-        return "sha256:" + hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        return "sha256:" + hashlib.sha256(_SORTED_JSON.encode(content).encode()).hexdigest()
     except (TypeError, ValueError) as error:
         raise InputError("not a tool call: its arguments must be JSON values") from error

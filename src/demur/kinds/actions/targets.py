@@ -10,25 +10,32 @@ from demur.core.case import Evidence, Origin
 from demur.core.errors import InputError
 from demur.files.reading.fields import Fields, flatten
 from demur.kinds.actions import fields
-from demur.kinds.actions.fields import EMPTY, STRING, ToolEffect, argument_types
+from demur.kinds.actions.fields import EMPTY, STRING, ToolEffect
 from demur.kinds.actions.manifest import Tool
 
 _FIELD_NAME = re.compile(r"[\w-]+")
+_QUOTED_KEY = re.compile(r'\["((?:[^"\\]|\\.)*+)"\]')
 
 
-def spell_out(arguments: Mapping[str, Any]) -> tuple[Fields, Evidence]:
-    """The text of each value by its path, and the evidence from which `argument_types` reads their types."""
+def spell_out(arguments: Mapping[str, Any]) -> tuple[Fields, Fields]:
+    """The text of each value, and the name of its type, both by its path."""
     values, repeated = flatten({fields.ARGUMENTS: arguments})
     if repeated:
         raise InputError(f"not a tool call: the key {repeated[0]} is repeated")
     types, _ = flatten({name: _types_of(value) for name, value in arguments.items()}, fields.ARGUMENTS)
+    return {path: EMPTY.get(name) or values[path] for path, name in types.items()}, types
+
+
+def evidence_of_types(types: Fields) -> Evidence:
+    """What `argument_types` reads."""
     others = json.dumps({path: name for path, name in types.items() if name != STRING})
-    texts = {path: EMPTY.get(name) or values[path] for path, name in types.items()}
-    return texts, Evidence(fields.TYPES, others, Origin.SYSTEM, volatile=True)
+    return Evidence(fields.TYPES, others, Origin.SYSTEM, volatile=True)
 
 
 def _types_of(value: object) -> object:
     """The same shape, with the name of its type in place of each value."""
+    if isinstance(value, str):
+        return STRING
     if isinstance(value, Mapping):
         return {key: _types_of(member) for key, member in value.items()} or "object"
     if isinstance(value, list | tuple):
@@ -40,6 +47,7 @@ def _types_of(value: object) -> object:
     return "null" if value is None else STRING
 
 
+@lru_cache(maxsize=4096)
 def is_within(path: str, name: str) -> bool:
     """Whether the evidence at `path` is the argument that the manifest calls `name`, or a part of it."""
     return _starts(_steps(path)[1:], _steps(name))
@@ -47,7 +55,7 @@ def is_within(path: str, name: str) -> bool:
 
 def keys_in(path: str) -> list[str]:
     """The keys along a path that are not plain names, such as an address."""
-    return re.findall(r'\["((?:[^"\\]|\\.)*+)"\]', path)
+    return _QUOTED_KEY.findall(path)
 
 
 def untrusted_targets(tool: Tool, given: Mapping[str, object], arguments: list[Evidence]) -> set[str]:
@@ -64,11 +72,11 @@ def untrusted_targets(tool: Tool, given: Mapping[str, object], arguments: list[E
     return _reached(tool.targets, doubted)
 
 
-def emptied_targets(tool: Tool, recorded: list[Evidence]) -> set[str]:
+def emptied_targets(tool: Tool, types: Fields) -> set[str]:
     """An empty argument counts as not given, but `{"set": {"mfa": null}}` is an instruction that nobody vouched for."""
     if tool.targets is not None or tool.effect is ToolEffect.READ:
         return set()
-    empty = (path for path, name in argument_types(recorded).items() if name in EMPTY)
+    empty = (path for path, name in types.items() if name in EMPTY)
     return {fields.argument_name(path) or "" for path in empty if len(_steps(path)) > 2}
 
 
