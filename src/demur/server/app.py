@@ -56,7 +56,9 @@ def create_app(service: Service) -> FastAPI:
         app.add_exception_handler(kind, explain)
     app.add_middleware(Authentication, tokens=service.tokens, quotas=service.quotas)
     app.add_middleware(Timing, metrics=app.state.metrics)
-    for routes in operations, assessments, batches, reviews, learning:
+    # Routes are tried in turn, so the busiest come first.
+    app.include_router(operations.probes)
+    for routes in assessments, batches, reviews, learning, operations:
         app.include_router(routes.router)
     add_pages(app)
     return app

@@ -39,10 +39,13 @@ class Intake:
         self._pool = ThreadPoolExecutor(self._threads, "demur-intake")
         self._waiting: list[_Job] = []
         self._busy = 0
+        self._gathering = False
 
     async def assess(self, holder: str, read: Callable[[], Case], attempt: Attempt | None) -> Assessment:
         """Each token puts only a few cases in line, so that another's never waits behind its whole flood."""
-        async with self._turns.setdefault(holder, asyncio.Semaphore(self._in_line)):
+        if (turns := self._turns.get(holder)) is None:
+            turns = self._turns[holder] = asyncio.Semaphore(self._in_line)
+        async with turns:
             job = _Job(read, attempt, asyncio.get_running_loop().create_future())
             self._waiting.append(job)
             self._start()
@@ -52,13 +55,22 @@ class Intake:
         self._pool.shutdown()
 
     def _start(self) -> None:
-        if self._waiting and self._busy < self._threads:
-            jobs, self._waiting = self._waiting[: self._together], self._waiting[self._together :]
-            self._busy += 1
-            work = asyncio.get_running_loop().run_in_executor(
-                self._pool, _decide_apart_on_failure, self._pipeline, jobs
-            )
-            work.add_done_callback(lambda done: self._answer(jobs, done.exception()))
+        if self._waiting and self._busy < self._threads and not self._gathering:
+            self._gathering = True
+            self._gather(seen=0)
+
+    def _gather(self, seen: int) -> None:
+        """Requests that have already arrived join the group. It never waits for one that has not."""
+        if seen < len(self._waiting) < self._together:
+            asyncio.get_running_loop().call_soon(self._gather, len(self._waiting))
+            return
+        self._gathering = False
+        jobs, self._waiting = self._waiting[: self._together], self._waiting[self._together :]
+        self._busy += 1
+        work = asyncio.get_running_loop().run_in_executor(
+            self._pool, _decide_apart_on_failure, self._pipeline, jobs
+        )
+        work.add_done_callback(lambda done: self._answer(jobs, done.exception()))
 
     def _answer(self, jobs: Sequence[_Job], failure: BaseException | None) -> None:
         for job in jobs:

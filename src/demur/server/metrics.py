@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
 from opentelemetry import trace
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -23,9 +24,10 @@ from demur.server.service import Service
 class Metrics(Collector):
     def __init__(self, service: Service) -> None:
         self._service, self._registry = service, CollectorRegistry()
-        self._requests = Histogram(
+        requests = Histogram(
             "demur_request_seconds", "Time to answer.", ["route", "status"], registry=self._registry
         )
+        self._series = cache(requests.labels)
         self._throttled = Counter(
             "demur_throttled_requests", "Requests refused with 429.", ["token"], registry=self._registry
         )
@@ -38,7 +40,7 @@ class Metrics(Collector):
     def note_answer(self, scope: Scope, status: int, seconds: float) -> None:
         # By the route's pattern: a path is the caller's text, and each would be a new series.
         route = f"{scope['method']} {scope['route'].path}" if status != 405 and "route" in scope else "none"
-        self._requests.labels(route, status).observe(seconds)
+        self._series(route, status).observe(seconds)
         if status == 429:
             self._throttled.labels(scope["demur.token"].name).inc()
         elif status == 503:

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -42,7 +42,7 @@ class Role(StrEnum):
 REVIEWING = (Role.REVIEW, Role.ADMINISTER)
 
 
-class Token(Struct, frozen=True, kw_only=True):
+class Token(Struct, frozen=True, kw_only=True, dict=True):
     format: int = FORMAT
     name: str
     role: Role
@@ -53,7 +53,7 @@ class Token(Struct, frozen=True, kw_only=True):
     """If set, it submits only actions, and only as this agent."""
     revoked: bool = False
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """Its name alone will not do, since a revoked token's name can be given to another."""
         return f"{self.name} {self.created.isoformat()}"
@@ -63,7 +63,7 @@ class Token(Struct, frozen=True, kw_only=True):
         """Earlier releases made submitters without asking what they were for."""
         return self.role is Role.SUBMIT and not (self.formats or self.agent)
 
-    @property
+    @cached_property
     def allowed_formats(self) -> tuple[str, ...] | None:
         """The only formats that its records may be read as, or None for all that the gate allows."""
         if self.lacks_a_job:

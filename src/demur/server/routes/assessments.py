@@ -1,11 +1,13 @@
 """Deciding one case inline, and fetching what was decided."""
 
 import io
+from collections.abc import Callable, Coroutine
 from functools import lru_cache, partial
 from hashlib import sha256
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import Field, ValidationError
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
@@ -57,9 +59,13 @@ _DESCRIPTION: dict[str, Any] = RECORD_BODY | {
 }
 
 
-# FastAPI's handling of parameters costs half as much as a decision, so this one route reads its own.
-# The limit on its body depends on the kind, so `bodies` applies it.
-@router.post("", response_model=schemas.Assessment, openapi_extra=_DESCRIPTION, max_body_size=2**63)
+class _PlainRoute(APIRoute):
+    """FastAPI's handling of parameters costs half as much as a decision, so this route reads its own."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
 async def assess(request: Request) -> Response:
     """Decide one case and record the decision. A `review` or a `deny` also has the status 200."""
     token, asked = await _SUBMITTER(request), _asked(request.scope["query_string"])
@@ -77,6 +83,17 @@ async def assess(request: Request) -> Response:
         assessment = await service.intakes[asked.profile or kind].assess(token.identity, read, attempt)
     describe_span(assessment)
     return Response(assessment.encoded(), media_type="application/json")
+
+
+router.add_api_route(
+    "",
+    assess,
+    methods=["POST"],
+    route_class_override=_PlainRoute,
+    response_model=schemas.Assessment,
+    openapi_extra=_DESCRIPTION,
+    max_body_size=2**63,  # The limit depends on the kind, so `bodies` applies it.
+)
 
 
 @router.get("")

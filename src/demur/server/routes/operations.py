@@ -10,16 +10,17 @@ from demur.server import schemas
 from demur.server.access import Administrator, Anyone, TheService, Watcher
 from demur.server.review import outbox
 
+probes = APIRouter(tags=["operations"])
 router = APIRouter(tags=["operations"])
 
 
-@router.get("/healthz")
+@probes.get("/healthz")
 async def health() -> dict[str, str]:
     """The process is serving."""
     return {"status": "ok"}
 
 
-@router.get("/readyz")
+@probes.get("/readyz")
 def readiness(service: TheService) -> dict[str, str | int]:
     """The gate can decide, and is not stopping. `queue_lag` is how far the queue is behind the ledger."""
     if service.stopping.is_set():
