@@ -64,13 +64,13 @@ def timed(work, items):
     return [1000 * median(column) for column in zip(*samples, strict=True)]
 
 
-def measure(gate, name, first):
+def measure(gate, name, first, at_most):
     outcomes = []
     calls = [call(number) for number in range(first, first + CALLS)]
     elapsed, cpu, waiting = timed(lambda each: outcomes.append(gate.assess(each).outcome), calls)
     if outcomes.count("permit") != CALLS * 9 // 10:
         raise SystemExit(f"{name}: the calls were not decided as intended")
-    report(f"decide and record a call, {name}", elapsed, "ms", 2)
+    report(f"decide and record a call, {name}", elapsed, "ms", at_most)
     report("  processor", cpu, "ms")
     report("  waiting", waiting, "ms")
 
@@ -78,11 +78,11 @@ def measure(gate, name, first):
 def actions(home):
     with (home / "probe").open("wb", buffering=0) as file:
         bare = timed(lambda page: (os.pwrite(file.fileno(), page, 0), os.fsync(file)), [bytes(16384)] * 200)
-    report("bare write and sync of one page", bare[0], "ms")
-    for state, text in ("off", MANIFEST), ("on", MANIFEST + LIMITS):
+    report("bare write and sync of 16 KiB", bare[0], "ms")
+    for state, text, at_most in ("off", MANIFEST, 0.4), ("on", MANIFEST + LIMITS, 2):
         (home / "manifest.toml").write_text(text, encoding="utf-8")
         with Gate(kind="action", manifest=home / "manifest.toml", home=home / state) as gate:
-            measure(gate, f"limits {state}", 0)
+            measure(gate, f"limits {state}", 0, at_most)
             if state == "on":
                 list(gate.assess_many(map(call, range(CALLS, CALLS + GROWTH))))
-                measure(gate, f"limits on, {GROWTH:,} calls later", CALLS + GROWTH)
+                measure(gate, f"limits on, {GROWTH:,} calls later", CALLS + GROWTH, at_most)

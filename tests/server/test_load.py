@@ -65,6 +65,22 @@ def test_a_case_that_trips_a_bug_fails_no_other_of_its_commit(assembled, monkeyp
     assert [getattr(each, "case_id", None) for each in asyncio.run(together())] == ["a", "b", None, "c"]
 
 
+def test_requests_that_arrive_together_share_a_commit_up_to_its_limit(assembled, monkeypatch):
+    (reader, pipeline), groups = assembled, []
+    while_judging(monkeypatch, lambda cases: groups.append(len(cases)))
+    monkeypatch.setattr("demur.server.intake._TOGETHER", 4)
+
+    async def together():
+        with closing(Intake(lambda: pipeline, 1)) as intake:
+            cases = [reader.case(alert(name)) for name in "abcdef"]
+            return await asyncio.gather(
+                *(intake.assess("soar", lambda case=case: case, None) for case in cases)
+            )
+
+    assert [each.case_id for each in asyncio.run(together())] == list("abcdef")
+    assert groups == [4, 2]
+
+
 def test_an_unforeseen_error_is_logged_without_its_message(api, monkeypatch, caplog):
     while_judging(monkeypatch, lambda cases: int(cases[0].id))
     assert api.submitter.post("/v1/assessments", json=alert("planted")).status_code == 500

@@ -1,6 +1,5 @@
 """Who is calling the API, and whether their quota and their role allow it."""
 
-from contextlib import ExitStack
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -25,19 +24,21 @@ class Authentication:
         if scope["type"] != "http" or not scope["path"].startswith(("/v1/", "/metrics")):
             return await self._app(scope, receive, send)
         request = Request(scope)
-        with ExitStack() as stack:
-            try:
-                token = scope["demur.token"] = self._holder(request.headers.get("authorization", ""))
-                count_bytes = stack.enter_context(self._quotas.admitted(token.identity))
-            except (HTTPException, DemurError) as error:
-                return await (await explain(request, error))(scope, receive, send)
+        try:
+            token = scope["demur.token"] = self._holder(request.headers.get("authorization", ""))
+            account = self._quotas.admit(token.identity)
+        except (HTTPException, DemurError) as error:
+            return await (await explain(request, error))(scope, receive, send)
 
-            async def counting() -> Message:
-                message = await receive()
-                count_bytes(len(message.get("body", b"")))
-                return message
+        async def counting() -> Message:
+            message = await receive()
+            account.size.use(len(message.get("body", b"")))
+            return message
 
+        try:
             return await self._app(scope, counting, send)
+        finally:
+            account.release()
 
     def _holder(self, header: str) -> Token:
         scheme, _, secret = header.partition(" ")

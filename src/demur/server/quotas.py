@@ -3,8 +3,6 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
@@ -32,23 +30,25 @@ class _Allowance:
 
 
 @dataclass
-class _Account:
+class Account:
     requests: _Allowance
     size: _Allowance
     in_hand: int = 0
+
+    def release(self) -> None:
+        self.in_hand -= 1
 
 
 class Quotas:
     def __init__(self, requests: int, mebibytes: int) -> None:
         """Both are for each token, in a minute."""
         self._limits = f"{requests:,} requests and {mebibytes:,} MiB a minute"
-        self._accounts = defaultdict[str, _Account](
-            lambda: _Account(_Allowance(requests), _Allowance(mebibytes << 20))
+        self._accounts = defaultdict[str, Account](
+            lambda: Account(_Allowance(requests), _Allowance(mebibytes << 20))
         )
 
-    @contextmanager
-    def admitted(self, holder: str) -> Iterator[Callable[[int], None]]:
-        """Gives a function that counts so many bytes of the body. A refusal uses up nothing."""
+    def admit(self, holder: str) -> Account:
+        """The request is in hand until the account is released. A refusal uses up nothing."""
         account = self._accounts[holder]
         if seconds := max(account.requests.seconds_to_wait(), account.size.seconds_to_wait()):
             raise _refusal(f"this token is over its quota of {self._limits}", seconds)
@@ -56,10 +56,7 @@ class Quotas:
             raise _refusal(f"this token already has {MAX_IN_HAND} requests in hand", 1)
         account.requests.use(1)
         account.in_hand += 1
-        try:
-            yield account.size.use
-        finally:
-            account.in_hand -= 1
+        return account
 
 
 def _refusal(cause: str, seconds: int) -> HTTPException:
