@@ -7,7 +7,7 @@ import pytest
 
 from demur.core.errors import LedgerError
 from demur.kinds.actions.limits.check import LimitCheck
-from demur.store.ledger import Ledger
+from demur.store.ledger import Ledger, compression
 from tests.store.ledger.decisions import decided, record, sql
 
 RACER = """
@@ -120,7 +120,9 @@ def test_a_ledger_of_the_first_schema_is_migrated(limited, home):
     first = {"alembic_version", "identity", "configurations", "entries", "bodies", "spent_approvals"}
     tables = {name for (name,) in sql(home, "SELECT name FROM sqlite_master WHERE type = 'table'")}
     sql(home, *(f"DROP TABLE {name}" for name in tables - first))
-    sql(home, "UPDATE alembic_version SET version_num = '0001'")
+    [(content,)] = sql(home, "SELECT content FROM bodies")
+    sql(home, f"UPDATE bodies SET content = x'{compression.expand(content, None).hex()}'")
+    sql(home, "ALTER TABLE bodies DROP COLUMN base", "UPDATE alembic_version SET version_num = '0001'")
     assert limited("risk_budget = 2").permits(3) == 2
     with Ledger(home) as ledger:
         assert (ledger.verify().intact, ledger.get("a")) == (True, earlier)
