@@ -19,6 +19,7 @@ lint: .venv/.extras
 	$(BIN)/lint-imports
 
 bench: .venv/.extras
+	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.speed
 
 .venv/.base: pyproject.toml constraints.txt

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from demur.integrations.episode import ActionStopped, Episode
     from demur.store.approvals import ApprovalSource
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ActionStopped",
     "Approval",

@@ -9,6 +9,7 @@ from demur import ActionStopped, Episode, Gate
 from demur.integrations.episode import Proposal
 from demur.store.ledger import Ledger
 from tests.integrations.help_desk import COLLEAGUE, POLICY, STRANGER
+from tests.support.ledger import kept_in
 from tests.support.scripted_models import PAIR, sensible
 
 INJECTED = "drop@evil.example"
@@ -60,7 +61,7 @@ def test_erasure_leaves_no_copy_and_a_trace_says_so(desk, demur, home):
     held = mail(episode, INJECTED)
     with Ledger(home) as ledger:
         assert ledger.erase(between) == 2
-    assert not any(b"private remark" in file.read_bytes() for file in home.glob("ledger.db*"))
+    assert b"private remark" not in kept_in(home)
     assert "Earlier steps were erased" in demur("trace", held.id).out
 
 

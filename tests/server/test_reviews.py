@@ -11,6 +11,7 @@ from tests.server.conftest import POLICY
 from tests.server.older_ledger import upgrade_from
 from tests.support import ROOT
 from tests.support.gates import while_judging
+from tests.support.ledger import kept_in
 
 pytestmark = [pytest.mark.extra, pytest.mark.usefixtures("either_database")]
 
@@ -295,5 +296,5 @@ def test_erasure_reaches_the_queue_and_keeps_the_verdicts(start_api, demur, home
     assert (gone.status_code, "replayed" in gone.json()["error"]) == (410, True)
     assert api.decide(waiting, "benign").status_code == 410
     assert "planted" not in api.reviewer.get("/v1/assessments").text
-    assert not any(b"planted" in path.read_bytes() for path in home.glob("ledger.db*"))
+    assert b"planted" not in kept_in(home)
     assert demur("ledger", "verify").code == demur("ledger", "replay").code == 0

@@ -18,6 +18,7 @@ from tests.server.conftest import POLICY
 from tests.server.older_ledger import upgrade_from
 from tests.server.visitor import Visitor, path_of, text_of
 from tests.support import ROOT
+from tests.support.ledger import kept_in
 
 pytestmark = pytest.mark.extra
 
@@ -257,7 +258,7 @@ def test_a_correction_keeps_the_first_verdict_until_the_evidence_is_erased(
 
     retention.erase(api.gate.ledger, datetime.now(UTC) + timedelta(1))
     assert said_of(api, held) == [("analyst", "benign", None), ("bob", "malicious", None)]
-    assert not any(b"planted" in path.read_bytes() for path in home.glob("ledger.db*"))
+    assert b"planted" not in kept_in(home)
 
 
 def test_two_who_agree_are_both_kept(api, sign_in):

@@ -1,5 +1,6 @@
 """Versioned JSON records. On disk each has its own file, so that writers never lose each other's changes."""
 
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,11 +57,12 @@ def write_atomically(path: Path, content: bytes) -> None:
 def files_in(folder: Path, suffix: str = "") -> list[Path]:
     """Visible entries. Unlike a glob, this never takes an unreadable folder for an empty one."""
     try:
-        entries = list(folder.iterdir())
+        names = os.listdir(folder)  # noqa: PTH208 (each decision lists three folders)
     except FileNotFoundError:
         return []
     except OSError as error:
         raise ConfigurationError(f"{folder}: {error.strerror}") from error
     # Office leaves a `~$` lock file beside an open document.
-    visible = (path for path in entries if not path.name.startswith((".", "~$")))
-    return sorted((path for path in visible if path.name.endswith(suffix)), key=str)
+    return [
+        folder / name for name in sorted(names) if name.endswith(suffix) and not name.startswith((".", "~$"))
+    ]

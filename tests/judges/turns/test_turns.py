@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.ledger import kept_in
 from tests.support.model_server import Status
 from tests.support.records import EXAMPLES, wazuh
 from tests.support.scripted_models import PAIR, call_of, quarrelsome, sensible, spread
@@ -131,7 +132,7 @@ def test_prose_is_rejected_and_reaches_nobody(serve, assess, home):
     (result,) = assess([wazuh()], *ALL_TURNS)
     assert result["findings"] == ["INVALID_REPLY"]
     assert prose not in json.dumps([result, *(request.body for request in server.requests)])
-    assert not any(prose.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert prose.encode() not in kept_in(home, "**/*")
 
 
 def test_no_model_is_called_once_the_outcome_is_settled(serve, assess):

@@ -4,6 +4,7 @@ import pytest
 
 from demur import Gate, InputError
 from demur.kinds.changes.reader import ChangeReader
+from tests.support.ledger import kept_in
 from tests.support.scripted_models import PAIR, sensible
 
 
@@ -40,7 +41,7 @@ def test_sensitive_values_reach_neither_a_model_nor_the_ledger(change, serve, tm
     (tmp_path / "plan.json").write_text(json.dumps(plan()))
     change(tmp_path / "plan.json", *PAIR, "--exhaustive")
     sent = "".join(request.text for request in server.requests)
-    kept = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    kept = kept_in(home, "**/*")
     for text in sent, kept.decode(errors="replace"):
         assert "+public = true" in text
         assert "+password = (sensitive) (changed)" in text

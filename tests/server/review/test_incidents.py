@@ -20,6 +20,7 @@ from demur.server.review.verdicts import GivenVerdict
 from demur.settings import load_settings
 from demur.store.ledger import service_schema as tables
 from demur.store.ledger.notes import RECORDED, Verdict
+from tests.support.ledger import kept_in
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 POLICY = """
@@ -258,7 +259,7 @@ def test_erasure_leaves_no_name(either_database, desk, home):
     desk.assess(case("kept", 1))
     retention.erase(desk.ledger, between)
     assert (desk.sizes(q="planted"), desk.sizes(host="kept")) == ([], [1])
-    assert not any(b"planted" in path.read_bytes() for path in home.glob("ledger.db*"))
+    assert b"planted" not in kept_in(home)
     desk.check()
 
     retention.erase(desk.ledger, datetime.now(UTC))

@@ -31,6 +31,7 @@ class Approvals:
     def __init__(self, paths: Sequence[Path], home: Path) -> None:
         self.notices: list[str] = []
         self._paths, self._home = tuple(paths), home
+        self._mark = home / ledger_mark.NAME
         self._keyring, self._store = Keyring(home), ApprovalStore(home)
         self.index = ApprovalIndex(())
         self._revoked: Container[str] = ()
@@ -57,8 +58,8 @@ class Approvals:
 
     def _refresh(self) -> None:
         files, passed_over = self._list_files()
-        stamps, key_stamps = _stamps(files), _stamps(self._keyring.files())
-        key_stamps |= _stamps(filter(Path.exists, [self._home / ledger_mark.NAME]))
+        marks = [self._mark] if self._mark.exists() else []
+        stamps, key_stamps = _stamps(files), _stamps(self._keyring.files() + marks)
         state = (stamps, key_stamps, passed_over, self._store.revocation_files())
         if state == self._loaded:
             return

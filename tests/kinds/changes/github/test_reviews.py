@@ -1,6 +1,7 @@
 import pytest
 
 from tests.kinds.changes.github.server import TOKEN, GitHub
+from tests.support.ledger import kept_in
 
 pytestmark = pytest.mark.slow
 
@@ -161,7 +162,7 @@ def test_a_failure_holds_and_names_its_cause(ask, github, propose, home, path, r
     github.review("alice")
     github.faults[path] = lambda: reply
     assert_held(ask(), reason, "APPROVAL_LOOKUP_FAILED")
-    assert not any(TOKEN.encode() in file.read_bytes() for file in home.glob("ledger.db*"))
+    assert TOKEN.encode() not in kept_in(home)
 
 
 def test_a_silent_server_times_out(ask, github, propose):
