@@ -21,6 +21,8 @@ from demur.store.ledger.service_schema import batch_items
 from tests.server.cases import WIPE, alert
 from tests.support import ROOT
 from tests.support.gates import while_judging
+from tests.support.model_server import ModelServer
+from tests.support.scripted_models import sensible
 
 pytestmark = [pytest.mark.extra, pytest.mark.usefixtures("either_database")]
 
@@ -189,6 +191,42 @@ def test_two_workers_that_judge_one_case_record_it_once(monkeypatch):
         assert len(list(pipeline.ledger.assessments())) == 4
         with pipeline.ledger.reading() as connection:
             assert batches.get(connection, batch.id).state == "done"
+
+
+def test_alerts_that_are_ready_early_wait_for_their_turn():
+    pipeline = build(load_settings())
+    with closing(pipeline):
+        found = [pipeline.reader.case(alert(str(number))) for number in range(6)]
+        batch = batches.submit(pipeline.ledger, found, Kind.ALERT, "soar")
+        assert [batches.work(pipeline, batch.id, start, start + 2) for start in (4, 2, 0)] == [0, 0, 6]
+        assert [each.case_id for each in pipeline.ledger.assessments()] == list("012345")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_a_models_early_answer_counts_unless_the_question_has_changed(tmp_path, monkeypatch, reloaded):
+    (tmp_path / "policy.cedar").write_text(
+        '@id("all") permit (principal, action == Action::"automate", resource);'
+    )
+    with ModelServer(sensible) as models:
+        for name, value in models.environment.items():
+            monkeypatch.setenv(name, value)
+        settings = {"decision": "typesafe:jev-latest", "cache_days": 0, "policy": tmp_path / "policy.cedar"}
+        with closing(build(load_settings(**settings))) as early:
+            found = [early.reader.case(alert(word, text=f"{word} words")) for word in ("prior", "later")]
+            batch = batches.submit(early.ledger, found, Kind.ALERT, "soar")
+            assert batches.work(early, batch.id, 1, 2) == 0
+
+        def asked():
+            return sum("later words" in each.text for each in models.requests)
+
+        before = asked()
+        with closing(build(load_settings(**settings, shadow=reloaded))) as pipeline:
+            assert batches.work(pipeline, batch.id, 0, 1) == 2
+            later = list(pipeline.ledger.assessments())[-1]
+        assert before
+        assert (asked() > before) == reloaded
+        assert (later.inputs.shadow, bool(later.inputs.evaluations)) == (reloaded, True)
 
 
 def test_large_cases_are_judged_a_few_at_a_time(monkeypatch):

@@ -21,7 +21,7 @@ from demur.server.workers.worker_config import WorkerConfig
 from demur.store.ledger import Ledger, checkpoints
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY
-from tests.support import ROOT
+from tests.support import ROOT, ordered_run
 from tests.support.model_server import ModelServer
 from tests.support.scripted_models import sensible, spread
 from tests.support.temporal import PATIENCE, Cluster, until
@@ -122,10 +122,9 @@ def test_crashes_lose_no_case_and_repeat_no_decision(tmp_path, postgres, databas
 
         def midway(calls, *workers):
             """Returns once each worker is in the middle of a part, where it stays."""
-            before = progress(ledger, name)
             judge.allow(calls)
             until(lambda: judge.kept_waiting >= set(workers))
-            assert before < progress(ledger, name) < size
+            assert progress(ledger, name) < size
 
         midway(100, "doomed", "survivor")
         doomed.kill()
@@ -155,6 +154,16 @@ def test_crashes_lose_no_case_and_repeat_no_decision(tmp_path, postgres, databas
         assert b"LedgerError" in seen
         for secret in EVIDENCE, "case-", "web-1", "PostgreSQL":
             assert secret.encode() not in seen
+
+
+@pytest.mark.slow
+@pytest.mark.extra
+@pytest.mark.usefixtures("real_parts")
+def test_four_workers_hold_what_one_process_holds(tmp_path, postgres, database_url):
+    alone = ordered_run.outcomes(tmp_path / "one", postgres.new_database(), workers=0)
+    # Twelve in a minute are usual. The other two hosts have the alert that caused the rest to be held.
+    assert ordered_run.held(alone) == {"burst": 108 - 12, "hold": 1 + 11, "verdict": 1 + 6}
+    assert ordered_run.outcomes(tmp_path / "four", database_url, workers=4) == alone
 
 
 @pytest.mark.extra

@@ -2,6 +2,9 @@
 
 An item is marked in the transaction that records its decision. So any process may work on any part of a batch,
 or die doing so, and each case is still decided once.
+
+An alert's hold or burst bears on the next, so alerts are decided in their batch's order. A part that is ready early
+is set aside with the models' answers, and whoever decides the part before it goes on to that one.
 """
 
 import secrets
@@ -21,6 +24,7 @@ from demur.core.kind import Kind
 from demur.files.reading.documents import Notice, Skipped, Unreadable
 from demur.gate.pipeline import Decide, Pipeline
 from demur.server.idempotency import Attempt
+from demur.server.workers.early_answers import Answer, EarlyAnswers
 from demur.store.ledger import Ledger, Transaction
 from demur.store.ledger.service_schema import batch_items, batches
 
@@ -64,9 +68,11 @@ class BatchItem(NamedTuple):
     problem: str | None
 
 
-class _Stored(Struct):
+class _Stored(Struct, omit_defaults=True):
     format: int
     case: Case
+    set_aside: bool = False
+    answer: Answer | None = None
 
 
 def submit(ledger: Ledger, found: Found, kind: Kind, owner: str, attempt: Attempt | None = None) -> Batch:
@@ -113,17 +119,36 @@ def begin(connection: Connection, owner: str, kind: str, notices: bytes = b"[]")
 
 
 def work(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
-    """Decide whatever is undecided from position `start` up to `stop`, and return how many that was."""
+    """Decide what is undecided from position `start` up to `stop`, and then the parts that waited for that.
+
+    Returns how many cases were decided, which is none if it is not yet their turn.
+    """
+    total, decided = 0, _work_on(pipeline, name, start, stop)
+    while decided is not None:
+        total += decided
+        with pipeline.ledger.reading() as connection:
+            following = _undecided(name, stop).add_columns(batch_items.c.content).limit(1)
+            row = connection.execute(following).first()
+        if row is None or not _read(row.content).set_aside:
+            break
+        stop = row.position + pipeline.batch_size
+        decided = _work_on(pipeline, name, row.position, stop)
+    return total
+
+
+def _work_on(pipeline: Pipeline, name: str, start: int, stop: int) -> int | None:
+    """How many cases were decided, or None if the last were set aside."""
     with pipeline.ledger.reading() as connection:
         query = _undecided(name, start, stop).add_columns(func.length(batch_items.c.content))
         sizes = connection.execute(query).all()
-    decided = in_hand = 0
+    counts: list[int | None] = [0]
+    in_hand = 0
     for position, size in sizes:
         in_hand += size
         if in_hand > _BYTES_AT_ONCE or position == sizes[-1].position:
-            decided += _decide(pipeline, name, start, position + 1)
+            counts.append(_decide(pipeline, name, start, position + 1))
             start, in_hand = position + 1, 0
-    return decided
+    return None if counts[-1] is None else sum(filter(None, counts))
 
 
 def _undecided(name: str, start: int, stop: int | None = None) -> Select[int]:
@@ -134,33 +159,52 @@ def _undecided(name: str, start: int, stop: int | None = None) -> Select[int]:
     return query.order_by(position)
 
 
-def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
+def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int | None:
+    """How many cases were decided, or None if they were set aside."""
     undecided = _undecided(name, start, stop)
     with pipeline.ledger.reading() as connection:
         rows = connection.execute(undecided.add_columns(batch_items.c.content))
-        cases = {at: _case(content) for at, content in rows}
-    if not cases:
+        stored = {at: _read(content) for at, content in rows}
+    if not stored:
         return 0
-    places = {at: place for place, at in enumerate(cases)}
+    places, answers = {at: place for place, at in enumerate(stored)}, None
+    if pipeline.models:
+        known = dict(each.answer for each in stored.values() if each.answer)
+        answers = EarlyAnswers(pipeline.models, pipeline.configuration, known)
+        pipeline.memory  # noqa: B018  Made first, so that the copy shares it.
+        pipeline = pipeline.with_parts(models=answers)
+    change = batch_items.update().where(
+        batch_items.c.batch == name, batch_items.c.position == bindparam("at")
+    )
 
-    def record(transaction: Transaction, decide: Decide) -> int:
+    def set_aside(at: int) -> dict[str, Any]:
+        answer = answers.at(places[at]) if answers else None
+        item = _Stored(FORMAT, stored[at].case, set_aside=True, answer=answer)
+        return {"at": at, "item": msgspec.json.encode(item)}
+
+    def record(transaction: Transaction, decide: Decide) -> int | None:
         connection = transaction.connection
         if not (still := connection.scalars(undecided).all()):
             return 0
+        batch = get(connection, name)
+        # They are decided in order, so none before position `decided` need be looked at.
+        if (
+            batch.kind.is_event
+            and connection.execute(_undecided(name, batch.decided, start).limit(1)).first()
+        ):
+            connection.execute(change.values(content=bindparam("item")), list(map(set_aside, still)))
+            return None
         assessments = decide([places[at] for at in still])
         connection.execute(
-            batch_items.update()
-            .where(batch_items.c.batch == name, batch_items.c.position == bindparam("at"))
-            .values(content=None, assessment=bindparam("id")),
+            change.values(content=None, assessment=bindparam("id")),
             [{"at": at, "id": each.id} for at, each in zip(still, assessments, strict=True)],
         )
-        batch = get(connection, name)
         state = State.DONE if len(still) == batch.undecided else State.RUNNING
         progress = {"decided": batch.decided + len(still), "state": state.value}
         connection.execute(batches.update().where(batches.c.id == name).values(progress))
         return len(still)
 
-    return pipeline.assess_within(list(cases.values()), record)
+    return pipeline.assess_within([each.case for each in stored.values()], record)
 
 
 def first_undecided(connection: Connection, name: str, start: int = 0) -> int:
@@ -237,14 +281,14 @@ def _parts(name: str, found: Found, notices: list[str]) -> Iterator[list[dict[st
         yield rows
 
 
-def _case(content: bytes) -> Case:
+def _read(content: bytes) -> _Stored:
     try:
         stored = msgspec.json.decode(content, type=_Stored)
     except msgspec.DecodeError as error:
         raise LedgerError("a batch's case is damaged, or was stored by a newer demur") from error
     if stored.format > FORMAT:
         raise LedgerError("a batch's case was stored by a newer demur; upgrade this one")
-    return stored.case
+    return stored
 
 
 def _batch(name: str, owner: str, kind: str, state: str, time: str, *rest: Any) -> Batch:

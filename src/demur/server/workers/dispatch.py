@@ -72,10 +72,14 @@ class Dispatcher:
             if batch is None or self._due[batch.id] > time.monotonic():
                 return False
             start = batches.first_undecided(connection, batch.id)
-        # Whether an action is permitted may depend on those before it.
-        at_once = 1 if batch.kind.is_call else PARTS_AT_ONCE
-        part_size = self._gate.pipeline(batch.kind).batch_size
-        asyncio.run(self._start(Plan(batch.id, start, batch.size, part_size, at_once)))
+        pipeline = self._gate.pipeline(batch.kind)
+        # Whether an action is permitted may depend on those before it. Alerts are decided in order too, and
+        # only their slow judges gain by working ahead.
+        in_turn = batch.kind.is_call or (
+            batch.kind.is_event and not (pipeline.models or pipeline.history.precedent)
+        )
+        at_once = 1 if in_turn else PARTS_AT_ONCE
+        asyncio.run(self._start(Plan(batch.id, start, batch.size, pipeline.batch_size, at_once)))
         self._due[batch.id] = time.monotonic() + _ASK_AGAIN_SECONDS
         return True
 
