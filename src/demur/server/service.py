@@ -16,8 +16,8 @@ from demur.server.learning import judge_store
 from demur.server.learning.refit_process import Refits
 from demur.server.quotas import Quotas
 from demur.server.readiness import Readiness
-from demur.server.report import follower
-from demur.server.review import retention
+from demur.server.report import follower as report_follower
+from demur.server.review import follower, retention
 from demur.server.review.service import ReviewService
 from demur.server.server_gate import ServerGate
 from demur.server.sync.rounds import Sync
@@ -26,6 +26,7 @@ from demur.server.verdict_waiter import VerdictWaiter
 from demur.server.webhooks.sender import senders
 from demur.server.workers.worker_config import WorkerConfig
 from demur.store.ledger import checkpoints
+from demur.store.ledger.stored import tip
 
 BATCHES_KEPT = timedelta(days=7)
 
@@ -53,7 +54,7 @@ class Service:
         self.senders = senders(self.settings, gate.ledger, gate.home, self.ledger_key)
         self.tasks = [
             BackgroundTask("queue", self.review_service.follow, pause=0.5),
-            BackgroundTask("report", partial(follower.follow, self.ledger), pause=2),
+            BackgroundTask("report", self._count_for_report, pause=2),
             BackgroundTask("batches", self._batch_step(), pause=0.2),
             BackgroundTask("housekeeping", self._keep_house, pause=3600),
             *(BackgroundTask(f"webhook {each.name}", each.deliver, pause=0.5) for each in self.senders),
@@ -84,6 +85,12 @@ class Service:
         from demur.server.workers.dispatch import Dispatcher
 
         return Dispatcher(self.gate, self.settings.temporal).step
+
+    def _count_for_report(self) -> bool:
+        """The decisions that the queue has yet to read are counted when it does."""
+        with self.ledger.reading() as connection:
+            through = follower.reached(connection) if follower.lag(connection) else tip(connection)
+        return report_follower.follow(self.ledger, through)
 
     def _keep_house(self) -> None:
         now = datetime.now(UTC)

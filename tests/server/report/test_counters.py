@@ -1,10 +1,11 @@
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from demur.judges.measure.intervals import Rate
 from demur.server.report import counters, document, follower
+from demur.server.review import follower as queue_follower
 from demur.server.review import rates
 from demur.store.ledger import report_schema
 
@@ -41,6 +42,29 @@ def test_two_readers_count_nothing_twice(soc, monkeypatch):
     monkeypatch.setattr(follower, "each_assessment", overtaken)
     whole = soc.report().headline.whole
     assert (whole.total, whole.missed) == (3, 3)
+
+
+@pytest.mark.parametrize("head_start", ["none", "report", "queue"])
+def test_the_report_rides_with_the_queue_and_counts_each_alert_once(
+    either_database, soc, monkeypatch, head_start
+):
+    monkeypatch.setattr(queue_follower, "STRIDE", 2)
+    soc.closes(3)
+    if head_start == "report":
+        follower.follow(soc.ledger)
+    if head_start == "queue":  # As in a ledger from before there was a report.
+        with monkeypatch.context() as patch:
+            patch.setattr(follower.Passenger, "save", lambda *_: True)
+            queue_follower.follow(soc.ledger, 0, 3600)
+    soc.closes(20)
+    soc.holds(4)
+    while queue_follower.follow(soc.ledger, 0, 3600):
+        pass
+    with soc.ledger.reading() as connection:
+        counted = connection.scalar(select(func.sum(report_schema.report_counts.c.alerts)))
+    assert counted == (None if head_start == "queue" else 27)
+    whole = soc.report().headline.whole
+    assert (whole.total, whole.closed) == (27, 23)
 
 
 def test_only_the_verdict_in_force_is_counted(either_database, soc):

@@ -1,8 +1,11 @@
 """What one alert, or one verdict, adds to the report's tables, and what erasure takes from them."""
 
 import json
+from collections.abc import Hashable
+from dataclasses import dataclass
 from datetime import UTC, date, timedelta
 from enum import StrEnum
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
@@ -35,6 +38,17 @@ class Fate(StrEnum):
     """Or denied."""
 
 
+class Header(NamedTuple):
+    """Of an entry in the chain. It outlives the evidence."""
+
+    sequence: int
+    id: str
+    time: str
+    kind: str
+    outcome: str
+    findings: str
+
+
 class Alert(NamedTuple):
     sequence: int
     day: str
@@ -43,7 +57,7 @@ class Alert(NamedTuple):
 
     @classmethod
     def of(cls, header: Any, assessment: Assessment | None) -> Self:
-        """`header` is its row of `entries`, which outlives the evidence."""
+        """`header` has the fields of a `Header`."""
         day, fate = header.time[:10], Fate.CLOSED if header.outcome == Outcome.PERMIT else Fate.HELD
         if Code.SHADOW_MODE in header.findings:
             fate = Fate.SHADOWED
@@ -51,8 +65,7 @@ class Alert(NamedTuple):
             fate = Fate.APPROVED
         # A wrong clock must not stretch the report over years.
         if assessment and (time := assessment.inputs.case.time) and 2000 <= time.year < 9999:
-            happened = time.astimezone(UTC).date()
-            day = str(happened) if happened <= date.fromisoformat(day) + timedelta(1) else day
+            day = _day_of(time.astimezone(UTC).date(), day)
         return cls(header.sequence, day, fate, assessment)
 
     @property
@@ -60,6 +73,22 @@ class Alert(NamedTuple):
         if self.assessment is None:
             return NO_RULE
         return _digest(self.assessment.inputs.case.format, self.assessment.inputs.case.rule)
+
+
+@lru_cache(maxsize=256)
+def _day_of(happened: date, decided: str) -> str:
+    return str(happened) if happened <= date.fromisoformat(decided) + timedelta(1) else decided
+
+
+@dataclass(slots=True)
+class _Alike:
+    """Alerts that add to the same rows."""
+
+    rows: list[dict[str, Any]]
+    sums: list[tuple[dict[str, Any], str]]
+    """The row and column of each count that they raise."""
+    last: int = 0
+    count: int = 0
 
 
 class _Rows:
@@ -98,24 +127,20 @@ class Additions:
         self._counts = _Rows(report_counts, _COUNTS)
         self._scopes = _Rows(report_scopes, ("alerts", "closed", "held", "malicious"))
         self._causes = _Rows(report_causes, ("alerts",))
+        self._alike: dict[Hashable, _Alike] = {}
 
     def alert(self, alert: Alert) -> None:
+        """Call it in the order of the chain."""
         sequence, day, fate, assessment = alert
-        if assessment and (approval := assessment.decision.approval) and approval.scope.case:
-            return  # A person released this very alert, which was counted when it was held.
-        rule = alert.rule
-        self._counts.at(sequence, day, rule, fate.value, 0.0)["alerts"] += 1
-        if assessment is None:
-            return
-        case = assessment.inputs.case
-        names = {"format": _storable(case.format), "name": case.rule.replace("\0", "\ufffd")}
-        self._rules.at(sequence, rule).update(names, title=_storable(case.title))
-        for row, trusted in self._scopes_of(alert):
-            row["alerts"] += 1
-            row["closed"] += trusted and fate is Fate.CLOSED
-            row["held"] += fate is Fate.HELD
-        if fate is Fate.HELD and (cause := _cause(assessment)):
-            self._causes.at(sequence, rule, day, *cause)["alerts"] += 1
+        traits: Hashable = day, fate
+        if assessment:
+            if (approval := assessment.decision.approval) and approval.scope.case:
+                return  # A person released this very alert, which was counted when it was held.
+            case, cause = assessment.inputs.case, _cause(assessment) if fate is Fate.HELD else None
+            traits = day, fate, case.format, case.rule, case.title, dialects.matched_on(case), cause
+        if (alike := self._alike.get(traits)) is None:
+            alike = self._alike[traits] = self._rows_of(alert)
+        alike.last, alike.count = sequence, alike.count + 1
 
     def verdict(self, alert: Alert, chance: float, verdict: str, change: int) -> None:
         """`verdict` is malicious, benign, approved or unanswered."""
@@ -134,8 +159,31 @@ class Additions:
             row[name] += getattr(erased, name)
 
     def save(self, connection: Connection) -> None:
+        for alike in self._alike.values():
+            for row in alike.rows:
+                row["last"] = max(row["last"], alike.last)
+            for row, column in alike.sums:
+                row[column] += alike.count
         for rows in self._rules, self._counts, self._scopes, self._causes:
             rows.save(connection)
+
+    def _rows_of(self, alert: Alert) -> _Alike:
+        (sequence, day, fate, assessment), rule = alert, alert.rule
+        counted = [self._counts.at(sequence, day, rule, fate.value, 0.0)]
+        if assessment is None:
+            return _Alike(counted, [(counted[0], "alerts")])
+        case, named, sums = assessment.inputs.case, self._rules.at(sequence, rule), []
+        name = case.rule.replace("\0", "\ufffd")
+        named.update(format=_storable(case.format), name=name, title=_storable(case.title))
+        for row, trusted in self._scopes_of(alert):
+            counted.append(row)
+            if trusted and fate is Fate.CLOSED:
+                sums.append((row, "closed"))
+            elif fate is Fate.HELD:
+                sums.append((row, "held"))
+        if fate is Fate.HELD and (cause := _cause(assessment)):
+            counted.append(self._causes.at(sequence, rule, day, *cause))
+        return _Alike([named, *counted], sums + [(row, "alerts") for row in counted])
 
     def _scopes_of(self, alert: Alert) -> list[tuple[dict[str, Any], bool]]:
         found, rule = [], alert.rule

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cache
 from ipaddress import ip_address
 from itertools import product
 from typing import NamedTuple
@@ -38,6 +39,19 @@ def dialect_of(format: str, rule: str) -> Dialect:
     if format == "wazuh" and rule.startswith("86601/"):
         return _SURICATA_IN_WAZUH
     return _DIALECTS.get(format, _PLAIN)
+
+
+def matched_on(case: Case) -> Hashable:
+    """All that `matches` reads of a case, beside its format and rule."""
+    fields = _fields(dialect_of(case.format, case.rule).shapes)
+    if TARGET in fields:
+        return case.actors, case.targets
+    return tuple([item for item in case.evidence if item.id.startswith(fields)])
+
+
+@cache
+def _fields(shapes: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
+    return (*{field for shape in shapes for field in shape}, "agent.id")
 
 
 def matches(case: Case) -> Iterator[Match]:

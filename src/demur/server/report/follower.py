@@ -1,11 +1,16 @@
-"""Keeps the report's counters up with the chain. Each place reached commits with what was counted on the way."""
+"""Keeps the report's counters up with the chain. Each place reached commits with what was counted on the way.
 
+Reading an assessment costs more than counting it. So where the queue follows the chain too, the report rides along.
+"""
+
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, exists, select
 
+from demur.core.assessment import Assessment
 from demur.core.kind import Kind
-from demur.server.report.counters import UNANSWERED, Additions, Alert, Fate
+from demur.server.report.counters import UNANSWERED, Additions, Alert, Fate, Header
 from demur.server.review.types import WAITING, Reason
 from demur.store.ledger import Ledger
 from demur.store.ledger.driver import insert
@@ -21,9 +26,8 @@ _VERDICTS_AT_ONCE = 200
 """They are read under the lock that decisions wait for."""
 
 _DECISIONS, _VERDICTS = "report", "report verdicts"
-_HEADERS = select(*entries.c["sequence", "time", "outcome", "findings"]).where(
-    entries.c.kind.in_([kind.value for kind in Kind if kind.is_event])
-)
+_ALERTS = [kind.value for kind in Kind if kind.is_event]
+_HEADERS = select(*entries.c[Header._fields]).where(entries.c.kind.in_(_ALERTS))
 _COUNTED = Verdict.MALICIOUS, Verdict.BENIGN, Verdict.APPROVED
 _REOPENED = Reason.AUDIT.value, Reason.RECALLED.value
 # A closure joins the queue with no entry in the chain, so these have to be looked for.
@@ -41,36 +45,66 @@ def lag(connection: Connection) -> int:
     return tip(connection) - _reached(connection, _DECISIONS)
 
 
-def follow(ledger: Ledger) -> bool:
-    """Take one stride, and say whether there may be more."""
-    with ledger.reading() as connection:
-        start, last, erased = _reached(connection, _DECISIONS), tip(connection), erased_through(connection)
-        end, additions = min(last, start + STRIDE), Additions()
-        reopened = connection.scalars(_NEWLY_REOPENED).all() if end == last else []
-        if start == last and not reopened:
+class _Count:
+    """Of the alerts from the report's place up to entry `end`."""
+
+    def __init__(self, connection: Connection, start: int, end: int, headers: Iterable[Header]) -> None:
+        self._start, self._end, self._erased = start, end, erased_through(connection)
+        self._uncounted = {each.sequence: each for each in headers}
+        self._additions = Additions()
+
+    def count(self, sequence: int, assessment: Assessment | None) -> None:
+        if header := self._uncounted.pop(sequence, None):
+            self._additions.alert(Alert.of(header, assessment))
+
+    def save(self, connection: Connection) -> bool:
+        """Not if another process took this stride, or an erasure took names that must not come back."""
+        if self._end <= self._start:
+            return True
+        if (_reached(connection, _DECISIONS), erased_through(connection)) != (self._start, self._erased):
             return False
-        headers = {
-            row.sequence: row
-            for row in connection.execute(_HEADERS.where(entries.c.sequence.between(start + 1, end)))
-        }
-        for sequence, assessment in each_assessment(connection, list(headers)):
-            additions.alert(Alert.of(headers.pop(sequence), assessment))
-        for unreadable in headers.values():
-            additions.alert(Alert.of(unreadable, None))
-        # Verdicts wait for the end of the chain, since only the one in force is counted.
+        for unreadable in list(self._uncounted):
+            self.count(unreadable, None)
+        self._additions.save(connection)
+        _note_place(connection, _DECISIONS, self._end)
+        return True
+
+
+class Passenger(_Count):
+    """Counts what another follower reads: all the decisions after entry `after`, up to the last of `headers`."""
+
+    def __init__(self, connection: Connection, after: int, headers: Mapping[int, Header]) -> None:
+        start = _reached(connection, _DECISIONS)
+        end = max(headers) if start >= after else start  # Left behind, it must catch up by itself.
+        own = (each for at, each in headers.items() if start < at <= end and each.kind in _ALERTS)
+        super().__init__(connection, start, end, own)
+
+
+def follow(ledger: Ledger, through: int | None = None) -> bool:
+    """Take one stride, and say whether there may be more. What lies past `through` is left for a `Passenger`."""
+    with ledger.reading() as connection:
+        start, now = _reached(connection, _DECISIONS), tip(connection)
+        last = now if through is None else max(start, through)
+        end = min(last, start + STRIDE)
+        # Verdicts wait until their alerts are counted.
+        reopened = connection.scalars(_NEWLY_REOPENED).all() if end == last else []
         notes = RECORDED.timed(connection, _reached(connection, _VERDICTS)) if end == last else []
+        if start == last and not (reopened or notes):
+            return False
+        rows = connection.execute(_HEADERS.where(entries.c.sequence.between(start + 1, end)))
+        headers = [Header(*row) for row in rows]
+        counted = _Count(connection, start, end, headers)
+        for sequence, assessment in each_assessment(connection, [each.sequence for each in headers]):
+            counted.count(sequence, assessment)
         judged = sorted({sequence for _, note in notes for sequence in note.sequences}.union(reopened))
 
     for at in range(0, len(judged), _VERDICTS_AT_ONCE):
         _recount(ledger, judged[at : at + _VERDICTS_AT_ONCE])
     with ledger.transaction() as transaction:
-        connection = transaction.connection
-        # Another process took this stride, or an erasure took names that must not come back.
-        if (_reached(connection, _DECISIONS), erased_through(connection)) != (start, erased):
+        if not counted.save(transaction.connection):
             return True
-        additions.save(connection)
-        places = [(_DECISIONS, end), *([(_VERDICTS, end)] if notes else [])]
-        insert(connection, progress, places, '"sequence" = excluded."sequence"')
+        if notes:
+            _note_place(transaction.connection, _VERDICTS, now)
     return end < last or len(reopened) == STRIDE
 
 
@@ -115,6 +149,10 @@ def _in_force(review: Any) -> str:
     if review.state in _COUNTED:
         return str(review.state)
     return UNANSWERED if review.reason in _REOPENED else ""
+
+
+def _note_place(connection: Connection, name: str, sequence: int) -> None:
+    insert(connection, progress, [(name, sequence)], '"sequence" = excluded."sequence"')
 
 
 def _reached(connection: Connection, name: str) -> int:

@@ -1,8 +1,10 @@
 """Cases entering and leaving the queue, and the counters that must follow them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
+from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, literal, select
@@ -14,7 +16,7 @@ from demur.server.review.incidents import Incidents
 from demur.server.review.names import digest
 from demur.server.review.types import WAITING, Reason
 from demur.store.ledger import Ledger
-from demur.store.ledger.driver import insert
+from demur.store.ledger.driver import Placeholders, Query, fetch_among, insert
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import memberships, queue_entries, review_groups, reviews
 from demur.store.ledger.stored import each_assessment
@@ -42,7 +44,8 @@ def enqueue(connection: Connection, arrivals: Sequence[Arrival], window: int) ->
     queued, groups = _counters(connection)
     queued.load(each.entry for each in arrivals if each.entry)
     incidents = Incidents(connection, queued, window, [each for each in arrivals if each.entry is None])
-    rows, placed = [], []
+    rows, placed = [], defaultdict[str, list[Arrival]](list)
+    group_key, entry_of = cache(digest), {}
     for arrival in arrivals:
         row = dict(arrival.review)
         rows.append(row)
@@ -55,21 +58,25 @@ def enqueue(connection: Connection, arrivals: Sequence[Arrival], window: int) ->
             new = EntryRow(arrival.entry, arrival.kind, row["reason"], arrival.shadow)
             entry = queued.setdefault(arrival.entry, new)
         if entry.key != row["group_key"]:
-            row["group_key"] = digest(entry.key, row["group_key"])
+            row["group_key"] = group_key(entry.key, row["group_key"])
         row["joined"] = entry.latest = max(row["sequence"], entry.latest + 1)
         if not entry.waiting:
             entry.first = entry.last = arrival.time
         entry.waiting += 1
-        entry.take_in(alone := _group_of(arrival, row["group_key"], entry.key))
-        placed.append((alone, arrival.traits.words))
+        entry.first, entry.last = min(entry.first, arrival.time), max(entry.last, arrival.time)
+        if row["urgency"] > entry.urgency or row["group_key"] not in placed:
+            entry.take_in(_group_of([arrival], row["group_key"], entry.key))
+        placed[row["group_key"]].append(arrival)
+        entry_of[row["group_key"]] = entry.key
         if row["digest"]:
             originals[row["digest"]] = {"group_key": row["group_key"], "joined": row["joined"]}
 
-    groups.load(alone.key for alone, _ in placed)
-    new_words = {alone.key: words for alone, words in placed if alone.key not in groups}
-    for alone, _ in placed:
-        if (group := groups.setdefault(alone.key, alone)) is not alone:
-            _add_to(group, alone)
+    groups.load(placed)
+    new_words = {key: members[0].traits.words for key, members in placed.items() if key not in groups}
+    for key, members in placed.items():
+        added = _group_of(members, key, entry_of[key])
+        if (group := groups.setdefault(key, added)) is not added:
+            _add_to(group, added)
     for key in new_words:
         _surviving(queued, groups[key].entry).groups += 1
     groups.save()
@@ -159,18 +166,20 @@ def _counters(connection: Connection) -> tuple[Rows[EntryRow], Rows[GroupRow]]:
     return Rows(connection, queue_entries, EntryRow), Rows(connection, review_groups, GroupRow)
 
 
-def _group_of(arrival: Arrival, key: str, entry: str) -> GroupRow:
-    traits, sequence, time = arrival.traits, arrival.review["sequence"], arrival.time
+def _group_of(members: Sequence[Arrival], key: str, entry: str) -> GroupRow:
+    traits, times, size = members[0].traits, [each.time for each in members], len(members)
+    worst = max((each.review for each in members), key=itemgetter("urgency"))
+    places = worst["sequence"], max(each.review["sequence"] for each in members)
     shared = traits.rule, traits.host, traits.severity
-    return GroupRow(key, entry, *shared, 1, 1, arrival.review["urgency"], sequence, sequence, time, time)
+    return GroupRow(key, entry, *shared, size, size, worst["urgency"], *places, min(times), max(times))
 
 
-def _add_to(group: GroupRow, alone: GroupRow) -> None:
-    if alone.urgency > group.urgency or not group.waiting:
-        group.urgency, group.worst = alone.urgency, alone.worst
-    group.size, group.waiting = group.size + alone.size, group.waiting + 1
-    group.first, group.last = min(group.first, alone.first), max(group.last, alone.last)
-    group.newest = max(group.newest, alone.newest)
+def _add_to(group: GroupRow, added: GroupRow) -> None:
+    if added.urgency > group.urgency or not group.waiting:
+        group.urgency, group.worst = added.urgency, added.worst
+    group.size, group.waiting = group.size + added.size, group.waiting + added.waiting
+    group.first, group.last = min(group.first, added.first), max(group.last, added.last)
+    group.newest = max(group.newest, added.newest)
 
 
 def _surviving(queued: Rows[EntryRow], key: str) -> EntryRow:
@@ -181,10 +190,17 @@ def _surviving(queued: Rows[EntryRow], key: str) -> EntryRow:
 
 def _originals(connection: Connection, digests: Collection[str | None]) -> dict[str, dict[str, Any]]:
     """Where the counted copy of each waits."""
+    rows = fetch_among(connection, _with_digests, filter(None, digests))
+    return {
+        name: {"group_key": key, "joined": joined}
+        for name, key, joined, state, spare in rows
+        if state == WAITING and not spare
+    }
+
+
+def _with_digests(digests: Placeholders) -> Query:
     query = select(*reviews.c["digest", "group_key", "joined", "state", "spare"])
-    rows = connection.execute(query.where(reviews.c.digest.in_([each for each in digests if each])))
-    counted = (row for row in rows if row.state == WAITING and not row.spare)
-    return {row.digest: {"group_key": row.group_key, "joined": row.joined} for row in counted}
+    return query.where(reviews.c.digest.in_(digests))
 
 
 def _count_orphans(connection: Connection, digests: Collection[str | None]) -> None:
@@ -208,7 +224,7 @@ def _count(connection: Connection, rows: Reviews) -> None:
     insert(connection, memberships, [(key, key, 0) for key in lost])
     for row in rows:
         group = groups[row.group_key]
-        entry, alone = queued[group.entry], GroupRow("", "", first=group.first, last=group.last)
+        entry, alone = queued[group.entry], GroupRow("", "", waiting=1, first=group.first, last=group.last)
         alone.urgency, alone.worst, alone.newest = row.urgency, row.sequence, row.sequence
         _add_to(group, alone)
         group.size = max(group.size, group.waiting)

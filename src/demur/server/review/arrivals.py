@@ -1,5 +1,6 @@
 """All that the queue needs of a case. It is worked out before the ledger is locked, and keeps no evidence body."""
 
+from collections.abc import Hashable
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -37,46 +38,66 @@ class Arrival(NamedTuple):
     shadow: bool
 
 
+class _Group(NamedTuple):
+    key: str
+    traits: Traits
+    entry: str | None
+
+
 class Arrivals:
     """Makes those of one stride, in which most alerts share their traits."""
 
     def __init__(self) -> None:
-        self._traits: dict[str, Traits] = {}
+        self._groups: dict[Hashable, _Group] = {}
 
     def of(self, sequence: int, assessment: Assessment, reason: Reason, **more: Any) -> Arrival:
-        review, case = review_row(sequence, assessment, reason) | more, assessment.inputs.case
-        alike = review["group_key"]
-        if alike not in self._traits:
-            self._traits[alike] = traits_of(case, reason, alike)
+        case, alike = assessment.inputs.case, _alike(assessment, reason)
         shadow = case.kind.is_event and assessment.decision.status is Status.SHADOWED
-        entry: str | None
-        if shadow:  # They are most of the stream, and would join every incident to every other.
-            entry = digest(Status.SHADOWED, case.source, case.rule)
-        else:  # An audit is judged on its own, or its company would bias the measure.
-            entry = None if case.kind.is_event and reason is not Reason.AUDIT else alike
+        known_by = (alike, shadow) if case.kind.is_event else _group_key(alike)
+        if (group := self._groups.get(known_by)) is None:
+            group = self._groups[known_by] = _group(case, reason, _group_key(alike), shadow=shadow)
+        review = _row(sequence, assessment, reason, group.key) | more
         if case.kind.is_event and reason is Reason.HELD:
-            review["digest"] = digest(alike, case.digest)
-        return Arrival(review, case.kind.value, time_of(assessment), self._traits[alike], entry, shadow)
+            # The minute comes first, so that a stream adds to the end of the index and not all over it.
+            minute = int(case.time.timestamp()) // 60 if case.time else 0
+            review["digest"] = f"{minute:08x}{digest(group.key, case.digest)}"
+        return Arrival(review, case.kind.value, time_of(assessment), group.traits, group.entry, shadow)
 
 
 def review_row(sequence: int, assessment: Assessment, reason: Reason) -> dict[str, Any]:
-    case = assessment.inputs.case
-    alike: tuple[object, object]
+    return _row(sequence, assessment, reason, _group_key(_alike(assessment, reason)))
+
+
+def _alike(assessment: Assessment, reason: Reason) -> tuple[object, ...]:
+    case, findings = assessment.inputs.case, tuple(assessment.findings)
     if case.kind.is_event:
-        alike = (
-            (case.source, case.rule, case.title, case.severity, case.actors, case.targets),
-            assessment.findings,
-        )
-    elif reason is Reason.HELD:  # Whatever one approval would release is one item, whatever was found in it.
-        alike = (kinds.of(case.kind).scope(case), assessment.inputs.shadow)
-    else:
-        alike = case.digest, assessment.findings
+        named = case.source, case.rule, case.title, case.severity, case.actors, case.targets
+        return reason, case.kind, named, findings
+    if reason is Reason.HELD:  # Whatever one approval would release is one item, whatever was found in it.
+        return reason, case.kind, kinds.of(case.kind).scope(case), assessment.inputs.shadow
+    return reason, case.kind, case.digest, findings
+
+
+def _group_key(alike: tuple[object, ...]) -> str:
+    return sha256(msgspec.json.encode(alike)).hexdigest()[:24]
+
+
+def _group(case: Case, reason: Reason, key: str, *, shadow: bool) -> _Group:
+    entry: str | None
+    if shadow:  # They are most of the stream, and would join every incident to every other.
+        entry = digest(Status.SHADOWED, case.source, case.rule)
+    else:  # An audit is judged on its own, or its company would bias the measure.
+        entry = None if case.kind.is_event and reason is not Reason.AUDIT else key
+    return _Group(key, traits_of(case, reason, key), entry)
+
+
+def _row(sequence: int, assessment: Assessment, reason: Reason, group_key: str) -> dict[str, Any]:
     return {
         "sequence": sequence,
         "reason": reason.value,
         "audit_rate": None,
-        "group_key": sha256(msgspec.json.encode((reason, case.kind, *alike))).hexdigest()[:24],
-        "pattern": pattern(case),
+        "group_key": group_key,
+        "pattern": pattern(assessment.inputs.case),
         "urgency": urgency(assessment),
         "state": WAITING,
         "joined": sequence,

@@ -19,14 +19,13 @@ from demur.core.decision import Outcome
 from demur.server.review import tallies
 from demur.store.ledger.notes import Notes
 from demur.store.ledger.schema import entries
-from demur.store.ledger.service_schema import progress
 from demur.store.ledger.stored import tip
 
 DAILY = 20
 """Audits to aim for: ten each for a team of two."""
 HIGHEST_CHANCE = 1 / 4
 """Or a quiet gate would save no work."""
-_STRIDE = 500
+_PROBES = 500
 _LEEWAY = 1.7
 """A chance stays until it is this far from the ideal one. An even sample gives the tightest bound."""
 _MOST_FORESEEN = 6
@@ -80,15 +79,15 @@ class Traffic(NamedTuple):
         return self.known * 24 / max(self.hours, 24 / _MOST_FORESEEN)
 
 
-def chance(connection: Connection, configured: float | None, permits: int) -> float:
-    """Of each of the next `permits` to be drawn."""
+def chance(connection: Connection, configured: float | None, permits: int, through: int) -> float:
+    """Of each of the next `permits` to be drawn, which lie in the chain up to entry `through`."""
     if configured is not None:
         return configured
     if not permits:
         return HIGHEST_CHANCE
     now, last = datetime.now(UTC), DRAWS.last(connection)
     drawn = connection.scalar(select(entries.c.time).where(entries.c.sequence == DRAWS.latest)) or ""
-    traffic = _traffic(connection, permits, now)
+    traffic = _traffic(connection, permits, through, now)
     return automatic(traffic, last.rate if last else 0, drawn_today=drawn[:10] == str(now.date()))
 
 
@@ -104,7 +103,7 @@ def automatic(traffic: Traffic, last: float, *, drawn_today: bool) -> float:
     return 2.0 ** round(log2(ideal))
 
 
-def _traffic(connection: Connection, permits: int, now: datetime) -> Traffic:
+def _traffic(connection: Connection, permits: int, through: int, now: datetime) -> Traffic:
     days = tallies.grouped(connection, "day", first_day=str(now.date() - timedelta(7)))
     auditable = {
         day: each[Outcome.PERMIT] - each[tallies.RELEASED] - each[tallies.COVERED]
@@ -115,15 +114,14 @@ def _traffic(connection: Connection, permits: int, now: datetime) -> Traffic:
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
     start = max(midnight, datetime.fromisoformat(began)) if began else midnight
     hours, chances = (now - start) / timedelta(hours=1), len(tallies.by_chance(days[str(now.date())]))
-    return Traffic(list(auditable.values()), today, _backlog(connection), hours, chances)
+    return Traffic(list(auditable.values()), today, _backlog(connection, through), hours, chances)
 
 
-def _backlog(connection: Connection) -> int:
+def _backlog(connection: Connection, after: int) -> int:
     """From evenly spaced entries, since counting them all at every stride would take too long."""
-    reached = connection.scalar(select(progress.c.sequence).where(progress.c.name == "queue")) or 0
-    behind = range(reached + _STRIDE + 1, tip(connection) + 1)
+    behind = range(after + 1, tip(connection) + 1)
     if not behind:
         return 0
-    probes = behind[:: len(behind) // _STRIDE + 1]
+    probes = behind[:: len(behind) // _PROBES + 1]
     permits = entries.c.sequence.in_(list(probes)), entries.c.outcome == Outcome.PERMIT.value
     return (connection.scalar(select(func.count()).where(*permits)) or 0) * probes.step

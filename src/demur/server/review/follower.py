@@ -6,19 +6,24 @@ the place reached commits with all that follows from it. No decision waits for a
 
 from collections import Counter
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from demur.core.decision import Outcome
+from demur.server.report.counters import Header
+from demur.server.report.follower import Passenger
 from demur.server.review import admission, outbox, recalls, tallies
 from demur.server.review.arrivals import Arrivals
 from demur.server.review.audits import DRAWS, Draw, chance
 from demur.server.review.types import Event, EventType, Reason
 from demur.store.ledger import Ledger, chain
+from demur.store.ledger.driver import fetch
 from demur.store.ledger.schema import entries
 from demur.store.ledger.service_schema import progress
-from demur.store.ledger.stored import each_assessment
+from demur.store.ledger.stored import each_assessment, tip
 
 STRIDE = 500
+LONG_STRIDES = 8
+"""Far behind, so many are taken as one. Each commit writes whole pages of every index, however few rows changed."""
 
 _NAME = "queue"
 _EVENTS: dict[str, EventType] = {
@@ -26,10 +31,14 @@ _EVENTS: dict[str, EventType] = {
     Outcome.REVIEW: EventType.HELD,
     Outcome.DENY: EventType.DENIED,
 }
-_DECISIONS = select(*entries.c["sequence", "id", "time", "kind", "outcome"]).where(
-    entries.c.kind.not_in(chain.BOOKKEEPING)
+_DECISIONS = select(*entries.c["sequence", "id", "time", "kind", "outcome", "findings"]).where(
+    *(entries.c.kind != kind for kind in chain.BOOKKEEPING)
 )
-_HEADERS = _DECISIONS.order_by(entries.c.sequence).limit(STRIDE)
+_HEADERS = (
+    _DECISIONS.where(entries.c.sequence > bindparam("start"))
+    .order_by(entries.c.sequence)
+    .limit(bindparam("most"))
+)
 _LAST_DECISION = _DECISIONS.with_only_columns(entries.c.sequence).order_by(entries.c.sequence.desc()).limit(1)
 
 
@@ -46,27 +55,29 @@ def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
     """Take one stride, and say whether there may be more. `window` is that of an incident, in seconds."""
     with ledger.reading() as connection:
         start = reached(connection)
-        headers = connection.execute(_HEADERS.where(entries.c.sequence > start)).all()
+        most = LONG_STRIDES * STRIDE if tip(connection) - start > LONG_STRIDES * STRIDE else STRIDE
+        headers = {row[0]: Header(*row) for row in fetch(connection, _HEADERS, start=start, most=most)}
         if not headers:
             return False
-        permits = sum(each.outcome == Outcome.PERMIT for each in headers)
-        draw = Draw.over(headers[0].sequence, headers[-1].sequence, chance(connection, audit_rate, permits))
-        rows, events = [], [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers]
-        days, closed = {each.sequence: each.time[:10] for each in headers}, []
-        counts = Counter((days[each.sequence], each.kind, each.outcome) for each in headers)
-        wanted = [each.sequence for each in headers if each.outcome != Outcome.DENY]
-        arrivals = Arrivals()
-        for sequence, assessment in each_assessment(connection, wanted):
-            closed += recalls.closures_of(sequence, assessment)
+        first, last = min(headers), max(headers)
+        permits = sum(each.outcome == Outcome.PERMIT for each in headers.values())
+        draw = Draw.over(first, last, chance(connection, audit_rate, permits, last))
+        events = [Event(_EVENTS[each.outcome], each.sequence, each.kind) for each in headers.values()]
+        counts = Counter((each.time[:10], each.kind, each.outcome) for each in headers.values())
+        rows, closed, arrivals, at_chance = [], recalls.Closures(), Arrivals(), tallies.at_chance(draw.rate)
+        report = Passenger(connection, start, headers)
+        for sequence, assessment in each_assessment(connection, headers):
+            report.count(sequence, assessment)
+            closed.add(sequence, assessment)
             if assessment.outcome is Outcome.REVIEW:
                 rows.append(arrivals.of(sequence, assessment, Reason.HELD))
+            if assessment.outcome is not Outcome.PERMIT:
                 continue
-            kind, approval = assessment.inputs.case.kind, assessment.decision.approval
-            released = approval and approval.scope.case
-            if approval:  # A person has already decided those.
-                counts[days[sequence], kind.value, tallies.RELEASED if released else tallies.COVERED] += 1
+            day, kind = headers[sequence].time[:10], headers[sequence].kind
+            if approval := assessment.decision.approval:  # A person has already decided those.
+                counts[day, kind, tallies.RELEASED if approval.scope.case else tallies.COVERED] += 1
                 continue
-            counts[days[sequence], kind.value, tallies.at_chance(draw.rate)] += 1
+            counts[day, kind, at_chance] += 1
             if draw.picks(assessment.id):
                 rows.append(arrivals.of(sequence, assessment, Reason.AUDIT, audit_rate=draw.rate))
                 events.append(Event(EventType.AUDIT, sequence, kind))
@@ -78,9 +89,10 @@ def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
         if permits:
             DRAWS.add(transaction, draw)
         admission.enqueue(connection, rows, window)
-        recalls.remember(connection, closed)
+        closed.save(connection)
         tallies.add(connection, counts)
         outbox.post(connection, events)
+        report.save(connection)
         connection.execute(progress.delete().where(progress.c.name == _NAME))
         connection.execute(progress.insert().values(name=_NAME, sequence=draw.last))
-    return len(headers) == STRIDE
+    return len(headers) == most

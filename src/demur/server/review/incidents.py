@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 
 from demur.server.review.arrivals import Arrival
 from demur.server.review.counters import EntryRow, Rows
-from demur.server.review.names import digest
+from demur.server.review.names import Links, digest
 from demur.store.ledger.driver import insert
 from demur.store.ledger.service_schema import incident_links, queue_entries
 
@@ -42,11 +42,19 @@ class Incidents:
         self._by_entry = defaultdict[str, dict[str, _Link]](dict)
         self.merges: list[tuple[str, str, int]] = []
         """In order: the entry that was absorbed, the one that took it, and that one's `latest` by then."""
+        self._plain: dict[tuple[Links, int], tuple[EntryRow, list[_Link]]] = {}
+        """Where alerts with these names and this time go, and the links they renew, until anything else changes."""
         if alerts:
             self._load(alerts)
 
     def place(self, alert: Arrival) -> EntryRow:
-        links, time = alert.traits.links, alert.time
+        """A flood has many alerts in each second, and only the first need be worked out."""
+        links, time = alike = alert.traits.links, alert.time
+        if alike in self._plain:
+            entry, renewed = self._plain[alike]
+            for link in renewed:
+                link.sequence = max(link.sequence, alert.review["sequence"])
+            return entry
         near = {
             link.entry: self._entries[link.entry]
             for name in links.sought[: 2 * MOST_LINKS]
@@ -73,6 +81,9 @@ class Incidents:
             has_room = entry.links < MOST_LINKS and not any(name in each for each in apart)
             if has_room or name in self._by_entry[entry.key]:
                 self._add(_Link(entry.key, name, time, time, alert.review["sequence"]))
+        own = self._by_entry[entry.key]
+        renewed = [own[name] for name in links.offered if name in own]
+        self._plain = {alike: (entry, renewed)} if len(found) == 1 else {}
         return entry
 
     def save(self) -> None:

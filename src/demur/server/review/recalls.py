@@ -13,7 +13,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome, Status
-from demur.kinds.alerts.memory.attack_holds import moments_of, names_of
+from demur.kinds.alerts.memory.attack_holds import minutes_of, names_of
 from demur.server.review import admission, outbox
 from demur.server.review.arrivals import Arrivals
 from demur.server.review.types import WAITING, Event, EventType, Reason
@@ -39,25 +39,33 @@ _STILL_AN_ATTACK = (
 _FORGET = closures.delete().where(*(column == bindparam(f"its_{column.name}") for column in closures.c))
 
 
-def closures_of(sequence: int, closed: Assessment) -> list[Closure]:
-    """None for an alert that a person released. What shadow mode held back is kept too, for timelines."""
-    decision = closed.decision
-    would_close = decision.outcome is Outcome.PERMIT or decision.status is Status.SHADOWED
-    released = decision.approval and decision.approval.scope.case
-    if released or not (would_close and closed.inputs.case.kind.is_event):
-        return []
-    minute = max(_minutes(closed))
-    prefix = "" if decision.outcome is Outcome.PERMIT else WOULD_CLOSE
-    return [(prefix + name, minute, sequence) for name in names(closed)]
+class Closures:
+    """Gathers those of one stride, in which most alerts share their parties."""
 
+    def __init__(self) -> None:
+        self.rows: list[Closure] = []
+        self._names: dict[object, list[str]] = {}
 
-def remember(connection: Connection, found: list[Closure]) -> None:
-    insert(connection, closures, sorted(found), update="minute = excluded.minute")
+    def add(self, sequence: int, closed: Assessment) -> None:
+        """Not an alert that a person released. What shadow mode held back is kept too, for timelines."""
+        case, decision = closed.inputs.case, closed.decision
+        permitted = decision.outcome is Outcome.PERMIT
+        if not (permitted or decision.status is Status.SHADOWED) or not case.kind.is_event:
+            return
+        if decision.approval and decision.approval.scope.case:
+            return
+        if (own := self._names.get(key := (permitted, case.targets, case.actors))) is None:
+            own = self._names[key] = [("" if permitted else WOULD_CLOSE) + name for name in names(closed)]
+        minute = max(minutes_of(case, closed.inputs.now))
+        self.rows += [(name, minute, sequence) for name in own]
+
+    def save(self, connection: Connection) -> None:
+        insert(connection, closures, sorted(self.rows), update="minute = excluded.minute")
 
 
 def implicated(sequence: int, attack: Assessment, hold: timedelta) -> dict[str, tuple[int, int]]:
     """Each name, with the minute from which its closures are in doubt, and the attack's sequence."""
-    since = max(0, min(_minutes(attack)) - hold // timedelta(minutes=1))
+    since = max(0, min(minutes_of(attack.inputs.case, attack.inputs.now)) - hold // timedelta(minutes=1))
     return dict.fromkeys(names(attack), (since, sequence))
 
 
@@ -87,11 +95,13 @@ def cancel(connection: Connection, verdict_id: int) -> bool:
 
 def put_back(connection: Connection, sequences: Collection[int]) -> None:
     """These are closures once more, which the attacks that still stand may recall."""
-    found = [row for each in each_assessment(connection, sequences) for row in closures_of(*each)]
-    remember(connection, found)
+    found = Closures()
+    for sequence, closed in each_assessment(connection, sequences):
+        found.add(sequence, closed)
+    found.save(connection)
     again = recalls.update().where(recalls.c.name == bindparam("theirs"), _STILL_AN_ATTACK).values(done=0)
-    if found:
-        connection.execute(again, [{"theirs": name} for name in {name for name, _, _ in found}])
+    if found.rows:
+        connection.execute(again, [{"theirs": name} for name in {name for name, _, _ in found.rows}])
 
 
 def step(ledger: Ledger, followed: Callable[[Connection], int], window: int) -> bool:
@@ -138,8 +148,3 @@ def step(ledger: Ledger, followed: Callable[[Connection], int], window: int) -> 
 def names(assessment: Assessment) -> set[str]:
     encoded = (name.encode(errors="surrogatepass") for name in names_of(assessment.inputs.case))
     return {blake2b(name, digest_size=8).hexdigest() for name in encoded}
-
-
-def _minutes(assessment: Assessment) -> list[int]:
-    inputs = assessment.inputs
-    return [int(each.timestamp()) // 60 for each in moments_of(inputs.case, inputs.now)]

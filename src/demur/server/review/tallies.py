@@ -1,10 +1,10 @@
 """Counts by day, kept up so that no page has to count the ledger, and the rates never scan the reviews."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table, func, literal_column, select
 
 from demur.server.review.types import Reason
 from demur.store.ledger.notes import Verdict
@@ -109,12 +109,14 @@ def strata(connection: Connection, kind: str | None, first_day: str) -> dict[Str
 
 
 def _cells(connection: Connection, sequences: Collection[int]) -> Counter[tuple[str, Stratum, str]]:
-    query = select(reviews, entries.c.kind, entries.c.outcome, entries.c.time.label("decided")).join(entries)
+    day = func.substr(entries.c.time, literal_column("1"), literal_column("10"))
+    keys = day, *entries.c["kind", "outcome"], *reviews.c["reason", "audit_rate", "urgency", "state"]
+    query = select(*keys, func.count()).join_from(reviews, entries).group_by(*keys)
     cells = Counter[tuple[str, Stratum, str]]()
-    for row in connection.execute(query.where(reviews.c.sequence.in_(sequences))):
-        chance = row.audit_rate if row.reason == Reason.AUDIT else 1.0
-        stratum = Stratum(row.kind, row.outcome, row.reason, chance, int(row.urgency))
-        cells[row.decided[:10], stratum, row.state] += 1
+    rows: Iterable[Any] = connection.execute(query.where(reviews.c.sequence.in_(sequences)))
+    for decided, kind, outcome, reason, audit_rate, urgency, state, count in rows:
+        chance = audit_rate if reason == Reason.AUDIT else 1.0
+        cells[decided, Stratum(kind, outcome, reason, chance, int(urgency)), state] += count
     return cells
 
 
