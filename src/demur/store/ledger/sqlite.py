@@ -12,6 +12,8 @@ from sqlalchemy import Connection, QueuePool, create_engine
 from demur.core.errors import InputError, LedgerError
 from demur.store.ledger.database import LOCK_WAIT_SECONDS, Database
 
+_MOST_IDLE = 4
+
 
 class Sqlite(Database):
     _driver_error = sqlite3.Error
@@ -22,7 +24,16 @@ class Sqlite(Database):
         self._engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
         )
+        # A pool's upkeep costs more than a small transaction, so some are kept out of it. Writers also get
+        # the same one each time, since SQLite drops a connection's cached pages when another has written.
+        self._idle: dict[str, list[Connection]] = {"read": [], "write": []}
         super().__init__()
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, {}
+        for connection in (*idle.get("read", ()), *idle.get("write", ())):
+            connection.close()
+        super().close()
 
     def identity(self) -> str | None:
         # Opening an emptied file would discard its write-ahead log, which may be all that is left.
@@ -68,6 +79,18 @@ class Sqlite(Database):
             connection.exec_driver_sql("VACUUM")
         self.drop_old_pages()
 
+    def _borrow(self, verb: str) -> Connection:
+        try:
+            return self._idle[verb].pop()
+        except LookupError:
+            return self._engine.connect()
+
+    def _give_back(self, verb: str, connection: Connection) -> None:
+        if (idle := self._idle.get(verb)) is not None and len(idle) < _MOST_IDLE:
+            idle.append(connection)
+        else:
+            connection.close()
+
     def _begin_reading(self, connection: Connection) -> None:
         connection.connection.cursor().execute("BEGIN")
 
@@ -93,8 +116,8 @@ class Sqlite(Database):
         )
         # Text damaged in place must reach verification, which can name the entry.
         connection.text_factory = lambda text: text.decode(errors="surrogateescape")
-        # Assessments run to a few kB, and large pages halve the cost of writing them in bulk.
-        connection.executescript("PRAGMA page_size = 16384; PRAGMA cache_size = -16000")
+        # A commit writes whole pages, most of them for one new key in an index, so small ones cost least.
+        connection.executescript("PRAGMA page_size = 4096; PRAGMA cache_size = -16000")
         self._use_write_ahead_log(connection)
         # A commit returns only once it is on the disk; macOS needs `fullfsync` for that.
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")

@@ -7,16 +7,15 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, select
 
 from demur.core.assessment import Assessment, Configuration
 from demur.core.decision import Decision, DecisionInputs, Outcome
 from demur.core.errors import LedgerError
-from demur.store.ledger import chain, records
+from demur.store.ledger import bodies, chain, records, schema
 from demur.store.ledger.driver import Placeholders, Query, fetch, fetch_among, insert
 from demur.store.ledger.schema import (
     activity,
-    bodies,
     configurations,
     entries,
     erasures,
@@ -25,8 +24,9 @@ from demur.store.ledger.schema import (
     spent_approvals,
 )
 
-# How many decisions are encoded, and so held in memory, at once.
+# How many decisions are encoded, and so held in memory, at once. It must be within `bodies.REACH`.
 _CHUNK = 500
+_LARGE, _NEIGHBOURS = 1 << 16, 1 << 12
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 _TIP = select(entries.c.sequence, entries.c.hash).order_by(entries.c.sequence.desc()).limit(1)
@@ -72,21 +72,14 @@ class Transaction:
     def erase_through(self, sequence: int) -> None:
         """Remove the body of every assessment up to this entry, and say so in the chain."""
         self._add_entry(chain.ERASURE, chain.erasure_digest(sequence), erasures, [(sequence,)])
-        if self.connection.dialect.name == "sqlite":
-            # Deleting moves rows between pages, and leaves copies that `secure_delete` does not reach.
-            blank = func.zeroblob(func.length(bodies.c.content))
-            self.connection.execute(
-                bodies.update().where(bodies.c.sequence <= sequence).values(content=blank)
-            )
-        for table in bodies, respellings:
-            self.connection.execute(table.delete().where(table.c.sequence <= sequence))
+        bodies.remove_through(self.connection, sequence)
+        self.connection.execute(respellings.delete().where(respellings.c.sequence <= sequence))
 
     def append(
         self, configuration: Configuration, decided: Sequence[tuple[DecisionInputs, Decision]]
     ) -> list[Assessment]:
         """Record decisions, in order. A repeat writes nothing, and gets the id and time of the first."""
-        content = records.encode_configuration(configuration)
-        digest = chain.configuration_digest(content)
+        digest, content = records.encode_configuration(configuration)
         assessments = []
         for start in range(0, len(decided), _CHUNK):
             assessments += self._append(digest, decided[start : start + _CHUNK])
@@ -100,7 +93,7 @@ class Transaction:
         drafts = [records.PendingRecord(*each) for each in decided]
         fingerprints = [draft.fingerprint(configuration) for draft in drafts]
         repeats = fetch_among(self.connection, _repeats, fingerprints)
-        recorded = {fingerprint: records.read_assessment(row) for fingerprint, *row in repeats}
+        recorded = {fingerprint: records.read_assessment(row) for *row, fingerprint in repeats}
         added = _NewEntries(self.connection, len(drafts))
         salts = _random_hex(16, len(drafts))
         assessments, new_bodies, respelled = [], [], []
@@ -111,20 +104,22 @@ class Transaction:
                 assessments.append(Assessment(id=first.id, inputs=as_at_first, decision=decision).repeated())
                 continue
             salt, content = next(salts), draft.body()
+            case, findings = inputs.case, " ".join({finding.code: None for finding in decision.findings})
             assessment_id = added.add(
-                inputs.case.kind.value,
+                str(case.kind),
                 chain.body_digest(salt, fingerprint, content),
-                outcome=decision.outcome.value,
-                findings=" ".join({finding.code: None for finding in decision.findings}),
+                outcome=str(decision.outcome),
+                findings=findings,
                 configuration=configuration,
             )
-            new_bodies.append((added.sequence, salt, fingerprint, content))
-            if decision.outcome is Outcome.PERMIT and (key := records.respelled_key(inputs.case.id)):
+            shape = case.format, case.rule, len(case.evidence), findings
+            new_bodies.append(bodies.NewBody(added.sequence, salt, fingerprint, content, shape))
+            if decision.outcome is Outcome.PERMIT and (key := records.respelled_key(case.id)):
                 respelled.append((added.sequence, key))
             recorded[fingerprint] = Assessment(id=assessment_id, inputs=inputs, decision=decision)
             assessments.append(recorded[fingerprint])
         insert(self.connection, entries, added.rows)
-        insert(self.connection, bodies, new_bodies)
+        bodies.add(self.connection, new_bodies)
         insert(self.connection, respellings, respelled)
         return assessments
 
@@ -137,16 +132,12 @@ class Transaction:
         return added.sequence
 
     def _spender(self, approval_id: str) -> str | None:
-        case_digest: str | None = self.connection.scalar(_SPENDER, {"id": approval_id})
-        return case_digest
+        return next((digest for (digest,) in fetch(self.connection, _SPENDER, id=approval_id)), None)
 
 
 def _repeats(fingerprints: Placeholders) -> Query:
-    return (
-        select(bodies.c.fingerprint.label("repeated"), *records.ASSESSMENTS.selected_columns)
-        .join_from(bodies, entries)
-        .where(bodies.c.fingerprint.in_(fingerprints))
-    )
+    fingerprint = schema.bodies.c.fingerprint
+    return records.WITH_BODIES.add_columns(fingerprint.label("repeated")).where(fingerprint.in_(fingerprints))
 
 
 @lru_cache(maxsize=16)
@@ -168,6 +159,14 @@ def _random_hex(size: int, count: int) -> Iterator[str]:
     return iter(secrets.token_bytes(size * count).hex(" ", size).split())
 
 
+def _new_ids(after: int, count: int) -> Iterator[str]:
+    """In a large ledger, neighbours share two digits, so that a commit rewrites few pages of the index."""
+    if after < _LARGE:
+        return _random_hex(8, count)
+    start = f"{after // _NEIGHBOURS % 256:02x}"
+    return (start + rest for rest in _random_hex(7, count))
+
+
 class _NewEntries:
     """New entries, linked to the end of the chain."""
 
@@ -178,7 +177,7 @@ class _NewEntries:
         self.sequence: int = sequence
         self.rows: list[tuple[Any, ...]] = []
         self._tip = tip
-        self._ids = _random_hex(8, room)
+        self._ids = _new_ids(sequence, room)
         self._time = chain.stamp(datetime.now(UTC))
 
     def add(
