@@ -68,7 +68,8 @@ def of_rule(part: str) -> list[ColumnElement[bool]]:
 
 def _varieties(connection: Connection, groups: list[ColumnElement[bool]], offset: int, limit: int) -> Parts:
     members = reviews.c.group_key.in_(select(review_groups.c.key).where(*groups))
-    counted = (
+    # By group first, which is the order of the index, so that a flood is never sorted.
+    own = (
         select(
             reviews.c.pattern,
             func.count().label("waiting"),
@@ -76,7 +77,17 @@ def _varieties(connection: Connection, groups: list[ColumnElement[bool]], offset
             func.max(reviews.c.urgency).label("urgency"),
         )
         .where(members, reviews.c.state == WAITING, reviews.c.spare == false())
-        .group_by(reviews.c.pattern)
+        .group_by(*reviews.c["group_key", "state", "spare", "pattern"])
+        .subquery()
+    )
+    counted = (
+        select(
+            own.c.pattern,
+            func.sum(own.c.waiting).label("waiting"),
+            func.min(own.c.example).label("example"),
+            func.max(own.c.urgency).label("urgency"),
+        )
+        .group_by(own.c.pattern)
         .cte()
     )
     total = select(func.count()).select_from(counted).scalar_subquery().correlate(None)
@@ -84,5 +95,5 @@ def _varieties(connection: Connection, groups: list[ColumnElement[bool]], offset
     query = query.order_by(counted.c.urgency.desc(), counted.c.waiting, counted.c.example)
     rows = connection.execute(query.offset(offset).limit(limit)).all()
     found = dict(each_assessment(connection, [row.example for row in rows]))
-    shown = [Part(row.pattern, row.waiting, 1, found.get(row.example)) for row in rows]
+    shown = [Part(row.pattern, int(row.waiting), 1, found.get(row.example)) for row in rows]
     return Parts(rows[0].total if rows else 0, shown)
