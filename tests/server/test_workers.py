@@ -11,6 +11,7 @@ from contextlib import closing
 
 import pytest
 import yaml
+from sqlalchemy import select
 
 from demur.core.errors import ConfigurationError
 from demur.core.kind import Kind
@@ -19,6 +20,7 @@ from demur.server import batches
 from demur.server.server_gate import ServerGate
 from demur.server.workers.worker_config import WorkerConfig
 from demur.store.ledger import Ledger, checkpoints
+from demur.store.ledger.service_schema import batch_items
 from tests.server.cases import WIPE, alert
 from tests.server.conftest import POLICY
 from tests.support import ROOT, ordered_run
@@ -197,7 +199,9 @@ def test_a_batch_outlives_temporal_and_a_stopped_worker_records_its_part(tmp_pat
         worker.says("stopping")
         judge.allow(sys.maxsize)
         assert worker.wait(PATIENCE) == 0
-        assert 0 < progress(ledger, name) < 30
+        with ledger.reading() as connection:  # Temporal need not hand out the first part first.
+            items = connection.scalars(select(batch_items.c.content)).all()
+        assert 0 < sum(each is None or b'"set_aside":true' in each for each in items) < 30
 
         actions = submit(cluster, [WIPE | {"arguments": {"row": n}} for n in range(1200)], "action")
         for _ in range(2):
