@@ -17,6 +17,7 @@ from benchmarks.harness import MET, MISSED, SKIPPED
 PARTS = {
     "start": ("start",),
     "stream": ("stream",),
+    "precedent": ("stream",),
     "history": ("history",),
     "reading": ("reading",),
     "labelling": ("labelling",),
@@ -24,12 +25,13 @@ PARTS = {
     "actions": ("actions",),
     "hook": ("hook", "fastapi"),
     "simulator": ("simulator",),
-    "inline": ("service", "fastapi"),
-    "queue": ("service", "fastapi"),
+    "inline": ("inline", "fastapi"),
     "workers": ("workers", "fastapi", "temporalio", "psycopg"),
     "served": ("models",),
     "calls": ("models",),
     "local": ("models", "torch", "transformers"),
+    "rivals": ("rivals", "deepcase", "sklearn", "pandas", "torch"),
+    "scale": ("scale", "fastapi"),
 }
 
 

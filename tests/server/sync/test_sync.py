@@ -9,6 +9,7 @@ from demur.server.sync import marks
 from demur.store.ledger import Ledger
 from tests.siem.servers import Cut, Down, Dropped, Partial
 from tests.siem.servers.base import SECRET
+from tests.support.ledger import kept_in
 
 pytestmark = pytest.mark.slow
 
@@ -233,7 +234,7 @@ def test_erasure_takes_the_siems_ids_and_the_export(soc, home):
         ledger.compact()
     assert soc.sync("--close").out == "Nothing is new.\n"
     assert not list(home.glob("cache/siem/*"))
-    assert not any(b"needle-7731" in each.read_bytes() for each in home.glob("ledger.db*"))
+    assert b"needle-7731" not in kept_in(home)
 
 
 def test_undoing_the_miss_ends_its_suspension(soc):

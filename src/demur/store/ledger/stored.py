@@ -11,7 +11,7 @@ from demur.store.ledger import chain, records
 from demur.store.ledger.driver import Placeholders, Query, fetch_among
 from demur.store.ledger.schema import bodies, entries
 
-_IN_MEMORY = 16
+_IN_MEMORY = 64
 
 
 def sequence_of(connection: Connection, assessment_id: str) -> int:
