@@ -38,6 +38,10 @@ class Origin(StrEnum):
     UNTRUSTED = "untrusted"
 
 
+# For loops over evidence. Before Python 3.12, an enum's members are slow to look up.
+SYSTEM, UNTRUSTED = Origin.SYSTEM, Origin.UNTRUSTED
+
+
 class Severity(IntEnum):
     """One scale for every format; the numbers are OCSF's."""
 
@@ -77,8 +81,8 @@ class Party(Struct, frozen=True, array_like=True, gc=False):
     @staticmethod
     def named_by(evidence: list[Evidence]) -> "tuple[Party, ...]":
         """The party, if any. Where system evidence names it, untrusted names are left out."""
-        if names := tuple([item.value for item in evidence if item.origin is Origin.SYSTEM]):
-            return (Party(names, Origin.SYSTEM),)
+        if names := tuple([item.value for item in evidence if item.origin is SYSTEM]):
+            return (Party(names, SYSTEM),)
         return (Party(tuple([item.value for item in evidence])),) if evidence else ()
 
 
@@ -129,7 +133,8 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def certain_time(self) -> datetime | None:
         """The event time, unless there is doubt about it, or about when the events began or ended."""
-        return None if any(each.code is Code.UNCERTAIN_TIME for each in self.findings) else self.time
+        doubted = self.findings and any(each.code is Code.UNCERTAIN_TIME for each in self.findings)
+        return None if doubted else self.time
 
     @property
     def digest(self) -> str:

@@ -75,6 +75,16 @@ def parse_time(
         raise InputError(f"{spelling[:_MAX_LENGTH]!r} is not a date and time; {_EXAMPLE}") from error
 
 
+def parse_absolute(text: str) -> datetime | None:
+    """The quick way for what most sensors write: ISO 8601 in UTC, or epoch seconds. None for anything else."""
+    try:
+        if text[-1:] == "Z" and _ISO.fullmatch(text):
+            return datetime.fromisoformat(text)
+        return datetime.fromtimestamp(int(text), UTC) if len(text) == 10 and text.isdecimal() else None
+    except ValueError:
+        return None
+
+
 def parse_yearless(text: str, now: datetime, zone: tzinfo) -> datetime | None:
     """Syslog's `Feb 12 14:10:21`, in the latest year that does not put it over a day after `now`."""
     if stamp := _YEARLESS.fullmatch(text):

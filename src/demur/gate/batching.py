@@ -2,42 +2,81 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from itertools import starmap
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import chain, islice
+from typing import TypeVar
+
+from msgspec import Struct
 
 from demur.core.assessment import Assessment
 from demur.core.case import Case
+from demur.core.opinion import Evaluation
+from demur.files.forking import in_second_process
 from demur.gate.pipeline import Pipeline
-from demur.kinds.memory import Finish
+from demur.judges.from_history import BatchJudge
+from demur.kinds.memory import Early, evaluations_by
 
 _BATCH_TEXT = 16 << 20
 # Each commit rewrites much of a long ledger's indexes, so cases that need no waiting for go in large batches.
 _AT_HAND = 2000
+_WORTH_A_PROCESS = 300
+
+_Other = TypeVar("_Other")
 
 
-def assess_all(
-    gate: Callable[[], Pipeline], cases: Iterable[Case | None], *, at_hand: bool = False
-) -> Iterator[list[Assessment]]:
-    """Batch after batch, each by the judge then in force. `at_hand` reads one batch ahead."""
-    first = gate()
-    waiting: list[tuple[Pipeline, list[Case], Finish | None]] = []
-    for batch in batches(cases, _AT_HAND if at_hand and not first.models else first.batch_size):
-        pipeline = gate()
-        waiting.append((pipeline, batch, pipeline.memory.ahead(batch) if at_hand else None))
-        if len(waiting) > at_hand:
-            yield Pipeline.assess(*waiting.pop(0))
-    yield from starmap(Pipeline.assess, waiting)
+class Remark(Struct, frozen=True, tag=True):
+    """What the user must be told about the input. It keeps its place among the cases."""
+
+    text: str
+    unreadable: bool = False
 
 
-def batches(cases: Iterable[Case | None], size: int = 500) -> Iterator[list[Case]]:
-    """None marks a pause in the stream, and ends the batch."""
+class _Prepared(Struct, frozen=True, tag=True):
+    cases: list[Case]
+    evaluations: list[Evaluation]
+
+
+def assess_all(gate: Callable[[], Pipeline], cases: Iterable[Case | None]) -> Iterator[list[Assessment]]:
+    """Batch after batch, each by the judge then in force."""
+    for batch in batches(cases, gate().batch_size):
+        yield gate().assess(batch)
+
+
+def assess_at_hand(
+    gate: Callable[[], Pipeline], items: Iterator[Case | Remark]
+) -> Generator[list[Assessment] | Remark, None, None]:
+    """The same for files. A second process reads a long run of alerts, and asks the routine judge about them."""
+    first, head = gate(), list(islice(items, _WORTH_A_PROCESS))
+    forks = len(head) == _WORTH_A_PROCESS and first.settings.kind.is_event and not first.models
+    judge = first.memory.early_judge() if forks else None
+    prepared = _prepared(chain(head, items), first.batch_size if first.models else _AT_HAND, judge)
+    with closing(in_second_process(prepared, _Prepared | Remark) if forks else prepared) as arrivals:
+        for each in arrivals:
+            if isinstance(each, Remark):
+                yield each
+            else:
+                yield gate().assess(each.cases, judge and Early(judge, each.evaluations))
+
+
+def _prepared(
+    items: Iterable[Case | Remark], size: int, judge: BatchJudge | None
+) -> Generator[_Prepared | Remark, None, None]:
+    for each in batches(items, size):
+        yield each if isinstance(each, Remark) else _Prepared(each, evaluations_by(judge, each) if judge else [])
+
+
+def batches(items: Iterable[Case | _Other | None], size: int = 500) -> Iterator[list[Case] | _Other]:
+    """None marks a pause in the stream, and ends the batch. Anything else that is no case is passed on at once."""
     batch: list[Case] = []
     text = 0
-    for case in cases:
-        if case is not None:
-            batch.append(case)
-            text += sum([len(item.value) for item in case.evidence])
-        if batch and (case is None or len(batch) >= size or text > _BATCH_TEXT):
+    for item in items:
+        if isinstance(item, Case):
+            batch.append(item)
+            text += sum([len(each.value) for each in item.evidence])
+        elif item is not None:
+            yield item
+        if batch and (item is None or len(batch) >= size or text > _BATCH_TEXT):
             yield batch
             batch, text = [], 0
     if batch:

@@ -1,7 +1,7 @@
 """The one pass that every case takes, whatever the entry point. `reader` has made the case.
 
 1. Verify: look the case up in the operator's lists, and ask each outside look-up for approvals, with no lock.
-2. Judge: the precedent judge, then the models. The routine judge waits for the latest verdicts, in step 3.
+2. Judge: the routine judge; then, where they could still matter, the precedent judge and the models.
 3. Arbitrate, under the ledger's write lock. Only now are the clock, the approvals, the revocations and all
    other state read, so that nothing can expire or be withdrawn between the reading and the record.
 4. Record, in the same transaction. Nothing is returned before it commits.
@@ -10,29 +10,30 @@
 import dataclasses
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import compress, filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from demur import __version__, kinds
+from demur.core.approval import Approval
 from demur.core.arbiter import arbitrate, counted_approvals
 from demur.core.assessment import Assessment, Configuration
 from demur.core.case import APPROVAL_EVIDENCE, Case, Evidence, Origin
 from demur.core.decision import Decision, DecisionInputs, LedgerFacts, PolicyResult
 from demur.core.errors import InputError
 from demur.core.findings import Finding
-from demur.core.opinion import JudgeInfo
+from demur.core.opinion import Evaluation, JudgeInfo
 from demur.files.watching import Versions
 from demur.gate import suspensions
 from demur.gate.policy import Policy
 from demur.judges.from_history import HistoryJudges
 from demur.kinds.interface import CaseKind, CaseReader, Lists
-from demur.kinds.memory import Finish, Memory, Opinion, State
+from demur.kinds.memory import Early, Memory, Opinion, State, evaluations_by, glances_by
 from demur.settings import Settings
 from demur.store.approvals import Approvals, ApprovalSource
 from demur.store.approvals.sources import ask
@@ -90,15 +91,15 @@ class Pipeline:
             vars(other)["memory"] = self.memory
         return other
 
-    def assess(self, cases: Sequence[Case], finish: Finish | None = None) -> list[Assessment]:
+    def assess(self, cases: Sequence[Case], early: Early | None = None) -> list[Assessment]:
         """Decide the cases and record them together."""
-        return self.assess_within(cases, lambda _, decide: decide(range(len(cases))), finish)
+        return self.assess_within(cases, lambda _, decide: decide(range(len(cases))), early)
 
     def assess_within(
         self,
         cases: Sequence[Case],
         work: Callable[[Transaction, Decide], T],
-        finish: Finish | None = None,
+        early: Early | None = None,
         *,
         shadowed: Iterable[int] = (),
     ) -> T:
@@ -106,12 +107,10 @@ class Pipeline:
 
         The cases at the places `shadowed` are decided in shadow mode, whatever the settings.
         """
-        with self.judging if self.history.precedent else nullcontext():
-            opinions = self.memory.opinions(cases, finish)
-        verified = [*map(self._verify, cases, opinions)]
+        verified = [*map(self._verify, cases, self.memory.opinions(cases, early))]
         for place in shadowed:
             verified[place] = replace(verified[place], shadow=True)
-        batch = self._ask_models(verified)
+        batch = self._ask_models(self._ask_precedent(verified))
         with self.ledger.transaction() as transaction:
             return work(transaction, lambda places: self._record([batch[at] for at in places], transaction))
 
@@ -119,28 +118,58 @@ class Pipeline:
         """The result still lacks the time, the policy's answer and the gate's own approvals."""
         if case.kind is not self.settings.kind:  # It would escape its own kind's checks.
             raise InputError(f"the case is of kind {case.kind}, but this gate judges {self.settings.kind}s")
-        answers = [ask(lookup, case) for lookup in self.lookups]
+        approvals, failures = self._look_up(case) if self.lookups else ((), ())
         claims, comments = self.kind.claims(case)
         return DecisionInputs(
             case=self.lists.marked(case),
             now=_NEVER,
             policy_result=_NOT_ASKED,
             shadow=self.settings.shadow,
-            approvals=tuple([each for found in answers if not isinstance(found, Finding) for each in found]),
+            approvals=approvals,
             approval_claims=claims,
             claiming_comments=comments,
-            findings=tuple([each for each in answers if isinstance(each, Finding)]),
+            findings=failures,
             panel=(*opinion, *(self.models.panel.infos if self.models else ())),
             evaluations=tuple(opinion.values()),
         )
 
+    def _look_up(self, case: Case) -> tuple[tuple[Approval, ...], tuple[Finding, ...]]:
+        answers = [ask(lookup, case) for lookup in self.lookups]
+        approvals = [each for found in answers if not isinstance(found, Finding) for each in found]
+        return tuple(approvals), tuple([each for each in answers if isinstance(each, Finding)])
+
+    def _trials(self, batch: Sequence[DecisionInputs]) -> list[DecisionInputs]:
+        """A trial of step 3 spares the work that could change nothing. It is never recorded."""
+        return [replace(each, policy_result=self.policy.rule_on(each.case)) for each in self._as_of_now(batch)]
+
+    def _ask_precedent(self, batch: list[DecisionInputs]) -> list[DecisionInputs]:
+        """Beside a routine judge it only objects, so what is settled gets a glance, with no embedding."""
+        if (judge := self.history.precedent) is None:
+            return batch
+        needed = [True] * len(batch)
+        if self.history.routine and self.remembers and not self.settings.exhaustive:
+            needed = [*map(self.memory.hangs_on_objection, self._trials(batch))]
+        cases = [each.case for each in batch]
+        with self.judging:
+            answers = iter(evaluations_by(judge, [*compress(cases, needed)]))
+            glances = iter(glances_by(judge, [*compress(cases, [not each for each in needed])]))
+        return [
+            self._seated(inputs, judge.info, next(answers if is_needed else glances))
+            for inputs, is_needed in zip(batch, needed, strict=True)
+        ]
+
+    def _seated(self, inputs: DecisionInputs, judge: JudgeInfo, answer: Evaluation | None) -> DecisionInputs:
+        """It has its seat even with no answer. So if what settled the case lapses, the judges cannot permit."""
+        if answer and self.memory.overrules(inputs, answer):
+            return inputs
+        answered = len(inputs.evaluations)
+        panel = (*inputs.panel[:answered], judge, *inputs.panel[answered:])
+        return replace(inputs, panel=panel, evaluations=inputs.evaluations + ((answer,) if answer else ()))
+
     def _ask_models(self, batch: list[DecisionInputs]) -> list[DecisionInputs]:
         if self.models is None:
             return batch
-        # A trial of step 3 spares the calls that could change nothing. It is never recorded.
-        trials = [
-            replace(each, policy_result=self.policy.rule_on(each.case)) for each in self._as_of_now(batch)
-        ]
+        trials = self._trials(batch)
         return [
             replace(judged, case=inputs.case, approvals=inputs.approvals)
             for inputs, judged in zip(batch, self.models.judge(trials, self.kind.briefing), strict=True)
@@ -187,10 +216,8 @@ class Pipeline:
 
     def _with_approvals(self, inputs: DecisionInputs, now: datetime) -> DecisionInputs:
         """Those that stand at this moment: the gate's own, and those that the look-ups gave."""
-        case, looked_up = (
-            inputs.case,
-            [each for each in inputs.approvals if not self.approvals.is_revoked(each)],
-        )
+        case = inputs.case
+        looked_up = filterfalse(self.approvals.is_revoked, inputs.approvals)
         if approvals := (*self.approvals.approvals_for(case), *looked_up):
             # Models need something to cite. A single-use approval is not known to stand until it is spent.
             citable = [

@@ -7,11 +7,11 @@ destination ports, status codes and all other numbers stay: each can be what mak
 
 import hashlib
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 
-from demur.core.case import Case, Origin
+from demur.core.case import SYSTEM, UNTRUSTED, Case, Origin
 
 VERSION = "p1"
 
@@ -29,19 +29,21 @@ _COUNTER_CONTEXT = "|".join(
     (
         r"(?:[mp]?pid|ses|spt|SPT|sport|src_?port)=(?=\d{1,7}(?:[\s,;]|$))",
         r"pid (?=\d{1,7}[\] ])",
-        r"[A-Za-z]{1,32}\[(?=\d{1,7}\]:)",  # sshd[4242]:
+        r"[A-Za-z]{1,32}+\[(?=\d{1,7}\]:)",  # sshd[4242]:
         r"from [\d.]{7,15} port (?=\d{4,5}\b)",
         r"client [\d.]{7,15}:(?=\d{4,5}\])",
     )
 )
+# How each of them starts. Testing this first spares most words all the rest.
+_START = r"(?=\d\d[\d/]|[A-Za-z_]++(?:[=\[(]| [ .\dA-Z]))"
 _VARYING = re.compile(
-    rf"\b(?:(?P<time>{_TIME})|(?P<context>{_COUNTER_CONTEXT})\d+|session=<(?P<id>[A-Za-z0-9+/]{{12,44}})>)",
+    rf"\b{_START}(?:(?P<time>{_TIME})|(?P<context>{_COUNTER_CONTEXT})\d+|session=<(?P<id>[A-Za-z0-9+/]{{12,44}})>)",
     re.ASCII,
 )
 GUID = r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
 # A whole value after its label, as Windows messages give them.
 _ID = re.compile(
-    rf"(?<=[:\t][ \t]\{{\{{){GUID}|(?:(?<=[:\t][ \t])|(?<=:\t))(?:{GUID}|0x[0-9A-Fa-f]{{1,16}}|\d{{1,20}})(?=\s|\"?$)",
+    rf"[:\t][ \t](?:\{{\{{({GUID})|({GUID}|0x[0-9A-Fa-f]{{1,16}}|\d{{1,20}})(?=\s|\"?$))",
     re.ASCII,
 )
 _LONGEST_CACHED = 100
@@ -55,27 +57,30 @@ def pattern(case: Case) -> str:
 def masked_evidence(case: Case) -> list[tuple[str, str, Origin]]:
     """The id, masked value and origin of all that the pattern rests on."""
     kept: list[tuple[str, str, Origin]] = []
-
-    def copied(match: re.Match[str]) -> str:
-        if not ids:
-            named = (
-                item for item in case.evidence if item.volatile and item.id.lower().endswith(("id", "port"))
-            )
-            ids.update(item.value.strip("{}").lower() for item in named)
-        return "{id}" if match[0].lower() in ids else match[0]
-
-    ids: set[str] = set()
+    ids = None
     for item in case.evidence:
-        if item.origin is Origin.UNTRUSTED:
-            value = (_masked_short if len(item.value) <= _LONGEST_CACHED else _masked)(item.value)
+        if (origin := item.origin) is UNTRUSTED:
+            text = item.value
+            value, is_prose, has_ids = _masked_short(text) if len(text) <= _LONGEST_CACHED else _masked(text)
+            if has_ids:
+                ids = _volatile_ids(case) if ids is None else ids
+                value = _ID.sub(partial(_mask_copy, ids), value)
             # No time, id or counter is several words, so such text counts wherever it was put.
-            if len(value.split(maxsplit=1)) > 1:
-                kept.append((item.id, _ID.sub(copied, value), item.origin))
-            elif not item.volatile:
-                kept.append((item.id, value, item.origin))
-        elif item.origin is Origin.SYSTEM and not item.volatile:
-            kept.append((item.id, item.value, item.origin))
+            if is_prose or not item.volatile:
+                kept.append((item.id, value, origin))
+        elif origin is SYSTEM and not item.volatile:
+            kept.append((item.id, item.value, origin))
     return kept
+
+
+def _volatile_ids(case: Case) -> set[str]:
+    named = (item for item in case.evidence if item.volatile and item.id.lower().endswith(("id", "port")))
+    return {item.value.strip("{}").lower() for item in named}
+
+
+def _mask_copy(ids: set[str], match: re.Match[str]) -> str:
+    value = match[1] or match[2]
+    return match[0].removesuffix(value) + "{id}" if value.lower() in ids else match[0]
 
 
 def mask_varying(text: str) -> str:
@@ -83,9 +88,12 @@ def mask_varying(text: str) -> str:
     return _VARYING.sub(_mask, text)
 
 
-def _masked(text: str) -> str:
+def _masked(text: str) -> tuple[str, bool, bool]:
+    """Also whether it is several words, and whether it may then repeat an id."""
     # Braces are doubled so that no text can pass for a mask.
-    return mask_varying(text.replace("{", "{{"))
+    masked = mask_varying(text.replace("{", "{{"))
+    is_prose = len(masked.split(maxsplit=1)) > 1
+    return masked, is_prose, is_prose and _ID.search(masked) is not None
 
 
 _masked_short = lru_cache(maxsize=8192)(_masked)

@@ -2,14 +2,14 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
+from demur.core.arbiter import is_settled
 from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.decision import Decision, DecisionInputs, LedgerFacts, PolicyResult
@@ -24,7 +24,6 @@ from demur.store.ledger.notes import RECORDED, Recorded, Verdict
 from demur.store.ledger.stored import each_assessment
 
 Opinion = dict[JudgeInfo, Evaluation]
-Finish = Callable[[], list[Evaluation]]
 
 _NEWS = select(RECORDED.latest, records.ERASED_THROUGH)
 
@@ -53,9 +52,16 @@ class GateParts(Protocol):
 
 
 @runtime_checkable
-class BackgroundJudge(Protocol):
-    def begin(self, cases: Sequence[Case]) -> Finish:
-        """Start the slow part of `evaluate` in the background. Calling the result finishes it."""
+class GlancingJudge(Protocol):
+    def glance(self, cases: Sequence[Case]) -> list[Evaluation | None]:
+        """What `evaluate` would say, where that is cheap to know."""
+
+
+class Early(NamedTuple):
+    """What a judge said of a batch before its turn. It counts only if that judge is still in force."""
+
+    judge: BatchJudge
+    evaluations: list[Evaluation]
 
 
 class State:
@@ -109,29 +115,30 @@ class Memory:
     def __init__(self, gate: GateParts) -> None:
         self._gate = gate
         self._lock = threading.Lock()
-        self._judging = threading.Lock()  # The precedent judge is not thread-safe.
         self._read_to = self._erased = 0
         self._warm = False
         self._forget()
 
-    def ahead(self, cases: Sequence[Case]) -> Finish | None:
-        """Only the precedent judge may work ahead, since its opinion depends on the case alone."""
-        if isinstance(judge := self._gate.history.precedent, BackgroundJudge):
-            # What fails here is tried again in its turn, where a failure holds the cases.
-            with self._judging, suppress(Exception):
-                return judge.begin(cases)
+    def early_judge(self) -> BatchJudge | None:
+        """The one that `opinions` would now ask about every case, if it needs nothing but the case."""
         return None
 
-    def opinions(self, cases: Sequence[Case], finish: Finish | None) -> list[Opinion]:
-        """Of the judges that learned from people's verdicts. No lock on the ledger is held."""
+    def opinions(self, cases: Sequence[Case], early: Early | None = None) -> list[Opinion]:
+        """Of the judges that people's verdicts teach at once. No lock on the ledger is held."""
         if not self._warm:  # A new process has every verdict to read, which should not keep others waiting.
             with self._gate.ledger.reading() as connection, self._lock:
                 self._catch_up(connection)
             self._warm = True
-        if (precedent := self._gate.history.precedent) is None:
-            return [{} for _ in cases]
-        with self._judging:
-            return [{precedent.info: each} for each in evaluations_by(precedent, cases, finish)]
+        return [{} for _ in cases]
+
+    def hangs_on_objection(self, trial: DecisionInputs) -> bool:
+        """Whether one more objection could change this decision, or what it leaves for later cases."""
+        # A permit that is withheld still says that the judges passed the case.
+        return not is_settled(replace(trial, policy_result=replace(trial.policy_result, withheld_by=())))
+
+    def overrules(self, inputs: DecisionInputs, objection: Evaluation) -> bool:
+        """Whether a reviewer has said what the precedent judge, fitted earlier, cannot know."""
+        return False
 
     def state(self, batch: Sequence[DecisionInputs], transaction: Transaction) -> State:
         return State(batch, self._vetoes(batch, transaction))
@@ -167,11 +174,22 @@ class Memory:
             )
 
 
-def evaluations_by(
-    judge: BatchJudge, cases: Sequence[Case], finish: Finish | None = None
-) -> list[Evaluation]:
+def evaluations_by(judge: BatchJudge, cases: Sequence[Case]) -> list[Evaluation]:
     try:
-        return finish() if finish else judge.evaluate(cases)
+        return judge.evaluate(cases)
     except Exception as error:  # A broken judge holds its cases; it does not end the run.
-        cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
-        return [Evaluation(judge=judge.info.judge, failed=True, findings=(cause,))] * len(cases)
+        return [_failure(judge, error)] * len(cases)
+
+
+def glances_by(judge: BatchJudge, cases: Sequence[Case]) -> Sequence[Evaluation | None]:
+    if not isinstance(judge, GlancingJudge):
+        return evaluations_by(judge, cases)
+    try:
+        return judge.glance(cases)
+    except Exception as error:
+        return [_failure(judge, error)] * len(cases)
+
+
+def _failure(judge: BatchJudge, error: Exception) -> Evaluation:
+    cause = Finding(Code.JUDGE_FAILED, f"{type(error).__name__}: {error}"[:300])
+    return Evaluation(judge=judge.info.judge, failed=True, findings=(cause,))

@@ -22,6 +22,7 @@ TOO_LARGE = f"larger than the limit of {MAX_RECORD >> 20} MiB for one record"
 Fields = dict[str, str]
 ANY_POSITION = "[*]"
 _SEQUENCES = (list, tuple)
+_WIDEST_REMEMBERED = 200
 
 
 class DuplicateKeys(dict[str, Any]):
@@ -102,15 +103,13 @@ def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str])
         raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
     if len(fields) + len(node) > MAX_VALUES:
         raise InputError(f"has more than the limit of {MAX_VALUES:,} values")
-    children: Iterable[tuple[object, Any]]
-    if type(node) is dict:
-        children = node.items()
-    elif type(node) is DuplicateKeys:
-        children = _numbered_repeats(node, path, repeated)
-    else:
-        children = enumerate(node) if isinstance(node, _SEQUENCES) else node.items()
-    for key, value in children:
-        child = _paths[path, key] if type(key) is str or type(key) is int else _child_path(path, key)
+    paths = None
+    if len(node) <= _WIDEST_REMEMBERED:
+        if type(node) is dict:
+            paths, values = _key_paths[path, tuple(node)], node.values()
+        elif type(node) is list:
+            paths, values = _item_paths[path, len(node)], node
+    for child, value in _children(node, path, repeated) if paths is None else zip(paths, values):  # noqa: B905
         if type(value) is str:
             fields[child] = value if value.isascii() else encodable(value)
         elif type(value) is dict or type(value) is list:
@@ -128,6 +127,14 @@ def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str])
             _walk(value, child, depth + 1, fields, repeated)
         else:
             fields[child] = encodable(str(value))
+
+
+def _children(node: Any, path: str, repeated: list[str]) -> Iterable[tuple[str, Any]]:
+    if type(node) is DuplicateKeys:
+        pairs = _numbered_repeats(node, path, repeated)
+    else:
+        pairs = enumerate(node) if isinstance(node, _SEQUENCES) else node.items()
+    return ((_child_path(path, key), value) for key, value in pairs)
 
 
 def _numbered_repeats(node: DuplicateKeys, path: str, repeated: list[str]) -> Any:
@@ -150,8 +157,20 @@ def _child_path(parent: str, key: object) -> str:
     return path
 
 
-_paths = Memo[tuple[str, object], str](
-    lambda at: _child_path(*at), lambda at: len(str(at)) + 100, budget=4_000_000
+def _paths_of_keys(shape: tuple[str, tuple[object, ...]]) -> list[str] | None:
+    """None unless all keys are text: 1 and True are equal as keys, and differ as paths."""
+    parent, keys = shape
+    return [_child_path(parent, key) for key in keys] if all(type(key) is str for key in keys) else None
+
+
+# A sensor's objects and lists come in few shapes.
+_key_paths = Memo(
+    _paths_of_keys, lambda at: (len(at[0]) + 150) * (len(at[1]) + 1) + 2 * len(str(at[1])), budget=4_000_000
+)
+_item_paths = Memo[tuple[str, int], list[str]](
+    lambda at: [_child_path(at[0], place) for place in range(at[1])],
+    lambda at: (len(at[0]) + 100) * (at[1] + 1),
+    budget=4_000_000,
 )
 
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TextIO, cast
 
+import msgspec
+
 from demur.core.errors import InputError
 from demur.files.reading.containers import Rewound
 from demur.files.reading.fields import MAX_DEPTH, keep_duplicates
@@ -22,13 +24,17 @@ _DECODER = json.JSONDecoder(object_pairs_hook=keep_duplicates)
 # Joined files carry a byte-order mark at each seam.
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _LINE_END = re.compile(r"\r\n?|\n")
+_decode, _encode = msgspec.json.Decoder(dict).decode, msgspec.json.Encoder().encode
 
 
 def json_objects(stream: Rewound | TextIO) -> Iterator[tuple[int, dict[str, Any] | InputError]]:
     """Yield each object, or what is wrong with it, beside the line on which it starts."""
     scanner = _Scanner(stream)
     array_line = 0
-    while char := scanner.next_character():
+    while True:
+        yield from scanner.plain_lines()
+        if not (char := scanner.next_character()):
+            break
         line = scanner.line
         if char == "[" and not array_line:
             array_line = line
@@ -57,6 +63,8 @@ def json_object(text: str | bytes) -> dict[str, Any]:
     """Parse text that must hold exactly one object."""
     if isinstance(text, bytes):
         text = text.decode(errors="surrogateescape")
+    if len(text) <= _CHUNK and (plain := _plain_object(text)) is not None:
+        return plain
     found = [value for _, value in islice(json_objects(io.StringIO(text)), 2)]
     if found and isinstance(found[0], InputError):
         raise found[0]
@@ -74,6 +82,19 @@ def json_value(text: str) -> dict[str, Any] | list[Any] | None:
     return value if isinstance(value, dict | list) else None
 
 
+def _plain_object(text: str) -> dict[str, Any] | None:
+    """The quick way, for one object with no repeated key. None leaves the text to the careful way.
+
+    msgspec drops a repeated key silently, and a colon with it. Only an escaped colon could make up the loss.
+    """
+    try:
+        value: dict[str, Any] = _decode(text)
+        whole = _encode(value).count(b":") == text.count(":")
+    except (ValueError, RecursionError):
+        return None
+    return value if whole and "\\u003a" not in text and "\\u003A" not in text else None
+
+
 class _Scanner:
     def __init__(self, stream: Rewound | TextIO) -> None:
         self._stream = stream
@@ -81,8 +102,19 @@ class _Scanner:
         self._put_back: deque[str] = deque()
         self._may_reread = 1 << 20
         self._indent = 0
+        self._ended = False
         self.position = 0
         self.line = 1
+
+    def plain_lines(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The objects that come next, for as long as each has a line to itself."""
+        if _NOT_BLANK.search(self._text, self.position):
+            return
+        self.advance(len(self._text))
+        while (piece := self._next_piece()).endswith("\n") and (value := _plain_object(piece)) is not None:
+            yield self.line, value
+            self.line += 1
+        self._text, self.position = piece, 0
 
     def next_character(self) -> str:
         """Move to the next thing that is not white space; empty at the end of the input."""
@@ -181,6 +213,7 @@ class _Scanner:
     def _next_piece(self) -> str:
         if self._put_back:
             return self._put_back.popleft()
-        piece = self._stream.readline(_CHUNK)
+        piece = "" if self._ended else self._stream.readline(_CHUNK)
+        self._ended = not piece
         self._may_reread += _REREADINGS * len(piece)
         return piece

@@ -1,13 +1,12 @@
 """Holds or passes a case, and says why."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 from demur.core.case import Case
 from demur.core.errors import ConfigurationError
 from demur.core.findings import Code, Finding
+from demur.core.memo import Memo
 from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Passage, Rationale, Role
 from demur.judges.backends.embedding import Embedder
 from demur.judges.precedent.features import MAX_CHARACTERS, MAX_PASSAGES, Features, Outline, features, outline
@@ -18,21 +17,6 @@ _NAME = "precedent"
 _PASSAGES_SHOWN = 3
 _REMEMBERED_PASSAGES = 200_000
 _REMEMBERED_CHARACTERS = 10_000_000
-
-
-class _Batch(NamedTuple):
-    outlines: list[Outline]
-    new: dict[Outline, Features | None]
-    settled: dict[Features, float]
-    """Cases that are held whatever their passages mean, each with the most that it could score.
-
-    Given less, one might score lower than it did before the addition that settled it.
-    """
-    wanted: set[str]
-    """The passages of the other new cases."""
-    meanings: dict[str, Meaning]
-    """This and the next are the judge's memory, which it may have begun afresh before the batch is done."""
-    evaluations: dict[Outline, Evaluation]
 
 
 class PrecedentJudge:
@@ -60,56 +44,46 @@ class PrecedentJudge:
         self._meanings: dict[str, Meaning] = {}
         self._evaluations: dict[Outline, Evaluation] = {}
         self._characters = 0
-        self._background = ThreadPoolExecutor(1)
+        self._glances = Memo(self._glance, lambda one: one.size() + 200, _REMEMBERED_CHARACTERS)
 
     def evaluate(self, cases: Sequence[Case]) -> list[Evaluation]:
-        batch = self._read(cases)
-        self._embed(batch)
-        return self._conclude(batch)
-
-    def begin(self, cases: Sequence[Case]) -> Callable[[], list[Evaluation]]:
-        """`evaluate`, with the embedding left to another thread. Calling the result finishes it.
-
-        The rest is Python, which would only contend with the caller for the interpreter.
-        """
-        batch = self._read(cases)
-        embedding = self._background.submit(self._embed, batch)
-
-        def finish() -> list[Evaluation]:
-            embedding.result()
-            return self._conclude(batch)
-
-        return finish
-
-    def _read(self, cases: Sequence[Case]) -> _Batch:
         if self._characters > _REMEMBERED_CHARACTERS:
             self._evaluations, self._characters = {}, 0
         if len(self._meanings) > _REMEMBERED_PASSAGES:
             self._meanings = {}
         outlines = [outline(case) for case in cases]
         new = {one: features(one) for one in set(outlines).difference(self._evaluations)}
-        batch = _Batch(outlines, new, {}, set(), self._meanings, self._evaluations)
-        if scorer := self.fitted.scorer:
-            for seen in filter(None, new.values()):
-                least, most = scorer.bounds(seen)
-                if self.fitted.threshold is None or least >= self.fitted.threshold:
-                    batch.settled[seen] = most
-                else:
-                    batch.wanted.update(seen.passages)
-        return batch
+        settled = {one: self._settled_score(seen) for one, seen in new.items()}
+        self._embed([seen for one, seen in new.items() if seen and settled[one] is None])
+        for one, seen in new.items():
+            self._evaluations[one] = self._evaluate(one, seen, settled[one])
+            self._characters += one.size() + 200
+        return [self._evaluations[one] for one in outlines]
 
-    def _embed(self, batch: _Batch) -> None:
-        if self.fitted.scorer and (unknown := batch.wanted.difference(batch.meanings)):
-            batch.meanings.update(self.fitted.scorer.signals.semantic.meanings(unknown, self._embedder.embed))
+    def glance(self, cases: Sequence[Case]) -> list[Evaluation | None]:
+        """What `evaluate` would say, where that takes no embedding."""
+        return [self._glances[outline(case)] for case in cases]
 
-    def _conclude(self, batch: _Batch) -> list[Evaluation]:
-        for one, seen in batch.new.items():
-            if one not in batch.evaluations:
-                batch.evaluations[one] = self._evaluate(one, seen, batch)
-                self._characters += one.size() + 200
-        return [batch.evaluations[one] for one in batch.outlines]
+    def _glance(self, case: Outline) -> Evaluation | None:
+        settled = self._settled_score(seen := features(case))
+        return None if self.fitted.scorer and seen and settled is None else self._evaluate(case, seen, settled)
 
-    def _evaluate(self, case: Outline, seen: Features | None, batch: _Batch) -> Evaluation:
+    def _settled_score(self, seen: Features | None) -> float | None:
+        """For a case that is held whatever its passages mean, the most that it could score.
+
+        Given less, one might score lower than it did before the addition that settled it.
+        """
+        if self.fitted.scorer is None or seen is None:
+            return None
+        least, most = self.fitted.scorer.bounds(seen)
+        return most if self.fitted.threshold is None or least >= self.fitted.threshold else None
+
+    def _embed(self, cases: Sequence[Features]) -> None:
+        unknown = {passage for seen in cases for passage in seen.passages}.difference(self._meanings)
+        if self.fitted.scorer and unknown:
+            self._meanings.update(self.fitted.scorer.signals.semantic.meanings(unknown, self._embedder.embed))
+
+    def _evaluate(self, case: Outline, seen: Features | None, settled: float | None) -> Evaluation:
         findings = list(self._unfamiliar(case)) if self.info.qualified else []
         rationale = None
         scorer, threshold = self.fitted.scorer, self.fitted.threshold
@@ -120,10 +94,10 @@ class PrecedentJudge:
             limit = f"over {MAX_CHARACTERS:,} characters or {MAX_PASSAGES:,} distinct passages"
             findings.append(Finding(Code.EVIDENCE_TOO_LONG, limit))
         else:
-            if seen in batch.settled:
-                score, meanings = batch.settled[seen], None
+            if settled is not None:
+                score, meanings = settled, None
             else:
-                score, meanings = scorer.score(scorer.signals.read(seen, batch.meanings)), batch.meanings
+                score, meanings = scorer.score(scorer.signals.read(seen, self._meanings)), self._meanings
             passages: tuple[Passage, ...] = ()
             if threshold is None or score >= threshold:
                 findings.append(Finding(Code.PRECEDENT_HOLD))

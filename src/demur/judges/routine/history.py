@@ -13,8 +13,9 @@ import msgspec
 from msgspec import Struct
 
 from demur.core.case import Precedent
+from demur.core.memo import Memo
 from demur.judges.routine import rates
-from demur.judges.routine.parts import MAX_CHARACTERS, Part, parts_of, pattern_of, size_of
+from demur.judges.routine.parts import MAX_CHARACTERS, Part, Pattern, parts_of, pattern_of, size_of
 from demur.judges.routine.slots import Sightings
 
 MOST_JUDGES_NAMED = 3
@@ -69,13 +70,20 @@ def extended(known: RuleHistory | None, precedents: Sequence[Precedent]) -> Rule
     hours = defaultdict[str, rates.Hours](dict)
     shared: dict[Part, Part] = {}
     counted = set()
+
+    def read(pattern: Pattern) -> frozenset[Part] | None:
+        if size_of(pattern) > MAX_CHARACTERS:
+            return None
+        return frozenset([shared.setdefault(part, part) for part in parts_of(pattern)])
+
+    parts_by_pattern = Memo(read, lambda pattern: size_of(pattern) + 100 * len(pattern), budget=8_000_000)
     for precedent in sorted(precedents, key=_order):
         case, pattern = precedent.case, pattern_of(precedent.case)
         alert = (rates.identity(case), precedent.malicious, hash(pattern))
-        if alert in counted or size_of(pattern) > MAX_CHARACTERS:
+        if alert in counted or (own_parts := parts_by_pattern[pattern]) is None:
             continue
         counted.add(alert)
-        key = frozenset([shared.setdefault(part, part) for part in parts_of(pattern)]), precedent.malicious
+        key = own_parts, precedent.malicious
         patterns[key] = _with(patterns.get(key), precedent)
         if case.time and not precedent.malicious:
             for party in rates.parties(case):

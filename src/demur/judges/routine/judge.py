@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from typing import Self
 
-from demur.core.case import Case, Origin
+from demur.core.case import UNTRUSTED, Case
 from demur.core.findings import Code, Finding
 from demur.core.memo import Memo
 from demur.core.opinion import Disposition, Evaluation, JudgeInfo, Role, Routine
@@ -15,6 +15,7 @@ from demur.judges.routine.rule import Rule
 
 NAME = "routine"
 _SHOWN = 3
+_NEVER_A_BURST = min(window.limit(0) for window in rates.WINDOWS)
 
 
 class RoutineJudge:
@@ -58,8 +59,9 @@ class RoutineJudge:
         if rule is None or not rule.history.peaks:
             return
         for party, counts in firings.items():
-            peaks = rule.peak(party)
-            for window, count, peak in zip(rates.WINDOWS, counts, peaks, strict=True):
+            if max(counts) <= _NEVER_A_BURST:
+                continue
+            for window, count, peak in zip(rates.WINDOWS, counts, rule.peak(party), strict=True):
                 if count > window.limit(peak):
                     where = party.removesuffix("on ")
                     usual = f"the benign past has at most {peak:,}"
@@ -69,7 +71,7 @@ class RoutineJudge:
                     return
 
     def _new_memory(self) -> Memo[tuple[RuleKey, Pattern, bool], Evaluation]:
-        return Memo(self._evaluate, lambda key: size_of(key[1]) + 100 * len(key[1]), budget=32_000_000)
+        return Memo(self._evaluate, lambda key: size_of(key[1]) + 100 * len(key[1]), budget=16_000_000)
 
     def _rule(self, key: RuleKey) -> Rule | None:
         if key not in self._rules and key in self._histories:
@@ -103,11 +105,13 @@ class RoutineJudge:
 
 def _is_bare(case: Case) -> bool:
     """Whether it says nothing beyond its rule and its parties."""
-    names = {case.title, case.rule, *(name for each in (*case.actors, *case.targets) for name in each.names)}
-    return not any(
-        item.origin is Origin.UNTRUSTED and not item.volatile and item.value not in names
-        for item in case.evidence
-    )
+    names = {case.title, case.rule}
+    for party in case.actors + case.targets:
+        names.update(party.names)
+    for item in case.evidence:
+        if item.origin is UNTRUSTED and not item.volatile and item.value not in names:
+            return False
+    return True
 
 
 def _held(findings: list[Finding], nearest: Routine | None = None, *, firm: bool) -> Evaluation:

@@ -1,23 +1,25 @@
 """An alert as the routine judge sees it: its pattern, with each value said once."""
 
 import re
+from collections.abc import Collection
 from sys import intern
 from typing import NamedTuple
 
-from demur.core.case import Case, Evidence, Origin
+from demur.core.case import SYSTEM, UNTRUSTED, Case, Evidence, Origin, Severity
 from demur.core.memo import Memo
 from demur.judges.pattern import GUID, mask_varying, masked_evidence
 
 MAX_CHARACTERS = 200_000
 ACTOR, TARGET = "(actor)", "(target)"
 
+_SEVERITIES = {each: ("(severity)", each.name, SYSTEM) for each in Severity}
 _SHORTEST_COPY = 3
 _MOST_COPIES = 200
 _FIRST_MARK = 0xF0000
 _MARK = re.compile(f"[{chr(_FIRST_MARK)}-{chr(_FIRST_MARK + _MOST_COPIES)}]")
 # A field and the message that repeats it are often escaped differently.
 _ESCAPES = {'\\"': '"', "&quot;": '"', "&apos;": "'", "&lt;": "<", "&gt;": ">", "&amp;": "&"}
-_ESCAPE = re.compile(r'\\*"|\\{2,}|&(?:quot|apos|lt|gt|amp);|[ \t]{2,}|\t')
+_ESCAPE = re.compile(r'"|\\(?:\\*"|\\+)|&(?:quot|apos|lt|gt|amp);| [ \t]+|\t[ \t]*')
 _COUNTER = re.compile(rf"\{{time\}}|\{{*{GUID}\}}?|0x[0-9A-Fa-f]{{1,16}}|[\dTZe:.+_/-]{{0,40}}", re.ASCII)
 
 
@@ -35,15 +37,17 @@ def pattern_of(case: Case) -> Pattern:
     found = masked_evidence(case)
     for item in case.evidence:
         # A map may call a field a counter, but an outsider can still write words in it.
-        if item.volatile and item.origin is Origin.UNTRUSTED and not _COUNTER.fullmatch(item.value):
+        if item.volatile and item.origin is UNTRUSTED and not _COUNTER.fullmatch(item.value):
             masked = mask_varying(item.value.replace("{", "{{"))
             if len(masked.split()) == 1 and not _COUNTER.fullmatch(masked):
                 found.append((item.id, masked, item.origin))
     for side, parties in (ACTOR, case.actors), (TARGET, case.targets):
-        found += [(side, name.replace("{", "{{"), each.origin) for each in parties for name in each.names]
-    found += [("(severity)", case.severity.name, Origin.SYSTEM), ("(action)", case.action, Origin.SYSTEM)]
+        for each in parties:
+            for name in each.names:
+                found.append((side, name.replace("{", "{{"), each.origin))  # noqa: PERF401 - quicker for so few
+    found += [_SEVERITIES[case.severity], ("(action)", case.action, SYSTEM)]
     if case.sensor:
-        found.append(("(sensor)", case.sensor, Origin.SYSTEM))
+        found.append(("(sensor)", case.sensor, SYSTEM))
     return tuple(found)
 
 
@@ -53,27 +57,34 @@ def size_of(pattern: Pattern) -> int:
 
 def parts_of(pattern: Pattern) -> frozenset[Part]:
     """Where a message repeats another field, it names that field instead, which is judged in its own right."""
-    parts = {part for entry in pattern for part in _plain[entry]}
+    parts = frozenset[Part]().union(*map(_plain.__getitem__, pattern))
     messages = [part for part in parts if not part.trusted and " " in part.value and part.field[:1] != "("]
-    if messages:
-        fields = sorted(
-            (part for part in parts if len(part.value) >= _SHORTEST_COPY and part.field[:1] != "("),
-            key=lambda part: (-len(part.value), part.trusted, part.field),
-        )[:_MOST_COPIES]
-        parts.difference_update(messages)
-        parts.update([_without_copies(message, fields) for message in messages])
-    return frozenset(parts)
+    if not messages:
+        return parts
+    fields: Collection[Part] = parts
+    if len(parts) > _MOST_COPIES:
+        fields = sorted(filter(_may_be_copied, parts), key=_longest_first)[:_MOST_COPIES]
+    return parts.difference(messages).union([_without_copies(message, fields) for message in messages])
 
 
-def _read(entry: tuple[str, str, Origin]) -> list[Part]:
+def _may_be_copied(part: Part) -> bool:
+    return len(part.value) >= _SHORTEST_COPY and part.field[:1] != "("
+
+
+def _longest_first(part: Part) -> tuple[int, bool, str, str]:
+    return -len(part.value), part.trusted, part.field, part.value
+
+
+def _read(entry: tuple[str, str, Origin]) -> frozenset[Part]:
     path, value, origin = entry
     field = intern(Evidence(path, "").field)
-    if origin is Origin.UNTRUSTED:
+    if origin is UNTRUSTED:
         # The order of a list of words, such as a command's arguments, is part of its meaning.
         place = path[path.rfind("[") :] if path.endswith("]") and path[-2:-1].isdigit() else ""
-        return [Part(intern(field + place), _ESCAPE.sub(_unescaped, value).strip(), trusted=False)]
+        return frozenset([Part(intern(field + place), _ESCAPE.sub(_unescaped, value).strip(), trusted=False)])
     # Spreadsheets join a list with commas, and respell `true`.
-    return [Part(field, each.strip(), trusted=True) for each in value.lower().replace("{", "{{").split(",")]
+    items = value.lower().replace("{", "{{").split(",")
+    return frozenset([Part(field, each.strip(), trusted=True) for each in items])
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -81,17 +92,18 @@ def _unescaped(match: re.Match[str]) -> str:
     return _ESCAPES.get(text) or (text[-1] if text[0] == "\\" else " ")
 
 
-def _without_copies(message: Part, fields: list[Part]) -> Part:
+def _without_copies(message: Part, fields: Collection[Part]) -> Part:
     text = message.value
-    if _MARK.search(text):
+    copies = [part for part in fields if part.value in text and part.value != text and _may_be_copied(part)]
+    if not copies or (not text.isascii() and _MARK.search(text)):
         return message
     # Each copy first becomes one private character, so that no field's name is searched in its turn.
     names = {}
-    for number, (field, value, _) in enumerate(fields):
-        if len(value) < len(message.value) and value in text:
-            names[_FIRST_MARK + number] = f"{{{field}}}"
-            text = _replace_whole(text, value, chr(_FIRST_MARK + number))
-    return message._replace(value=text.translate(names)) if names else message
+    for number, (field, value, _) in enumerate(sorted(copies, key=_longest_first)):
+        if value in text:
+            names[mark := chr(_FIRST_MARK + number)] = f"{{{field}}}"
+            text = _replace_whole(text, value, mark)
+    return Part(message.field, _MARK.sub(lambda found: names[found[0]], text), message.trusted)
 
 
 def _replace_whole(text: str, value: str, mark: str) -> str:
@@ -105,4 +117,4 @@ def _replace_whole(text: str, value: str, mark: str) -> str:
     return "".join(pieces)
 
 
-_plain = Memo(_read, lambda entry: len(entry[0]) + 2 * len(entry[1]) + 300, budget=16_000_000)
+_plain = Memo(_read, lambda entry: len(entry[0]) + 2 * len(entry[1]) + 600, budget=16_000_000)

@@ -71,6 +71,7 @@ class Rule:
         }
 
         self._new_forms = Memo(self._form, lambda part: len(part.value) + 200, budget=200_000)
+        self._loose = {part: _as(part, form.loose) for part, form in self._forms.items()}
         self._named: dict[Shape, Routine] = {}
         self.routines: dict[Shape, _LearnedRoutine] = {}
         self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
@@ -86,16 +87,19 @@ class Rule:
         self._seen = Counter[Part]()
         self._companions: dict[Part, frozenset[Part]] = {}
         """What every alert with this part also had."""
-        self._lists = defaultdict[Part, dict[Part, _Fillings]](dict)
-        """What stood in the open slots of the parts beside it, until that is too much for a list."""
+        self._lists: dict[Part, dict[Part, _Fillings]] = {}
+        """What stood in the open slots of the parts beside it, where that is a closed list."""
         self._learn(benign)
         self._usual_fields = frozenset.intersection(*map(_field_names, self.routines or [()]))
 
     def shape(self, parts: Iterable[Part]) -> Shape:
-        return frozenset([_as(part, self._form_of(part).loose) for part in parts])
+        known = self._loose.get
+        return frozenset([known(part) or _as(part, self._new_forms[part].loose) for part in parts])
 
     def attack(self, shape: Shape, parts: Iterable[Part] = ()) -> PastPattern | None:
         """One of the same routine, or one that had the same name, address or hash in an open slot."""
+        if not self._attacks:
+            return None
         tokens = (token for part in parts for token in _filling(self._form_of(part)))
         shared = sorted(self._hostile_tokens.keys() & tokens) if self._hostile_tokens else []
         return self._attacks.get(shape) or (self._hostile_tokens[shared[0]] if shared else None)
@@ -112,9 +116,8 @@ class Rule:
         return own or self._busiest.get(side) or (0,) * len(rates.WINDOWS)
 
     def novelties(self, parts: frozenset[Part]) -> list[Novelty]:
-        forms = {part: self._form_of(part) for part in parts}
-        loose = {part: _as(part, form.loose) for part, form in forms.items()}
-        if new := [part for part in parts if loose[part] not in self._seen]:
+        unseen = {part: self._new_forms[part] for part in parts.difference(self._forms)}
+        if new := [part for part, form in unseen.items() if _as(part, form.loose) not in self._seen]:
             new.sort(key=_plainest_first)
             distinct = {part.value: part for part in reversed(new)}.values()
             return [
@@ -123,15 +126,18 @@ class Rule:
             ]
         if 2 * len(missing := self._usual_fields - _field_names(parts)) > len(self._usual_fields):
             return [Novelty(f"an alert without {', '.join(sorted(missing)[:_SHOWN])}")]
-        names = {form.name for part, form in forms.items() if form.name and part not in self._forms}
+        names = {form.name for form in unseen.values() if form.name}
         if len(names) > 1:
             return [Novelty(f"several new names at once ({', '.join(sorted(names)[:_SHOWN])})")]
+        forms = {part: self._forms.get(part) or unseen[part] for part in parts}
+        loose = {part: self._loose.get(part) or _as(part, unseen[part].loose) for part in parts}
         return list(islice(self._new_pairs(forms, loose), 1))
 
     def routine(self, shape: Shape, *, showing: Collection[str] = ()) -> Routine | None:
         """The alert's own routine, or else the one that shares most with it."""
         if shape not in self.routines and self.routines:
-            shape = max(self._commonest, key=lambda other: len(shape & other))
+            shared = list(map(len, map(shape.intersection, self._commonest)))
+            shape = self._commonest[shared.index(max(shared))]
         if (known := self.routines.get(shape)) is None:
             return None
         if shape not in self._named:
@@ -160,6 +166,7 @@ class Rule:
             for part in parts:
                 if (form := self._forms[part]).ids:
                     _extend(fillings[shape], _as(part, form.loose), {form.ids: each.seen})
+        lists = defaultdict[Part, dict[Part, _Fillings]](dict)
         for shape, known in self.routines.items():
             for part in shape:
                 self._seen[part] += known.seen
@@ -167,24 +174,31 @@ class Rule:
                 if not earlier <= shape:
                     self._companions[part] = earlier & shape
                 for other, ids in fillings.get(shape, {}).items():
-                    _extend(self._lists[part], other, ids)
+                    _extend(lists[part], other, ids)
+        for part, beside in lists.items():
+            if closed := {other: usual for other, usual in beside.items() if _is_closed_list(usual)}:
+                self._lists[part] = closed
 
     def _new_pairs(self, forms: dict[Part, Form], loose: dict[Part, Part]) -> Iterator[Novelty]:
         """Known values may meet for the first time, unless one of them has only ever had another partner."""
         present = set(loose.values())
-        filled = sorted(part for part, form in forms.items() if form.ids)
-        doubtful = [part for part in forms if filled or not self._companions[loose[part]] <= present]
-        by_field = {(part.field, part.trusted): part for part in sorted(forms)} if doubtful else {}
+        filled = sorted([part for part, form in forms.items() if form.ids])
+        doubtful = [
+            part
+            for part, own in loose.items()
+            if (filled and own in self._lists) or not self._companions[own] <= present
+        ]
+        by_field: dict[tuple[str, bool], Part] = {}
         for part in sorted(doubtful, key=_plainest_first):
             seen, lists = self._seen[loose[part]], self._lists.get(loose[part], {})
             for partner in sorted(self._companions[loose[part]] - present):
+                by_field = by_field or {(each.field, each.trusted): each for each in sorted(forms)}
                 if other := by_field.get((partner.field, partner.trusted)):
                     yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
                 elif seen >= _ATTESTED and not partner.trusted and _has_sibling(partner, present):
                     yield Novelty(f"{_quoted(part)} without {partner.field}", partner.field)
             for other in filled:
-                usual = lists.get(loose[other], {})
-                if len(usual) <= _LONGEST_LIST and forms[other].ids not in usual and _is_closed_list(usual):
+                if (usual := lists.get(loose[other])) and forms[other].ids not in usual:
                     yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
 
     def _is_firm(self, part: Part) -> bool:
@@ -252,7 +266,7 @@ def _is_closed_list(usual: _Fillings) -> bool:
         one_visit = kind_of(ids[0]) in (TokenKind.INSIDE, TokenKind.OUTSIDE) and seen.last - seen.first < 3600
         return seen.times >= _ATTESTED and not (seen.first and one_visit)
 
-    return 3 * sum(starmap(returned, usual.items())) > 2 * len(usual)
+    return len(usual) <= _LONGEST_LIST and 3 * sum(starmap(returned, usual.items())) > 2 * len(usual)
 
 
 def _has_sibling(missing: Part, present: set[Part]) -> bool:
@@ -266,7 +280,7 @@ def _as(part: Part, value: str) -> Part:
 
 
 def _field_names(parts: Iterable[Part]) -> frozenset[str]:
-    return frozenset(part.field for part in parts if part.field[:1] != "(")
+    return frozenset([part.field for part in parts if part.field[:1] != "("])
 
 
 def _quoted(part: Part) -> str:

@@ -71,7 +71,7 @@ def read_history(
     for case, source, own in alerts:
         try:
             # An export repeats an alert when its state changes, so each copy answers to them all.
-            given = [*own, *exported.get(identity(case), ())]
+            given = [*own, *(exported.get(identity(case), ()) if exported else ())]
             if verdicts:
                 given += verdicts.on(case, shared)
             verdict = settle(given)
@@ -113,7 +113,7 @@ def _alerts(path: Path, reader: Reader, recall: _Recall, history: History) -> It
         source = item._replace(cases=[])
         for case, verdicts in found:
             # Most of an alert repeats earlier ones, and a long history is held in memory whole.
-            evidence = tuple([shared.setdefault(each, each) for each in case.evidence])
+            evidence = tuple(map(shared.setdefault, case.evidence, case.evidence))
             yield _Alert(replace(case, evidence=evidence), source, verdicts)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from demur.core.case import Case, Evidence, Origin
+from demur.core.case import SYSTEM, Case, Evidence
 from demur.core.errors import InputError
 from demur.kinds.alerts.reading.apply_map import CARRIED
 from demur.kinds.history import MEANINGS, TESTS, UNSETTLED, unknown_verdict, word_key
@@ -110,6 +110,8 @@ def is_hindsight(name: str, value: str) -> bool:
 
 def tool_verdicts(case: Case, place: Place) -> Iterator[Verdict]:
     """The tool's verdict on the alert, and on the incident that carried it."""
+    if not _stated(case.evidence):
+        return
     own = [item for item in case.evidence if not item.id.startswith(CARRIED)]
     carried = [item for item in case.evidence if item.id.startswith(CARRIED)]
     stated = _stated(own)
@@ -151,13 +153,13 @@ def settle(verdicts: Sequence[Verdict]) -> Verdict | None:
     return max(given or verdicts, key=lambda verdict: (verdict.test, not verdict.exported), default=None)
 
 
-def _stated(evidence: list[Evidence]) -> list[Evidence]:
+def _stated(evidence: Sequence[Evidence]) -> list[Evidence]:
     """Only a field that the trust map calls system and volatile counts: no outsider or sensor wrote it."""
     return [
         item
         for item in evidence
         if item.volatile
-        and item.origin is Origin.SYSTEM
+        and item.origin is SYSTEM
         and (name := name_key(item.id)) in _CODES
         and (name not in _CODES_ONLY or word_key(item.value) in _CODES[name])
     ]

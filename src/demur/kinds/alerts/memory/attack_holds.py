@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from demur.core.case import Case
+from demur.core.case import Case, Party
 from demur.core.findings import Code, Finding
 from demur.judges.pattern import pattern
 from demur.kinds.memory import ConfirmedAttacks
@@ -18,7 +18,11 @@ _EVERYWHERE = frozenset(
 
 def names_of(case: Case) -> set[str]:
     """Its hosts and actors. Untrusted names count too, since they can only hold."""
-    names = {name.lower() for party in (*case.targets, *case.actors) for name in party.names}
+    return names_among(case.targets + case.actors)
+
+
+def names_among(parties: tuple[Party, ...]) -> set[str]:
+    names = {name.lower() for party in parties for name in party.names}
     return {name for name in names if name.rpartition("\\")[2] not in _EVERYWHERE}
 
 
@@ -28,6 +32,8 @@ def moments_of(case: Case, now: datetime) -> set[datetime]:
 
 
 def minutes_of(case: Case, now: datetime) -> list[int]:
+    if case.time and not case.findings:
+        return [_minute(case.time)]
     return [_minute(each) for each in moments_of(case, now)]
 
 

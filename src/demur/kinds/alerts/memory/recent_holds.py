@@ -4,15 +4,15 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from functools import lru_cache
 from hashlib import blake2b
 
-from demur.core.case import Case, Severity
+from demur.core.case import Case, Party, Severity
 from demur.core.decision import Decision, DecisionInputs, Outcome, Status
 from demur.core.findings import Code, Effect
+from demur.core.memo import Memo
 from demur.core.opinion import Disposition
 from demur.judges.routine import rates
-from demur.kinds.alerts.memory.attack_holds import minutes_of, names_of
+from demur.kinds.alerts.memory.attack_holds import minutes_of, names_among
 from demur.store.ledger.firings import Hold
 
 LEVELS = {
@@ -47,11 +47,12 @@ class RecentHolds:
         return nearest
 
     def add(self, inputs: DecisionInputs, decision: Decision) -> None:
-        if _is_hold(inputs, decision):
+        if is_hold(inputs, decision):
             case = inputs.case
+            severity, minutes, alert = int(case.severity), minutes_of(case, inputs.now), _alert_key(case)
             for name in keys_of(case):
-                for minute in minutes_of(case, inputs.now):
-                    self.new.add(hold := Hold(name, int(case.severity), minute, _alert_key(case)))
+                for minute in minutes:
+                    self.new.add(hold := Hold(name, severity, minute, alert))
                     self._index(hold)
 
     def _index(self, hold: Hold) -> None:
@@ -63,13 +64,13 @@ class RecentHolds:
 
 
 def keys_of(case: Case) -> Sequence[str]:
-    return list(map(_key, names_of(case)))
+    return _keys[case.targets, case.actors]
 
 
 _OF_THE_HOST = {Code.RECENT_ATTACK, Code.CRITICAL_ASSET}
 
 
-def _is_hold(inputs: DecisionInputs, decision: Decision) -> bool:
+def is_hold(inputs: DecisionInputs, decision: Decision) -> bool:
     """Not one that only its host kept open, or a hold would renew itself for ever."""
     if decision.outcome is Outcome.PERMIT or decision.status in (Status.SHADOWED, Status.WITHHELD):
         return False
@@ -82,13 +83,15 @@ def _is_hold(inputs: DecisionInputs, decision: Decision) -> bool:
 
 def _alert_key(case: Case) -> str:
     """Some products give every alert of a type the same id."""
-    return _key(repr(rates.identity(case)))
+    return _digest(repr(rates.identity(case)))
 
 
-def _key(name: str) -> str:
-    return _digest(name) if len(name) < 200 else _digest.__wrapped__(name)
-
-
-@lru_cache(maxsize=8192)
 def _digest(name: str) -> str:
     return blake2b(name.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+_keys = Memo[tuple[tuple[Party, ...], tuple[Party, ...]], list[str]](
+    lambda sides: list(map(_digest, names_among(sides[0] + sides[1]))),
+    lambda sides: 2 * len(str(sides)) + 500,
+    budget=4_000_000,
+)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress
 
 import msgspec
 from msgspec.structs import replace
@@ -39,30 +40,35 @@ def _count_firings(connection: Connection, cases: Sequence[Case], now: datetime)
         firings.key(hour, (rates.identity(case), own))
         for case, hour, own in zip(cases, hours, parties, strict=True)
     ]
-    periods = {
-        _hour_key(near, (case.format, case.rule, party)): (near, (case.format, case.rule, party))
+    active = {
+        (hour, (case.format, case.rule, party))
         for case, hour, own in zip(cases, hours, parties, strict=True)
         for party in own
-        for near in (hour - 1, hour, hour + 1)
+    }
+    periods = {
+        _hour_key(near, name): (near, name) for hour, name in active for near in (hour - 1, hour, hour + 1)
     }
     stored = firings.read(connection, {*alerts, *periods})
-    series = defaultdict[_Series, rates.Hours](dict)
+    series = defaultdict[_Series, rates.Series](rates.Series)
     for key in periods.keys() & stored.keys():
         hour, name = periods[key]
-        series[name][hour] = rates.expanded(_decode_ticks(stored[key]))
+        series[name].hours[hour] = rates.expanded(_decode_ticks(stored[key]))
 
     counted, new, changed = [], {}, set()
     for case, time, hour, own, alert in zip(cases, times, hours, parties, alerts, strict=True):
         if alert in stored:
             counts = _decode_counts(stored[alert])
         else:
-            names = [(case.format, case.rule, party) for party in own]
-            counts = [rates.fire(series[name], time) for name in names]
+            counts = []
+            for party in own:
+                name = case.format, case.rule, party
+                counts.append(series[name].fire(time))
+                changed.add((hour, name))
             stored[alert] = new[alert] = _encode(counts)
-            changed.update([(hour, name) for name in names])
         counted.append(dict(zip(own, counts, strict=True)))
     for hour, name in changed:
-        new[_hour_key(hour, name)] = _encode({tick: n for tick, n in enumerate(series[name][hour]) if n})
+        ticks = series[name].hours[hour]
+        new[_hour_key(hour, name)] = _encode(dict(compress(enumerate(ticks), ticks)))
     firings.write(connection, new)
     return counted
 

@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+from demur.core.arbiter import arbitrate
 from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case, Precedent, as_read
-from demur.core.decision import DecisionInputs
+from demur.core.decision import DecisionInputs, Status
 from demur.core.findings import Code, Effect
 from demur.core.opinion import Disposition, Evaluation
 from demur.judges.routine import RoutineJudge, Routines, rates
 from demur.judges.routine.history import RuleHistory, RuleKey, extended
 from demur.judges.routine.parts import parts_of, pattern_of
 from demur.kinds.alerts.memory.attack_holds import AttackHolds
+from demur.kinds.alerts.memory.recent_holds import LEVELS, is_hold
 from demur.kinds.alerts.memory.state import AlertState
-from demur.kinds.memory import Finish, GateParts, Memory, Opinion, State, evaluations_by
+from demur.kinds.memory import Early, GateParts, Memory, Opinion, State, evaluations_by
 from demur.store.approvals import Approvals
 from demur.store.ledger import Transaction
 from demur.store.ledger.notes import Recorded, Verdict
@@ -37,24 +39,35 @@ class AlertMemory(Memory):
         self._approvals_seen: object = None
         self._attacks = AttackHolds(timedelta(hours=self._gate.settings.hold_hours))
 
-    def opinions(self, cases: Sequence[Case], finish: Finish | None) -> list[Opinion]:
-        by_precedent = super().opinions(cases, finish)
+    def early_judge(self) -> RoutineJudge | None:
+        return self._current_judge() if self._gate.history.routine and self._gate.history.fitted else None
+
+    def opinions(self, cases: Sequence[Case], early: Early | None = None) -> list[Opinion]:
         if not self._gate.history.routine:
-            return by_precedent
-        opinions = self._by_routine(cases)
-        for case, opinion, others in zip(cases, opinions, by_precedent, strict=True):
-            if others and not (
-                opinion and all(map(objects_by_score, others.values())) and self._called_benign(case)
-            ):
-                opinion.update(others)
-        return opinions
+            return super().opinions(cases)
+        judge = self._current_judge()
+        if early and early.judge is judge:
+            return [{judge.info: each} for each in early.evaluations]
+        return self._by_routine(judge, cases)
+
+    def hangs_on_objection(self, trial: DecisionInputs) -> bool:
+        """An alert that only its asset or policy keeps open holds its host too, if a judge objects to it."""
+        if super().hangs_on_objection(trial):
+            return True
+        if all(trial.case.severity < LEVELS[level] for level in self._gate.policy.hold_levels):
+            return False
+        decision = arbitrate(trial)
+        return decision.status in (Status.OBJECTED, Status.UNDECIDED) and not is_hold(trial, decision)
+
+    def overrules(self, inputs: DecisionInputs, objection: Evaluation) -> bool:
+        return bool(inputs.evaluations) and objects_by_score(objection) and self._called_benign(inputs.case)
 
     def state(self, batch: Sequence[DecisionInputs], transaction: Transaction) -> State:
         vetoes, levels = self._vetoes(batch, transaction), self._gate.policy.hold_levels
         return AlertState(batch, vetoes, transaction.connection, self._judge, levels)
 
-    def _by_routine(self, cases: Sequence[Case]) -> list[Opinion]:
-        judge, fitted, settings = self._current_judge(), self._gate.history.fitted, self._gate.settings
+    def _by_routine(self, judge: RoutineJudge, cases: Sequence[Case]) -> list[Opinion]:
+        fitted, settings = self._gate.history.fitted, self._gate.settings
         opinions: list[Opinion] = [{} for _ in cases]
         # With no history it speaks only of rules that have verdicts, and leaves what is new to any models.
         asked = [place for place, case in enumerate(cases) if fitted or judge.knows(case)]
@@ -76,7 +89,7 @@ class AlertMemory(Memory):
             return self._judge
 
     def _called_benign(self, case: Case) -> bool:
-        """Whether a reviewer has said so of this very pattern, which a judge fitted earlier cannot know."""
+        """Whether a reviewer has said so of this very pattern."""
         patterns = self._benign.get((case.format, case.rule))
         return patterns is not None and parts_of(pattern_of(case)) in patterns
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -14,7 +15,7 @@ from demur.core.findings import Code, Finding
 from demur.core.kind import Kind
 from demur.files.reading.documents import LOCAL_TIME
 from demur.files.reading.fields import Fields, beneath, content_id, items_of, paths_at
-from demur.files.times import order_matters, parse_time, parse_yearless
+from demur.files.times import order_matters, parse_absolute, parse_time, parse_yearless
 from demur.kinds.alerts.reading.profile import Profile, Profiles
 from demur.kinds.alerts.reading.spelling import Speller
 from demur.kinds.alerts.reading.trust_map import Holds, Matcher, TrustMap, listed
@@ -72,6 +73,7 @@ class Format:
             for name, values in (scale.levels if scale else {}).items()
             for value in values
         }
+        self._known_severity = lru_cache(maxsize=256)(self._read_severity)
         selectors = [path for decoder in trust_map.decoders for when in listed(decoder.when) for path in when]
         ids = [path for each in trust_map.id for path in listed(each)]
         plain.require_system(*ids, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
@@ -130,6 +132,9 @@ class Format:
         return content_id(fields)
 
     def _severity(self, level: str) -> Severity | None:
+        return self._known_severity(level) if len(level) < 40 else self._read_severity(level)
+
+    def _read_severity(self, level: str) -> Severity | None:
         with suppress(ValueError):
             for name, (lowest, highest) in self._ranges.items():
                 if lowest <= float(level) <= highest:
@@ -156,6 +161,8 @@ class Format:
             doubt = doubt or f"{path} is untrusted"
         if profile.spans:
             doubt = doubt or "the alert sums up events at several times"
+        if not (profile.seen_at or self.map.span):
+            return _Times(time, None, None, doubt)
         if witness := _first_path(fields, profile.seen_at):
             seen, _ = self._moment(fields, date_order, witness)
             if seen is None or abs(seen - time) > _LONGEST_DELAY:
@@ -170,6 +177,8 @@ class Format:
     def _moment(self, fields: Fields, date_order: DateOrder, path: str) -> tuple[datetime | None, str]:
         """The likeliest reading of a time, and why it cannot be relied on, if it cannot."""
         text, day_first = fields[path], self.map.day_first
+        if time := parse_absolute(text):
+            return time, ""
         if day_first is None and order_matters(text):
             day_first = date_order(self)
         zone = self._users_zone if path.endswith(LOCAL_TIME) else self._zone

@@ -129,14 +129,11 @@ class _PartyFinder:
         return tuple(parties)
 
     def _named(self, fields: Fields, paths: list[str]) -> tuple[Party, ...]:
-        label = self._profile.label
-        return Party.named_by(
-            [
-                Evidence(path, fields[path], *label(path))
-                for path in paths
-                if fields.get(path, "") not in _NOBODY
-            ]
-        )
+        label, named = self._profile.label, []
+        for path in paths:
+            if (name := fields.get(path, "")) not in _NOBODY:
+                named.append(Evidence(path, name, label(path)[0]))
+        return Party.named_by(named) if named else ()
 
 
 class Profiles:
