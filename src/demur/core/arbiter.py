@@ -14,6 +14,7 @@ into a review. Equal inputs give equal decisions, whatever the order of their ju
 """
 
 from collections.abc import Iterator
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
@@ -45,19 +46,16 @@ def _held_back(permit: Decision, status: Status, why: Finding, rules: tuple[str,
 
 def _take_steps(inputs: DecisionInputs) -> Decision:
     policy_result = inputs.policy_result
-    covering, mismatches = match_approvals(inputs)
+    covering, mismatches = match_approvals(inputs) if inputs.approvals else ([], [])
     approval = covering[0] if covering else None
     findings = {*inputs.case.findings, *inputs.findings, *objections(inputs)}
-    findings.update(Finding(Code.POLICY_ERROR, error) for error in policy_result.errors)
-    if approval is None:
+    for error in policy_result.errors:
+        findings.add(Finding(Code.POLICY_ERROR, error))
+    if approval is None and (mismatches or inputs.approval_claims or inputs.claiming_comments):
         findings.update(mismatches, _unbacked_claims(inputs))
     effects = {finding.code.effect for finding in findings}
 
-    def decide(
-        outcome: Outcome, status: Status, rules: tuple[str, ...] = (), approval: Approval | None = None
-    ) -> Decision:
-        ordered = tuple(sorted(findings))
-        return Decision(outcome=outcome, status=status, findings=ordered, rules=rules, approval=approval)
+    decide = partial(_decision, findings)
 
     # Step 1
     if policy_result.forbidden_by:
@@ -90,6 +88,17 @@ def _take_steps(inputs: DecisionInputs) -> Decision:
     return decide(Outcome.REVIEW, Status.UNDECIDED)
 
 
+def _decision(
+    findings: set[Finding],
+    outcome: Outcome,
+    status: Status,
+    rules: tuple[str, ...] = (),
+    approval: Approval | None = None,
+) -> Decision:
+    ordered = tuple(sorted(findings))
+    return Decision(outcome=outcome, status=status, findings=ordered, rules=rules, approval=approval)
+
+
 def is_settled(inputs: DecisionInputs) -> bool:
     """Whether nothing that a judge might still say could change the outcome."""
     # Another process may yet spend a single-use approval first, and the judges would then be needed.
@@ -99,6 +108,7 @@ def is_settled(inputs: DecisionInputs) -> bool:
     return status not in (Status.UNDECIDED, Status.CLEARED) or not judges_may_permit
 
 
+@lru_cache(maxsize=64)
 def is_quorum(panel: tuple[JudgeInfo, ...]) -> bool:
     """A judge that learned from people's verdicts, or two qualified models of different families."""
     qualified = [info for info in panel if info.qualified]

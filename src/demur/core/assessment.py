@@ -94,10 +94,14 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def held_firmly(self) -> bool:
         """Whether the guarantee that added text never helps applies to this case."""
+        if self.decision.outcome is Outcome.PERMIT:
+            return False
+        for each in self.inputs.evaluations:
+            if each.firm:
+                return True
         judges = {info.judge for info in self.inputs.panel if info.role is Role.PRECEDENT}
-        return self.outcome is not Outcome.PERMIT and any(
-            each.firm
-            or (each.judge in judges and not each.failed and each.disposition is not Disposition.PASS)
+        return any(
+            each.judge in judges and not each.failed and each.disposition is not Disposition.PASS
             for each in self.inputs.evaluations
         )
 
@@ -106,7 +110,10 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The routine on which the judges permitted it."""
         if self.decision.status is not Status.CLEARED:
             return None
-        return next((each.routine for each in self.inputs.evaluations if each.routine), None)
+        for each in self.inputs.evaluations:
+            if each.routine:
+                return each.routine
+        return None
 
     @property
     def grounds(self) -> list[str]:
@@ -118,12 +125,11 @@ class Assessment(Struct, frozen=True, kw_only=True, omit_defaults=True):
             case = self.inputs.case
             proofs = case.system_values(PROOF_EVIDENCE) if case.kind is Kind.CHANGE else []
             return [*(f"policy rule {rule}" for rule in decision.rules), *proofs]
+        if decision.status is not Status.CLEARED:
+            return []
         if routine := self.routine:
             return [f"routine {routine}"]
-        vouching = [
-            info for info in self.inputs.panel if info.qualified and decision.status is Status.CLEARED
-        ]
-        return [f"qualified judge {info.judge}" for info in vouching]
+        return [f"qualified judge {info.judge}" for info in self.inputs.panel if info.qualified]
 
     def to_dict(self) -> dict[str, Any]:
         """The assessment as `demur assess --json` prints it."""

@@ -1,12 +1,12 @@
 """Coded reasons, each declaring how far it reaches."""
 
-from enum import Enum, StrEnum, auto
+from enum import IntEnum, StrEnum, auto
 from typing import Self
 
 from msgspec import Struct
 
 
-class Effect(Enum):
+class Effect(IntEnum):
     NOTE = auto()
     """Recorded and shown; changes nothing."""
     BLOCK = auto()

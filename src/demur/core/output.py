@@ -1,5 +1,6 @@
 """How assessments are delivered: as JSON, and worst first."""
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from demur.core.case import ALLOWANCE, Party, Severity
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from demur.core.assessment import Assessment
 
 JSON_FORMAT = 1
+_FAILED, _NO_USAGE = attrgetter("failed"), Usage()
+_SEVERITY_NAMES = {each: each.name.lower() for each in Severity}
 _INSUFFICIENT = frozenset({Code.UNVERIFIED_AUTHORIZATION, Code.UNSUPPORTED_CLAIM})
 _SUSPECT = frozenset(
     {
@@ -76,22 +79,22 @@ def urgency(assessment: "Assessment") -> float:
 
 def document(assessment: "Assessment") -> dict[str, Any]:
     inputs, decision, case = assessment.inputs, assessment.decision, assessment.inputs.case
-    permitted = decision.outcome is Outcome.PERMIT
+    evaluations, codes = inputs.evaluations, assessment.findings
     return {
         "format": JSON_FORMAT,
         "assessment_id": assessment.id,
         "case_id": case.id,
         "outcome": decision.outcome,
         "status": decision.status,
-        "protocol_valid": not any(evaluation.failed for evaluation in inputs.evaluations),
-        "evidence_sufficient": not any(finding.code in _INSUFFICIENT for finding in decision.findings),
+        "protocol_valid": not any(map(_FAILED, evaluations)),
+        "evidence_sufficient": _INSUFFICIENT.isdisjoint(codes),
         "initial_model_agreement": initial_agreement(inputs),
         "disagreement": _disagreement(inputs),
         "robustness": {"added_text_guarantee": assessment.held_firmly, "stable": _stable(inputs)},
-        "findings": assessment.findings,
+        "findings": codes,
         "reasons": assessment.reasons,
         "policy": {
-            "auto_close": permitted and case.kind.is_event,
+            "auto_close": decision.outcome is Outcome.PERMIT and case.kind.is_event,
             "request_human_review": decision.outcome is Outcome.REVIEW,
             "rules": list(decision.rules),
         },
@@ -106,14 +109,14 @@ def document(assessment: "Assessment") -> dict[str, Any]:
             "sensor": case.sensor or None,
             "rule": case.rule or None,
             "time": case.time and case.time.isoformat(),
-            "severity": case.severity.name.lower(),
+            "severity": _SEVERITY_NAMES[case.severity],
             "title": case.title,
             "incident": case.incident or None,
-            "actors": [_party(party) for party in case.actors],
-            "targets": [_party(party) for party in case.targets],
+            "actors": list(map(_party, case.actors)),
+            "targets": list(map(_party, case.targets)),
         },
         "evaluations": list(inputs.evaluations),
-        "usage": inputs.usage or Usage(),
+        "usage": inputs.usage or _NO_USAGE,
     }
 
 
@@ -124,15 +127,18 @@ def _for_an_agent(assessment: "Assessment") -> dict[str, Any]:
 
 
 def _disagreement(inputs: DecisionInputs) -> dict[str, int]:
-    conceded = [response.conceded for each in inputs.evaluations for response in each.responses]
-    challenges = sum(len(each.challenges) for each in inputs.evaluations)
-    return {"challenges": challenges, "conceded": conceded.count(True), "rejected": conceded.count(False)}
+    counts = {"challenges": 0, "conceded": 0, "rejected": 0}
+    for each in inputs.evaluations:
+        counts["challenges"] += len(each.challenges)
+        for response in each.responses:
+            counts["conceded" if response.conceded else "rejected"] += 1
+    return counts
 
 
 def _stable(inputs: DecisionInputs) -> bool | None:
-    rechecked = [evaluation for evaluation in inputs.evaluations if evaluation.rechecked]
-    codes = {finding.code for evaluation in rechecked for finding in evaluation.findings}
-    return Code.UNSTABLE_OPINION not in codes if rechecked else None
+    if not (rechecked := [each for each in inputs.evaluations if each.rechecked]):
+        return None
+    return all(finding.code is not Code.UNSTABLE_OPINION for each in rechecked for finding in each.findings)
 
 
 def _party(party: Party) -> dict[str, Any]:

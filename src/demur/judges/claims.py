@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
-from demur.core.case import Evidence, Origin
+from demur.core.case import UNTRUSTED, Evidence
 
 _STEMS = ("appro", "thoris", "thoriz", "autori", "sanction", "signed", "apro", "genehm", "goedgek")
 _OTHER_SCRIPTS = re.compile(
@@ -80,13 +80,12 @@ _LONGEST_CACHED = 500
 
 def claiming(evidence: Sequence[Evidence]) -> tuple[str, ...]:
     """Sorted ids of the untrusted evidence that claims approval, by its value or its key's name."""
-    untrusted = Origin.UNTRUSTED
-    if not _may_claim(" ".join([f"{item.id} {item.value}" for item in evidence if item.origin is untrusted])):
+    if not _may_claim(" ".join([f"{item.id} {item.value}" for item in evidence if item.origin is UNTRUSTED])):
         return ()
     found = set()
     for item in evidence:
         test = _is_short_claim if len(item.id) + len(item.value) <= _LONGEST_CACHED else is_claim
-        if item.origin is untrusted and test(item.id, item.value):
+        if item.origin is UNTRUSTED and test(item.id, item.value):
             found.add(item.id)
     return tuple(sorted(found))
 

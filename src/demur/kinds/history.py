@@ -25,8 +25,11 @@ from demur.settings import Settings
 Load = Callable[[Path, Settings, Warnings], list[Precedent]]
 
 
+_BETWEEN_WORDS = re.compile(r"[\s_:,()\-\u2013\u2014]+")
+
+
 def word_key(value: str) -> str:
-    return re.sub(r"[\s_:,()\-\u2013\u2014]+", "", value).casefold()
+    return _BETWEEN_WORDS.sub("", value).casefold()
 
 
 _TABLE = tomllib.loads(Path(__file__).with_name("labels.toml").read_text(encoding="utf-8"))

@@ -1,7 +1,6 @@
 """`demur assess`."""
 
 import json
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -83,7 +82,7 @@ def assess(
         if ocsf:
             delivery.to_ocsf(ocsf)
         incident_file = incidents and delivery.create(incidents)
-        summary = run_gate(files, settings, delivery.send, quiet=as_json and sys.stdout.isatty())
+        summary = run_gate(files, settings, delivery.send, as_json=as_json)
         delivery.unreadable = summary.unreadable
         if incident_file:
             incident_file.writelines(json.dumps(each.to_dict()) + "\n" for each in summary.incidents.values())

@@ -1,6 +1,7 @@
 """Streams files through the gate, telling the user how it is going."""
 
 import gc
+import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -26,10 +27,11 @@ T = TypeVar("T")
 
 
 def run_gate(
-    files: list[Path], settings: Settings, deliver: Callable[[Sequence[Assessment]], None], *, quiet: bool
+    files: list[Path], settings: Settings, deliver: Callable[[Sequence[Assessment]], None], *, as_json: bool
 ) -> Summary:
     refuse_unused_lists(settings)
-    summary = Summary()
+    summary = Summary(shown=not as_json)
+    quiet = as_json and sys.stdout.isatty()
     with spinner("Preparing the judges", redirect_stdout=False, hidden=quiet) as show_progress:
         warnings = Warnings()
         promoted = Promoted(build(settings, warnings))

@@ -35,7 +35,9 @@ class _Group:
 
 
 class Summary:
-    def __init__(self) -> None:
+    def __init__(self, *, shown: bool = True) -> None:
+        """One that will not be `shown` only counts."""
+        self._shown = shown
         self.outcomes: Counter[Outcome] = Counter()
         self.unreadable = 0
         self.incidents: dict[str, Incident] = {}
@@ -48,9 +50,11 @@ class Summary:
         for assessment in assessments:
             decision = assessment.decision
             self.outcomes[decision.outcome] += 1
-            self._statuses[decision.status] += 1
             if incident := assessment.inputs.case.incident:
                 self.incidents.setdefault(incident, Incident(incident)).add(assessment)
+            if not self._shown:
+                continue
+            self._statuses[decision.status] += 1
             if usage := assessment.inputs.usage:
                 self._usage = usage + self._usage if self._usage else usage
             if decision.approval is not None:
@@ -62,7 +66,7 @@ class Summary:
         case, rank = assessment.inputs.case, urgency(assessment)
         alike = case.rule if case.kind.is_event or case.kind.is_call else case.id
         key = (assessment.outcome, case.format, alike, *assessment.findings)
-        group = self._groups.setdefault(key, _Group(assessment, rank))
+        group = self._groups.get(key) or self._groups.setdefault(key, _Group(assessment, rank))
         group.count += 1
         if rank > group.rank:
             group.worst, group.rank = assessment, rank

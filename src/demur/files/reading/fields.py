@@ -101,17 +101,19 @@ def _positions(path: str) -> re.Pattern[str]:
 def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str]) -> None:
     if depth > MAX_DEPTH:
         raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
-    if len(fields) + len(node) > MAX_VALUES:
-        raise InputError(f"has more than the limit of {MAX_VALUES:,} values")
     paths = None
-    if len(node) <= _WIDEST_REMEMBERED:
+    if (size := len(node)) <= _WIDEST_REMEMBERED:
         if type(node) is dict:
             paths, values = _key_paths[path, tuple(node)], node.values()
         elif type(node) is list:
-            paths, values = _item_paths[path, len(node)], node
+            paths, values = _item_paths[path, size], node
+    if len(fields) + size > MAX_VALUES:
+        raise InputError(f"has more than the limit of {MAX_VALUES:,} values")
     for child, value in _children(node, path, repeated) if paths is None else zip(paths, values):  # noqa: B905
         if type(value) is str:
             fields[child] = value if value.isascii() else encodable(value)
+        elif type(value) is list and len(value) == 1 and type(value[0]) is str and depth < MAX_DEPTH:
+            fields[_item_paths[child, 1][0]] = value[0] if value[0].isascii() else encodable(value[0])
         elif type(value) is dict or type(value) is list:
             _walk(value, child, depth + 1, fields, repeated)
         elif type(value) is int:

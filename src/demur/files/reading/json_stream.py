@@ -92,7 +92,7 @@ def _plain_object(text: str) -> dict[str, Any] | None:
         whole = _encode(value).count(b":") == text.count(":")
     except (ValueError, RecursionError):
         return None
-    return value if whole and "\\u003a" not in text and "\\u003A" not in text else None
+    return value if whole and ("\\" not in text or "\\u003" not in text) else None
 
 
 class _Scanner:

@@ -93,9 +93,12 @@ class _Gunzip(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         chunk = self._gzip.read1(min(len(buffer), _CHUNK))
         self._size += len(chunk)
-        breaks = max(chunk.count(b"\n"), chunk.count(b"\r"))
-        self._stretch = 0 if breaks or b"}" in chunk else self._stretch + len(chunk)
-        self._blank_lines = self._blank_lines + breaks if chunk.isspace() else 0
+        ends = b"\n" in chunk or b"\r" in chunk or b"}" in chunk
+        self._stretch = 0 if ends else self._stretch + len(chunk)
+        if chunk.isspace():
+            self._blank_lines += max(chunk.count(b"\n"), chunk.count(b"\r"))
+        else:
+            self._blank_lines = 0
         if self._size > max(ANY_RATIO, MAX_RATIO * self._packed.size):
             raise ExpansionError(f"more than the limit of {MAX_RATIO} times its size")
         if self._stretch > MAX_STRETCH:

@@ -14,6 +14,7 @@ from demur import kinds
 from demur.core.case import Case
 from demur.core.decision import LedgerFacts, PolicyResult
 from demur.core.errors import ConfigurationError
+from demur.core.kind import Kind
 from demur.gate.policy.facts import (
     ADDRESSES,
     ATTRIBUTES,
@@ -25,7 +26,7 @@ from demur.gate.policy.facts import (
     names_a_party,
     to_cedar,
 )
-from demur.kinds.interface import unlisted
+from demur.kinds.interface import Facts, unlisted
 
 DEFAULT_POLICY = Path(__file__).with_name("default.cedar")
 SCHEMA = Path(__file__).with_name("schema.cedarschema")
@@ -38,6 +39,7 @@ _OTHERWISE = {
 """What a fact is for the kinds that do not have it."""
 _HOLD_LEVELS = ["any", "medium", "high", "critical"]
 _MOST_APPROVERS = 10
+_NO_FACTS = LedgerFacts()
 _GATE = {"type": "Gate", "id": "demur"}
 _CASE = {"type": "Case", "id": "case"}
 _REQUESTS = [
@@ -88,6 +90,7 @@ class Policy:
         self._tags = sorted({_tag_name(node["hasTag"], name) for node in nodes if "hasTag" in node})
         self._may_be_untrusted = bool(self._tags or mentioned & PARTIES)
         self._asks_addresses = bool(mentioned & ADDRESSES)
+        self._facts = lru_cache(maxsize=None)(self._facts_of)
         self._ask = lru_cache(maxsize=8192)(self._ask_cedar)
 
     @classmethod
@@ -102,7 +105,7 @@ class Policy:
 
     def rule_on(self, case: Case, ledger_facts: LedgerFacts | None = None) -> PolicyResult:
         """A permit needs trusted facts. Untrusted values and lists may take one away, or meet a `forbid`."""
-        known = ledger_facts or LedgerFacts()
+        known = ledger_facts or _NO_FACTS
         policy_result = self._rule_on(case, known)
         if case.findings and (bare := unlisted(case)) is not case:
             policy_result = _stricter(self._rule_on(bare, known), policy_result)
@@ -131,28 +134,36 @@ class Policy:
                 return people
         return None
 
+    def _facts_of(self, kind: Kind) -> Facts:
+        """Those that the rules mention, and that this kind of case has."""
+        every = {**kinds.of(kind).facts, **ATTRIBUTES}
+        return {name: every[name] for name in self._attributes if name in every}
+
     def _question(
         self, case: Case, known: LedgerFacts, claimed: Claimed
-    ) -> tuple[tuple[Hashable, ...], tuple[Hashable, ...]]:
-        spelled, kind = self._spellings.of, kinds.of(case.kind)
+    ) -> tuple[Kind, tuple[Hashable, ...], tuple[Hashable, ...]]:
+        spelled = self._spellings.of
         attributes = [
-            spelled(ATTRIBUTES[name](claimed.addresses if name in ADDRESSES else claimed.case))
+            spelled(fact(claimed.addresses if name in ADDRESSES else claimed.case))
             if name in PARTIES
             else fact(case)
-            if (fact := ATTRIBUTES.get(name) or kind.facts.get(name))
-            else _OTHERWISE[name]
-            for name in self._attributes
+            for name, fact in self._facts(case.kind).items()
         ]
         attributes += [LEDGER_FACTS[name](known) for name in self._ledger_facts]
-        tags = [frozenset(kind.tag(claimed.case, field)) or None for field in self._tags]
-        return tuple(attributes), tuple(
-            [spelled(each) if names_a_party(each, case) else each for each in tags]
-        )
+        tags = []
+        for field in self._tags:
+            values = frozenset(kinds.of(case.kind).tag(claimed.case, field)) or None
+            tags.append(spelled(values) if names_a_party(values, case) else values)
+        return case.kind, tuple(attributes), tuple(tags)
 
-    def _ask_cedar(self, attributes: tuple[Hashable, ...], tags: tuple[Hashable, ...]) -> PolicyResult:
+    def _ask_cedar(
+        self, kind: Kind, attributes: tuple[Hashable, ...], tags: tuple[Hashable, ...]
+    ) -> PolicyResult:
+        own = self._facts(kind)
+        lacking = {name: to_cedar(_OTHERWISE[name]) for name in self._attributes if name not in own}
         entity = {
             "uid": _CASE,
-            "attrs": _present(self._attributes + self._ledger_facts, attributes),
+            "attrs": lacking | _present([*own, *self._ledger_facts], attributes),
             "tags": _present(self._tags, tags),
             "parents": [],
         }

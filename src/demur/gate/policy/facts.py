@@ -42,7 +42,7 @@ def _address(parties: tuple[Party, ...]) -> Address | None:
 
 
 ATTRIBUTES: Facts = {
-    "kind": lambda case: case.kind.value,
+    "kind": lambda case: case.kind,
     "format": lambda case: case.format,
     "sensor": lambda case: case.sensor,
     "rule": lambda case: case.rule,
@@ -52,7 +52,7 @@ ATTRIBUTES: Facts = {
     "targets": lambda case: _trusted_names(case.targets),
     "actor_ip": lambda case: _address(case.actors),
     "target_ip": lambda case: _address(case.targets),
-    "findings": lambda case: frozenset([finding.code.value for finding in case.findings]),
+    "findings": lambda case: frozenset([finding.code for finding in case.findings]),
 }
 """Of every case. Each kind adds its own."""
 

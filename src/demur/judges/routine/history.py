@@ -16,7 +16,7 @@ from demur.core.case import Precedent
 from demur.core.memo import Memo
 from demur.judges.routine import rates
 from demur.judges.routine.parts import MAX_CHARACTERS, Part, Pattern, parts_of, pattern_of, size_of
-from demur.judges.routine.slots import Sightings
+from demur.judges.routine.slots import Sightings, TokenKind, kind_of
 
 MOST_JUDGES_NAMED = 3
 
@@ -35,7 +35,7 @@ class PastPattern(Struct, frozen=True, array_like=True, gc=False):
     judged_by: tuple[str, ...]
 
 
-class RuleHistory(Struct, frozen=True, kw_only=True):
+class RuleHistory(Struct, frozen=True, kw_only=True, dict=True):
     format: str
     rule: str
     parts: tuple[Part, ...]
@@ -45,6 +45,19 @@ class RuleHistory(Struct, frozen=True, kw_only=True):
 
     def __iter__(self) -> Iterator[tuple[frozenset[Part], PastPattern]]:
         return ((frozenset(map(self.parts.__getitem__, each.parts)), each) for each in self.patterns)
+
+    def peak(self, party: str) -> rates.Counts:
+        """A stranger gets that of the busiest on its side. So does an outside address: one visit sets no rate."""
+        side, _, name = party.partition(" ")
+        own = None if kind_of(name) is TokenKind.OUTSIDE else self.peaks.get(party)
+        return own or self._busiest.get(side) or (0,) * len(rates.WINDOWS)
+
+    @cached_property
+    def _busiest(self) -> dict[str, rates.Counts]:
+        return {
+            side: rates.most(*(peak for party, peak in self.peaks.items() if party[:2] == side))
+            for side in ("on", "by")
+        }
 
 
 class Routines(Struct, frozen=True, dict=True):
@@ -67,7 +80,7 @@ def extended(known: RuleHistory | None, precedents: Sequence[Precedent]) -> Rule
     """The history of one rule, with more verdicts on its alerts."""
     patterns = {(parts, each.malicious): each for parts, each in known or ()}
     peaks = dict(known.peaks) if known else {}
-    hours = defaultdict[str, rates.Hours](dict)
+    series = defaultdict[str, rates.Series](rates.Series)
     shared: dict[Part, Part] = {}
     counted = set()
 
@@ -87,10 +100,10 @@ def extended(known: RuleHistory | None, precedents: Sequence[Precedent]) -> Rule
         patterns[key] = _with(patterns.get(key), precedent)
         if case.time and not precedent.malicious:
             for party in rates.parties(case):
-                own = hours[party]
-                peaks[party] = rates.most(peaks.get(party, ()), rates.fire(own, case.time), precedent.peak)
-                if len(own) > 2:  # In time order, older hours are done with.
-                    del own[min(own)]
+                own = series[party]
+                peaks[party] = rates.most(peaks.get(party, ()), own.fire(case.time), precedent.peak)
+                if len(own.hours) > 2:  # In time order, older hours are done with.
+                    del own.hours[min(own.hours)]
     parts = sorted({part for own, _ in patterns for part in own})
     places = {part: place for place, part in enumerate(parts)}
     placed = (

@@ -55,8 +55,8 @@ class RoutineJudge:
 
     def bursts(self, case: Case, firings: Mapping[str, rates.Counts]) -> Iterator[Finding]:
         """`firings` has the counts for each of the case's `rates.parties`."""
-        rule = self._rule((case.format, case.rule))
-        if rule is None or not rule.history.peaks:
+        rule = self._histories.get((case.format, case.rule))
+        if rule is None or not rule.peaks:
             return
         for party, counts in firings.items():
             if max(counts) <= _NEVER_A_BURST:
@@ -87,7 +87,8 @@ class RoutineJudge:
         if size_of(pattern) > MAX_CHARACTERS:
             return _held([Finding(Code.EVIDENCE_TOO_LONG, f"over {MAX_CHARACTERS:,} characters")], firm=True)
         parts = parts_of(pattern)
-        shape, novelties = rule.shape(parts), rule.novelties(parts)
+        shape = rule.shape(parts)
+        novelties = rule.novelties(parts, shape)
         never = f"never seen in {rule.benign:,} benign alert{'s' * (rule.benign > 1)} of this rule"
         findings = [Finding(Code.NOT_ROUTINE, f"{each.what}: {never}") for each in novelties[:_SHOWN]]
         findings = findings if rule.benign else [new_rule]
@@ -98,7 +99,7 @@ class RoutineJudge:
             rare = "it has no text to judge, and is too rare for its rule and parties alone to vouch for it"
             findings.append(Finding(Code.NOT_ROUTINE, rare))
         if findings:
-            nearest = rule.routine(shape, showing=[each.field for each in novelties[:_SHOWN]])
+            nearest = rule.routine(shape, showing=tuple([each.field for each in novelties[:_SHOWN]]))
             return _held(findings, nearest, firm=any(each.firm for each in novelties))
         return Evaluation(judge=NAME, disposition=Disposition.PASS, routine=rule.routine(shape))
 

@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from heapq import nlargest
 from itertools import islice, starmap
 from typing import NamedTuple
@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from demur.core.memo import Memo
 from demur.core.opinion import Routine
-from demur.judges.routine import rates
 from demur.judges.routine.fields import FieldSlots, Form
 from demur.judges.routine.history import MOST_JUDGES_NAMED, PastPattern, RuleHistory
 from demur.judges.routine.parts import ACTOR, TARGET, Part
@@ -30,6 +29,7 @@ _SHOWN = 3
 _LONGEST_QUOTE = 200
 # Added text can turn these into part of a time or a counter, which is then masked.
 _MASKABLE = re.compile(r"(?i)[a-z]{3}|[ap]m|[a-f]+")
+_MASK = re.compile(r"\{(?<!\{\{)[^{}]*\}")
 
 Shape = frozenset[Part]
 """An alert's parts with their open slots blanked. The alerts of one routine share it."""
@@ -64,6 +64,7 @@ class Rule:
                 own = values[name, trusted]
                 own[value] = each.seen.plus(own.get(value))
         self._fields = {key: FieldSlots(own, party=key[0] in (ACTOR, TARGET)) for key, own in values.items()}
+        self._field_names = {name for name, _ in values}
         self._forms = {
             part: self._form(part)
             for part in history.parts
@@ -71,7 +72,9 @@ class Rule:
         }
 
         self._new_forms = Memo(self._form, lambda part: len(part.value) + 200, budget=200_000)
-        self._loose = {part: _as(part, form.loose) for part, form in self._forms.items()}
+        self._fixed = frozenset(part for part, form in self._forms.items() if form.loose == part.value)
+        """Known parts with no open slot. They are most of any alert, and are set aside all at once."""
+        self._instead = lru_cache(maxsize=256)(self._routine_instead)
         self._named: dict[Shape, Routine] = {}
         self.routines: dict[Shape, _LearnedRoutine] = {}
         self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
@@ -92,9 +95,9 @@ class Rule:
         self._learn(benign)
         self._usual_fields = frozenset.intersection(*map(_field_names, self.routines or [()]))
 
-    def shape(self, parts: Iterable[Part]) -> Shape:
-        known = self._loose.get
-        return frozenset([known(part) or _as(part, self._new_forms[part].loose) for part in parts])
+    def shape(self, parts: frozenset[Part]) -> Shape:
+        varying = [_as(part, self._form_of(part).loose) for part in parts - self._fixed]
+        return (parts & self._fixed).union(varying)
 
     def attack(self, shape: Shape, parts: Iterable[Part] = ()) -> PastPattern | None:
         """One of the same routine, or one that had the same name, address or hash in an open slot."""
@@ -109,31 +112,27 @@ class Rule:
         known = self.routines.get(shape)
         return known is not None and (known.seen >= _FREQUENT_TIMES or known.hours >= _FREQUENT_HOURS)
 
-    def peak(self, party: str) -> rates.Counts:
-        """A stranger gets that of the busiest on its side. So does an outside address: one visit sets no rate."""
-        side, _, name = party.partition(" ")
-        own = None if kind_of(name) is TokenKind.OUTSIDE else self.history.peaks.get(party)
-        return own or self._busiest.get(side) or (0,) * len(rates.WINDOWS)
-
-    def novelties(self, parts: frozenset[Part]) -> list[Novelty]:
-        unseen = {part: self._new_forms[part] for part in parts.difference(self._forms)}
-        if new := [part for part, form in unseen.items() if _as(part, form.loose) not in self._seen]:
+    def novelties(self, parts: frozenset[Part], shape: Shape) -> list[Novelty]:
+        forms = {part: self._form_of(part) for part in parts - self._fixed}
+        is_routine = shape in self.routines
+        if not is_routine and (
+            new := [part for part, form in forms.items() if _as(part, form.loose) not in self._seen]
+        ):
             new.sort(key=_plainest_first)
             distinct = {part.value: part for part in reversed(new)}.values()
             return [
                 Novelty(_quoted(part) + _by(part, parts), part.field, self._is_firm(part))
                 for part in reversed(list(distinct))
             ]
-        if 2 * len(missing := self._usual_fields - _field_names(parts)) > len(self._usual_fields):
+        missing = () if is_routine else self._usual_fields - _field_names(parts)
+        if 2 * len(missing) > len(self._usual_fields):
             return [Novelty(f"an alert without {', '.join(sorted(missing)[:_SHOWN])}")]
-        names = {form.name for form in unseen.values() if form.name}
+        names = {form.name for part, form in forms.items() if form.name and part not in self._forms}
         if len(names) > 1:
             return [Novelty(f"several new names at once ({', '.join(sorted(names)[:_SHOWN])})")]
-        forms = {part: self._forms.get(part) or unseen[part] for part in parts}
-        loose = {part: self._loose.get(part) or _as(part, unseen[part].loose) for part in parts}
-        return list(islice(self._new_pairs(forms, loose), 1))
+        return list(islice(self._new_pairs(parts, shape, forms), 1))
 
-    def routine(self, shape: Shape, *, showing: Collection[str] = ()) -> Routine | None:
+    def routine(self, shape: Shape, *, showing: tuple[str, ...] = ()) -> Routine | None:
         """The alert's own routine, or else the one that shares most with it."""
         if shape not in self.routines and self.routines:
             shared = list(map(len, map(shape.intersection, self._commonest)))
@@ -149,8 +148,12 @@ class Rule:
                 judged_by=tuple(known.judged_by)[:MOST_JUDGES_NAMED],
                 example=known.example,
             )
-        if not showing:
-            return self._named[shape]
+        # Only a field that the routine has can differ, so no outsider's text goes into the cache.
+        showing = tuple([name for name in showing if name in self._field_names])
+        return self._instead(shape, showing) if showing else self._named[shape]
+
+    def _routine_instead(self, shape: Shape, showing: tuple[str, ...]) -> Routine:
+        known = self.routines[shape]
         differing = sorted((part for part in known.parts if part.field in showing), key=_plainest_first)
         instead = tuple((part.field.strip("()"), _clip(part.value)) for part in differing[:_SHOWN])
         return replace(self._named[shape], instead=instead)
@@ -179,10 +182,12 @@ class Rule:
             if closed := {other: usual for other, usual in beside.items() if _is_closed_list(usual)}:
                 self._lists[part] = closed
 
-    def _new_pairs(self, forms: dict[Part, Form], loose: dict[Part, Part]) -> Iterator[Novelty]:
+    def _new_pairs(self, parts: frozenset[Part], present: Shape, forms: dict[Part, Form]) -> Iterator[Novelty]:
         """Known values may meet for the first time, unless one of them has only ever had another partner."""
-        present = set(loose.values())
         filled = sorted([part for part, form in forms.items() if form.ids])
+        if present in self.routines and (not filled or self._lists.keys().isdisjoint(present)):
+            return
+        loose = {part: _as(part, forms[part].loose) if part in forms else part for part in parts}
         doubtful = [
             part
             for part, own in loose.items()
@@ -192,7 +197,7 @@ class Rule:
         for part in sorted(doubtful, key=_plainest_first):
             seen, lists = self._seen[loose[part]], self._lists.get(loose[part], {})
             for partner in sorted(self._companions[loose[part]] - present):
-                by_field = by_field or {(each.field, each.trusted): each for each in sorted(forms)}
+                by_field = by_field or {(each.field, each.trusted): each for each in sorted(parts)}
                 if other := by_field.get((partner.field, partner.trusted)):
                     yield Novelty(f"{_quoted(part)} with {_quoted(other)}", other.field)
                 elif seen >= _ATTESTED and not partner.trusted and _has_sibling(partner, present):
@@ -205,7 +210,7 @@ class Rule:
         """A fragment of routine text is held too, but added text could complete it."""
         if part.trusted or (part.field, False) not in self._fields:
             return True
-        tokens = TOKEN.findall(re.sub(r"(?<!\{)\{[^{}]*\}", " ", part.value))
+        tokens = TOKEN.findall(_MASK.sub(" ", part.value))
         return any(token not in self._vocabulary and not self._could_vary(token) for token in tokens)
 
     def _could_vary(self, token: str) -> bool:
@@ -217,13 +222,6 @@ class Rule:
         return any(
             own in (TokenKind.WORD, TokenKind.CODE) and slot.admits(token) for own, slot in self._slots
         )
-
-    @cached_property
-    def _busiest(self) -> dict[str, rates.Counts]:
-        peaks = self.history.peaks
-        return {
-            side: rates.most(*(peaks[each] for each in peaks if each[:2] == side)) for side in ("on", "by")
-        }
 
     @cached_property
     def _slots(self) -> list[tuple[TokenKind, Slot]]:
@@ -269,7 +267,7 @@ def _is_closed_list(usual: _Fillings) -> bool:
     return len(usual) <= _LONGEST_LIST and 3 * sum(starmap(returned, usual.items())) > 2 * len(usual)
 
 
-def _has_sibling(missing: Part, present: set[Part]) -> bool:
+def _has_sibling(missing: Part, present: Shape) -> bool:
     """A whole group of fields may be an export's own addition. One gone from its group was not in the event."""
     group = missing.field.rpartition(".")[0]
     return bool(group) and any(part.field.rpartition(".")[0] == group for part in present)

@@ -65,12 +65,15 @@ class _OwnRecord:
         self._approvals = load_approvals(settings.approvals, open_home(settings.home))
         self._now = datetime.now(UTC)
         self._ledger, self._permits = ledger, permits
+        self._is_new = ledger.last_time() is None
 
     def screen(self, case: Case, verdict: Verdict) -> LeftOut | None:
         if any(
             approval.mismatch(case, self._now) is None for approval in self._approvals.approvals_for(case)
         ):
             return LeftOut.APPROVED_TEST
+        if self._is_new:
+            return None
         permits = [each for each in self._permits(case.id) if identity(each.inputs.case) == identity(case)]
         if any(each.decision.status is Status.APPROVED for each in permits):
             return LeftOut.APPROVED_TEST

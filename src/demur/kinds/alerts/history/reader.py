@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ def read_history(
     screen: Screen = lambda case, verdict: None,
     recall: _Recall = None,
 ) -> History:
-    history = History()
+    history, file_name = History(), cache(lambda file: Path(file).name)
     alerts = list(_alerts(path, reader, recall, history))
     shared = shared_ids([alert.case for alert in alerts]) if verdicts else set()
     exported = _exported_verdicts(alerts)
@@ -83,7 +84,7 @@ def read_history(
         elif not verdict.malicious and (reason := _unfit(verdict) or screen(case, verdict)):
             history.left_out[reason] += 1
         else:
-            judged_by = Path(verdict.place.file).name
+            judged_by = file_name(verdict.place.file)
             history.precedents.append(source.sample.precedent(case, verdict.malicious, judged_by))
     history.only_a_status = not history.precedents and not verdicts and _only_a_status(alerts)
     return history

@@ -1,7 +1,8 @@
 """Splits each record of a triaged file into its alerts and what was said of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,8 @@ _HEADINGS = {
     *map(name_key, [*TABLE.alert_ids, *TABLE.incident_ids, "rule.id"]),
 }
 _WIDER_THAN_A_TITLE = 5
+_IsAlert = Callable[[tuple[tuple[str, str], ...]], bool]
+"""Of what is written beside a record, which is mostly the same few labels."""
 
 
 class Triaged(NamedTuple):
@@ -50,6 +53,7 @@ class Triaged(NamedTuple):
 
 def read_triaged(path: Path, reader: Reader, warnings: Warnings, *, bare_verdicts: bool) -> Iterator[Triaged]:
     """With `bare_verdicts`, a row or object that is no alert is taken as the operator's own words."""
+    is_alert = lru_cache(maxsize=256)(lambda pairs: _holds_an_alert(reader, dict(pairs)))
     for file in files_in(path):
         for item in records_in(file, _is_header):
             if isinstance(item, Notice):
@@ -62,7 +66,7 @@ def read_triaged(path: Path, reader: Reader, warnings: Warnings, *, bare_verdict
                     if isinstance(item.record, Row):
                         yield _split_row(place, item.record, reader, bare_verdicts)
                     else:
-                        yield _split_object(place, item.record, reader, bare_verdicts)
+                        yield _split_object(place, item.record, reader, is_alert, bare_verdicts)
                 except InputError as error:
                     warnings.unreadable.append(Unreadable(*place, str(error)))
 
@@ -86,7 +90,9 @@ def _is_header(cells: list[str]) -> bool:
     return len(names) >= _WIDER_THAN_A_TITLE or not _HEADINGS.isdisjoint(names)
 
 
-def _split_object(place: Place, record: dict[str, Any], reader: Reader, bare_verdicts: bool) -> Triaged:
+def _split_object(
+    place: Place, record: dict[str, Any], reader: Reader, is_alert: _IsAlert, bare_verdicts: bool
+) -> Triaged:
     if isinstance(record, DuplicateKeys):
         raise InputError("a key is repeated")
     stored = MARKER in record
@@ -94,7 +100,12 @@ def _split_object(place: Place, record: dict[str, Any], reader: Reader, bare_ver
     beside = {key: value for key, value in record.items() if key != inner}
     is_labelled = inner is not None and not COLUMNS.isdisjoint(map(name_key, beside))
     # An alert stays an alert, whatever keys an outsider has added to it.
-    if inner and is_labelled and not any(map(_is_recognised, _alerts_in(reader, beside))):
+    is_short = all(type(value) is str and len(key) + len(value) < 200 for key, value in beside.items())
+    if (
+        inner
+        and is_labelled
+        and not (is_alert(tuple(beside.items())) if is_short else _holds_an_alert(reader, beside))
+    ):
         if stored:
             case, sample = stored_case(record)
             return Triaged(place, [case], _values(beside), sample=sample)
@@ -105,6 +116,10 @@ def _split_object(place: Place, record: dict[str, Any], reader: Reader, bare_ver
     if bare_verdicts and not any(map(_is_recognised, cases)):
         return Triaged(place, [], _values(record))
     return Triaged(place, cases, [])
+
+
+def _holds_an_alert(reader: Reader, record: dict[str, Any]) -> bool:
+    return any(map(_is_recognised, _alerts_in(reader, record)))
 
 
 def _alerts_in(reader: Reader, record: dict[str, Any]) -> list[Case]:
