@@ -6,12 +6,14 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 STREAM = DATA / "alerts/ait-ads/stream.jsonl.gz"
 HISTORY = DATA / "alerts/ait-ads/ait-ads.jsonl"
+_DEMUR = Path(sys.executable).with_name("demur")
 MET, MISSED, SKIPPED = "met", "MISSED", "skipped"
 
 
@@ -33,7 +35,30 @@ def run(*command, home):
 
 
 def demur(*arguments, home):
-    return run(Path(sys.executable).with_name("demur"), *arguments, home=home)
+    return run(_DEMUR, *arguments, home=home)
+
+
+def megabytes_together(*arguments, home):
+    """The peak of a command and its children at one moment, with each shared page counted once. Linux only.
+
+    Looking costs time, so this is a run of its own.
+    """
+    command, environment = [_DEMUR, *map(str, arguments)], os.environ | {"DEMUR_HOME": str(home)}
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as process:
+        while process.poll() is None:
+            with suppress(OSError):
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                peak = max(peak, sum(map(_kilobytes, [process.pid, *children])))
+            time.sleep(0.05)
+    if process.returncode or not peak:
+        sys.exit(f"{command} exited with {process.returncode}, and {peak} kB were seen")
+    return peak / 1024
+
+
+def _kilobytes(process):
+    lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
 
 
 def bare_json_loads(path=STREAM):

@@ -63,7 +63,11 @@ def _prepared(
     items: Iterable[Case | Remark], size: int, judge: BatchJudge | None
 ) -> Generator[_Prepared | Remark, None, None]:
     for each in batches(items, size):
-        yield each if isinstance(each, Remark) else _Prepared(each, evaluations_by(judge, each) if judge else [])
+        yield (
+            each
+            if isinstance(each, Remark)
+            else _Prepared(each, evaluations_by(judge, each) if judge else [])
+        )
 
 
 def batches(items: Iterable[Case | _Other | None], size: int = 500) -> Iterator[list[Case] | _Other]:

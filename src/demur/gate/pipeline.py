@@ -140,7 +140,9 @@ class Pipeline:
 
     def _trials(self, batch: Sequence[DecisionInputs]) -> list[DecisionInputs]:
         """A trial of step 3 spares the work that could change nothing. It is never recorded."""
-        return [replace(each, policy_result=self.policy.rule_on(each.case)) for each in self._as_of_now(batch)]
+        return [
+            replace(each, policy_result=self.policy.rule_on(each.case)) for each in self._as_of_now(batch)
+        ]
 
     def _ask_precedent(self, batch: list[DecisionInputs]) -> list[DecisionInputs]:
         """Beside a routine judge it only objects, so what is settled gets a glance, with no embedding."""

@@ -30,6 +30,8 @@ def run_gate(
     files: list[Path], settings: Settings, deliver: Callable[[Sequence[Assessment]], None], *, as_json: bool
 ) -> Summary:
     refuse_unused_lists(settings)
+    if not settings.models:
+        gc.set_threshold(2_000_000)  # Without model calls, hardly any cycles are left behind.
     summary = Summary(shown=not as_json)
     quiet = as_json and sys.stdout.isatty()
     with spinner("Preparing the judges", redirect_stdout=False, hidden=quiet) as show_progress:
@@ -42,9 +44,10 @@ def run_gate(
         if pipeline.history.fitted is None and len({info.family for info in pipeline.judges}) < 2:
             notice(pipeline.kind.no_judges)
         gc.freeze()  # What is loaded by now lives for the whole run; the collector need not revisit it.
-        if pipeline.models is None:
-            gc.set_threshold(2_000_000)  # Without model calls, hardly any cycles are left behind.
-        with closing(pipeline), closing(_assessed(files, promoted.current, pipeline.reader, summary)) as batches:
+        with (
+            closing(pipeline),
+            closing(_assessed(files, promoted.current, pipeline.reader, summary)) as batches,
+        ):
             for assessments in batches:
                 summary.add(assessments)
                 deliver(assessments)
@@ -104,4 +107,6 @@ def _contents(files: Iterable[Path], reader: CaseReader) -> Iterator[Case | Rema
                 "see --format and --map"
             )
     if not any_records:
-        yield Remark("", unreadable=True)  # An export that failed must not pass for one in which all was well.
+        yield Remark(
+            "", unreadable=True
+        )  # An export that failed must not pass for one in which all was well.

@@ -66,7 +66,9 @@ class PrecedentJudge:
 
     def _glance(self, case: Outline) -> Evaluation | None:
         settled = self._settled_score(seen := features(case))
-        return None if self.fitted.scorer and seen and settled is None else self._evaluate(case, seen, settled)
+        return (
+            None if self.fitted.scorer and seen and settled is None else self._evaluate(case, seen, settled)
+        )
 
     def _settled_score(self, seen: Features | None) -> float | None:
         """For a case that is held whatever its passages mean, the most that it could score.

@@ -44,7 +44,7 @@ def pattern_of(case: Case) -> Pattern:
     for side, parties in (ACTOR, case.actors), (TARGET, case.targets):
         for each in parties:
             for name in each.names:
-                found.append((side, name.replace("{", "{{"), each.origin))  # noqa: PERF401 - quicker for so few
+                found.append((side, name.replace("{", "{{"), each.origin))
     found += [_SEVERITIES[case.severity], ("(action)", case.action, SYSTEM)]
     if case.sensor:
         found.append(("(sensor)", case.sensor, SYSTEM))

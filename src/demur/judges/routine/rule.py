@@ -182,7 +182,9 @@ class Rule:
             if closed := {other: usual for other, usual in beside.items() if _is_closed_list(usual)}:
                 self._lists[part] = closed
 
-    def _new_pairs(self, parts: frozenset[Part], present: Shape, forms: dict[Part, Form]) -> Iterator[Novelty]:
+    def _new_pairs(
+        self, parts: frozenset[Part], present: Shape, forms: dict[Part, Form]
+    ) -> Iterator[Novelty]:
         """Known values may meet for the first time, unless one of them has only ever had another partner."""
         filled = sorted([part for part, form in forms.items() if form.ids])
         if present in self.routines and (not filled or self._lists.keys().isdisjoint(present)):

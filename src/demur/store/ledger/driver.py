@@ -23,7 +23,10 @@ def fetch(connection: Connection, query: Query, **values: object) -> Sequence[An
 
 
 def fetch_among(
-    connection: Connection, query: Callable[[Placeholders], Query], keys: Iterable[str | int], **values: object
+    connection: Connection,
+    query: Callable[[Placeholders], Query],
+    keys: Iterable[str | int],
+    **values: object,
 ) -> list[Any]:
     """The rows for any number of keys. What `query` builds is cached, so it must be a module's own function."""
     wanted, rows = list(keys), list[Any]()

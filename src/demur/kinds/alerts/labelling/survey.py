@@ -122,6 +122,6 @@ def _blank_open_slots(variants: Sequence[Variant]) -> None:
     rule = Rule(RuleHistory(format="", rule="", parts=tuple(places), patterns=patterns, peaks={}))
     shapes: dict[frozenset[Part], tuple[Part, ...]] = {}
     for each in variants:
-        if (shape := rule.shape(each.parts)) not in shapes:
+        if (shape := rule.shape(frozenset(each.parts))) not in shapes:
             shapes[shape] = tuple(sorted(shape))
         each.parts = shapes[shape]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -44,7 +44,7 @@ def untrusted_case(fields: Fields, kind: Kind, *findings: Finding) -> Case:
 
 
 class Format:
-    """A trust map, checked and ready to apply."""
+    """A trust map, ready to apply. Most of it is compiled at first use, since a run meets few formats."""
 
     def __init__(self, trust_map: TrustMap, maps: Mapping[str, TrustMap], zone: tzinfo | None) -> None:
         self.name = trust_map.name
@@ -58,14 +58,7 @@ class Format:
             raise ConfigurationError(f"trust map {self.name}: {trust_map.holds.format} is not a known map")
         self.fits = Matcher(trust_map.when)
         self.is_alert = Matcher(trust_map.alerts)
-        self._by_decoder = [Profiles(trust_map, decoder, maps) for decoder in (*trust_map.decoders, None)]
-        profiles = [each.undoubted for each in self._by_decoder]
-        plain = profiles[-1]
-        self.spell = Speller(
-            trust_map,
-            is_system=lambda path: any(each.trusted([path]) for each in profiles),
-            is_volatile=lambda path: any(each.label(path)[1] for each in profiles),
-        )
+        self._maps = maps
         scale = trust_map.severity
         self._ranges = scale.ranges if scale else {}
         self._severities = {level.name.lower(): level for level in Severity} | {
@@ -74,11 +67,32 @@ class Format:
             for value in values
         }
         self._known_severity = lru_cache(maxsize=256)(self._read_severity)
-        selectors = [path for decoder in trust_map.decoders for when in listed(decoder.when) for path in when]
-        ids = [path for each in trust_map.id for path in listed(each)]
-        plain.require_system(*ids, *trust_map.time, *trust_map.sensor, *trust_map.alerts)
-        plain.require_system(*trust_map.incident, *trust_map.incident_size, *selectors)
+
+    @cached_property
+    def _by_decoder(self) -> list[Profiles]:
+        """Raises if the map relies on a field that it does not trust."""
+        spec, scale = self.map, self.map.severity
+        by_decoder = [Profiles(spec, decoder, self._maps) for decoder in (*spec.decoders, None)]
+        plain = by_decoder[-1].undoubted
+        selectors = [path for decoder in spec.decoders for when in listed(decoder.when) for path in when]
+        ids = [path for each in spec.id for path in listed(each)]
+        plain.require_system(*ids, *spec.time, *spec.sensor, *spec.alerts)
+        plain.require_system(*spec.incident, *spec.incident_size, *selectors)
         plain.require_system(*([*listed(scale.field), *scale.at_least] if scale else []))
+        return by_decoder
+
+    @cached_property
+    def spell(self) -> Speller:
+        profiles = [each.undoubted for each in self._by_decoder]
+        return Speller(
+            self.map,
+            is_system=lambda path: any(each.trusted([path]) for each in profiles),
+            is_volatile=lambda path: any(each.label(path)[1] for each in profiles),
+        )
+
+    def check(self) -> None:
+        """Find any fault now, and not at the first record."""
+        _ = self._by_decoder
 
     def profile(self, fields: Fields) -> Profile:
         for profiles in self._by_decoder:

@@ -27,9 +27,12 @@ _Spelt = tuple[Format, Fields, list[str]]
 """A map that fits, with the record's fields and repeated keys as that map spells them."""
 
 
-def _formats(maps: Iterable[Path], zone: tzinfo | None) -> dict[str, Format]:
+def _formats(maps: Sequence[Path], zone: tzinfo | None) -> dict[str, Format]:
     known = load_maps(maps)
-    return {name: Format(trust_map, known, zone) for name, trust_map in known.items()}
+    formats = {name: Format(trust_map, known, zone) for name, trust_map in known.items()}
+    for each in formats.values() if maps else ():  # A user's map may also be embedded in a built-in one.
+        each.check()
+    return formats
 
 
 # One gate makes several readers. The user's own maps are read each time, since they may have been edited.
