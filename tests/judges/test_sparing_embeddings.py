@@ -10,10 +10,9 @@ from demur.core.approval import Approval, Scope
 from demur.core.arbiter import arbitrate
 from demur.core.case import Precedent, Severity
 from demur.gate.builder import build
-from demur.judges.fitted import fit
 from demur.judges.from_history import HistoryJudges
 from demur.judges.precedent import PrecedentJudge
-from demur.judges.routine import RoutineJudge
+from demur.judges.routine import RoutineJudge, Routines
 from demur.settings import load_settings
 from tests.judges.made_up import request
 from tests.support.gates import while_judging
@@ -25,7 +24,7 @@ CRITICAL = replace(ROUTINE, severity=Severity.CRITICAL)
 class Ticket:
     def approvals_for(self, case):
         scope = Scope(kind=case.kind, case=case.digest)
-        return [Approval(id="CHG-1", source="tickets", scope=scope, expires=datetime(2100, 1, 1, tzinfo=UTC))]
+        return [Approval(id="CHG-1", source="tickets", scope=scope, not_after=datetime(2100, 1, 1, tzinfo=UTC))]
 
 
 @pytest.fixture
@@ -37,12 +36,12 @@ def embedded(embedder, monkeypatch, fitted):
 
 @pytest.fixture
 def make(fitted, embedder):
-    routines, _ = fit([Precedent(ROUTINE, False), Precedent(CRITICAL, False)], None, max_miss=None)
+    routines = Routines.learn([Precedent(ROUTINE, False), Precedent(CRITICAL, False)])
     with ExitStack() as stack:
 
         def make(*, exhaustive=False, **parts):
             precedent = PrecedentJudge(fitted, embedder, vouches=False)
-            history = HistoryJudges(RoutineJudge(routines.routines), precedent, routines)
+            history = HistoryJudges(RoutineJudge(routines), precedent)
             settings = load_settings(exhaustive=exhaustive)
             return stack.enter_context(closing(build(settings, history=history, **parts)))
 
@@ -81,7 +80,7 @@ def test_when_an_approval_lapses_the_routine_judge_alone_cannot_permit(make, emb
     now = [datetime(2026, 3, 2, tzinfo=UTC)]
     pipeline = make(lookups=[Ticket()], clock=lambda: now[-1])
     assert pipeline.assess([ROUTINE])[0].decision.status == "approved"
-    while_judging(monkeypatch, lambda: now.append(datetime(2101, 1, 1, tzinfo=UTC)))
+    while_judging(monkeypatch, lambda _: now.append(datetime(2101, 1, 1, tzinfo=UTC)))
     [lapsed] = pipeline.assess([ROUTINE])
     assert lapsed.outcome == "review"
     assert "NO_QUORUM" in lapsed.findings

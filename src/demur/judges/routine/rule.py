@@ -64,7 +64,7 @@ class Rule:
                 own = values[name, trusted]
                 own[value] = each.seen.plus(own.get(value))
         self._fields = {key: FieldSlots(own, party=key[0] in (ACTOR, TARGET)) for key, own in values.items()}
-        self._field_names = {name for name, _ in values}
+        self._known_fields = {name for name, _ in values}
         self._forms = {
             part: self._form(part)
             for part in history.parts
@@ -74,7 +74,8 @@ class Rule:
         self._new_forms = Memo(self._form, lambda part: len(part.value) + 200, budget=200_000)
         self._fixed = frozenset(part for part, form in self._forms.items() if form.loose == part.value)
         """Known parts with no open slot. They are most of any alert, and are set aside all at once."""
-        self._instead = lru_cache(maxsize=256)(self._routine_instead)
+        self._nearest = lru_cache(maxsize=64)(self._nearest_routine)
+        self._instead = lru_cache(maxsize=64)(self._routine_instead)
         self._named: dict[Shape, Routine] = {}
         self.routines: dict[Shape, _LearnedRoutine] = {}
         self._attacks = {self.shape(parts): each for parts, each in history if each.malicious}
@@ -135,8 +136,7 @@ class Rule:
     def routine(self, shape: Shape, *, showing: tuple[str, ...] = ()) -> Routine | None:
         """The alert's own routine, or else the one that shares most with it."""
         if shape not in self.routines and self.routines:
-            shared = list(map(len, map(shape.intersection, self._commonest)))
-            shape = self._commonest[shared.index(max(shared))]
+            shape = self._nearest(frozenset(filter(self._seen.__contains__, shape)))
         if (known := self.routines.get(shape)) is None:
             return None
         if shape not in self._named:
@@ -149,8 +149,11 @@ class Rule:
                 example=known.example,
             )
         # Only a field that the routine has can differ, so no outsider's text goes into the cache.
-        showing = tuple([name for name in showing if name in self._field_names])
+        showing = tuple([name for name in showing if name in self._known_fields])
         return self._instead(shape, showing) if showing else self._named[shape]
+
+    def _nearest_routine(self, known: Shape) -> Shape:
+        return max(self._commonest, key=lambda other: len(known & other))
 
     def _routine_instead(self, shape: Shape, showing: tuple[str, ...]) -> Routine:
         known = self.routines[shape]
