@@ -24,7 +24,9 @@ CRITICAL = replace(ROUTINE, severity=Severity.CRITICAL)
 class Ticket:
     def approvals_for(self, case):
         scope = Scope(kind=case.kind, case=case.digest)
-        return [Approval(id="CHG-1", source="tickets", scope=scope, not_after=datetime(2100, 1, 1, tzinfo=UTC))]
+        return [
+            Approval(id="CHG-1", source="tickets", scope=scope, not_after=datetime(2100, 1, 1, tzinfo=UTC))
+        ]
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ def assess_at_hand(
             if isinstance(each, Remark):
                 yield each
             else:
-                yield gate().assess(each.cases, judge and Early(judge, each.evaluations))
+                yield gate().assess(each.cases, Early(judge, each.evaluations) if judge else None)
 
 
 def _prepared(

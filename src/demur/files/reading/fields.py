@@ -102,6 +102,7 @@ def _walk(node: Any, path: str, depth: int, fields: Fields, repeated: list[str])
     if depth > MAX_DEPTH:
         raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
     paths = None
+    values: Iterable[Any]
     if (size := len(node)) <= _WIDEST_REMEMBERED:
         if type(node) is dict:
             paths, values = _key_paths[path, tuple(node)], node.values()
