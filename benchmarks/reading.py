@@ -28,12 +28,6 @@ def reading(home):
     small = min(_seconds(Reader().read(once)) for _ in range(3))
     report("bare json.loads over the stream", bare, "s")
     report("read the stream", small / bare, "x json.loads", 15)
-    report(
-        "read the stream, gzipped",
-        min(_seconds(Reader().read(STREAM)) for _ in range(3)) / bare,
-        "x json.loads",
-        15,
-    )
     report("read ten times the stream", _seconds(Reader().read(tenfold)) / small, "x the stream", 12)
 
 

@@ -17,8 +17,6 @@ from benchmarks.harness import MET, MISSED, SKIPPED
 PARTS = {
     "start": ("start",),
     "stream": ("stream",),
-    "precedent": ("stream",),
-    "tiny": ("stream",),
     "history": ("history",),
     "reading": ("reading",),
     "labelling": ("labelling",),
