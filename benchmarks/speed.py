@@ -18,6 +18,7 @@ PARTS = {
     "start": ("start",),
     "stream": ("stream",),
     "precedent": ("stream",),
+    "tiny": ("stream",),
     "history": ("history",),
     "reading": ("reading",),
     "labelling": ("labelling",),

@@ -144,7 +144,7 @@ def test_a_verdict_on_a_record_that_fits_no_map_vouches_for_nothing(api):
 
 
 def test_a_benign_verdict_overrules_the_precedent_judge_on_that_pattern_alone(start_api):
-    api = start_api(policy=None, history=EXAMPLES / "history.jsonl", max_miss=0.05)
+    api = start_api(policy=None, history=EXAMPLES / "history.jsonl", max_miss=0.05, exhaustive=True)
     past = map(json.loads, (EXAMPLES / "history.jsonl").read_text().splitlines())
     attack = next(each["record"] for each in past if each["label"] == "TP" and "COMMAND=" in str(each))
     alike = attack | {"full_log": attack["full_log"] + " --dry-run"}

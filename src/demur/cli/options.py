@@ -144,7 +144,7 @@ Protocol = Annotated[
     Literal["pair", "three-turn"] | None, typer.Option(help="How the models are asked. [default: pair]")
 ]
 Exhaustive = Annotated[
-    bool | None, typer.Option("--exhaustive", help="Ask for every turn, even once the outcome is settled.")
+    bool | None, typer.Option("--exhaustive", help="Ask every judge and turn, even once it is settled.")
 ]
 Robustness = Annotated[
     bool | None,
