@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from demur.judges.heads.stored import Head
 from demur.kinds.alerts.labelling.verdicts import Verdicts
 from demur.lab import agent_models
 from demur.lab.cascade import study
@@ -16,7 +17,9 @@ from demur.lab.trials import Runner
 from demur.server.tokens import Tokens
 from demur.store.ledger import Ledger
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/checkpoint.jws"))
+HERE = Path(__file__).parent
+RELEASES = sorted(path.parent for path in HERE.glob("*/checkpoint.jws"))
+WITHOUT_ROUTINES = ("0.1.0", "0.2.0")
 ACTIONS = ["--kind", "action", "--manifest", "manifest.toml"]
 
 
@@ -24,6 +27,7 @@ ACTIONS = ["--kind", "action", "--manifest", "manifest.toml"]
 def release(request, tmp_path, home, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "release"))
     shutil.move("test-only-home", home)
+    return request.param.name
 
 
 @pytest.fixture
@@ -63,14 +67,20 @@ def test_every_assessment_reads_as_it_was_printed(demur, upgraded):
         assert demur("explain", printed["assessment_id"]).code == 0
 
 
-def test_a_judge_with_no_routines_closes_nothing_and_says_so(demur):
+def test_the_judge_decides_as_it_did_unless_it_knows_no_routines(demur, release):
     again = demur("assess", "alerts.jsonl", "--history", "judge", "--json")
+    if release not in WITHOUT_ROUTINES:
+        before = lines("assessments.jsonl")[: len(lines("alerts.jsonl"))]
+        assert list(map(gist, again.json)) == list(map(gist, before))
+        assert {each["status"] for each in again.json} == {"cleared", "approved", "objected"}
+        return
     assert {each["status"] for each in again.json} == {"approved", "objected"}
     assert all("REFIT_NEEDED" in each["findings"] for each in again.json)
     assert "run `demur fit` again" in again.err
 
 
-def test_the_judge_approval_and_revocation_give_the_same_verdicts(demur):
+@pytest.mark.parametrize("release", [HERE / each for each in WITHOUT_ROUTINES], indirect=True)
+def test_the_precedent_judge_alone_gives_the_same_verdicts(demur):
     again = demur("assess", "alerts.jsonl", "--history", "judge", "--new-rules", "judge", "--json")
     before = [gist(each) for each in lines("assessments.jsonl")[: len(lines("alerts.jsonl"))]]
     for *_, findings in before:
@@ -129,6 +139,13 @@ def test_the_receipts_verify(demur):
 def test_the_bearer_token_is_accepted(home):
     token = Tokens(home).authenticate(Path("test-only.token").read_text().strip())
     assert (token.name, token.role, token.formats) == ("test-only", "submit", ("wazuh",))
+
+
+def test_the_fitted_decision_models_open():
+    saved = list(HERE.glob("*/decision"))
+    assert saved
+    for folder in saved:
+        assert Head.load(folder).version == json.loads((folder / "decision.json").read_text())["digest"]
 
 
 def test_the_labels_open():
