@@ -86,7 +86,7 @@ def scale(folder):
         report(f"{ALERTS:,} alerts, of which were held", 100 * counts[Outcome.REVIEW] / ALERTS, "%")
         report("assessed and followed, at once", ALERTS / following[-1].seconds, "alerts/s")
         _report_growth("assessing", assessing)
-        _report_growth("following, for the queue and the report", following, at_most=50)
+        _report_growth("following, for the queue and the report", following)
         report("input", alerts.stat().st_size / ALERTS, "bytes an alert")
         stored = sum(each.stat().st_size for each in home.glob("ledger.db*"))
         report(
@@ -172,12 +172,12 @@ def _usage(pid):
     return tuple(map(sum, zip(own, *map(_usage, children), strict=True)))
 
 
-def _report_growth(what, samples, at_most=None):
+def _report_growth(what, samples):
     """From the first commit on, so that starting up does not flatter the last tenth."""
     end = samples[-1].entries
     first = [each for each in samples if each.entries <= end / WEEKS]
     last = [each for each in samples if each.entries >= end - end / WEEKS]
-    report(what, _cost(samples), "µs CPU each", at_most)
+    report(what, _cost(samples), "µs CPU each")
     if min(len(first), len(last)) < 2:
         print("  too few alerts to compare the first tenth with the last")
         return

@@ -107,6 +107,5 @@ def _contents(files: Iterable[Path], reader: CaseReader) -> Iterator[Case | Rema
                 "see --format and --map"
             )
     if not any_records:
-        yield Remark(
-            "", unreadable=True
-        )  # An export that failed must not pass for one in which all was well.
+        # An export that failed must not pass for one in which all was well.
+        yield Remark("", unreadable=True)

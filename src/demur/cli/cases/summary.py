@@ -118,7 +118,7 @@ def _show_group(console: Console, group: _Group) -> None:
     case, decision = assessment.inputs.case, assessment.decision
     title = clip(case.title or case.rule or f"case {case.id}", 100)
     console.print(outcome_heading(decision.outcome, title, group.count), soft_wrap=True)
-    lines = [Text(describe(case), style="dim")]
+    lines = [Text("the worst of them: " * (group.count > 1) + describe(case), style="dim")]
     if decision.status is Status.FORBIDDEN:
         lines.append(Text(clip(f"- Forbidden by policy: {', '.join(decision.rules)}", 200)))
     lines += map(Text, describe_change(assessment, _MOST_SPOTS))
