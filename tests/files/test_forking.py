@@ -72,8 +72,9 @@ def test_it_runs_only_so_far_ahead(tmp_path):
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_no_orphan_is_left(ending):
     script = """
-import time
+import signal, time
 from demur.files.forking import in_second_process
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 def stuck():
     yield 1
     time.sleep(600)
