@@ -44,11 +44,15 @@ class Feedback:
         self._reviewer = f"siem:{puller.siem.partition('-')[0]}"
 
     def news(self, closed: Sequence[Alert], learned: datetime | None) -> list[Alert]:
-        """Of those that the history already has, only the attacks."""
+        """Of those that the history already has, only the attacks. It has none that was pulled while open."""
+        keys = [Tracked.new(self._puller.siem, each.id).key for each in closed]
+        with self._reviews.ledger.reading() as connection:
+            pulled = tracking.load(connection, keys)
         return [
             each
-            for each in closed
-            if not (learned and each.changed < learned)
+            for key, each in zip(keys, closed, strict=True)
+            if key in pulled
+            or not (learned and each.changed < learned)
             or verdict_on(each, self._puller.cases(each)) is Verdict.MALICIOUS
         ]
 
