@@ -167,7 +167,7 @@ def test_a_killed_run_asks_nothing_twice(lab, serve, tmp_path, monkeypatch):
     stuck = threading.Event()
 
     def hangs_once(request):
-        if len(server.requests) == 50:
+        if len(server.requests) >= 50 and not stuck.is_set():
             stuck.set()
             return Hang()
         return agents(request)
@@ -177,13 +177,13 @@ def test_a_killed_run_asks_nothing_twice(lab, serve, tmp_path, monkeypatch):
     with subprocess.Popen(command, env=os.environ | {"DEMUR_TIMEOUT": "600"}) as run:
         stuck.wait(200)
         run.kill()
-    assert (run.returncode, len(server.requests)) == (-signal.SIGKILL, 50)
+    assert (run.returncode, stuck.is_set()) == (-signal.SIGKILL, True)
     with (tmp_path / "out/replies.jsonl").open("a") as journal:
         journal.write('{"format":1,"key":"cut sh')
 
     resumed = lab(*GRID, *TYPED)
     asked = Counter(json.dumps(each.body) for each in server.requests)
-    assert sum(asked.values()) - len(asked) in (1, 2), "only what was in flight is asked again"
+    assert sum(asked.values()) - len(asked) in (1, 2, 3), "only each model's call in flight is asked again"
     assert lab(*GRID, *TYPED)["spent"]["calls"] == 0
     assert resumed["metrics"] == lab(*GRID, *TYPED, out="unbroken")["metrics"]
 

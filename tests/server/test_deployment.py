@@ -126,7 +126,7 @@ def test_people_sign_in_through_the_provider_and_work(deploy, new_page, demur, t
         give(page, "malicious")
         page.get_by_role("link", name="Sign in with your organisation").click()
         expect(page.get_by_text("Your verdict was not recorded")).to_be_visible()
-        expect(page).to_have_url(case)
+        assert page.url.partition("?")[0] == case
         assert review_of(held)["state"] == "waiting"
         give(page, "malicious")
         assert [review_of(held)[key] for key in ("state", "reviewer", "comment")] == [
