@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
+from demur.core.assessment import Assessment
 from demur.core.decision import Outcome
 from demur.server.sync import tracking
 from demur.server.sync.feedback import Feedback, verdict_on
@@ -90,23 +91,20 @@ class Delivery:
         with self._ledger.reading() as connection:
             latest = tracking.load(connection, [tracked.key])[tracked.key]
             cases = tracking.cases_of(connection, [tracked.key])[tracked.key]
+            current = [each for each in cases if each.current]
+            assessed = [each for _, each in each_assessment(connection, [row.sequence for row in current])]
         if not (alert.whole and tracking.may_close(latest, cases)):
             return State.REOPENING if alert.whole or alert.closed_by_demur else State.LEFT
-        cases = [each for each in cases if each.current]
-        if alert.status is Status.OPEN and not self._stands(tracked, alert, cases):
+        if alert.status is Status.OPEN and not self._stands(tracked, alert, assessed):
             return State.REOPENING
-        if not self._connector.close(alert, *self._why(cases)):
+        if not self._connector.close(alert, *self._why(current, assessed)):
             return None
         self._puller.counts["closed"] += 1
         return State.CLOSED
 
-    def _stands(self, tracked: Tracked, alert: Alert, cases: Sequence[Row[*tuple[Any, ...]]]) -> bool:
+    def _stands(self, tracked: Tracked, alert: Alert, assessed: Sequence[Assessment]) -> bool:
         """A permit may be hours old. Since then an attack may have been confirmed, or a policy changed."""
-        with self._ledger.reading() as connection:
-            held = each_assessment(
-                connection, [each.sequence for each in cases if each.outcome != Outcome.PERMIT]
-            )
-            cleared = {each.case_id: each.findings for _, each in held}
+        cleared = {each.case_id: each.findings for each in assessed if each.outcome is not Outcome.PERMIT}
         return self._puller.still_stands(Pulled(alert, tracked, self._puller.cases(alert)), cleared)
 
     def _reopen(self, tracked: Tracked, alert: Alert) -> State | None:
@@ -120,20 +118,17 @@ class Delivery:
         self._puller.counts["reopened"] += alert.status is Status.CLOSED
         return State.LEFT
 
-    def _why(self, cases: Sequence[Row[*tuple[Any, ...]]]) -> tuple[Ground, str]:
-        with self._ledger.reading() as connection:
-            permits = dict(
-                each_assessment(
-                    connection, [each.sequence for each in cases if each.outcome == Outcome.PERMIT]
-                )
-            )
-        grounds = [ground for each in permits.values() for ground in each.grounds]
+    def _why(
+        self, cases: Sequence[Row[*tuple[Any, ...]]], assessed: Sequence[Assessment]
+    ) -> tuple[Ground, str]:
+        permits = [each for each in assessed if each.outcome is Outcome.PERMIT]
+        grounds = [ground for each in permits for ground in each.grounds]
         grounds += [
             f"{each.reviewer} gave the verdict {each.state}"
             for each in cases
             if each.outcome != Outcome.PERMIT
         ]
-        approved = any(each.decision.approval for each in permits.values())
+        approved = any(each.decision.approval for each in permits)
         approved |= any(each.state == Verdict.APPROVED for each in cases)
         shown = "; ".join(each[:_GROUND_WIDTH] for each in list(dict.fromkeys(grounds))[:_MOST_GROUNDS])
         site = self._puller.gate().settings.public_url
