@@ -184,10 +184,10 @@ def test_two_workers_that_judge_one_case_record_it_once(monkeypatch):
         def overtake(cases):
             if len(cases) == 4:
                 with closing(other):
-                    assert batches.work(other, batch.id, 1, 3) == 2
+                    assert batches.work(lambda: other, batch.id, 1, 3) == 2
 
         while_judging(monkeypatch, overtake)
-        assert batches.work(pipeline, batch.id, 0, 4) == 2
+        assert batches.work(lambda: pipeline, batch.id, 0, 4) == 2
         assert len(list(pipeline.ledger.assessments())) == 4
         with pipeline.ledger.reading() as connection:
             assert batches.get(connection, batch.id).state == "done"
@@ -198,8 +198,21 @@ def test_alerts_that_are_ready_early_wait_for_their_turn():
     with closing(pipeline):
         found = [pipeline.reader.case(alert(str(number))) for number in range(6)]
         batch = batches.submit(pipeline.ledger, found, Kind.ALERT, "soar")
-        assert [batches.work(pipeline, batch.id, start, start + 2) for start in (4, 2, 0)] == [0, 0, 6]
+        assert [batches.work(lambda: pipeline, batch.id, start, start + 2) for start in (4, 2, 0)] == [
+            0,
+            0,
+            6,
+        ]
         assert [each.case_id for each in pipeline.ledger.assessments()] == list("012345")
+
+
+def test_parts_that_waited_are_decided_by_the_pipeline_then_in_force():
+    with closing(build(load_settings())) as old, closing(build(load_settings(shadow=True))) as new:
+        found = [old.reader.case(alert(str(number))) for number in range(4)]
+        batch = batches.submit(old.ledger, found, Kind.ALERT, "soar")
+        assert batches.work(lambda: new, batch.id, 2, 4) == 0
+        assert batches.work(iter([old, new]).__next__, batch.id, 0, 2) == 4
+        assert [each.inputs.shadow for each in old.ledger.assessments()] == [False, False, True, True]
 
 
 @pytest.mark.slow
@@ -215,14 +228,14 @@ def test_a_models_early_answer_counts_unless_the_question_has_changed(tmp_path, 
         with closing(build(load_settings(**settings))) as early:
             found = [early.reader.case(alert(word, text=f"{word} words")) for word in ("prior", "later")]
             batch = batches.submit(early.ledger, found, Kind.ALERT, "soar")
-            assert batches.work(early, batch.id, 1, 2) == 0
+            assert batches.work(lambda: early, batch.id, 1, 2) == 0
 
         def asked():
             return sum("later words" in each.text for each in models.requests)
 
         before = asked()
         with closing(build(load_settings(**settings, shadow=reloaded))) as pipeline:
-            assert batches.work(pipeline, batch.id, 0, 1) == 2
+            assert batches.work(lambda: pipeline, batch.id, 0, 1) == 2
             later = list(pipeline.ledger.assessments())[-1]
         assert before
         assert (asked() > before) == reloaded
@@ -238,7 +251,7 @@ def test_large_cases_are_judged_a_few_at_a_time(monkeypatch):
         monkeypatch.setattr("demur.server.batches._BYTES_AT_ONCE", 15_000)
         judged = []
         while_judging(monkeypatch, lambda cases: judged.append(len(cases)))
-        assert batches.work(pipeline, batch.id, 0, 500) == 5
+        assert batches.work(lambda: pipeline, batch.id, 0, 500) == 5
         assert judged == [2, 2, 1]
 
 

@@ -87,7 +87,7 @@ class Pipeline:
     def with_parts(self, **parts: Any) -> "Pipeline":
         """A new pipeline. It keeps what this one has learned from verdicts, unless that rests on a new part."""
         other = dataclasses.replace(self, **parts)
-        if "memory" in vars(self) and parts.keys().isdisjoint(_Remembering._fields):
+        if parts.keys().isdisjoint(_Remembering._fields):
             vars(other)["memory"] = self.memory
         return other
 

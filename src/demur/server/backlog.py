@@ -5,6 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from demur.core.errors import safe_message
 from demur.core.kind import Kind
@@ -39,9 +40,9 @@ class Backlog:
         for batch in ready:
             if self._stopping.is_set():
                 break
-            pipeline, start = self._pipeline(batch.kind), self._positions[batch.id]
+            in_force, start = partial(self._pipeline, batch.kind), self._positions[batch.id]
             try:
-                batches.work(pipeline, batch.id, start, start + pipeline.batch_size)
+                batches.work(in_force, batch.id, start, start + in_force().batch_size)
             except Exception as error:
                 _log.warning("batch %s: %s; will keep trying", batch.id, safe_message(error))
                 self._resting_until[batch.id] = time.monotonic() + RETRY_SECONDS

@@ -8,7 +8,7 @@ is set aside with the models' answers, and whoever decides the part before it go
 """
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -118,21 +118,21 @@ def begin(connection: Connection, owner: str, kind: str, notices: bytes = b"[]")
     return name
 
 
-def work(pipeline: Pipeline, name: str, start: int, stop: int) -> int:
+def work(in_force: Callable[[], Pipeline], name: str, start: int, stop: int) -> int:
     """Decide what is undecided from position `start` up to `stop`, and then the parts that waited for that.
 
-    Returns how many cases were decided, which is none if it is not yet their turn.
+    Each part is decided by the pipeline then in force. Returns how many cases were decided, which is none if
+    it is not yet their turn.
     """
-    total, decided = 0, _work_on(pipeline, name, start, stop)
-    while decided is not None:
+    total = 0
+    while (decided := _work_on(pipeline := in_force(), name, start, stop)) is not None:
         total += decided
         with pipeline.ledger.reading() as connection:
             following = _undecided(name, stop).add_columns(batch_items.c.content).limit(1)
             row = connection.execute(following).first()
         if row is None or not _read(row.content).set_aside:
             break
-        stop = row.position + pipeline.batch_size
-        decided = _work_on(pipeline, name, row.position, stop)
+        start, stop = row.position, row.position + pipeline.batch_size
     return total
 
 
@@ -171,7 +171,6 @@ def _decide(pipeline: Pipeline, name: str, start: int, stop: int) -> int | None:
     if pipeline.models:
         known = dict(each.answer for each in stored.values() if each.answer)
         answers = EarlyAnswers(pipeline.models, pipeline.configuration, known)
-        pipeline.memory  # noqa: B018  Made first, so that the copy shares it.
         pipeline = pipeline.with_parts(models=answers)
     change = batch_items.update().where(
         batch_items.c.batch == name, batch_items.c.position == bindparam("at")

@@ -5,13 +5,16 @@ import logging
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from demur.core.errors import ConfigurationError, LedgerError, NotFoundError, safe_message
+from demur.core.errors import ConfigurationError, LedgerError, NotFoundError, UnavailableError, safe_message
+from demur.core.kind import Kind
+from demur.gate.pipeline import Pipeline
 from demur.server import batches
 from demur.server.server_gate import ServerGate
 from demur.server.workers.dispatch import connect, task_queue, unusable
@@ -90,11 +93,17 @@ class BatchWorker:
                 kind = batches.get(connection, part.batch).kind
         except NotFoundError:  # The database was restored to a time before this batch.
             return
+        batches.work(partial(self._agreed_pipeline, kind), part.batch, part.start, part.stop)
+
+    def _agreed_pipeline(self, kind: Kind) -> Pipeline:
+        """If this raises, Temporal gives the part to a worker again, which goes on to any that were set aside."""
+        if self._stopping.is_set():
+            raise UnavailableError("this worker is stopping")
         pipeline = self._gate.pipeline(kind)
         self._config.require_agreement(about_actions=kind.is_call)
         if pipeline is not self._gate.pipeline(kind):
             raise ConfigurationError("a file was reloaded while this worker was compared with the server")
-        batches.work(pipeline, part.batch, part.start, part.stop)
+        return pipeline
 
     async def _compare_config(self) -> bool:
         """While the database is away, the last answer stands."""
