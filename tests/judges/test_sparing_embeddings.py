@@ -62,6 +62,12 @@ def test_an_alert_that_hangs_on_it_is_embedded(make, embedded, case):
     assert embedded
 
 
+def test_a_serious_alert_is_embedded_though_approved_since_a_verdict_may_yet_hold_it(make, embedded):
+    [approved] = make(lookups=[Ticket()]).assess([CRITICAL])
+    assert (approved.decision.status, judges(approved)) == ("approved", ["routine", "precedent"])
+    assert embedded
+
+
 def test_a_held_alert_is_embedded_only_on_request(make, embedded):
     [held] = make().assess([NEW])
     assert (held.findings, judges(held), embedded) == (["NOT_ROUTINE"], ["routine"], [])

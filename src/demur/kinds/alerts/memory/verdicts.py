@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from demur.core.arbiter import arbitrate
 from demur.core.assessment import Assessment
 from demur.core.case import UNKNOWN_FORMAT, Case, Precedent, as_read
-from demur.core.decision import DecisionInputs, Status
+from demur.core.decision import DecisionInputs
 from demur.core.findings import Code, Effect
 from demur.core.opinion import Disposition, Evaluation
 from demur.judges.routine import RoutineJudge, Routines, rates
@@ -51,13 +51,15 @@ class AlertMemory(Memory):
         return self._by_routine(judge, cases)
 
     def hangs_on_objection(self, trial: DecisionInputs) -> bool:
-        """An alert that only its asset or policy keeps open holds its host too, if a judge objects to it."""
+        """A serious alert that ends up held also holds its host, but only if a judge objected to it.
+
+        That includes one which the trial permits, since the trial sees no verdicts.
+        """
         if super().hangs_on_objection(trial):
             return True
         if all(trial.case.severity < LEVELS[level] for level in self._gate.policy.hold_levels):
             return False
-        decision = arbitrate(trial)
-        return decision.status in (Status.OBJECTED, Status.UNDECIDED) and not is_hold(trial, decision)
+        return not is_hold(trial, arbitrate(trial))
 
     def overrules(self, inputs: DecisionInputs, objection: Evaluation) -> bool:
         return bool(inputs.evaluations) and objects_by_score(objection) and self._called_benign(inputs.case)
