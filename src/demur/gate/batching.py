@@ -2,9 +2,11 @@
 
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import accumulate, chain, count, islice, zip_longest
+from math import inf
+from operator import lt
 from typing import TypeVar
 
 from msgspec import Struct
@@ -13,6 +15,7 @@ from demur.core.assessment import Assessment
 from demur.core.case import Case
 from demur.core.opinion import Evaluation
 from demur.files.forking import in_second_process
+from demur.files.sorting import sorter
 from demur.gate.pipeline import Pipeline
 from demur.judges.from_history import BatchJudge
 from demur.kinds.memory import Early, evaluations_by
@@ -48,26 +51,70 @@ def assess_at_hand(
 ) -> Generator[list[Assessment] | Remark, None, None]:
     """The same for files. A second process reads a long run of alerts, and asks the routine judge about them."""
     first, head = gate(), list(islice(items, _WORTH_A_PROCESS))
-    forks = len(head) == _WORTH_A_PROCESS and first.settings.kind.is_event and not first.models
+    are_events = first.settings.kind.is_event
+    forks = len(head) == _WORTH_A_PROCESS and are_events and not first.models
     judge = first.memory.early_judge() if forks else None
-    prepared = _prepared(chain(head, items), first.batch_size if first.models else _AT_HAND, judge)
+
+    def assess(batch: _Prepared) -> Iterator[list[Assessment]]:
+        if first.models:
+            return assess_all(gate, batch.cases)
+        return iter([gate().assess(batch.cases, Early(judge, batch.evaluations) if judge else None)])
+
+    prepared = _prepared(chain(head, items), judge)
     with closing(in_second_process(prepared, _Prepared | Remark) if forks else prepared) as arrivals:
         for each in arrivals:
             if isinstance(each, Remark):
                 yield each
+            elif are_events and _is_out_of_order(each.cases):
+                if len(each.cases) == _AT_HAND:
+                    yield Remark("the alerts are not oldest first, so results follow once all are decided")
+                yield from _oldest_first(chain([each], arrivals), assess)
             else:
-                yield gate().assess(each.cases, Early(judge, each.evaluations) if judge else None)
+                yield from assess(each)
 
 
 def _prepared(
-    items: Iterable[Case | Remark], size: int, judge: BatchJudge | None
+    items: Iterable[Case | Remark], judge: BatchJudge | None
 ) -> Generator[_Prepared | Remark, None, None]:
-    for each in batches(items, size):
+    for each in batches(items, _AT_HAND):
         yield (
             each
             if isinstance(each, Remark)
             else _Prepared(each, evaluations_by(judge, each) if judge else [])
         )
+
+
+def _is_out_of_order(cases: Sequence[Case]) -> bool:
+    """Whether most come after a later one. Any stream has a few that are late."""
+    times = [time for case in cases if (time := case.certain_time)]
+    return 2 * sum(map(lt, times, accumulate(times, max))) >= max(len(times), 1)
+
+
+def _oldest_first(
+    arrivals: Iterable[_Prepared | Remark], assess: Callable[[_Prepared], Iterable[list[Assessment]]]
+) -> Iterator[list[Assessment] | Remark]:
+    """Decides in the order of the events, and delivers in that of the input.
+
+    Many exports run newest first. An intruder's next steps would then close before the alert that holds them.
+    """
+    with sorter(tuple[int, Case, Evaluation | None]) as by_time, sorter(Assessment) as by_place:
+        numbers = count()
+        for each in arrivals:
+            if isinstance(each, Remark):
+                yield each
+            else:
+                by_time.add(
+                    (
+                        time.timestamp() if (time := case.certain_time) else inf,
+                        (next(numbers), case, evaluation),
+                    )
+                    for case, evaluation in zip_longest(each.cases, each.evaluations)
+                )
+        for rows in by_time.batches(_AT_HAND):
+            places, cases, evaluations = map(list, zip(*rows, strict=True))
+            assessments = chain.from_iterable(assess(_Prepared(cases, evaluations)))
+            by_place.add(zip(places, assessments, strict=True))
+        yield from by_place.batches(_AT_HAND)
 
 
 def batches(items: Iterable[Case | _Other | None], size: int = 500) -> Iterator[list[Case] | _Other]:

@@ -104,11 +104,12 @@ class AlertState(State):
         self._holds = RecentHolds(levels, stored)
 
     def steps(self) -> Iterable[Sequence[int]]:
-        """Where one alert's hold can bear on the others, the most severe are decided first."""
+        """Where one alert's hold can bear on the others, the most severe are decided first, oldest first."""
         places = range(len(self.batch))
-        if self._levels:
-            return [sorted(places, key=lambda place: -self.batch[place].case.severity)]
-        return [places]
+        if not self._levels:
+            return [places]
+        ranks = [(-each.case.severity, each.case.certain_time or each.now) for each in self.batch]
+        return [sorted(places, key=ranks.__getitem__)]
 
     def examine(self, place: int, inputs: DecisionInputs) -> DecisionInputs:
         facts, found = inputs.ledger_facts, self.findings[place]
