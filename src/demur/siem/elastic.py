@@ -85,7 +85,7 @@ class Elastic:
             return False
         # The tag goes last, since it shows that something remains to be done.
         if _is_tagged(alert.handle):
-            if was_closed or self._last_said(alert) != REOPENED:
+            if was_closed or self._last_said(alert) == CLOSED:
                 self._note(alert, worded(REOPENED, comment))
             self._tag(alert, remove=[CLOSED_TAG])
         return True
@@ -157,7 +157,7 @@ def _alert(hit: Json, changed: datetime | None = None) -> Alert:
         status = Status.OPEN
     else:
         status = Status.TAKEN
-    # The tag outlasts a person's reopening. Their own closure has another reason, or names them.
+    # A person may close it before a stale tag is taken away. Their closure has another reason, or names them.
     automated = reason == _AUTOMATED or not (reason or _field(source, _USER))
     by_demur = status is Status.CLOSED and _is_tagged(source) and automated
     record = source

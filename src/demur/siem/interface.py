@@ -87,6 +87,9 @@ class Connector(Protocol):
         """
 
     def reopen(self, alert: Alert, comment: str) -> bool:
-        """The reverse, and likewise safe to repeat. It takes away the mark and the verdict that `close` gave."""
+        """The reverse, and likewise safe to repeat. It takes away the mark and the verdict that `close` gave.
+
+        From an alert that is not closed it takes any mark that is left, or a person's closure would bear it.
+        """
 
     def disconnect(self) -> None: ...

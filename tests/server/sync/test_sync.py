@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -9,6 +10,7 @@ from demur.server.sync import marks
 from demur.store.ledger import Ledger
 from tests.siem.servers import Cut, Down, Dropped, Partial
 from tests.siem.servers.base import SECRET
+from tests.siem.servers.elastic import TAGS
 from tests.support.ledger import kept_in
 
 pytestmark = pytest.mark.slow
@@ -331,3 +333,42 @@ def test_one_recalled_before_it_closed_closes_once_a_person_clears_it(soc):
     soc.decide(routine, "benign")
     soc.sync("--close")
     assert soc.closed == {routine}
+
+
+@pytest.mark.parametrize("instead", ["held", "taken", "assigned", "reopened"])
+def test_an_alert_that_stays_open_loses_its_tag_so_a_later_closure_is_a_persons(open_soc, tmp_path, instead):
+    soc = open_soc("elastic8")
+    alert, flags = soc.add(), []
+    if instead != "reopened":
+        soc.siem.fault = lambda request: Down if request.steps[-1] == "status" else None
+    soc.demur("sync", "--close")
+    assert soc.siem.records[alert][TAGS] == ["demur:closed"]
+    said, soc.siem.fault = soc.siem.comments(alert), lambda request: None
+    if instead == "held":
+        (tmp_path / "assets.txt").write_text("db-1\n")
+        flags = ["--assets", tmp_path / "assets.txt"]
+    elif instead == "assigned":
+        soc.siem.change(alert, {"kibana.alert.workflow_assignee_ids": ["u_analyst"]})
+    else:
+        (soc.siem.take if instead == "taken" else soc.siem.reopen)(alert)
+    soc.sync("--close", *flags)
+    tags, comments = soc.siem.records[alert][TAGS], soc.siem.comments(alert)
+
+    # A closure by API key, as from a ticket system, names no user.
+    soc.siem.change(alert, {TAGS: [*tags, "False positive"]})
+    soc.siem.move(alert, "closed")
+    soc.sync("--close", *flags)
+    assert [each.verdict for each in soc.review(alert).verdicts][-1:] == ["benign"]
+    assert (tags, len(comments)) == ([], 2 * len(said))
+    assert soc.demur("reopen", "--since", "1h", "--dry-run").out == "0 alerts would be reopened.\n"
+
+
+@pytest.mark.parametrize("product", ["elastic", "defender", "sentinel"])
+def test_a_closure_that_an_analyst_reopens_no_longer_bears_demurs_mark(open_soc, product):
+    soc = open_soc(product)
+    alert = soc.add()
+    soc.sync("--close")
+    soc.siem.reopen(alert)
+    assert soc.sync("--close").out == "Nothing is new.\n"
+    assert not re.search('"demur(:closed)?"', json.dumps(soc.siem.records[alert] | {"comments": None}))
+    assert (soc.closed, "an analyst took it back" in soc.siem.comments(alert)[-1]) == (set(), True)

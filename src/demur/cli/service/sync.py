@@ -59,9 +59,9 @@ def sync(
                 while synchroniser.step():
                     show(_summary(synchroniser.counts))
         finally:
-            if synchroniser.counts:
-                say(_summary(synchroniser.counts))
-        if not synchroniser.counts:
+            if summary := _summary(synchroniser.counts):
+                say(summary)
+        if not summary:
             say("Nothing is new.")
         _tell_owed(synchroniser)
 

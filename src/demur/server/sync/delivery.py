@@ -83,9 +83,9 @@ class Delivery:
 
     def _close(self, tracked: Tracked, alert: Alert) -> State | None:
         """The state that follows, or None to look again later."""
-        if alert.status is Status.TAKEN or (alert.status is Status.CLOSED and not alert.closed_by_demur):
+        if alert.status is Status.CLOSED and not alert.closed_by_demur:
             return State.LEFT
-        if alert.revision != tracked.revision:
+        if alert.status is Status.TAKEN or alert.revision != tracked.revision:
             self._feedback.drop_earlier(self._puller.take([alert]))
             return None
         with self._ledger.reading() as connection:
@@ -108,15 +108,14 @@ class Delivery:
         return self._puller.still_stands(Pulled(alert, tracked, self._puller.cases(alert)), cleared)
 
     def _reopen(self, tracked: Tracked, alert: Alert) -> State | None:
-        if alert.status is Status.OPEN:  # The closure never went out.
-            return State.HELD
         if alert.status is Status.CLOSED and verdict_on(alert, self._puller.cases(alert)) is not None:
             return State.LEFT  # To reopen it would wipe out a person's verdict.
         why = tracked.recall or "the decision or verdict on which it was closed no longer stands"
         if not self._connector.reopen(alert, f"{REOPENED}: reopened, because {why}."):
             return None
         self._puller.counts["reopened"] += alert.status is Status.CLOSED
-        return State.LEFT
+        # If it is untouched, the closure never went out.
+        return State.HELD if alert.status is Status.OPEN else State.LEFT
 
     def _why(
         self, cases: Sequence[Row[*tuple[Any, ...]]], assessed: Sequence[Assessment]

@@ -62,7 +62,7 @@ class Puller:
                 taken.append(key)
         if taken:
             with self.gate().ledger.transaction() as transaction:
-                tracking.move(transaction.connection, taken, State.LEFT, since=set(State) - {State.REOPENING})
+                tracking.hand_over(transaction.connection, taken)
         size = self.gate().batch_size
         for start in range(0, len(undecided), size):
             self._decide(undecided[start : start + size])

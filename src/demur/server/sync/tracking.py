@@ -34,6 +34,7 @@ class State(StrEnum):
     """To be closed. After a crash, it may be closed already."""
     CLOSED = "closed"
     REOPENING = "reopening"
+    """To be open, and without demur's mark. It may be open already."""
     LEFT = "left"
     """A person's for good: they took it or closed it, or demur reopened it."""
 
@@ -156,6 +157,12 @@ def follow_verdict(connection: Connection, sequences: Collection[int]) -> None:
 def follow_recall(connection: Connection, sequences: Collection[int]) -> None:
     why = "an attack was confirmed on its host or by its actor"
     recall(connection, why, synced_alerts.c.key.in_(_keys_of(synced_cases.c.sequence.in_(sequences))))
+
+
+def hand_over(connection: Connection, keys: Collection[str]) -> None:
+    """A person has started on these. Any that demur closed, or began to, must first lose its mark."""
+    recall(connection, "an analyst took it back", synced_alerts.c.key.in_(keys))
+    move(connection, keys, State.LEFT, since=[State.HELD, State.SHADOWED])
 
 
 def chosen(
