@@ -1,4 +1,4 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur.core.errors import InputError
-from demur.files.times import day_comes_first, parse_duration, parse_time
+from demur.files.times import day_comes_first, parse_duration, parse_moment, parse_time, parse_when
 
 MOMENT = datetime(2026, 3, 14, 13, 30, tzinfo=UTC)
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -121,3 +121,27 @@ def test_durations(text, minutes):
 def test_bad_durations(text):
     with pytest.raises(InputError, match="90m"):
         parse_duration(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "when"),
+    [
+        ("6min", timedelta(minutes=6)),
+        ("1h30m", timedelta(minutes=90)),
+        (" 2 Weeks ago", timedelta(days=14)),
+        ("999999w", timedelta(days=36500)),
+        ("1 Nov 2026", date(2026, 11, 1)),
+        ("20261101", date(2026, 11, 1)),
+        ("2026-11-01 00:00", datetime(2026, 10, 31, 23, tzinfo=UTC)),
+        ("1793491200", datetime(2026, 11, 1, tzinfo=UTC)),
+    ],
+)
+def test_a_point_in_the_past_is_a_period_a_day_or_a_time(text, when):
+    assert parse_when(text, BERLIN, None) == when
+
+
+def test_a_day_runs_from_midnight_to_midnight_in_its_zone():
+    start, end = (parse_moment("2026-10-25", BERLIN, None, end=end) for end in (False, True))
+    assert (start, end - start) == (datetime(2026, 10, 24, 22, tzinfo=UTC), timedelta(hours=25))
+    with pytest.raises(InputError, match="too far"):
+        parse_moment("9999-12-31", None, None, end=True)

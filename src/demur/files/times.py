@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -48,6 +48,11 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _DURATION_PART = (
     r"(\d{1,6}(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) ?"
 )
+_DURATION = re.compile(f"(?:{_DURATION_PART})+")
+_UNCLEAR_PERIOD = re.compile(r"\d{1,6}(?:\.\d{1,6})? *(|m|mos?|months?|y|yrs?|years?)")
+_PERIOD_EXAMPLE = "write it like 30min, 8h or 180d"
+_LONGEST_PERIOD = timedelta(days=36500)
+_NAMED_DAYS = {"today": 0, "yesterday": 1}
 
 
 class _UnclearError(Exception):
@@ -113,7 +118,7 @@ def parse_zone(text: str) -> tzinfo:
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
     """The order that one file's dates prove, as 25/03/2026 does. None if they prove neither, or both."""
-    dates = ((int(date[1]), int(date[3])) for text in texts if (date := _YEAR_LAST.search(text)))
+    dates = ((int(found[1]), int(found[3])) for text in texts if (found := _YEAR_LAST.search(text)))
     orders = {first > 12 for first, second in dates if max(first, second) > 12}
     return orders.pop() if len(orders) == 1 else None
 
@@ -123,17 +128,46 @@ def order_matters(text: str) -> bool:
     return text[4:5] != "-" and _YEAR_LAST.search(text) is not None
 
 
-def parse_moment(text: str, assume: tzinfo | None, day_first: bool | None) -> datetime:
-    """A time, or so long ago, as in `8h`. With no zone to assume, it is in UTC."""
-    if len(text) <= _MAX_LENGTH and re.fullmatch(f"(?:{_DURATION_PART})+", text.strip().lower()):
-        return datetime.now(UTC) - min(parse_duration(text), timedelta(days=36500))
-    return parse_time(text, assume=assume or UTC, day_first=day_first)
+def parse_period(text: str) -> timedelta:
+    """How far a command looks back. Months are as likely as minutes there, so `6m` is refused."""
+    spelling = text.strip().lower().removesuffix(" ago")
+    if unclear := _UNCLEAR_PERIOD.fullmatch(spelling):
+        cause = {"": "has no unit", "m": "could be minutes or months"}.get(unclear[1], "has no fixed length")
+        raise InputError(f"{text.strip()!r} {cause}; {_PERIOD_EXAMPLE}")
+    if not _DURATION.fullmatch(spelling):
+        raise InputError(f"{text[:_MAX_LENGTH]!r} is not a period; {_PERIOD_EXAMPLE}")
+    return min(parse_duration(spelling), _LONGEST_PERIOD)
+
+
+def parse_when(text: str, zone: tzinfo | None, day_first: bool | None) -> timedelta | date | datetime:
+    """A point in the past as every command takes it: so long ago, a whole day, or a time. The usual zone is UTC."""
+    spelling, zone = text.strip().lower().removesuffix(" ago"), zone or UTC
+    if _DURATION.fullmatch(spelling) or _UNCLEAR_PERIOD.fullmatch(spelling):
+        return parse_period(text)
+    if (back := _NAMED_DAYS.get(spelling)) is not None:
+        return datetime.now(zone).date() - timedelta(back)
+    if _CLOCK.search(spelling) or _EPOCH.fullmatch(spelling):
+        return parse_time(text, assume=zone, day_first=day_first)
+    return parse_time(text, assume=UTC, day_first=day_first).date()
+
+
+def parse_moment(text: str, zone: tzinfo | None, day_first: bool | None, *, end: bool = False) -> datetime:
+    """`parse_when` as one moment. A whole day stands for its start, or for its `end`."""
+    when = parse_when(text, zone, day_first)
+    if isinstance(when, timedelta):
+        return datetime.now(UTC) - when
+    if isinstance(when, datetime):
+        return when
+    try:
+        return datetime.combine(when + timedelta(end), datetime.min.time(), zone or UTC).astimezone(UTC)
+    except OverflowError as error:
+        raise InputError(f"{text.strip()!r} is too far from today") from error
 
 
 def parse_duration(text: str) -> timedelta:
     """A length of time such as `90m`, `8h`, `7d` or `1h30m`."""
     spelling = text.strip().lower()
-    if len(spelling) <= _MAX_LENGTH and re.fullmatch(f"(?:{_DURATION_PART})+", spelling):
+    if len(spelling) <= _MAX_LENGTH and _DURATION.fullmatch(spelling):
         parts = re.findall(_DURATION_PART, spelling)
         if total := sum((timedelta(**{_UNITS[unit[0]]: float(n)}) for n, unit in parts), timedelta()):
             return total
@@ -178,7 +212,7 @@ def _take_zones(text: str) -> tuple[str, list[str]]:
 
 
 def _parse_local(text: str, day_first: bool | None) -> datetime:
-    text = _YEAR_LAST.sub(lambda date: _year_first(date, day_first), text)
+    text = _YEAR_LAST.sub(lambda found: _year_first(found, day_first), text)
     # Whatever dateutil had to make up or choose differs between these two readings.
     first, second = (
         parser.parse(text, default=default, yearfirst=year_first, tzinfos=_refuse_zone)
@@ -199,8 +233,8 @@ def _refuse_zone(name: str | None, offset: int | None) -> None:
         raise _UnclearError(f"has a zone that does not follow a time of day; {_EXAMPLE}")
 
 
-def _year_first(date: re.Match[str], day_first: bool | None) -> str:
-    first, second, year = int(date[1]), int(date[3]), date[4]
+def _year_first(found: re.Match[str], day_first: bool | None) -> str:
+    first, second, year = int(found[1]), int(found[3]), found[4]
     if day_first is None:
         if len(year) == 2:
             raise _UnclearError(f"has a two-digit year, so its order is unclear; {_EXAMPLE}")

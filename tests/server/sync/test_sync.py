@@ -372,3 +372,9 @@ def test_a_closure_that_an_analyst_reopens_no_longer_bears_demurs_mark(open_soc,
     assert soc.sync("--close").out == "Nothing is new.\n"
     assert not re.search('"demur(:closed)?"', json.dumps(soc.siem.records[alert] | {"comments": None}))
     assert (soc.closed, "an analyst took it back" in soc.siem.comments(alert)[-1]) == (set(), True)
+
+
+def test_a_date_given_to_until_is_included_as_in_the_report(soc):
+    soc.add()
+    soc.sync("--close")
+    assert soc.demur("reopen", "--since", "yesterday", "--until", "today").out == "1 matched, 1 reopened.\n"

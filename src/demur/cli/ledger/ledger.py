@@ -1,6 +1,7 @@
 """`demur ledger`: verify the record of decisions, its checkpoints and its receipts."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -38,12 +39,13 @@ def verify(
     import msgspec
 
     from demur.files.home import home_path
+    from demur.files.times import parse_period
     from demur.store import signing
     from demur.store.ledger import checkpoints
     from demur.store.ledger.verification import Tampering
 
     settings, known = homes.find(config), None
-    kept_since = None if retention is None else upkeep.ago(retention)
+    kept_since = None if retention is None else datetime.now(UTC) - parse_period(retention)
     if checkpoint:
         signer = signing.read_key(key) if key else checkpoints.existing_key(home_path(settings.home))
         known = checkpoints.read(_read_token(checkpoint), signer)

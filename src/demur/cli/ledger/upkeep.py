@@ -1,6 +1,5 @@
 """`demur ledger erase`, `backup` and `restore`."""
 
-import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -13,17 +12,23 @@ from demur.core.errors import InputError
 
 
 def erase(
-    older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long evidence is kept: 90d.")],
+    older_than: Annotated[
+        str, typer.Option(metavar="TIME", help="How long evidence is kept, such as 90d, or since what date.")
+    ],
     compact: Annotated[
         bool, typer.Option("--compact", help="Then rewrite the database's files. The gate waits meanwhile.")
     ] = False,
     config: options.Config = None,
 ) -> None:
     """Erase old evidence for good. The chain still verifies, and records the erasure."""
+    from demur.files.times import parse_moment
     from demur.server.review import retention
 
-    before = ago(older_than)
-    with homes.ledger(homes.find(config), "read") as ledger:
+    settings = homes.find(config)
+    before = parse_moment(older_than, settings.timezone, settings.day_first)
+    if before > datetime.now(UTC):
+        raise InputError(f"{older_than.strip()!r} is in the future, so it would erase all evidence")
+    with homes.ledger(settings, "read") as ledger:
         count = retention.erase(ledger, before)
         print(
             f"Erased the evidence of {count:,} case{'s' * (count != 1)} recorded before {before:%Y-%m-%d %H:%M} UTC.",
@@ -70,14 +75,3 @@ def restore(
         f"Verdicts and suspensions {since} are gone: rules that were suspended, and patterns and hosts that "
         "were held, can close again. Serve with --shadow until those verdicts have been given again."
     )
-
-
-def ago(duration: str) -> datetime:
-    from demur.files.times import parse_duration
-
-    if re.fullmatch(r"[\d.\s]+m\s*", duration.lower()):
-        raise InputError(f"{duration.strip()} could be minutes or months; give it in days, such as 180d")
-    try:
-        return datetime.now(UTC) - parse_duration(duration)
-    except OverflowError as error:
-        raise InputError(f"{duration} is too long a time") from error

@@ -80,7 +80,9 @@ def reopen(
         str | None,
         typer.Option(metavar="TIME", help="Only those closed since then, such as 2026-11-17 or 8h."),
     ] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only those closed before then.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only those closed by then. A date is included.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")] = False,
 ) -> None:
     """Reopen in the SIEM what demur closed under a rule or a routine, or in a period."""
@@ -95,10 +97,8 @@ def reopen(
     if not (rule or routine or since or until):
         raise InputError("say what to reopen, with --rule, --routine, --since or --until")
     settings = options.settings_from(context)
-    start, end = (
-        None if each is None else parse_moment(each, settings.timezone, settings.day_first)
-        for each in (since, until)
-    )
+    start = None if since is None else parse_moment(since, settings.timezone, settings.day_first)
+    end = None if until is None else parse_moment(until, settings.timezone, settings.day_first, end=True)
     if start and end and start >= end:
         raise InputError("--since is not earlier than --until")
     if not all(name.isprintable() for name in (*(rule or ()), *(routine or ()))):

@@ -1,6 +1,5 @@
 """The days that a report covers."""
 
-import re
 from datetime import UTC, date, datetime, timedelta
 from math import ceil
 from typing import NamedTuple
@@ -8,11 +7,9 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from demur.core.errors import InputError
-from demur.files.times import parse_duration, parse_time
+from demur.files.times import parse_moment, parse_when
 from demur.store.ledger.report_schema import report_counts
 from demur.store.ledger.schema import entries
-
-_NAMED = {"today": 0, "yesterday": 1}
 
 
 class Period(NamedTuple):
@@ -24,17 +21,12 @@ class Period(NamedTuple):
 
 def parse_start(text: str, day_first: bool | None = None) -> date | int:
     """A day, or how many days."""
-    if re.fullmatch(r"[\d.\s]+m\s*", text.lower()):
-        raise InputError(f"{text.strip()} could be minutes or months; give it in days, such as 30d")
-    if span := re.fullmatch(r"\s*(\d[\d.]*)\s*(h|d|w)(?:ours?|ays?|eeks?)?(?: ago)?\s*", text.lower()):
-        return max(1, ceil(parse_duration(span[1] + span[2]) / timedelta(1)))
-    return parse_day(text, day_first)
+    when = parse_when(text, UTC, day_first)
+    return ceil(when / timedelta(1)) if isinstance(when, timedelta) else parse_day(text, day_first)
 
 
 def parse_day(text: str, day_first: bool | None = None) -> date:
-    if (back := _NAMED.get(text.strip().lower())) is not None:
-        return _today() - timedelta(back)
-    return parse_time(text, assume=UTC, day_first=day_first).date()
+    return parse_moment(text, UTC, day_first).date()
 
 
 def resolve(connection: Connection, since: date | int, until: date | None = None) -> Period:
