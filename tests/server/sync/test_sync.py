@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -7,6 +8,8 @@ import pytest
 
 from demur.server.review import retention
 from demur.server.sync import marks
+from demur.server.sync.pulling import Puller
+from demur.server.sync.rounds import Sync
 from demur.store.ledger import Ledger
 from tests.siem.servers import Cut, Down, Dropped, Partial
 from tests.siem.servers.base import SECRET
@@ -378,3 +381,31 @@ def test_a_date_given_to_until_is_included_as_in_the_report(soc):
     soc.add()
     soc.sync("--close")
     assert soc.demur("reopen", "--since", "yesterday", "--until", "today").out == "1 matched, 1 reopened.\n"
+
+
+def test_a_quiet_round_reads_no_alert_again_and_locks_only_to_note_its_place(open_soc, monkeypatch):
+    soc = open_soc("elastic8")
+    _, _, judged, tagged_late = soc.add(), soc.odd(), soc.odd(), soc.odd()
+    soc.sync("--close")
+    soc.siem.judge(judged, "benign")
+    soc.siem.judge(tagged_late, None)
+    step, read, lockers = Sync.step, [], set()
+    cases, transaction = Puller.cases, Ledger.transaction
+
+    def locking(ledger):
+        lockers.add(sys._getframe(1).f_globals["__name__"])
+        return transaction(ledger)
+
+    def three_rounds(synchroniser):
+        step(synchroniser)
+        with monkeypatch.context() as patch:
+            patch.setattr(Puller, "cases", lambda puller, alert: read.append(alert.id) or cases(puller, alert))
+            patch.setattr(Ledger, "transaction", locking)
+            step(synchroniser)
+        soc.siem.change(tagged_late, {TAGS: ["False positive"]})
+        step(synchroniser)
+
+    monkeypatch.setattr(Sync, "step", three_rounds)
+    soc.sync("--close")
+    assert (read, lockers) == ([], {marks.__name__})
+    assert soc.review(tagged_late).state == "benign"

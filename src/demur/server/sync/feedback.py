@@ -1,11 +1,11 @@
 """Brings back what analysts decided in the SIEM, as verdicts like those given in demur's own queue."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Connection, Row, select
 
 from demur.core.case import Case
 from demur.core.errors import InputError
@@ -17,10 +17,12 @@ from demur.server.sync import tracking
 from demur.server.sync.pulling import Puller
 from demur.server.sync.tracking import State, Tracked
 from demur.siem.interface import Alert
+from demur.siem.records import revision
 from demur.store.ledger.notes import Verdict
 from demur.store.ledger.sync_schema import synced_alerts
 
 _COMMENTS = {Verdict.DISMISSED: "Closed in the SIEM, with no verdict."}
+_MOST_REMEMBERED = 100_000
 
 
 def verdict_on(alert: Alert, cases: Sequence[Case]) -> Verdict | None:
@@ -38,10 +40,26 @@ def verdict_on(alert: Alert, cases: Sequence[Case]) -> Verdict | None:
     return Verdict.APPROVED if any(each and each.test for each in said) else Verdict.BENIGN
 
 
+def _unrecorded(connection: Connection, said: Mapping[str, Verdict | None]) -> dict[Verdict, list[str]]:
+    """The keys of the alerts whose verdict is news, by that verdict."""
+    news = defaultdict[Verdict, list[str]](list)
+    for key, alert in tracking.load(connection, said).items():
+        verdict = said[key]
+        if verdict is None and alert.state == State.LEFT:
+            verdict = Verdict.DISMISSED
+        # If a closure had lost its mark, it would otherwise come back as a person's benign verdict.
+        doubtful = alert.state == State.CLOSED and verdict is not Verdict.MALICIOUS
+        if verdict and verdict != alert.verdict and not doubtful:
+            news[verdict].append(key)
+    return news
+
+
 class Feedback:
     def __init__(self, puller: Puller, reviews: ReviewService) -> None:
         self._puller, self._reviews = puller, reviews
         self._reviewer = f"siem:{puller.siem.partition('-')[0]}"
+        self._verdicts: dict[tuple[str, bool], Verdict | None] = {}
+        self._reader = puller.gate().reader
 
     def news(self, closed: Sequence[Alert], learned: datetime | None) -> list[Alert]:
         """Of those that the history already has, only the attacks. It has none that was pulled while open."""
@@ -53,18 +71,20 @@ class Feedback:
             for key, each in zip(keys, closed, strict=True)
             if key in pulled
             or not (learned and each.changed < learned)
-            or verdict_on(each, self._puller.cases(each)) is Verdict.MALICIOUS
+            or self._verdict_on(each) is Verdict.MALICIOUS
         ]
 
     def retract(self, not_closed: Sequence[Alert]) -> None:
         """To reopen an alert takes back a harmless verdict, and so what it taught."""
         keys = [Tracked.new(self._puller.siem, each.id).key for each in not_closed]
         judged = synced_alerts.c.key.in_(keys), synced_alerts.c.verdict.is_not(None)
+        retracted = select(synced_alerts.c.key).where(*judged)
+        with self._reviews.ledger.reading() as connection:
+            if not connection.scalar(retracted.limit(1)):
+                return
         with self._reviews.ledger.transaction() as transaction:
             connection = transaction.connection
-            cases = tracking.cases_of(
-                connection, connection.scalars(select(synced_alerts.c.key).where(*judged))
-            )
+            cases = tracking.cases_of(connection, connection.scalars(retracted))
             connection.execute(synced_alerts.update().where(*judged).values(verdict=None))
             taught = {
                 each.sequence
@@ -77,23 +97,14 @@ class Feedback:
 
     def take(self, closed: Sequence[Alert]) -> None:
         """The puller has taken these alerts, and the queue has caught up with that."""
-        said = {
-            Tracked.new(self._puller.siem, each.id).key: verdict_on(each, self._puller.cases(each))
-            for each in closed
-        }
+        said = {Tracked.new(self._puller.siem, each.id).key: self._verdict_on(each) for each in closed}
+        with self._reviews.ledger.reading() as connection:
+            if not _unrecorded(connection, said):
+                return
         with self._reviews.ledger.transaction() as transaction:
             connection = transaction.connection
-            alerts, cases = tracking.load(connection, said), tracking.cases_of(connection, said)
-            news = defaultdict[Verdict, list[str]](list)
-            for key, alert in alerts.items():
-                verdict = said[key]
-                if verdict is None and alert.state == State.LEFT:
-                    verdict = Verdict.DISMISSED
-                # If a closure had lost its mark, it would otherwise come back as a person's benign verdict.
-                doubtful = alert.state == State.CLOSED and verdict is not Verdict.MALICIOUS
-                if verdict and verdict != alert.verdict and not doubtful:
-                    news[verdict].append(key)
-            for verdict, keys in news.items():
+            for verdict, keys in _unrecorded(connection, said).items():
+                cases = tracking.cases_of(connection, keys)
                 tracking.move(connection, keys, State.LEFT)
                 chosen = synced_alerts.c.key.in_(keys)
                 connection.execute(synced_alerts.update().where(chosen).values(verdict=verdict.value))
@@ -118,6 +129,17 @@ class Feedback:
             }
             given = GivenVerdict(Verdict.DISMISSED, self._reviewer, "It has been assessed again.")
             self._reviews.record(transaction, sorted(earlier), given)
+
+    def _verdict_on(self, alert: Alert) -> Verdict | None:
+        """Each round lists the latest alerts again, and a digest of one costs a tenth of reading it."""
+        reader = self._puller.gate().reader
+        if reader is not self._reader or len(self._verdicts) > _MOST_REMEMBERED:
+            self._reader, self._verdicts = reader, {}
+        # Of the whole record, since a verdict can be added to it with no change of time or status.
+        seen = revision(alert.record), alert.closed_by_demur
+        if seen not in self._verdicts:
+            self._verdicts[seen] = verdict_on(alert, self._puller.cases(alert))
+        return self._verdicts[seen]
 
     def _takes(self, case: Row[*tuple[Any, ...]], verdict: Verdict) -> bool:
         state: str | None = case.state
