@@ -24,7 +24,6 @@ def serve(
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("serving", "server")
 
-    from demur.cli.service.first_sync import with_history
     from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
     from demur.integrations.hooks.profile import HookProfile
@@ -36,6 +35,8 @@ def serve(
     ignore_hangups()
     given, warnings = options.given(context), Warnings()
     if (settings := options.settings_from(context)).siem or settings.close:
+        from demur.cli.service.first_sync import with_history
+
         given = with_history(given)
         if not settings.close:
             notice("the SIEM is synchronised in shadow mode; to close alerts there, add --close")
