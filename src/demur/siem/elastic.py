@@ -38,6 +38,7 @@ class Elastic:
             link,
             Fixed(f"ApiKey {link.secret.removeprefix('ApiKey ')}"),
             privilege="to read the space's Security alerts and, to close them, to change alerts and notes",
+            address_form="Kibana's address, with any /s/SPACE and nothing after that",
             headers={"kbn-xsrf": "true", "elastic-api-version": "2023-10-31"},
         )
         self._index = Index(

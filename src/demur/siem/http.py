@@ -94,11 +94,13 @@ class Api:
         credential: Credential | None,
         *,
         privilege: str = "",
+        address_form: str = "",
         headers: Mapping[str, str] | None = None,
         per_minute: float = math.inf,
     ) -> None:
         self.name = name
         self._link, self._credential, self._privilege = link, credential, privilege
+        self._address_form = address_form
         self._headers = {"Accept": "application/json", "User-Agent": "demur", **(headers or {})}
         self._interval = 60 / per_minute
         self._next_turn = self._banned_until = 0.0
@@ -182,7 +184,7 @@ class Api:
             206: "only part of the result",
             401: "the credential is wrong or has expired; check DEMUR_SIEM_CREDENTIAL",
             403: f"the credential lacks a privilege; it needs {self._privilege or 'access'}",
-            404: "there is no such thing; check the address in --siem",
+            404: f"there is no such thing; --siem needs {self._address_form or 'the right address'}",
             429: "its rate limit is spent",
         }.get(status, "it is down or overloaded" if status >= 500 else "it did not accept the request")
 
@@ -236,6 +238,8 @@ class Api:
                 f"{self.name}'s certificate is not trusted, has expired or is for another name; "
                 "give a private CA with --siem-ca"
             )
+        if isinstance(error, httpx2.ConnectError) and "[SSL" in str(error):
+            return _BrokenError(f"the TLS handshake with {self.name} failed; check that its port has https")
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             return _BrokenError(f"{self.name} cannot be reached; check that it is up, and its address")
         if isinstance(error, httpx2.TimeoutException):

@@ -39,6 +39,7 @@ class Splunk:
             link,
             Fixed(f"Bearer {link.secret.removeprefix('Bearer ')}"),
             privilege="to search the notable index and, to close notables, edit_notable_events",
+            address_form="the management port, usually 8089, with no path",
         )
 
     def open_since(self, since: datetime) -> Iterator[Sequence[Alert]]:

@@ -34,6 +34,7 @@ class Wazuh:
             link,
             Fixed(f"Basic {b64encode(link.secret.encode()).decode()}"),
             privilege=f"to read {_ALERTS}* and {_FINDINGS}* and, to close findings, to write to them",
+            address_form="the indexer's port, usually 9200, with no path",
         )
         self._index = Index(
             self._api,

@@ -1,6 +1,8 @@
 import json
 import re
+import subprocess
 import sys
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -9,7 +11,8 @@ import pytest
 from demur.server.review import retention
 from demur.server.sync import marks
 from demur.server.sync.pulling import Puller
-from demur.server.sync.rounds import Sync
+from demur.server.sync.rounds import Sync, alone
+from demur.settings import load_settings
 from demur.store.ledger import Ledger
 from tests.siem.servers import Cut, Down, Dropped, Partial
 from tests.siem.servers.base import SECRET
@@ -399,7 +402,9 @@ def test_a_quiet_round_reads_no_alert_again_and_locks_only_to_note_its_place(ope
     def three_rounds(synchroniser):
         step(synchroniser)
         with monkeypatch.context() as patch:
-            patch.setattr(Puller, "cases", lambda puller, alert: read.append(alert.id) or cases(puller, alert))
+            patch.setattr(
+                Puller, "cases", lambda puller, alert: read.append(alert.id) or cases(puller, alert)
+            )
             patch.setattr(Ledger, "transaction", locking)
             step(synchroniser)
         soc.siem.change(tagged_late, {TAGS: ["False positive"]})
@@ -409,3 +414,70 @@ def test_a_quiet_round_reads_no_alert_again_and_locks_only_to_note_its_place(ope
     soc.sync("--close")
     assert (read, lockers) == ([], {marks.__name__})
     assert soc.review(tagged_late).state == "benign"
+
+
+@pytest.mark.parametrize(
+    ("product", "advice"), [("elastic", "any /s/SPACE"), ("splunk", "8089"), ("wazuh5", "9200")]
+)
+def test_an_address_from_the_browser_is_told_what_it_should_be(open_soc, product, advice):
+    soc = open_soc(product)
+    assert advice in soc.sync("--siem", soc.siem.settings["siem"] + "/app/home", code=2).err
+
+
+def test_a_port_that_has_no_tls_is_named(soc):
+    run = soc.sync("--siem", soc.siem.settings["siem"].replace("http:", "https:"), code=2)
+    assert "check that its port has https" in run.err
+
+
+def test_another_spelling_of_the_address_is_not_passed_off_as_nothing_to_reopen(open_soc):
+    soc = open_soc("defender")
+    address, _ = soc.siem.settings["siem"], soc.add()
+    assert "new to the ledger" not in soc.sync("--close").err + soc.sync("--siem", f"{address}/").err
+    run = soc.demur("reopen", "--since", "1h", "--siem", f"{address}/v1.0")
+    assert (run.code, "no alerts from that address" in run.err) == (2, True)
+    assert "new to the ledger" in soc.sync("--siem", f"{address}/v1.0").err
+
+
+def test_reopening_during_an_outage_says_that_it_is_not_lost(soc):
+    soc.add()
+    soc.sync("--close")
+    soc.siem.fault = lambda request: Down
+    run = soc.demur("reopen", "--rule", "5501")
+    assert (run.code, run.out) == (2, "1 matched, 0 reopened.\n")
+    assert "1 alert still waits for reopening" in run.err
+    soc.siem.fault = lambda request: None
+    assert (soc.sync().out, soc.closed) == ("1 reopened\n", set())
+
+
+def test_a_second_sync_says_once_why_it_waits(soc, caplog):
+    settings, waits = load_settings(), []
+    with ExitStack() as first:
+        first.enter_context(alone(settings))
+        with alone(settings, lambda: first.close() if waits else waits.append(1)):
+            assert caplog.text.count("waiting for another demur") == 1
+
+
+def test_a_closure_with_no_verdict_is_no_news(soc):
+    odd = soc.odd()
+    soc.sync()
+    soc.siem.judge(odd, None)
+    assert soc.sync().out == "Nothing is new.\n"
+
+
+def test_two_syncs_at_once_learn_once_and_close_each_alert_once(soc):
+    alerts = [soc.add() for _ in range(4)]
+    command = [sys.executable, "-m", "demur", "sync", "--close"]
+    both = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    said = "".join(each.communicate()[0] for each in both)
+    assert ([each.returncode for each in both], said.count("6 were benign")) == ([0, 0], 1)
+    assert dict(soc.siem.closures) == dict.fromkeys(alerts, 1)
+    assert [len(soc.siem.comments(each)) for each in alerts] == [1] * 4
+
+
+def test_serving_without_a_siem_does_not_load_the_first_sync(demur, monkeypatch):
+    app = pytest.importorskip("demur.server.app")
+    monkeypatch.setitem(sys.modules, "demur.cli.service.first_sync", None)
+    monkeypatch.setattr("demur.server.server_gate.ignore_hangups", lambda: None)
+    monkeypatch.setattr(app, "run", lambda gate, listener, announce: announce())
+    run = demur("serve", "--port", "0")
+    assert (run.code, "listening on http://127.0.0.1" in run.err) == (0, True), run.err

@@ -54,7 +54,8 @@ def _learn(settings: Settings, connector: Connector) -> Fitted | None:
         precedents = load_history(path, own, warnings).precedents
     except InputError as error:
         cause = f" ({error})" if closed else ""
-        notice(f"there are no verdicts to learn from{cause}, so every alert is held until analysts give some")
+        notice(f"there are no verdicts to learn from{cause}")
+        notice("every alert is held until analysts give verdicts, or you give a file of them with --history")
         return None
     tell(warnings)
     attacks = sum(each.malicious for each in precedents)

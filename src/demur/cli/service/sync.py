@@ -24,6 +24,7 @@ def sync(
     watch: Annotated[bool, typer.Option("--watch", help="Keep going, with a round every minute.")] = False,
 ) -> None:
     """Pull open alerts from a SIEM, decide them, and bring back analysts' verdicts."""
+    import logging
     import time
     from collections import Counter
 
@@ -32,9 +33,15 @@ def sync(
     from demur.server.background_tasks import BackgroundTask, running
     from demur.settings import load_settings
 
+    logging.basicConfig(format="demur: %(message)s")
     given = with_history(options.given(context))
     settings = load_settings(**given)
     with _synchronising(given, watching=watch) as (synchroniser, stopping):
+        if (known := _synced_siems(synchroniser)) and synchroniser.siem not in known:
+            notice(
+                "this address is new to the ledger, so its alerts are decided afresh; "
+                "if the SIEM is one that demur already syncs with, write the address as you did before"
+            )
         if not settings.close:
             notice(
                 "in shadow mode, so nothing is closed in the SIEM; when the report looks right, add --close"
@@ -86,6 +93,7 @@ def reopen(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")] = False,
 ) -> None:
     """Reopen in the SIEM what demur closed under a rule or a routine, or in a period."""
+    import logging
     from threading import Event
 
     from demur.core.errors import InputError
@@ -94,6 +102,7 @@ def reopen(
     from demur.server.sync import tracking
     from demur.server.sync.rounds import Sync
 
+    logging.basicConfig(format="demur: %(message)s")
     if not (rule or routine or since or until):
         raise InputError("say what to reopen, with --rule, --routine, --since or --until")
     settings = options.settings_from(context)
@@ -120,19 +129,28 @@ def reopen(
         with synchroniser.ledger.transaction() as transaction:
             if dry_run:
                 count = tracking.count_shut(transaction.connection, *chosen)
-                return say(f"{count:,} alert{'s' * (count != 1)} would be reopened.")
-            count = tracking.recall(transaction.connection, "an operator took the closure back", *chosen)
-        while synchroniser.reopen():
-            pass
-        say(f"{count:,} matched, {synchroniser.counts['reopened']:,} reopened.")
+            else:
+                count = tracking.recall(transaction.connection, "an operator took the closure back", *chosen)
+        if not count and synchroniser.siem not in _synced_siems(synchroniser):
+            raise InputError(
+                "this ledger has no alerts from that address; give --siem exactly as `demur sync` has it, "
+                "and use the same home"
+            )
+        if dry_run:
+            say(f"{count:,} alert{'s' * (count != 1)} would be reopened.")
+            return
+        try:
+            while synchroniser.reopen():
+                pass
+        finally:
+            say(f"{count:,} matched, {synchroniser.counts['reopened']:,} reopened.")
+            _tell_owed(synchroniser)
         if count and (rule or routine):
             notice("new alerts like these still close; give one a malicious verdict, or add a policy rule")
-        return _tell_owed(synchroniser)
 
 
 @contextmanager
 def _synchronising(given: dict[str, Any], *, watching: bool) -> Iterator[tuple["Sync", "Event"]]:
-    import logging
     import signal
     import threading
 
@@ -141,7 +159,6 @@ def _synchronising(given: dict[str, Any], *, watching: bool) -> Iterator[tuple["
     from demur.server.server_gate import ServerGate
     from demur.server.sync.rounds import Sync
 
-    logging.basicConfig(format="demur: %(message)s")
     warnings, stopping = Warnings(), threading.Event()
     with ExitStack() as stack:
         gate = stack.enter_context(closing(ServerGate(given, {}, warnings)))
@@ -152,6 +169,13 @@ def _synchronising(given: dict[str, Any], *, watching: bool) -> Iterator[tuple["
             for stop in signal.SIGINT, signal.SIGTERM:
                 signal.signal(stop, lambda *_: stopping.set())
         yield synchroniser, stopping
+
+
+def _synced_siems(synchroniser: "Sync") -> set[str]:
+    from demur.server.sync import marks
+
+    with synchroniser.ledger.reading() as connection:
+        return marks.synced_siems(connection)
 
 
 def _summary(counts: "Counter[str]") -> str:
@@ -173,4 +197,5 @@ def _summary(counts: "Counter[str]") -> str:
 def _tell_owed(synchroniser: "Sync") -> None:
     for state, count in synchroniser.owed().items():
         if count:
-            notice(f"{count:,} alerts still wait for {state}, which the next round will try again")
+            alerts = "1 alert still waits" if count == 1 else f"{count:,} alerts still wait"
+            notice(f"{alerts} for {state}, which a later round of `demur sync` will try again")

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from demur.core.errors import LedgerError
 from demur.files.records import decode_unless_newer
@@ -54,6 +54,11 @@ def siem_key(spec: str) -> str:
     """Names one SIEM without its address."""
     product = spec.partition(":")[0].strip().lower()
     return f"{product}-{sha256(spec.strip().lower().rstrip('/').encode()).hexdigest()[:8]}"
+
+
+def synced_siems(connection: Connection) -> set[str]:
+    """The keys of those whose alerts have been read."""
+    return set(connection.scalars(select(sync_marks.c.siem).filter_by(name="open")))
 
 
 class Mark(Generic[T]):

@@ -1,10 +1,12 @@
 """One round of `demur sync`: read the alerts, read the verdicts, and only then close anything."""
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -25,6 +27,8 @@ from demur.siem.interface import Alert, SiemError
 from demur.siem.products import connect
 
 _PAGE = 500
+
+_log = logging.getLogger("demur")
 
 
 def named_siem(settings: Settings) -> str:
@@ -51,11 +55,18 @@ def alone(settings: Settings, waiting: Callable[[], None] = lambda: None) -> Ite
         try:
             lock.acquire(timeout=0.5)
         except Timeout:
+            _tell_of_turns(lock.lock_file)
             waiting()
     try:
         yield
     finally:
         lock.release()
+
+
+@cache
+def _tell_of_turns(lock_file: str) -> None:
+    """Once, since servers that share a home wait for each other all day."""
+    _log.warning("sync: waiting for another demur that is syncing with this SIEM; they take turns")
 
 
 class Sync:
