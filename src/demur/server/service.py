@@ -61,7 +61,7 @@ class Service:
         ]
         self.sync = None
         if self.settings.siem:
-            self.sync = Sync(partial(gate.pipeline, gate.kind), self.stopping)
+            self.sync = Sync(partial(gate.pipeline, gate.kind), self.review_service, self.stopping)
             self.tasks.append(BackgroundTask("sync", self.sync.step, pause=self.settings.sync_seconds))
 
     @contextmanager

@@ -2,13 +2,15 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
 
+from demur.files.reading.documents import Warnings
 from demur.server.review import retention
+from demur.server.server_gate import ServerGate
 from demur.server.sync import marks
 from demur.server.sync.pulling import Puller
 from demur.server.sync.rounds import Sync, alone
@@ -481,3 +483,9 @@ def test_serving_without_a_siem_does_not_load_the_first_sync(demur, monkeypatch)
     monkeypatch.setattr(app, "run", lambda gate, listener, announce: announce())
     run = demur("serve", "--port", "0")
     assert (run.code, "listening on http://127.0.0.1" in run.err) == (0, True), run.err
+
+
+def test_a_server_and_its_sync_share_one_review_service(soc):
+    service = pytest.importorskip("demur.server.service")
+    with closing(ServerGate({}, {}, Warnings())) as gate, (server := service.Service(gate)).running():
+        assert server.sync._reviews is server.review_service

@@ -1,6 +1,6 @@
 """`demur sync` and `demur reopen`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections import Counter
     from threading import Event
 
+    from demur.gate.pipeline import Pipeline
     from demur.server.sync.rounds import Sync
 
 _FOR_ALERTS = [name for name in options.GATE if name not in ("kind", "manifest")]
@@ -100,7 +101,6 @@ def reopen(
     from demur.files.times import parse_moment
     from demur.gate.builder import build
     from demur.server.sync import tracking
-    from demur.server.sync.rounds import Sync
 
     logging.basicConfig(format="demur: %(message)s")
     if not (rule or routine or since or until):
@@ -123,7 +123,7 @@ def reopen(
     }
     with (
         closing(pipeline := build(settings.without_judges().model_copy(update=unused))),
-        closing(Sync(lambda: pipeline, Event())) as synchroniser,
+        closing(_sync_through(lambda: pipeline, Event())) as synchroniser,
     ):
         chosen = tracking.chosen(synchroniser.siem, rule or [], routine or [], start, end)
         with synchroniser.ledger.transaction() as transaction:
@@ -157,18 +157,26 @@ def _synchronising(given: dict[str, Any], *, watching: bool) -> Iterator[tuple["
     from demur.cli.terminal import tell
     from demur.files.reading.documents import Warnings
     from demur.server.server_gate import ServerGate
-    from demur.server.sync.rounds import Sync
 
     warnings, stopping = Warnings(), threading.Event()
     with ExitStack() as stack:
         gate = stack.enter_context(closing(ServerGate(given, {}, warnings)))
         tell(warnings)
-        synchroniser = stack.enter_context(closing(Sync(lambda: gate.pipeline(gate.kind), stopping)))
+        synchroniser = stack.enter_context(closing(_sync_through(lambda: gate.pipeline(gate.kind), stopping)))
         if watching:
             gate.reload_on_hangup()
             for stop in signal.SIGINT, signal.SIGTERM:
                 signal.signal(stop, lambda *_: stopping.set())
         yield synchroniser, stopping
+
+
+def _sync_through(gate: Callable[[], "Pipeline"], stopping: "Event") -> "Sync":
+    from demur.files.home import open_home
+    from demur.server.review.service import ReviewService
+    from demur.server.sync.rounds import Sync
+
+    settings = gate().settings
+    return Sync(gate, ReviewService.configured(gate().ledger, open_home(settings.home), settings), stopping)
 
 
 def _synced_siems(synchroniser: "Sync") -> set[str]:

@@ -38,17 +38,6 @@ class Fate(StrEnum):
     """Or denied."""
 
 
-class Header(NamedTuple):
-    """Of an entry in the chain. It outlives the evidence."""
-
-    sequence: int
-    id: str
-    time: str
-    kind: str
-    outcome: str
-    findings: str
-
-
 class Alert(NamedTuple):
     sequence: int
     day: str
@@ -57,7 +46,7 @@ class Alert(NamedTuple):
 
     @classmethod
     def of(cls, header: Any, assessment: Assessment | None) -> Self:
-        """`header` has the fields of a `Header`."""
+        """`header` has the fields of a `chain.Header`, which outlives the evidence."""
         day, fate = header.time[:10], Fate.CLOSED if header.outcome == Outcome.PERMIT else Fate.HELD
         if Code.SHADOW_MODE in header.findings:
             fate = Fate.SHADOWED

@@ -10,9 +10,10 @@ from sqlalchemy import Connection, exists, select
 
 from demur.core.assessment import Assessment
 from demur.core.kind import Kind
-from demur.server.report.counters import UNANSWERED, Additions, Alert, Fate, Header
+from demur.server.report.counters import UNANSWERED, Additions, Alert, Fate
 from demur.server.review.types import WAITING, Reason
 from demur.store.ledger import Ledger
+from demur.store.ledger.chain import Header
 from demur.store.ledger.driver import insert
 from demur.store.ledger.erasure import erased_through
 from demur.store.ledger.notes import RECORDED, Verdict

@@ -9,7 +9,6 @@ from collections import Counter
 from sqlalchemy import Connection, bindparam, select
 
 from demur.core.decision import Outcome
-from demur.server.report.counters import Header
 from demur.server.report.follower import Passenger
 from demur.server.review import admission, outbox, recalls, tallies
 from demur.server.review.arrivals import Arrivals
@@ -31,7 +30,7 @@ _EVENTS: dict[str, EventType] = {
     Outcome.REVIEW: EventType.HELD,
     Outcome.DENY: EventType.DENIED,
 }
-_DECISIONS = select(*entries.c["sequence", "id", "time", "kind", "outcome", "findings"]).where(
+_DECISIONS = select(*entries.c[chain.Header._fields]).where(
     *(entries.c.kind != kind for kind in chain.BOOKKEEPING)
 )
 _HEADERS = (
@@ -56,7 +55,7 @@ def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
     with ledger.reading() as connection:
         start = reached(connection)
         most = LONG_STRIDES * STRIDE if tip(connection) - start > LONG_STRIDES * STRIDE else STRIDE
-        headers = {row[0]: Header(*row) for row in fetch(connection, _HEADERS, start=start, most=most)}
+        headers = {row[0]: chain.Header(*row) for row in fetch(connection, _HEADERS, start=start, most=most)}
         if not headers:
             return False
         first, last = min(headers), max(headers)

@@ -70,9 +70,10 @@ def _tell_of_turns(lock_file: str) -> None:
 
 
 class Sync:
-    def __init__(self, gate: Callable[[], Pipeline], stopping: threading.Event) -> None:
+    def __init__(
+        self, gate: Callable[[], Pipeline], reviews: ReviewService, stopping: threading.Event
+    ) -> None:
         self._settings, self.ledger = settings, ledger = gate().settings, gate().ledger
-        reviews = ReviewService.configured(ledger, open_home(settings.home), settings)
         self.siem = named_siem(settings)
         self._connector = connector = connect(settings, stopping)
         self._reviews, self._stopping = reviews, stopping
