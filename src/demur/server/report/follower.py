@@ -12,14 +12,14 @@ from demur.core.assessment import Assessment
 from demur.core.kind import Kind
 from demur.server.report.counters import UNANSWERED, Additions, Alert, Fate
 from demur.server.review.types import WAITING, Reason
-from demur.store.ledger import Ledger
+from demur.store.ledger import Ledger, places
 from demur.store.ledger.chain import Header
 from demur.store.ledger.driver import insert
 from demur.store.ledger.erasure import erased_through
 from demur.store.ledger.notes import RECORDED, Verdict
 from demur.store.ledger.report_schema import report_verdicts
 from demur.store.ledger.schema import entries
-from demur.store.ledger.service_schema import progress, reviews
+from demur.store.ledger.service_schema import reviews
 from demur.store.ledger.stored import each_assessment, tip
 
 STRIDE = 2000
@@ -43,7 +43,7 @@ _NEWLY_REOPENED = (
 
 def lag(connection: Connection) -> int:
     """How many entries of the chain are not counted yet."""
-    return tip(connection) - _reached(connection, _DECISIONS)
+    return tip(connection) - places.reached(connection, _DECISIONS)
 
 
 class _Count:
@@ -62,12 +62,12 @@ class _Count:
         """Not if another process took this stride, or an erasure took names that must not come back."""
         if self._end <= self._start:
             return True
-        if (_reached(connection, _DECISIONS), erased_through(connection)) != (self._start, self._erased):
+        if (places.reached(connection, _DECISIONS), erased_through(connection)) != (self._start, self._erased):
             return False
         for unreadable in list(self._uncounted):
             self.count(unreadable, None)
         self._additions.save(connection)
-        _note_place(connection, _DECISIONS, self._end)
+        places.note(connection, _DECISIONS, self._end)
         return True
 
 
@@ -75,7 +75,7 @@ class Passenger(_Count):
     """Counts what another follower reads: all the decisions after entry `after`, up to the last of `headers`."""
 
     def __init__(self, connection: Connection, after: int, headers: Mapping[int, Header]) -> None:
-        start = _reached(connection, _DECISIONS)
+        start = places.reached(connection, _DECISIONS)
         end = max(headers) if start >= after else start  # Left behind, it must catch up by itself.
         own = (each for at, each in headers.items() if start < at <= end and each.kind in _ALERTS)
         super().__init__(connection, start, end, own)
@@ -84,12 +84,12 @@ class Passenger(_Count):
 def follow(ledger: Ledger, through: int | None = None) -> bool:
     """Take one stride, and say whether there may be more. What lies past `through` is left for a `Passenger`."""
     with ledger.reading() as connection:
-        start, now = _reached(connection, _DECISIONS), tip(connection)
+        start, now = places.reached(connection, _DECISIONS), tip(connection)
         last = now if through is None else max(start, through)
         end = min(last, start + STRIDE)
         # Verdicts wait until their alerts are counted.
         reopened = connection.scalars(_NEWLY_REOPENED).all() if end == last else []
-        notes = RECORDED.timed(connection, _reached(connection, _VERDICTS)) if end == last else []
+        notes = RECORDED.timed(connection, places.reached(connection, _VERDICTS)) if end == last else []
         if start == last and not (reopened or notes):
             return False
         rows = connection.execute(_HEADERS.where(entries.c.sequence.between(start + 1, end)))
@@ -105,7 +105,7 @@ def follow(ledger: Ledger, through: int | None = None) -> bool:
         if not counted.save(transaction.connection):
             return True
         if notes:
-            _note_place(transaction.connection, _VERDICTS, now)
+            places.note(transaction.connection, _VERDICTS, now)
     return end < last or len(reopened) == STRIDE
 
 
@@ -150,11 +150,3 @@ def _in_force(review: Any) -> str:
     if review.state in _COUNTED:
         return str(review.state)
     return UNANSWERED if review.reason in _REOPENED else ""
-
-
-def _note_place(connection: Connection, name: str, sequence: int) -> None:
-    insert(connection, progress, [(name, sequence)], '"sequence" = excluded."sequence"')
-
-
-def _reached(connection: Connection, name: str) -> int:
-    return connection.scalar(select(progress.c.sequence).where(progress.c.name == name)) or 0

@@ -14,10 +14,9 @@ from demur.server.review import admission, outbox, recalls, tallies
 from demur.server.review.arrivals import Arrivals
 from demur.server.review.audits import DRAWS, Draw, chance
 from demur.server.review.types import Event, EventType, Reason
-from demur.store.ledger import Ledger, chain
+from demur.store.ledger import Ledger, chain, places
 from demur.store.ledger.driver import fetch
 from demur.store.ledger.schema import entries
-from demur.store.ledger.service_schema import progress
 from demur.store.ledger.stored import each_assessment, tip
 
 STRIDE = 500
@@ -42,7 +41,7 @@ _LAST_DECISION = _DECISIONS.with_only_columns(entries.c.sequence).order_by(entri
 
 
 def reached(connection: Connection) -> int:
-    return connection.scalar(select(progress.c.sequence).where(progress.c.name == _NAME)) or 0
+    return places.reached(connection, _NAME)
 
 
 def lag(connection: Connection) -> int:
@@ -92,6 +91,5 @@ def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
         tallies.add(connection, counts)
         outbox.post(connection, events)
         report.save(connection)
-        connection.execute(progress.delete().where(progress.c.name == _NAME))
-        connection.execute(progress.insert().values(name=_NAME, sequence=draw.last))
+        places.note(connection, _NAME, draw.last)
     return len(headers) == most
