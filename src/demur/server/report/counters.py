@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Table, select
 from demur.core.assessment import Assessment
 from demur.core.decision import Outcome, Status
 from demur.core.findings import Code, Effect
+from demur.judges.routine import rates
 from demur.server.report import dialects
 from demur.store.ledger.driver import insert
 from demur.store.ledger.erasure import erased_through
@@ -56,6 +57,17 @@ class Alert(NamedTuple):
         if assessment and (time := assessment.inputs.case.time) and 2000 <= time.year < 9999:
             day = _day_of(time.astimezone(UTC).date(), day)
         return cls(header.sequence, day, fate, assessment)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for the decisions on one alert, as far as their evidence is kept."""
+        return rates.identity(self.assessment.inputs.case) if self.assessment else self.sequence
+
+    @property
+    def is_release(self) -> bool:
+        """A person approved this very alert, so it goes on counting as held."""
+        approval = self.assessment and self.assessment.decision.approval
+        return bool(approval and approval.scope.case)
 
     @property
     def rule(self) -> str:
@@ -117,24 +129,31 @@ class Additions:
         self._scopes = _Rows(report_scopes, ("alerts", "closed", "held", "malicious"))
         self._causes = _Rows(report_causes, ("alerts",))
         self._alike: dict[Hashable, _Alike] = {}
+        self._latest: dict[Hashable, _Alike] = {}
+        self._reduced_days: set[str] = set()
 
     def alert(self, alert: Alert) -> None:
         """Call it in the order of the chain."""
-        sequence, day, fate, assessment = alert
-        traits: Hashable = day, fate
-        if assessment:
-            if (approval := assessment.decision.approval) and approval.scope.case:
-                return  # A person released this very alert, which was counted when it was held.
-            case, cause = assessment.inputs.case, _cause(assessment) if fate is Fate.HELD else None
-            traits = day, fate, case.format, case.rule, case.title, dialects.matched_on(case), cause
-        if (alike := self._alike.get(traits)) is None:
-            alike = self._alike[traits] = self._rows_of(alert)
-        alike.last, alike.count = sequence, alike.count + 1
+        if not alert.is_release:
+            self._alike_to(alert).count += 1
+
+    def supersede(self, alert: Alert) -> None:
+        """Take out the decision on this alert that was last given to `remember`, if any."""
+        if not alert.is_release and (earlier := self._latest.pop(alert.identity, None)):
+            earlier.count -= 1
+
+    def remember(self, alert: Alert) -> None:
+        """Note where a counted decision is, in case a later one supersedes it."""
+        if not alert.is_release:
+            self._latest[alert.identity] = self._alike_to(alert)
+            self._reduced_days.add(alert.day)
 
     def verdict(self, alert: Alert, chance: float, verdict: str, change: int) -> None:
         """`verdict` is malicious, benign, approved or unanswered."""
         column = verdict if verdict in _COUNTS else "harmless"
         self._counts.at(alert.sequence, alert.day, alert.rule, alert.fate.value, chance)[column] += change
+        if change < 0:
+            self._reduced_days.add(alert.day)
         for row, trusted in self._scopes_of(alert):
             row["malicious"] += change * (verdict == "malicious")
             # In shadow mode it is a person who really closes it.
@@ -155,6 +174,21 @@ class Additions:
                 row[column] += alike.count
         for rows in self._rules, self._counts, self._scopes, self._causes:
             rows.save(connection)
+        if self._reduced_days:  # An emptied row would keep its day in the report.
+            empty = (column == 0 for column in report_counts.c[_COUNTS])
+            reduced = report_counts.c.day.in_(self._reduced_days)
+            connection.execute(report_counts.delete().where(reduced, *empty))
+
+    def _alike_to(self, alert: Alert) -> _Alike:
+        sequence, day, fate, assessment = alert
+        traits: Hashable = day, fate
+        if assessment:
+            case, cause = assessment.inputs.case, _cause(assessment) if fate is Fate.HELD else None
+            traits = day, fate, case.format, case.rule, case.title, dialects.matched_on(case), cause
+        if (alike := self._alike.get(traits)) is None:
+            alike = self._alike[traits] = self._rows_of(alert)
+        alike.last = sequence
+        return alike
 
     def _rows_of(self, alert: Alert) -> _Alike:
         (sequence, day, fate, assessment), rule = alert, alert.rule

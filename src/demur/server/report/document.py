@@ -67,6 +67,10 @@ def summary(head: Headline) -> list[str]:
         said.append(
             f"demur held all {whole.total:,}." if whole.total else "There is no alert in this period."
         )
+    if whole.missed and not whole.closed:
+        said.append(f"It had closed {_counted(whole.missed, 'attack')} before deciding again.")
+    if (attacks := whole.malicious["shadowed"]) and not would:
+        said.append(f"In shadow mode it would have closed {_counted(attacks, 'attack')}.")
     return [*said, *filter(None, [noise(head)])]
 
 

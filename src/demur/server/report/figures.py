@@ -41,7 +41,8 @@ class Figures:
     def add(
         self, fate: str, chance: float, alerts: int, malicious: int, harmless: int, unanswered: int
     ) -> None:
-        self.unanswered += unanswered
+        if fate in (Fate.CLOSED, Fate.APPROVED):
+            self.unanswered += unanswered
         self.alerts[fate] += alerts
         self.malicious[fate] += malicious
         self.judged[fate] += malicious + harmless
@@ -74,7 +75,8 @@ class Figures:
         """On the share of closures that were attacks."""
         if not self.audits or not (closed := self.alerts[Fate.CLOSED]):
             return None
-        return max(self.sample.bound(self.audits, closed), self.malicious[Fate.CLOSED] / closed)
+        known = min(1.0, self.malicious[Fate.CLOSED] / closed)  # A miss outlasts its closure.
+        return max(self.sample.bound(self.audits, closed), known)
 
     @property
     def shadow_bound(self) -> float | None:
@@ -202,7 +204,7 @@ def _drifts(connection: Connection, period: Period) -> tuple[list[Drift], tuple[
 
 def _main_cause(connection: Connection, rule: str, first: str, last: str) -> Cause | None:
     own = report_causes.c
-    query = select(own.code, own.field).where(own.rule == rule, own.day.between(first, last))
+    query = select(own.code, own.field).where(own.rule == rule, own.day.between(first, last), own.alerts > 0)
     query = query.group_by(own.code, own.field).order_by(func.sum(own.alerts).desc(), own.code, own.field)
     row = connection.execute(query.limit(1)).first()
     return Cause(Code(row.code).summary, row.field) if row else None

@@ -19,6 +19,7 @@ from demur.store.ledger import bodies, chain
 from demur.store.ledger.schema import entries, erasures
 
 FORMAT = 1
+CASE_KEY_LENGTH = 16
 _THIS_FORMAT = b'{"format":%d,' % FORMAT
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 _encode = msgspec.json.Encoder().encode
@@ -57,7 +58,7 @@ _Stored = TypeVar("_Stored")
 
 
 def case_key(case_id: str) -> str:
-    return sha256(case_id.encode(errors="surrogatepass")).hexdigest()[:16]
+    return sha256(case_id.encode(errors="surrogatepass")).hexdigest()[:CASE_KEY_LENGTH]
 
 
 def respelled_key(case_id: str) -> str | None:

@@ -68,6 +68,7 @@ report_causes = Table(
 )
 
 # The verdict that is counted for each alert, so that a correction can take it out again.
+# Of several decisions on one alert, one has the verdict, with the day and fate that it counts under.
 report_verdicts = Table(
     "report_verdicts",
     metadata,

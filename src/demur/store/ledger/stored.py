@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Text, cast, func, select
 
 from demur.core.assessment import Assessment
 from demur.core.errors import DemurError, NotFoundError
@@ -49,6 +49,29 @@ def outlines_at(connection: Connection, sequences: Iterable[int]) -> dict[int, A
         sequence: replace(each, inputs=replace(each.inputs, case=replace(each.inputs.case, evidence=())))
         for sequence, each in each_assessment(connection, sequences)
     }
+
+
+def sharing_an_id(connection: Connection, sequences: Iterable[int], most: int) -> set[int]:
+    """Those whose case's id is in other kept assessments too, and those others. It reads no body.
+
+    An id that is in more than `most` is passed over, so that the cost does not grow with the ledger.
+    """
+    if connection.dialect.name == "postgresql":
+        # It expects `most` rows for each id, and would spend ten times the query's time on compiling it.
+        connection.exec_driver_sql("SET LOCAL jit = off")
+    prefix = func.substr(bodies.c.fingerprint, 1, records.CASE_KEY_LENGTH, type_=Text)
+    keys = select(prefix.label("key")).where(bodies.c.sequence.in_(list(sequences))).distinct().subquery()
+    of_key = (
+        select(bodies.c.sequence)
+        .where(bodies.c.fingerprint.between(keys.c.key, keys.c.key + "g"))
+        .order_by(bodies.c.fingerprint)  # Or PostgreSQL may scan the table, hoping to reach the limit early.
+        .limit(most + 1)
+        .correlate(keys)
+        .subquery()
+    )
+    listed = select(func.aggregate_strings(cast(of_key.c.sequence, Text), " ")).scalar_subquery()
+    groups = (each.split() for each in connection.scalars(select(listed).select_from(keys)) if each)
+    return {int(sequence) for group in groups if 1 < len(group) <= most for sequence in group}
 
 
 def tip(connection: Connection) -> int:
