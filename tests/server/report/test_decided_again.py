@@ -51,7 +51,7 @@ def test_alerts_that_share_an_id_are_told_apart(either_database, soc, strict):
 
 
 def test_no_earlier_decision_is_read_for_a_new_or_a_crowded_id(soc, monkeypatch):
-    monkeypatch.setattr(follower, "MOST_OF_ONE_ID", 3)
+    monkeypatch.setattr("demur.server.report.decisions.MOST_OF_ONE_ID", 3)
     soc.assess([soc.record(id="1", day=day) for day in (1, 2, 3)])
     soc.report()
     soc.assess([soc.record(id="1", day=4), soc.record()])
