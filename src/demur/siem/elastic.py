@@ -38,6 +38,7 @@ class Elastic:
             link,
             Fixed(f"ApiKey {link.secret.removeprefix('ApiKey ')}"),
             privilege="to read the space's Security alerts and, to close them, to change alerts and notes",
+            address_form="Kibana's address, with any /s/SPACE and nothing after that",
             headers={"kbn-xsrf": "true", "elastic-api-version": "2023-10-31"},
         )
         self._index = Index(
@@ -85,7 +86,7 @@ class Elastic:
             return False
         # The tag goes last, since it shows that something remains to be done.
         if _is_tagged(alert.handle):
-            if was_closed or self._last_said(alert) != REOPENED:
+            if was_closed or self._last_said(alert) == CLOSED:
                 self._note(alert, worded(REOPENED, comment))
             self._tag(alert, remove=[CLOSED_TAG])
         return True
@@ -157,7 +158,7 @@ def _alert(hit: Json, changed: datetime | None = None) -> Alert:
         status = Status.OPEN
     else:
         status = Status.TAKEN
-    # The tag outlasts a person's reopening. Their own closure has another reason, or names them.
+    # A person may close it before a stale tag is taken away. Their closure has another reason, or names them.
     automated = reason == _AUTOMATED or not (reason or _field(source, _USER))
     by_demur = status is Status.CLOSED and _is_tagged(source) and automated
     record = source

@@ -1,14 +1,24 @@
 import json
+import re
+import subprocess
+import sys
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
 
+from demur.files.reading.documents import Warnings
 from demur.server.review import retention
+from demur.server.server_gate import ServerGate
 from demur.server.sync import marks
+from demur.server.sync.pulling import Puller
+from demur.server.sync.rounds import Sync, alone
+from demur.settings import load_settings
 from demur.store.ledger import Ledger
 from tests.siem.servers import Cut, Down, Dropped, Partial
 from tests.siem.servers.base import SECRET
+from tests.siem.servers.elastic import TAGS
 from tests.support.ledger import kept_in
 
 pytestmark = pytest.mark.slow
@@ -331,3 +341,151 @@ def test_one_recalled_before_it_closed_closes_once_a_person_clears_it(soc):
     soc.decide(routine, "benign")
     soc.sync("--close")
     assert soc.closed == {routine}
+
+
+@pytest.mark.parametrize("instead", ["held", "taken", "assigned", "reopened"])
+def test_an_alert_that_stays_open_loses_its_tag_so_a_later_closure_is_a_persons(open_soc, tmp_path, instead):
+    soc = open_soc("elastic8")
+    alert, flags = soc.add(), []
+    if instead != "reopened":
+        soc.siem.fault = lambda request: Down if request.steps[-1] == "status" else None
+    soc.demur("sync", "--close")
+    assert soc.siem.records[alert][TAGS] == ["demur:closed"]
+    said, soc.siem.fault = soc.siem.comments(alert), lambda request: None
+    if instead == "held":
+        (tmp_path / "assets.txt").write_text("db-1\n")
+        flags = ["--assets", tmp_path / "assets.txt"]
+    elif instead == "assigned":
+        soc.siem.change(alert, {"kibana.alert.workflow_assignee_ids": ["u_analyst"]})
+    else:
+        (soc.siem.take if instead == "taken" else soc.siem.reopen)(alert)
+    soc.sync("--close", *flags)
+    tags, comments = soc.siem.records[alert][TAGS], soc.siem.comments(alert)
+
+    # A closure by API key, as from a ticket system, names no user.
+    soc.siem.change(alert, {TAGS: [*tags, "False positive"]})
+    soc.siem.move(alert, "closed")
+    soc.sync("--close", *flags)
+    assert [each.verdict for each in soc.review(alert).verdicts][-1:] == ["benign"]
+    assert (tags, len(comments)) == ([], 2 * len(said))
+    assert soc.demur("reopen", "--since", "1h", "--dry-run").out == "0 alerts would be reopened.\n"
+
+
+@pytest.mark.parametrize("product", ["elastic", "defender", "sentinel"])
+def test_a_closure_that_an_analyst_reopens_no_longer_bears_demurs_mark(open_soc, product):
+    soc = open_soc(product)
+    alert = soc.add()
+    soc.sync("--close")
+    soc.siem.reopen(alert)
+    assert soc.sync("--close").out == "Nothing is new.\n"
+    assert not re.search('"demur(:closed)?"', json.dumps(soc.siem.records[alert] | {"comments": None}))
+    assert (soc.closed, "an analyst took it back" in soc.siem.comments(alert)[-1]) == (set(), True)
+
+
+def test_a_date_given_to_until_is_included_as_in_the_report(soc):
+    soc.add()
+    soc.sync("--close")
+    assert soc.demur("reopen", "--since", "yesterday", "--until", "today").out == "1 matched, 1 reopened.\n"
+
+
+def test_a_quiet_round_reads_no_alert_again_and_locks_only_to_note_its_place(open_soc, monkeypatch):
+    soc = open_soc("elastic8")
+    _, _, judged, tagged_late = soc.add(), soc.odd(), soc.odd(), soc.odd()
+    soc.sync("--close")
+    soc.siem.judge(judged, "benign")
+    soc.siem.judge(tagged_late, None)
+    step, read, lockers = Sync.step, [], set()
+    cases, transaction = Puller.cases, Ledger.transaction
+
+    def locking(ledger):
+        lockers.add(sys._getframe(1).f_globals["__name__"])
+        return transaction(ledger)
+
+    def three_rounds(synchroniser):
+        step(synchroniser)
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                Puller, "cases", lambda puller, alert: read.append(alert.id) or cases(puller, alert)
+            )
+            patch.setattr(Ledger, "transaction", locking)
+            step(synchroniser)
+        soc.siem.change(tagged_late, {TAGS: ["False positive"]})
+        step(synchroniser)
+
+    monkeypatch.setattr(Sync, "step", three_rounds)
+    soc.sync("--close")
+    assert (read, lockers) == ([], {marks.__name__})
+    assert soc.review(tagged_late).state == "benign"
+
+
+@pytest.mark.parametrize(
+    ("product", "advice"), [("elastic", "any /s/SPACE"), ("splunk", "8089"), ("wazuh5", "9200")]
+)
+def test_an_address_from_the_browser_is_told_what_it_should_be(open_soc, product, advice):
+    soc = open_soc(product)
+    assert advice in soc.sync("--siem", soc.siem.settings["siem"] + "/app/home", code=2).err
+
+
+def test_a_port_that_has_no_tls_is_named(soc):
+    run = soc.sync("--siem", soc.siem.settings["siem"].replace("http:", "https:"), code=2)
+    assert "check that its port has https" in run.err
+
+
+def test_another_spelling_of_the_address_is_not_passed_off_as_nothing_to_reopen(open_soc):
+    soc = open_soc("defender")
+    address, _ = soc.siem.settings["siem"], soc.add()
+    assert "new to the ledger" not in soc.sync("--close").err + soc.sync("--siem", f"{address}/").err
+    run = soc.demur("reopen", "--since", "1h", "--siem", f"{address}/v1.0")
+    assert (run.code, "no alerts from that address" in run.err) == (2, True)
+    assert "new to the ledger" in soc.sync("--siem", f"{address}/v1.0").err
+
+
+def test_reopening_during_an_outage_says_that_it_is_not_lost(soc):
+    soc.add()
+    soc.sync("--close")
+    soc.siem.fault = lambda request: Down
+    run = soc.demur("reopen", "--rule", "5501")
+    assert (run.code, run.out) == (2, "1 matched, 0 reopened.\n")
+    assert "1 alert still waits for reopening" in run.err
+    soc.siem.fault = lambda request: None
+    assert (soc.sync().out, soc.closed) == ("1 reopened\n", set())
+
+
+def test_a_second_sync_says_once_why_it_waits(soc, caplog):
+    settings, waits = load_settings(), []
+    with ExitStack() as first:
+        first.enter_context(alone(settings))
+        with alone(settings, lambda: first.close() if waits else waits.append(1)):
+            assert caplog.text.count("waiting for another demur") == 1
+
+
+def test_a_closure_with_no_verdict_is_no_news(soc):
+    odd = soc.odd()
+    soc.sync()
+    soc.siem.judge(odd, None)
+    assert soc.sync().out == "Nothing is new.\n"
+
+
+def test_two_syncs_at_once_learn_once_and_close_each_alert_once(soc):
+    alerts = [soc.add() for _ in range(4)]
+    command = [sys.executable, "-m", "demur", "sync", "--close"]
+    both = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    said = "".join(each.communicate()[0] for each in both)
+    assert ([each.returncode for each in both], said.count("6 were benign")) == ([0, 0], 1)
+    assert dict(soc.siem.closures) == dict.fromkeys(alerts, 1)
+    assert [len(soc.siem.comments(each)) for each in alerts] == [1] * 4
+
+
+def test_serving_without_a_siem_does_not_load_the_first_sync(demur, monkeypatch):
+    app = pytest.importorskip("demur.server.app")
+    monkeypatch.setitem(sys.modules, "demur.cli.service.first_sync", None)
+    monkeypatch.setattr("demur.server.server_gate.ignore_hangups", lambda: None)
+    monkeypatch.setattr(app, "run", lambda gate, listener, announce: announce())
+    run = demur("serve", "--port", "0")
+    assert (run.code, "listening on http://127.0.0.1" in run.err) == (0, True), run.err
+
+
+def test_a_server_and_its_sync_share_one_review_service(soc):
+    service = pytest.importorskip("demur.server.service")
+    with closing(ServerGate({}, {}, Warnings())) as gate, (server := service.Service(gate)).running():
+        assert server.sync._reviews is server.review_service

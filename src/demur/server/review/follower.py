@@ -9,16 +9,14 @@ from collections import Counter
 from sqlalchemy import Connection, bindparam, select
 
 from demur.core.decision import Outcome
-from demur.server.report.counters import Header
 from demur.server.report.follower import Passenger
 from demur.server.review import admission, outbox, recalls, tallies
 from demur.server.review.arrivals import Arrivals
 from demur.server.review.audits import DRAWS, Draw, chance
 from demur.server.review.types import Event, EventType, Reason
-from demur.store.ledger import Ledger, chain
+from demur.store.ledger import Ledger, chain, places
 from demur.store.ledger.driver import fetch
 from demur.store.ledger.schema import entries
-from demur.store.ledger.service_schema import progress
 from demur.store.ledger.stored import each_assessment, tip
 
 STRIDE = 500
@@ -31,7 +29,7 @@ _EVENTS: dict[str, EventType] = {
     Outcome.REVIEW: EventType.HELD,
     Outcome.DENY: EventType.DENIED,
 }
-_DECISIONS = select(*entries.c["sequence", "id", "time", "kind", "outcome", "findings"]).where(
+_DECISIONS = select(*entries.c[chain.Header._fields]).where(
     *(entries.c.kind != kind for kind in chain.BOOKKEEPING)
 )
 _HEADERS = (
@@ -43,7 +41,7 @@ _LAST_DECISION = _DECISIONS.with_only_columns(entries.c.sequence).order_by(entri
 
 
 def reached(connection: Connection) -> int:
-    return connection.scalar(select(progress.c.sequence).where(progress.c.name == _NAME)) or 0
+    return places.reached(connection, _NAME)
 
 
 def lag(connection: Connection) -> int:
@@ -56,7 +54,7 @@ def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
     with ledger.reading() as connection:
         start = reached(connection)
         most = LONG_STRIDES * STRIDE if tip(connection) - start > LONG_STRIDES * STRIDE else STRIDE
-        headers = {row[0]: Header(*row) for row in fetch(connection, _HEADERS, start=start, most=most)}
+        headers = {row[0]: chain.Header(*row) for row in fetch(connection, _HEADERS, start=start, most=most)}
         if not headers:
             return False
         first, last = min(headers), max(headers)
@@ -93,6 +91,5 @@ def follow(ledger: Ledger, audit_rate: float | None, window: int) -> bool:
         tallies.add(connection, counts)
         outbox.post(connection, events)
         report.save(connection)
-        connection.execute(progress.delete().where(progress.c.name == _NAME))
-        connection.execute(progress.insert().values(name=_NAME, sequence=draw.last))
+        places.note(connection, _NAME, draw.last)
     return len(headers) == most
