@@ -89,7 +89,7 @@ def test_a_field_named_like_a_secret_is_masked(field):
         ("local:cross-encoder/nli-deberta-v3-small", "bert"),
         ("local:google/flan-t5-base", "t5"),
         ("local:google-t5/t5-small", "t5"),
-        ("local:/models/acme_7b/", "acme"),
+        ("local:/models/acme_7b/", ""),
     ],
 )
 def test_families(spec, family):

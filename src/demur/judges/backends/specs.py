@@ -1,6 +1,8 @@
 """What a model's name means: where it runs, and which family it belongs to."""
 
+import os
 import re
+from pathlib import Path
 
 from demur.core.errors import ConfigurationError
 from demur.judges.backends.requests import Backend
@@ -20,6 +22,7 @@ _FAMILIES = {
     "t5": r"(u?m|by|long|code)?t5|flan\b",
     **{name: name for name in ("jev", "deepseek", "smollm", "bart", "phi", "granite", "grok")},
 }
+_HUB_SNAPSHOT = re.compile(r"models--(?:[^/\\]*--)?([^/\\]+)[/\\]snapshots[/\\][^/\\]+$")
 
 
 def is_local(spec: str) -> bool:
@@ -40,19 +43,30 @@ def open_backend(spec: str) -> Backend:
 
 
 def family_of(spec: str) -> str:
-    """A known family named in the model's name, else that name's first word."""
+    """A known family named in the model's name, else that name's first word. Empty if it cannot be told."""
     if spec.startswith(FITTED):  # Heads learn the blind spots of the verdicts that they share.
         return "fitted"
-    name = re.split(r"[/\\]", spec.partition(":")[2].rstrip("/\\"))[-1].lower().replace("_", "-")
-    return _known_family(name) or next(iter(re.findall(r"[a-z]+", name)), "")
+    given = spec.partition(":")[2].rstrip("/\\")
+    cached = _HUB_SNAPSHOT.search(given)
+    name = (cached[1] if cached else re.split(r"[/\\]", given)[-1]).lower().replace("_", "-")
+    if not cached and folder_of(spec):  # A folder may be called anything.
+        return known_family(name) or ""
+    return known_family(name) or next(iter(re.findall(r"[a-z]+", name)), "")
+
+
+def folder_of(spec: str) -> str | None:
+    """The one spelling of a local model's folder, if it is given as one."""
+    given = os.path.expanduser(spec.removeprefix(LOCAL))  # noqa: PTH111 (Path raises for an unknown user)
+    is_folder = spec.startswith(LOCAL) and (Path(given).is_absolute() or Path(given).is_dir())
+    return str(Path(given).resolve()) if is_folder else None
 
 
 def declared_family(name: str) -> str:
     """The family an operator means: `Qwen`, `qwen3` and `kev` must not pass for three."""
     name = name.strip().lower().replace("_", "-")
-    return _known_family(name) or name
+    return known_family(name) or name
 
 
-def _known_family(name: str) -> str | None:
+def known_family(name: str) -> str | None:
     known = (family for family, pattern in _FAMILIES.items() if re.search(rf"\b(?:{pattern})", name))
     return next(known, None)

@@ -18,7 +18,7 @@ from demur.core.opinion import JudgeInfo, Role
 from demur.files.home import open_home
 from demur.judges.backends.model import Limits, Model, ReplyCache
 from demur.judges.backends.requests import Prompt, Questionnaire
-from demur.judges.backends.specs import LOCAL, declared_family, family_of, is_local, open_backend
+from demur.judges.backends.specs import LOCAL, declared_family, family_of, folder_of, is_local, open_backend
 from demur.judges.backends.spending import Budget, Meter
 from demur.judges.models.briefing import Briefing
 from demur.judges.models.decision import DecisionJudge
@@ -122,23 +122,43 @@ class ModelJudges:
 
 def family_in(settings: Settings, spec: str) -> str:
     """A fitted model also shares the blind spots of its base, so it joins a relative of that among the others."""
-    if spec.startswith(FITTED):
-        from demur.judges.heads.stored import Head
+    declared = _declared(settings, spec)
+    if not spec.startswith(FITTED):
+        return declared or family_of(spec)
+    base = _base_of(spec)
+    kin = {declared, _declared(settings, base), family_of(base)} - {""}
+    for other in settings.generative:
+        if not other.startswith(FITTED) and kin & {family_of(other), own := family_in(settings, other)}:
+            return own
+    # A base that cannot be told may be any model's relative, and no family counts towards no quorum.
+    return declared or (family_of(spec) if kin else "")
 
-        base = family_of(LOCAL + Head.load(fitted_folder(spec)).model)
-        for other in settings.generative:
-            if not other.startswith(FITTED) and base in (family_of(other), own := family_in(settings, other)):
-                return own
-    return declared_family(settings.families.get(spec, "")) or family_of(spec)
+
+def _base_of(spec: str) -> str:
+    from demur.judges.heads.stored import Head
+
+    return LOCAL + Head.load(fitted_folder(spec)).model if spec.startswith(FITTED) else spec
+
+
+def _declared(settings: Settings, spec: str) -> str:
+    said = (family for each, family in settings.families.items() if _is_same(each, spec))
+    return declared_family(next(said, ""))
+
+
+def _is_same(one: str, other: str) -> bool:
+    return (folder_of(one) or one) == (folder_of(other) or other)
 
 
 def model_notices(settings: Settings, infos: Sequence[JudgeInfo]) -> Iterator[str]:
     families = Counter(info.family for info in infos if info.family)
+    for info in infos:
+        if len(infos) > 1 and not info.family and (spec := info.judge.partition(":")[2]) in settings.models:
+            yield f"the family of {_base_of(spec)} cannot be told, so {spec} joins no quorum; state it in families"
     for family, count in families.items():
         if count > 1:
             yield f"{count} models are of the {family} family; they are likely to fail together, and count as one"
     for spec in settings.families:
-        if families and spec not in (*settings.generative, settings.decision):
+        if families and not any(spec == each or _is_same(spec, _base_of(each)) for each in settings.models):
             yield f"families names {spec!r}, which is not one of the models"
     served = [spec for spec in (*settings.generative, settings.decision) if spec and not is_local(spec)]
     if settings.mask_secrets is False and served:
