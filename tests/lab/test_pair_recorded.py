@@ -77,9 +77,23 @@ def test_odd_cells_are_named_and_stay_text(demur, tmp_path):
         ("label,a,b\nTP,1,0\nFP,0,0", "0 columns hold verdicts .* something else: a, b"),
         ("label,a,b\n1,TP,TP", "line 2: unknown verdict '1'"),
         ("", "label"),
+        ("verdict,expected,gpt-4o,claude\nTP,FP,TP,TP", "could be 'verdict' or 'expected'; name that"),
+        ("verdict,key,gpt-4o,claude\nTP,FP,TP,TP", "could be 'verdict' or 'key'"),
+        ("label,analyst verdict,a,b\nTP,FP,TP,TP", "could be 'label' or 'analyst verdict'"),
     ],
 )
 def test_an_unusable_file_is_refused_with_the_cause(tmp_path, text, complaint):
     (tmp_path / "own.csv").write_text(text)
     with pytest.raises(InputError, match=complaint):
         read_recorded(tmp_path / "own.csv", Warnings())
+
+
+@pytest.mark.parametrize("header", ["truth,verdict,b", "label,a verdict,b", "verdict,gpt-4o,claude"])
+def test_the_truth_is_named(tmp_path, header):
+    (tmp_path / "own.csv").write_text(f"{header}\nTP,FP,FP")
+    recorded, (truth, *judges) = (
+        read_recorded(tmp_path / "own.csv", warnings := Warnings()),
+        header.split(","),
+    )
+    assert (recorded.labelled_cases[0].malicious, list(recorded.verdicts)) == (True, judges)
+    assert f"the column {truth!r} is taken for the truth" in warnings.notices[0]

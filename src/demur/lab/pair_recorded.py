@@ -15,6 +15,7 @@ from demur.files.reading.documents import Row, TextLine, Unreadable, Warnings, d
 from demur.files.reading.fields import flatten
 from demur.files.reading.sources import name_of
 from demur.files.tables import column_key
+from demur.judges.backends.specs import known_family
 from demur.kinds.alerts.history.verdicts import TABLE
 from demur.kinds.history import MEANINGS, is_malicious, word_key
 from demur.lab.ablate import CLEAN
@@ -28,7 +29,11 @@ from demur.lab.study import Study, StudyPlan, Workload
 from demur.lab.tally import Seen
 from demur.lab.trials import Reading, Trial
 
-_LABELS = ["ground truth", "truth", "true label", *TABLE.columns]
+_TRUTHS = ["ground truth", "truth", "true label"]
+_LABELS = [*_TRUTHS, *TABLE.columns, "expected"]
+_MAY_BE_TRUTH = re.compile(
+    rf"(?:{'|'.join(map(column_key, _LABELS))}|true|actual|correct|gold|human|analyst|final|answer|result)+"
+).fullmatch
 _IDS, _GROUPS = ["id", "case", "case id", "alert id"], ["group"]
 _OUTCOMES: dict[str, Literal["permit", "hold"]] = {
     **{word: "permit" for word, meaning in MEANINGS.items() if meaning == "benign"},
@@ -49,6 +54,8 @@ class Recorded(NamedTuple):
     labelled_cases: list[LabelledCase]
     verdicts: dict[str, list[str]]
     """Each judge's, as written, in the order of the cases."""
+    truth: str
+    """The column that the judges are marked against."""
 
 
 def read_recorded(path: Path, warnings: Warnings) -> Recorded:
@@ -88,6 +95,12 @@ def read_recorded(path: Path, warnings: Warnings) -> Recorded:
     others = [each for each in headings if each not in (label, case_id, group)]
     columns = {each: [row.cells.get(each, "") for row in kept] for each in others}
     judges = [each for each in others if _holds_verdicts(columns[each])]
+    if rivals := _rivals(label, judges):
+        raise InputError(
+            f"{name}: the truth could be {' or '.join(repr(each[:60]) for each in [label, *rivals[:5]])}; "
+            "name that column truth, and any judge's after the judge"
+        )
+    warnings.notices.append(f"{name}: the column {label!r} is taken for the truth")
     ignored = ", ".join([each for each in others if each not in judges][:20])
     if not 2 <= len(judges) <= MOST_CANDIDATES:
         raise InputError(
@@ -103,7 +116,18 @@ def read_recorded(path: Path, warnings: Warnings) -> Recorded:
                 f"{odd[0].cells.get(judge, '')[:40]!r} on line {odd[0].line}; a verdict is {_WORDS}"
             )
     names = _short_names(judges) if any(not isinstance(row.cells, Row) for row in kept) else judges
-    return Recorded(labelled_cases, {short: columns[each] for short, each in zip(names, judges, strict=True)})
+    verdicts = {short: columns[each] for short, each in zip(names, judges, strict=True)}
+    return Recorded(labelled_cases, verdicts, label)
+
+
+def _rivals(label: str, judges: Sequence[str]) -> list[str]:
+    """The columns of verdicts that could as well be the truth."""
+    if _column([label], _TRUTHS):
+        return [each for each in judges if _column([each], _TRUTHS)]
+    if column_key(label) == "label":
+        return [each for each in judges if _MAY_BE_TRUTH(column_key(each))]
+    # A judge's column is often called `verdict`, so that is the truth only beside columns named for models.
+    return [each for each in judges if not known_family(each.lower().replace("_", "-"))]
 
 
 def _rows(path: Path, warnings: Warnings) -> Iterator[_Case]:
@@ -155,11 +179,12 @@ class RecordedPairStudy(Study[RecordedPlan]):
     name = "pair"
 
     def _design(self) -> Collection[str]:
-        self._cases, self._verdicts = read_recorded(self.plan.recorded, self.warnings)
+        self._cases, self._verdicts, truth = read_recorded(self.plan.recorded, self.warnings)
         self._choosing = choosing_half(self._cases, self.plan.seed)
         self.source, self.caveats = self.plan.recorded.name, caveats_about(self._cases)
         self.digests = {each.name: key_of(each.case.id, each.malicious) for each in self._cases}
         self.versions = {judge: key_of(verdicts) for judge, verdicts in self._verdicts.items()}
+        self.caveats.append(f"The judges are marked against the column {truth!r}.")
         self.caveats.append(
             "These verdicts were recorded elsewhere. Nothing tried to persuade the judges, and none was qualified."
         )
