@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from http import HTTPStatus
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -31,6 +32,12 @@ _OBJECTS = re.compile(r"\s*(?:\{|\[\s*[{\]])")
 _TEXTS = re.compile(r'\s*\[\s*"')
 _MAY_BE_AN_ENTRY = re.compile(r"^(?!sep=)\S+$|\d\.\d{1,3}\.\d{1,3}\.\d", re.IGNORECASE)
 _NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
+_MARKUP = re.compile(r"[\s\ufeff]*<(?:[!?]|[a-z][\w:-]*(?:\s|/?>))", re.IGNORECASE)
+_HTTP_FAILURES = "|".join(re.escape(status.phrase) for status in HTTPStatus if status >= 400)
+_FAILURE = re.compile(
+    rf"(?:HTTP\S* )?(?:[45]\d\d:? [a-z]|(?:error|{_HTTP_FAILURES})(?:[:.!]? |[.!]?$))", re.I
+)
+_FAILED_DOWNLOAD = "and not a list; check the download or export that wrote it"
 _MARGIN = '\ufeff \t\r\n,;|"'
 
 
@@ -59,11 +66,30 @@ def _split(text: TextIO, name: str, is_header: IsHeader) -> _Found:
         return _sheet(sheet_rows(text.buffer), name, heads_a_table)
     stream = Rewound(text)
     start = "".join(islice(stream.preview(), 2))
+    if _MARKUP.match(start):
+        raise InputError(f"{name}: this is HTML or XML, {_FAILED_DOWNLOAD}")
     if _OBJECTS.match(start):
-        return json_objects(stream)
+        return _objects(json_objects(stream), in_array=start.lstrip().startswith("["))
     if _TEXTS.match(start):
         return _texts(stream)
     return _text(stream.lines(_LONGEST_LINE), name, heads_a_table)
+
+
+def _objects(found: _Found, *, in_array: bool) -> _Found:
+    """Among many rows, `error` may be a field like any other."""
+    head = list(islice(found, 2))
+    is_alone = len(head) == 1 and not in_array
+    for line, item in chain(head, found):
+        if isinstance(item, dict) and (is_alone or (len(item) == 1 and not in_array)) and _is_error(item):
+            yield line, InputError(f"this is an error reply, {_FAILED_DOWNLOAD}")
+        else:
+            yield line, item
+
+
+def _is_error(reply: dict[str, Any]) -> bool:
+    said = {key.lower() for key, value in reply.items() if value}
+    has_rows = any(isinstance(value, dict | list) for value in reply.values())
+    return bool(said & {"error", "errors"} or (said & {"message", "detail"} and not has_rows))
 
 
 def _texts(stream: Rewound) -> _Found:
@@ -95,6 +121,10 @@ def _sheet(rows: Iterator[tables.RawRow], name: str, is_header: IsHeader) -> _Fo
 
 def _text(lines: Iterator[str], name: str, is_header: IsHeader) -> _Found:
     head = list(islice(lines, tables.HEADER_WITHIN))
+    if len(written := [each.strip(_MARGIN) for each in head if each.strip()]) == 1 and _FAILURE.match(
+        written[0]
+    ):
+        raise InputError(f"{name}: {written[0][:80]!r} is an error reply, {_FAILED_DOWNLOAD}")
     for at, line in enumerate(head):
         heading = line.lstrip("# ") if line.startswith("# ") else line
         splits = [(split_header(heading, each), each) for each in tables.DELIMITERS]

@@ -58,6 +58,12 @@ ROWS = [
     {"hostName": "db-01", "net": {"ips": ["10.0.0.1", "10.0.0.2"]}, "owner": {"name": "ana"}, "tier": 1},
     {"hostName": "web-01", "tier": 3},
 ]
+SNOW = {"name": "db-01", "ip_address": "10.0.0.2", "owned_by": "ana"}
+
+
+def aws(name, octet, criticality):
+    tags = [{"Key": "Name", "Value": name}, {"Key": "Criticality", "Value": criticality}]
+    return {"InstanceId": f"i-{octet}", "PrivateIpAddress": f"10.0.0.{octet}", "Tags": tags}
 
 
 @pytest.mark.parametrize(
@@ -73,6 +79,27 @@ ROWS = [
         json.dumps(ROWS),
         json.dumps({"result": ROWS}, indent=1),
         json.dumps(["db-01", "10.0.0.2"]),
+        "VM,Powerstate,Host,Criticality\ndb-01,poweredOn,10.0.0.2,High\nweb-01,poweredOn,10.0.0.3,Low\n",
+        "Configuration item,Mgmt,Criticality\ndb-01 (primary),10.0.0.2,High\nweb-01,,Low\n",
+        "NetBIOS,IP,Subnet mask\nDB-01,10.0.0.2,255.255.255.0\n",
+        "Hostname / Role,IP,Owner\ndb-01,10.0.0.2,ana\n",
+        json.dumps({"servers": ROWS}),
+        json.dumps({"value": [ROWS[0], ROWS[1] | {"nics": [{"ip": "10.0.0.254"}]}]}),
+        json.dumps(
+            {"assets": [{"fqdn": ["db-01"], "ipv4": ["10.0.0.2"], "operating_system": ["Linux 5.4.0"]}]}
+        ),
+        json.dumps({"system": "cmdb", "hosts": {"db-01": {"tier": 1}, "gateway": {"ip": "10.0.0.2"}}}),
+        json.dumps({"name": "export", "servers": [{"name": "db-01", "ip": "10.0.0.2"}, ROWS[1]]}),
+        json.dumps({"data": {"affected_items": ROWS, "failed_items": []}, "message": "All", "error": 0}),
+        json.dumps({"db-01": {"ip": "10.0.0.2"}, "web-01": {"criticality": "low"}}),
+        json.dumps({"db-01": "10.0.0.2"}),
+        json.dumps({"all": {"hosts": {"db-01": {}, "10.0.0.2": {}}}}),
+        json.dumps({"critical": ["db-01", "10.0.0.2"]}),
+        json.dumps(
+            [ROWS[0], {"name": "web-01", "more": {"criticality": "low"}, "nics": [{"ip": "10.0.0.254"}]}]
+        ),
+        json.dumps({"result": [{key: {"display_value": value} for key, value in SNOW.items()}]}),
+        json.dumps({"Reservations": [{"Instances": [aws("db-01", 2, "high"), aws("web-01", 254, "low")]}]}),
     ],
 )
 def test_every_layout_gives_the_same_assets(read, content):
@@ -131,3 +158,23 @@ def test_an_actor_counts_and_other_evidence_only_if_no_target_is_named(read):
 def test_a_row_is_never_lost(read, content, problem):
     with pytest.raises(ConfigurationError, match=problem):
         read(content)
+
+
+def test_a_column_of_unknown_meaning_gives_names_and_is_named(read, warnings):
+    lists = read("Host,VM,Backed up,Remark,Criticality\nesx-01,apollo,yes,it was moved in May,High\n")
+    assert held(lists, "apollo", "esx-01", "yes", "may") == ["apollo", "esx-01"]
+    assert "the values of VM may be names" in warnings.notices[0]
+
+
+def test_a_reload_must_keep_an_asset_or_empty_the_list_on_purpose(read, tmp_path, warnings):
+    in_force = read("db-01\n10.0.0.0/24\n")
+
+    def reloaded(content):
+        (tmp_path / "cmdb.csv").write_text(content)
+        return held(in_force.with_file("assets", tmp_path / "cmdb.csv", warnings), "db-01", "db-02")
+
+    with pytest.raises(ConfigurationError, match=r"keeps none of the assets in force.*save it once"):
+        reloaded("Invalid token\n")
+    assert reloaded("db-01.corp.example\n") == ["db-01"]
+    assert reloaded("db-02\n10.0.0.7\n") == ["db-02"]
+    assert reloaded("none\n") == []

@@ -141,6 +141,12 @@ ATTRIBUTES = [
         "# a feed\n# id,ioc_value,ioc_type\n#1,203.0.113.66:1,ip:port\n2,evil.example,domain\n# 2 entries\n",
         "dst_ip\tDomain Name\n203.0.113.66\tn/a\n\tevil.example\n",
         "evil.example\ntype,value\nip,203.0.113.66\n",
+        "Domain,Resolved IP,Sinkhole\nevil.example,203.0.113[.]66,0.0.0.0\n",
+        "Attacker IP,Phishing domain,Reference URL\n203.0.113.66,evil.example,http://other.example\n",
+        json.dumps({"ips": BAD[:1], "c2_servers": BAD[1:]}),
+        json.dumps({"1": [{"ioc_value": "203.0.113.66:1"}], "2": [{"ioc_value": BAD[1]}]}),
+        "Domain,Resolved IP\nevil.example,203.0.113.66 (AS64500)\n",
+        '{"cidr": "203.0.113.0/24"}\n{"domain": "evil.example"}\n{"type": "metadata", "records": 2}\n',
         json.dumps(BAD),
         json.dumps(BAD, indent=1),
         json.dumps({"indicators": BAD}),
@@ -206,7 +212,7 @@ def test_what_is_left_out_is_counted_aloud(read):
         ('[{"value": "a.example"},', "never closed"),
         ('["a.example", "b.exa', "not a JSON array"),
         ("bücher.example".encode("latin-1"), "line 1: this is not UTF-8"),
-        ("<html><body>Sign in</body></html>", "line 1: "),
+        ("<html><body>Sign in</body></html>", "HTML or XML"),
         ("", "has no entries"),
         ("# a feed\nindicator\n", "has no entries"),
         ("Feed\ntype,value\n", "has no entries"),
@@ -232,3 +238,10 @@ def test_overlapping_networks_agree_with_the_standard_library(read):
     inside = [each for each in tried if any(each in network for network in networks)]
     assert [each for each in tried if matches(lists, str(each))] == inside
     assert 100 < len(inside) < 900
+
+
+def test_a_hash_counts_from_any_column_and_an_ignored_column_is_named(read):
+    rows = f"Domain,SHA256 checksum,FileHashValue,Victim IP,Seen at\na.example,{SHA256},{MD5},10.0.0.1,b.example\n"
+    lists = read(rows, warnings := Warnings())
+    assert [each for each in (SHA256, MD5, "10.0.0.1", "b.example") if matches(lists, each)] == [SHA256, MD5]
+    assert [each.split("'")[1] for each in warnings.notices] == ["Victim IP", "Seen at"]

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from demur.core.errors import InputError
 from demur.files.reading.documents import Warnings
-from demur.files.reading.fields import flatten
 from demur.files.reading.lists import Item, list_items, require_utf8
+from demur.files.text import one_line
+from demur.kinds.alerts.lists import inventory
 from demur.kinds.alerts.lists.criticality import is_bare_rank, is_critical, scale_of
 from demur.kinds.alerts.lists.entries import Entries
+from demur.kinds.alerts.lists.networks import networks_in_line, networks_in_row
 from demur.kinds.alerts.lists.spelling import (
     PLACEHOLDERS,
     address,
@@ -24,24 +24,9 @@ from demur.kinds.alerts.lists.spelling import (
 )
 from demur.kinds.alerts.lists.tokens import tokens_of
 
-_NAMING = re.compile(
-    r"\b(?:ip|ipv[46]|(?:ip)?addr|(?:ip)?address|cidr|subnet|network|range|fqdn|dns|alias|ci|mac|arn|upn|e?mail"
-    r"|(?:host|computer|user|device|asset|server|machine|(?:sam)?account)(?:name)?|name|endpoint|system|node"
-    r"|instance|login|identity|principal|resource)(?:e?s)?\d?\b"
-)
-_QUALIFYING = re.compile(r"\b(?:primary|management|private|public|internal|critical|service|nt|id|or|s)\b")
-# These columns describe something else, such as the asset's owner or its router.
-_OTHERS_ADDRESS = re.compile(r"\b(?:gateway|mask|netmask|version|dns servers?)\b").search
-_OTHERS_NAME = re.compile(
-    r"\b(?:owner|manager|contact|by|os|operating|type|class|category|role|status|model|vendor|group|team|department"
-    r"|location|site|description|notes?|comments?|count|zone|date|time|created|updated|seen"
-    r"|(?:first|last) (?:name|login))\b"
-).search
-_DATA = re.compile(r"\d\.\d|[-_a-z]\d\d|-\d|\w@\w").search
-_CARRIERS = frozenset(
-    {"result", "results", "value", "data", "items", "records", "assets", "hosts", "devices"}
-)
+_NO_NAME = re.compile(r"[\W\d_]*|true|false|yes|no|\d{4}-\d\d-\d\d(?:[t ].*)?").fullmatch
 _MOST_NAME = 1024
+_MOST_WORDS = 3
 
 
 class Assets(Entries):
@@ -49,6 +34,7 @@ class Assets(Entries):
         super().__init__(path)
         self._short: dict[str, str] = {}
         """`db-01` and `db-01.corp`, for the entry `db-01.corp.example`."""
+        self.guessed_columns: dict[str, None] = {}
 
     def add_names(self, cell: str, line: int) -> int:
         words = list(_words(require_utf8(cell)))
@@ -62,6 +48,34 @@ class Assets(Entries):
             else:
                 self._add_name(word, line)
         return len(words)
+
+    def add_row(self, row: Mapping[str, str], line: int) -> int:
+        """Says how many values were surely names. A column of unknown meaning gives entries too."""
+        named, is_rated = 0, any(map(scale_of, row))
+        for heading, cell in row.items():
+            if inventory.names_it(heading):
+                if cell == heading:
+                    raise InputError(
+                        f"{cell!r} was taken for a heading, but seems to be a value; add a header row"
+                    )
+                named += self.add_names(cell, line)
+            elif cell and inventory.may_address_it(heading):
+                guesses = set(_likely_names(cell)) if inventory.may_name_it(heading) else ()
+                for word in _words(cell):
+                    with suppress(InputError):
+                        if not _is_mac(word) and span(word):
+                            named += self.add_names(word, line)
+                        elif word in guesses:
+                            named += self.add_names(word, line) * is_rated
+                            self.guessed_columns[heading] = None
+        for addresses, written in networks_in_row(row):
+            self.add(addresses, line, written)
+        return named
+
+    def keeps_any_of(self, earlier: "Assets") -> bool:
+        return self.overlaps(earlier) or any(
+            self.matching(key) for key in earlier.lines if isinstance(key, str)
+        )
 
     def _add_name(self, word: str, line: int) -> None:
         """In `db-01/db-02` or `DB-01\\SQL` either side may be the host. In a path, only the end is."""
@@ -91,17 +105,25 @@ def read_assets(path: Path, warnings: Warnings) -> Assets:
 
     def take(line: int, item: Item) -> int:
         if isinstance(item, str):
-            return assets.add_names(item, line) and not _is_heading(item)
-        rows = list(_rows(item))
-        for row in rows:
+            for addresses, written in networks_in_line(item):
+                assets.add(addresses, line, written)
+            return assets.add_names(item, line) and not inventory.is_heading(item)
+        named = 0
+        for row in inventory.rows_in(item, {}):
             critical = is_critical(row) if any(map(scale_of, row)) else True
             unsure.extend([line] * (critical is None))
             ranked.extend([line] * (critical is False and is_bare_rank(row)))
-            if critical is not False:
-                _add_row(assets, row, line)
-        return len(rows)
+            named += 1 if critical is False else assets.add_row(row, line)
+        if not named and [] not in item.values():
+            raise InputError("the row names no host, address, network or account; head its column `name`")
+        return named
 
-    assets.fill(list_items(path, _is_header), take)
+    assets.fill(list_items(path, inventory.is_header), take)
+    if guessed := [one_line(each, 40) for each in assets.guessed_columns if each != inventory.KEYS]:
+        warnings.notices.append(
+            f"{path}: the values of {', '.join(guessed[:10])}{' and more' * (len(guessed) > 10)} may be names, "
+            "so they count too; remove a column that holds too many alerts"
+        )
     if unsure:
         warnings.notices.append(
             f"{path}: {len(unsure):,} rows count as critical, from line {unsure[0]} on, because their criticality "
@@ -116,65 +138,13 @@ def read_assets(path: Path, warnings: Warnings) -> Assets:
     return assets
 
 
-def _add_row(assets: Assets, row: Mapping[str, str], line: int) -> None:
-    named = 0
-    for heading, cell in row.items():
-        if _names_it(heading):
-            if cell == heading:
-                raise InputError(
-                    f"{cell!r} was taken for a heading, but seems to be a value; add a header row"
-                )
-            named += assets.add_names(cell, line)
-        elif not _OTHERS_ADDRESS(
-            _spaced(heading)
-        ):  # An address is plain to see, whatever its column is called.
-            for word in _words(cell):
-                with suppress(InputError):
-                    named += assets.add_names(word, line) if span(word) else 0
-    if not named:
-        raise InputError("the row names no host, address, network or account")
-
-
-def _rows(record: dict[str, Any]) -> Iterator[dict[str, str]]:
-    """A JSON export may wrap its rows, and nest their fields."""
-    carried = [
-        value for name, value in record.items() if name.lower() in _CARRIERS and isinstance(value, list)
-    ]
-    if carried and not any(map(scale_of, record)):
-        for each in (each for value in carried for each in value):
-            yield from _rows(each) if isinstance(each, dict) else [{"name": str(each)}]
-        return
-    if all(isinstance(value, str) for value in record.values()) and type(record) is dict:
-        yield record
-        return
-    fields, repeated = flatten(record)
-    if repeated:
-        raise InputError(f"the key {repeated[0][:80]!r} is repeated")
-    yield {name: "" for name in record if scale_of(name)} | fields
-
-
-def _is_header(cells: list[str]) -> bool:
-    """`payroll server, billing` is a row, and so is any line with an address or a numbered host."""
-    named = any(map(_is_heading, cells)) or (any(map(_names_it, cells)) and any(map(scale_of, cells)))
-    return named and not any(_DATA(each.lower().partition("(")[0]) for each in cells)
-
-
-def _is_heading(text: str) -> bool:
-    rest = _QUALIFYING.sub("", _NAMING.sub("", _spaced(text)))
-    return _names_it(text) and not rest.strip() and not text[-1].isdigit()
-
-
-@lru_cache(maxsize=1024)
-def _names_it(heading: str) -> bool:
-    words = _spaced(heading)
-    return bool(_NAMING.search(words)) and not (
-        _OTHERS_NAME(words) or _OTHERS_ADDRESS(words) or scale_of(heading)
-    )
-
-
-@lru_cache(maxsize=1024)
-def _spaced(heading: str) -> str:
-    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading).lower()
+def _likely_names(cell: str) -> Iterator[str]:
+    """The words of a short value, and of a sentence only those such as `db-01`."""
+    for part in re.split(r"[,;|\t\r\n]", cell):
+        is_short = len(part.split()) <= _MOST_WORDS
+        for word in _words(part):
+            if not _NO_NAME(word) and (is_short or (" " not in word and re.search(r"\d|\w[-._]\w", word))):
+                yield word
 
 
 def _words(cell: str) -> Iterator[str]:

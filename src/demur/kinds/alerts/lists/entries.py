@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,10 @@ class Entries:
             if key <= last:
                 return self.place(written, line)
         return None
+
+    def overlaps(self, other: "Entries") -> bool:
+        pairs = (self, other), (other, self)
+        return any(one.find(key) for one, two in pairs for key in chain(two.lines, two._starts))
 
     def place(self, entry: str, line: int) -> str:
         return f"{one_line(entry, 200)} ({one_line(self.path.name, 100)}, line {line})"

@@ -9,6 +9,7 @@ from demur.files.reading.documents import Warnings
 from demur.files.reading.lists import Item, list_items, require_utf8
 from demur.kinds.alerts.lists import feeds
 from demur.kinds.alerts.lists.entries import Entries, Key
+from demur.kinds.alerts.lists.networks import networks_in_line
 from demur.kinds.alerts.lists.spelling import (
     PLACEHOLDERS,
     Span,
@@ -54,6 +55,8 @@ def read_indicators(path: Path, warnings: Warnings) -> Indicators:
 
     def take(line: int, item: Item) -> int:
         if isinstance(item, str):
+            for addresses, written in networks_in_line(item):
+                entries.add(addresses, line, written)
             return 0 if feeds.is_heading(item) else _add(entries, line, _SINKHOLE.sub("", item))
         rows = 0
         for value in feeds.values_in(item):

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from demur.core.case import Case
+from demur.core.errors import ConfigurationError
 from demur.core.findings import Code, Finding
 from demur.core.memo import Memo
 from demur.files.reading.documents import Warnings
@@ -33,7 +34,14 @@ class AlertLists(Lists):
 
     def with_file(self, setting: str, path: Path, warnings: Warnings) -> "AlertLists":
         if setting == "assets":
-            return AlertLists({**self.assets, path: read_assets(path, warnings)}, self.indicators)
+            assets, in_force = read_assets(path, warnings), self.assets.get(path)
+            # Any word may be a host's name, so only this tells an unfamiliar error message from a list.
+            if assets and in_force and not assets.keeps_any_of(in_force):
+                raise ConfigurationError(
+                    f"{path}: it keeps none of the assets in force, as when a download fails; "
+                    "if that is meant, save it once with one of them still in it, or restart"
+                )
+            return AlertLists({**self.assets, path: assets}, self.indicators)
         return AlertLists(self.assets, {**self.indicators, path: read_indicators(path, warnings)})
 
     def marked(self, case: Case) -> Case:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import IPv6Address, ip_network
 from socket import AF_INET6, inet_pton
 from unicodedata import normalize
@@ -38,6 +39,12 @@ def refanged(text: str) -> str:
 def _fang(found: re.Match[str]) -> str:
     spelt = found[found.lastindex or 0]
     return _FANGS.get(spelt, spelt)
+
+
+@lru_cache(maxsize=1024)
+def spaced(heading: str) -> str:
+    """`lastIpAddress` and `Last IP address` have the same words."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading).lower().strip()
 
 
 def with_ranges_joined(text: str) -> str:

@@ -1,0 +1,144 @@
+"""What an inventory's headings mean, and where the rows are in a JSON export."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from demur.core.errors import InputError
+from demur.files.reading.fields import MAX_DEPTH, DuplicateKeys
+from demur.kinds.alerts.lists.criticality import Scale, scale_of
+from demur.kinds.alerts.lists.networks import heads_a_range
+from demur.kinds.alerts.lists.spelling import spaced
+
+KEYS = "(keys)"
+"""The heading for an object's keys, where those may be the names of hosts."""
+
+_NAMING = re.compile(
+    r"\b(?:ip|ipv[46]|(?:ip)?addr|(?:ip)?address|cidr|subnet|network|range|fqdn|dns|alias|ci|mac|arn|upn|e?mail"
+    r"|(?:host|computer|user|device|asset|server|machine|(?:sam)?account)(?:name)?|name|endpoint|system|node"
+    r"|instance|login|identity|principal|resource)(?:e?s)?\d?\b"
+)
+_QUALIFYING = re.compile(r"\b(?:primary|management|private|public|internal|critical|service|nt|id|or|s)\b")
+# These columns describe something else, such as the asset's owner or its router.
+_OTHERS_ADDRESS = re.compile(r"\b(?:gateway|mask|netmask|version|dns servers?)\b").search
+_OTHERS_NAME = re.compile(
+    r"\b(?:owner|manager|contact|by|os|operating|type|class|category|role|status|model|vendor|group|team|department"
+    r"|location|site|description|notes?|comments?|count|zone|date|time|created|updated|seen"
+    r"|(?:first|last) (?:name|login))\b"
+).search
+_DATA = re.compile(r"\d\.\d|[-_a-z]\d\d|-\d|\w@\w").search
+
+
+def is_header(cells: list[str]) -> bool:
+    """`payroll server, billing` is a row, and so is any line with an address or a numbered host."""
+    scales = set(map(scale_of, cells)) - {None}
+    named = any(map(is_heading, cells)) or Scale.WORDS in scales or (scales and any(map(names_it, cells)))
+    return bool(named or heads_a_range(cells)) and not any(
+        _DATA(each.lower().partition("(")[0]) for each in cells
+    )
+
+
+def is_heading(text: str) -> bool:
+    rest = _QUALIFYING.sub("", _NAMING.sub("", spaced(text)))
+    return names_it(text) and not rest.strip() and not text[-1].isdigit()
+
+
+@lru_cache(maxsize=1024)
+def names_it(heading: str) -> bool:
+    return bool(_NAMING.search(spaced(heading))) and may_name_it(heading)
+
+
+@lru_cache(maxsize=1024)
+def may_name_it(heading: str) -> bool:
+    """One half of `Host / Role` is enough."""
+    halves = map(spaced, re.split(r"[/&]| and ", heading))
+    return not scale_of(heading) and any(not (_OTHERS_NAME(each) or _OTHERS_ADDRESS(each)) for each in halves)
+
+
+def may_address_it(heading: str) -> bool:
+    return not _OTHERS_ADDRESS(spaced(heading))
+
+
+def rows_in(
+    record: dict[str, Any], above: Mapping[str, str], key: str = "", *, in_asset: bool = False, depth: int = 0
+) -> Iterator[dict[str, str]]:
+    """Each object is a row, so that a criticality reaches what lies within its object, and never a neighbour."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    if isinstance(record, DuplicateKeys):
+        raise InputError("a key is repeated, so one of its values would be lost")
+    if not depth and all(isinstance(value, str) for value in record.values()) and _is_asset(record):
+        yield record
+        return
+    fields = dict(_unwrapped(record))
+    cells = _cells(fields)
+    lists = {name: list(_items(value)) for name, value in fields.items() if isinstance(value, list)}
+    is_asset = _is_asset(cells) or any(
+        names_it(name) and not _DATA(name.lower()) and str in map(type, items)
+        for name, items in lists.items()
+    )
+    # The `name` in an asset's `owner` is not the asset's.
+    is_part = in_asset and not _ratings(cells) and not _DATA(key.lower())
+    row = {f"{key}.{name}": cell for name, cell in cells.items()} if is_part else cells
+    row = row | {f"{name} #{depth}": cell for name, cell in above.items()}
+    keys = [key] if key and (not is_part or may_name_it(key)) else []
+    inner: list[tuple[str, dict[str, Any]]] = []
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            inner.append((name, value))
+            if is_asset and not _DATA(name.lower()) and not any(map(names_it, value)):
+                row |= _ratings({f"{name}.{each}": cell for each, cell in _cells(value).items()})
+            continue
+        items = lists.get(name, [])
+        inner += [(name if is_asset else "", each) for each in items if isinstance(each, dict)]
+        if texts := [each for each in items if isinstance(each, str)]:
+            row[f"{name} list" if is_asset or in_asset else f"names {len(row)}"] = "\n".join(texts)
+        if not (is_asset or in_asset) and (texts or isinstance(value, str)):
+            keys.append(name)
+    yield row | {
+        KEYS: "\n".join(keys),
+        f"name {KEYS}": "\n".join(each for each in keys if _DATA(each.lower())),
+    }
+    for name, each in inner:
+        yield from rows_in(each, _ratings(row), name, in_asset=is_asset and not is_part, depth=depth + 1)
+
+
+def _is_asset(cells: Mapping[str, str]) -> bool:
+    """Otherwise it wraps assets, or is keyed by them."""
+    return any(scale_of(name) or (names_it(name) and not _DATA(name.lower())) for name in cells)
+
+
+def _cells(fields: Mapping[str, Any]) -> dict[str, str]:
+    scalars = ((name, value) for name, value in fields.items() if not isinstance(value, dict | list))
+    return {name: "" if value is None else str(value) for name, value in scalars}
+
+
+def _ratings(row: Mapping[str, str]) -> dict[str, str]:
+    return {name: cell for name, cell in row.items() if scale_of(name)}
+
+
+def _items(values: list[Any]) -> Iterator[Any]:
+    waiting = values[::-1]
+    while waiting:
+        if isinstance(each := waiting.pop(), list):
+            waiting += each[::-1]
+        else:
+            yield each
+
+
+def _unwrapped(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """ServiceNow wraps a field's value, and clouds write an asset's own fields as a list of tags."""
+    for place, (name, value) in enumerate(record.items()):
+        if type(value) is dict and {"display_value"} <= value.keys() <= {"display_value", "value", "link"}:
+            yield name, value["display_value"]
+        elif isinstance(value, list) and value and all(map(_is_tag, value)) and _is_asset(_cells(record)):
+            for number, tag in enumerate(value, start=1):
+                key, said = (tag[each] for each in sorted(tag))
+                yield f"{key} #{place}:{number}", said  # Numbered, so that it replaces no other field.
+        else:
+            yield name, value
+
+
+def _is_tag(item: Any) -> bool:
+    return type(item) is dict and item.keys() in ({"Key", "Value"}, {"key", "value"})
