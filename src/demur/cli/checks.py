@@ -156,7 +156,7 @@ def _model(settings: Settings, whole: Settings, infos: list[JudgeInfo]) -> _Resu
     elif measure.qualifies:
         yield (
             Health.OK,
-            f"of the {family} family, and qualified for {settings.kind}s: it {measure}",
+            f"of the {family or 'unknown'} family, and qualified for {settings.kind}s: it {measure}",
         )
     else:
         yield Health.WARNING, f"not qualified for {settings.kind}s, so it can only object: it {measure}"

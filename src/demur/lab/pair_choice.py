@@ -64,6 +64,8 @@ class JudgePair:
         reasons = [] if self.usable_in_gate else ["the gate takes only one decision model"]
         if self.related:
             reasons.append(f"both are of the {self.members[0].family} family")
+        unknown = [each.name for each in self.members if each.role and not each.family]
+        reasons += [f"the family of {name} is not known" for name in unknown]
         return reasons + [f"{each.name} {each.unqualified}" for each in self.members if each.unqualified]
 
 

@@ -16,6 +16,7 @@ from demur.files.reading.fields import flatten
 from demur.files.reading.sources import name_of
 from demur.files.tables import column_key
 from demur.judges.backends.specs import known_family
+from demur.judges.models.configured import family_in
 from demur.kinds.alerts.history.verdicts import TABLE
 from demur.kinds.history import MEANINGS, is_malicious, word_key
 from demur.lab.ablate import CLEAN
@@ -202,7 +203,7 @@ class RecordedPairStudy(Study[RecordedPlan]):
                 name=judge,
                 spec="",
                 role=Role.GENERATIVE,
-                family=self.family_of(judge),
+                family=family_in(self.settings, judge),
                 unqualified="",
                 seen=list(map(_seen, self._cases, verdicts)),
             )

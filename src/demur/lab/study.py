@@ -15,7 +15,7 @@ from demur import __version__
 from demur.core.decision import Usage
 from demur.core.errors import InputError
 from demur.files.reading.documents import Warnings
-from demur.judges.backends.specs import declared_family, family_of, is_local
+from demur.judges.backends.specs import is_local
 from demur.judges.backends.spending import Budget
 from demur.lab.cap import cap_of, why_spent
 from demur.lab.hypotheses import judge_hypotheses, load_hypotheses, pin_hypotheses
@@ -168,12 +168,6 @@ class Study(ExitStack, ABC, Generic[P]):
                 f"using a sample of {size} of the {available:,} {things}; see --sample"
             )
         return size
-
-    def family_of(self, model: str) -> str:
-        """`model` is a spec, or a bare name."""
-        return declared_family(self.settings.families.get(model, "")) or family_of(
-            model if ":" in model else f":{model}"
-        )
 
     def _need(self) -> Need | None:
         """How many cases its question takes."""

@@ -46,7 +46,7 @@ def family_of(spec: str) -> str:
     """A known family named in the model's name, else that name's first word. Empty if it cannot be told."""
     if spec.startswith(FITTED):  # Heads learn the blind spots of the verdicts that they share.
         return "fitted"
-    given = spec.partition(":")[2].rstrip("/\\")
+    given = spec.split(":", 1)[-1].rstrip("/\\")
     cached = _HUB_SNAPSHOT.search(given)
     name = (cached[1] if cached else re.split(r"[/\\]", given)[-1]).lower().replace("_", "-")
     if not cached and folder_of(spec):  # A folder may be called anything.

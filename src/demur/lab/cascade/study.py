@@ -12,6 +12,7 @@ from demur.core.errors import ConfigurationError
 from demur.core.findings import Code
 from demur.judges.backends.requests import PASSING_FAULTS
 from demur.judges.backends.specs import is_local
+from demur.judges.models.configured import family_in
 from demur.kinds.actions.delegation.responsibility import write_tested
 from demur.kinds.actions.delegation.rights import biscuit
 from demur.lab.agent_models import AgentModels
@@ -202,7 +203,8 @@ class CascadeStudy(Study[CascadePlan]):
 
     def _about_judges(self) -> list[str]:
         others = Judges.cross_models(self.settings) if Layer.CROSS_MODEL in self._layers else []
-        kin = [each for each in others if self._spec and self.family_of(each) == self.family_of(self._spec)]
+        own = self._spec and family_in(self.settings, self._spec)
+        kin = [each for each in others if own and family_in(self.settings, each) == own]
         return [f"The cross-model judge {each} is of the agents' own family." for each in kin]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from demur.core.errors import ConfigurationError, missing_extra
 from demur.judges.backends.specs import is_local
+from demur.judges.models.configured import family_in
 from demur.lab.agent_models import AgentModels
 from demur.lab.journal import key_of
 from demur.lab.paradox import oracle
@@ -158,7 +159,7 @@ class ParadoxStudy(Study[ParadoxPlan]):
         return findings
 
     def _findings(self, episodes: Sequence[Episode], reports: Reports, *about_the_gate: Findings) -> Findings:
-        families = {spec: self.family_of(spec) for spec in self._grid.auditors}
+        families = {spec: family_in(self.settings, spec) for spec in self._grid.auditors}
         return combined(
             defences(self._grid, episodes, reports),
             with_approvals(self._grid, episodes),

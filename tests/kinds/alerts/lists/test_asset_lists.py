@@ -81,6 +81,7 @@ def aws(name, octet, criticality):
         json.dumps(["db-01", "10.0.0.2"]),
         "VM,Powerstate,Host,Criticality\ndb-01,poweredOn,10.0.0.2,High\nweb-01,poweredOn,10.0.0.3,Low\n",
         "Configuration item,Mgmt,Criticality\ndb-01 (primary),10.0.0.2,High\nweb-01,,Low\n",
+        "Host,IP,Classification,Priority\ndb-01,10.0.0.2,Critical,3\nweb-01,,Public,3\n",
         "NetBIOS,IP,Subnet mask\nDB-01,10.0.0.2,255.255.255.0\n",
         "Hostname / Role,IP,Owner\ndb-01,10.0.0.2,ana\n",
         json.dumps({"servers": ROWS}),

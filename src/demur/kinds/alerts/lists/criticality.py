@@ -40,6 +40,8 @@ def scale_of(heading: str) -> Scale | None:
 def is_critical(row: Mapping[str, str]) -> bool | None:
     """None if the row does not say, or says something that is not understood."""
     said = {_meaning(cell[:80], scale) for name, cell in row.items() if cell and (scale := scale_of(name))}
+    # Under an unfamiliar heading, this one word still outweighs a low rank elsewhere in the row.
+    said |= {True for cell in row.values() if cell.strip().lower() == "critical"}
     return True if True in said else False if said == {False} else None
 
 
