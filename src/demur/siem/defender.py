@@ -81,6 +81,11 @@ class Defender:
             if not (alert.closed_by_demur and self._is_unchanged(alert)):
                 return False
             self._patch(alert, {"status": "new", **_NO_VERDICT})
+        elif _is_marked(alert.handle) and _has_own_verdict(alert.handle):
+            # It outlasts a person's reopening, and without the mark it would pass for theirs.
+            if not self._is_unchanged(alert):
+                return False
+            self._patch(alert, _NO_VERDICT)
         # The assignment goes last, since it shows that something remains to be done.
         assigned, said = alert.handle.get("assignedTo") == AUTHOR, _last_said(alert.handle)
         if was_closed or said == CLOSED or (assigned and said is None):
@@ -117,6 +122,14 @@ def _last_said(item: Json) -> str | None:
     return last_opening(at(each, "comment") for each in in_order)
 
 
+def _is_marked(item: Json) -> bool:
+    return item.get("assignedTo") == AUTHOR or _last_said(item) == CLOSED
+
+
+def _has_own_verdict(item: Json) -> bool:
+    return item.get("classification") == _EXPECTED and item.get("determination") in _DETERMINATIONS.values()
+
+
 def _alert(item: Json) -> Alert:
     owner, verdict, said = item.get("assignedTo"), item.get("classification"), _last_said(item)
     touched = owner or said or item.get("resolvedDateTime") or verdict not in (None, "unknown")
@@ -124,9 +137,8 @@ def _alert(item: Json) -> Alert:
         status = Status.CLOSED
     else:
         status = Status.OPEN if item.get("status") == "new" and not touched else Status.TAKEN
-    marked = owner == AUTHOR or said == CLOSED
-    as_left = verdict == _EXPECTED and item.get("determination") in _DETERMINATIONS.values()
-    by_demur = status is Status.CLOSED and as_left and marked
+    marked = _is_marked(item)
+    by_demur = status is Status.CLOSED and marked and _has_own_verdict(item)
     record = item
     if not by_demur and (marked or said):
         # A history would take the person's verdict for demur's own.

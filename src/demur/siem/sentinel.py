@@ -90,7 +90,8 @@ class Sentinel:
             return False
         labels = _labels(alert.handle)
         if alert.status is Status.CLOSED or CLOSED_TAG in labels:
-            if not self._put(alert.handle, {"status": "Active"}, _HELD_TAG):
+            status = "Active" if alert.status is Status.CLOSED else at(alert.handle, "properties", "status")
+            if not self._put(alert.handle, {"status": status}, _HELD_TAG):
                 return False
         elif _HELD_TAG not in labels:
             return True

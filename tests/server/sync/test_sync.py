@@ -382,6 +382,32 @@ def test_a_closure_that_an_analyst_reopens_no_longer_bears_demurs_mark(open_soc,
     assert (soc.closed, "an analyst took it back" in soc.siem.comments(alert)[-1]) == (set(), True)
 
 
+def test_defender_keeps_no_verdict_of_demurs_that_could_pass_for_a_persons(open_soc):
+    soc = open_soc("defender")
+    alert = soc.add()
+    soc.sync("--close")
+    soc.siem.reopen(alert)
+    soc.sync("--close")
+    soc.siem.change(alert, status="resolved")
+    soc.sync("--close")
+    assert soc.siem.records[alert]["classification"] == "unknown"
+    assert "benign" not in [each.verdict for each in soc.review(alert).verdicts]
+
+
+def test_sentinel_keeps_the_status_that_an_analyst_reopened_with(open_soc):
+    soc = open_soc("sentinel")
+    alert = soc.add()
+    soc.sync("--close")
+    soc.siem.reopen(alert)
+    soc.siem.records[alert]["properties"] |= {
+        "status": "New",
+        "owner": {"assignedTo": "Ann", "objectId": "1"},
+    }
+    soc.sync("--close")
+    incident = soc.siem.records[alert]["properties"]
+    assert (incident["status"], [each["labelName"] for each in incident["labels"]]) == ("New", ["demur:held"])
+
+
 def test_a_date_given_to_until_is_included_as_in_the_report(soc):
     soc.add()
     soc.sync("--close")
