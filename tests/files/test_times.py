@@ -133,6 +133,8 @@ def test_bad_durations(text):
         ("1 Nov 2026", date(2026, 11, 1)),
         ("20261101", date(2026, 11, 1)),
         ("2026-11-01 00:00", datetime(2026, 10, 31, 23, tzinfo=UTC)),
+        ("2026-11-01T10", datetime(2026, 11, 1, 9, tzinfo=UTC)),
+        ("20261101103000", datetime(2026, 11, 1, 9, 30, tzinfo=UTC)),
         ("1793491200", datetime(2026, 11, 1, tzinfo=UTC)),
     ],
 )

@@ -146,9 +146,11 @@ def parse_when(text: str, zone: tzinfo | None, day_first: bool | None) -> timede
         return parse_period(text)
     if (back := _NAMED_DAYS.get(spelling)) is not None:
         return datetime.now(zone).date() - timedelta(back)
-    if _CLOCK.search(spelling) or _EPOCH.fullmatch(spelling):
-        return parse_time(text, assume=zone, day_first=day_first)
-    return parse_time(text, assume=UTC, day_first=day_first).date()
+    if not (_CLOCK.search(spelling) or _EPOCH.fullmatch(spelling)):
+        plain = parse_time(text, assume=UTC, day_first=day_first)
+        if plain.time() == datetime.min.time():
+            return plain.date()
+    return parse_time(text, assume=zone, day_first=day_first)
 
 
 def parse_moment(text: str, zone: tzinfo | None, day_first: bool | None, *, end: bool = False) -> datetime:
