@@ -56,6 +56,15 @@ def test_a_serious_alert_holds_what_follows_it(
     assert ("not oldest first" in run.err) == (order != "oldest first")
 
 
+@pytest.mark.parametrize("stamp", ["2026-11-17T02:00:00", "2026-11-17T02:10:00Z"], ids=["no zone", "a tie"])
+def test_a_serious_alert_goes_first_where_its_time_leaves_that_open(demur, tmp_path, history, alerts, stamp):
+    serious = alerts[3] | {"timestamp": stamp}
+    records = [at(300), serious, *alerts[:3], alerts[4]]
+    run = demur("assess", saved(tmp_path / "alerts.jsonl", records), "--history", history, "--json")
+    assert "not oldest first" in run.err
+    assert {each["case_id"] for each in run.json if each["outcome"] == "review"} == {"120", "130"}
+
+
 def test_an_unreadable_line_is_still_named(demur, tmp_path, history, alerts):
     path = saved(tmp_path / "alerts.jsonl", alerts[::-1])
     path.write_text(path.read_text() + '{"broken": \n')
@@ -77,7 +86,7 @@ def test_a_full_disk_is_named(demur, tmp_path, history, alerts, monkeypatch):
     assert "cannot sort the input in a temporary file: database or disk is full" in run.err
 
 
-def test_within_a_batch_the_older_of_two_serious_alerts_is_decided_first(history):
+def test_within_a_batch_a_held_alert_holds_a_routine_one_of_its_own_severity(history):
     with Gate(history=history) as gate:
         routine, new = gate.assess_many([at(10, rule=SERIOUS), at(0, rule=SERIOUS, full_log="never seen")])
     assert (new.findings, routine.findings) == (["NOT_ROUTINE"], ["AUTOMATION_OFF"])

@@ -80,7 +80,7 @@ class NaiveGate:
         self.verdicts = {}
 
     def assess(self, alerts, now):
-        by_severity = sorted(enumerate(alerts), key=lambda each: -each[1].rank)
+        by_severity = sorted(enumerate(alerts), key=lambda each: (-each[1].rank, self._is_routine(each[1])))
         decided = {place: self._decide(alert, now) for place, alert in by_severity}
         return [decided[place] for place in range(len(alerts))]
 

@@ -17,17 +17,17 @@ class Sorter(Generic[_Item]):
     def __init__(self, scratch: sqlite3.Connection, form: Any) -> None:
         self._scratch, self._decode = scratch, msgspec.json.Decoder(form).decode
         scratch.executescript(
-            "CREATE TABLE items (key REAL, item BLOB); CREATE INDEX keys ON items (key DESC)"
+            "CREATE TABLE items (key, tie, item); CREATE INDEX keys ON items (key DESC, tie DESC)"
         )
 
-    def add(self, keyed: Iterable[tuple[float, _Item]]) -> None:
-        rows = [(key, msgspec.json.encode(item)) for key, item in keyed]
-        self._scratch.executemany("INSERT INTO items VALUES (?, ?)", rows)
+    def add(self, keyed: Iterable[tuple[tuple[float, int], _Item]]) -> None:
+        rows = [(*key, msgspec.json.encode(item)) for key, item in keyed]
+        self._scratch.executemany("INSERT INTO items VALUES (?, ?, ?)", rows)
 
     def batches(self, size: int) -> Iterator[list[_Item]]:
         """By rising key. Of equal keys the last added comes first, so a falling run is exactly reversed."""
         batch, held = [], 0
-        for (item,) in self._scratch.execute("SELECT item FROM items ORDER BY key, rowid DESC"):
+        for (item,) in self._scratch.execute("SELECT item FROM items ORDER BY key, tie, rowid DESC"):
             batch.append(self._decode(item))
             if len(batch) >= size or (held := held + len(item)) > _BATCH_BYTES:
                 yield batch

@@ -12,7 +12,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from demur.core.assessment import Assessment
-from demur.core.case import Case
+from demur.core.case import Case, Severity
 from demur.core.opinion import Evaluation
 from demur.files.forking import in_second_process
 from demur.files.sorting import sorter
@@ -86,7 +86,7 @@ def _prepared(
 
 def _is_out_of_order(cases: Sequence[Case]) -> bool:
     """Whether most come after a later one. Any stream has a few that are late."""
-    times = [time for case in cases if (time := case.certain_time)]
+    times = [time for case in cases if (time := case.time)]
     return 2 * sum(map(lt, times, accumulate(times, max))) >= max(len(times), 1)
 
 
@@ -103,18 +103,20 @@ def _oldest_first(
             if isinstance(each, Remark):
                 yield each
             else:
-                by_time.add(
-                    (
-                        time.timestamp() if (time := case.certain_time) else inf,
-                        (next(numbers), case, evaluation),
-                    )
-                    for case, evaluation in zip_longest(each.cases, each.evaluations)
-                )
+                pairs = zip_longest(each.cases, each.evaluations)
+                by_time.add((_turn(case), (next(numbers), case, evaluation)) for case, evaluation in pairs)
         for rows in by_time.batches(_AT_HAND):
             places, cases, evaluations = map(list, zip(*rows, strict=True))
             assessments = chain.from_iterable(assess(_Prepared(cases, evaluations)))
-            by_place.add(zip(places, assessments, strict=True))
+            by_place.add(((place, 0), each) for place, each in zip(places, assessments, strict=True))
         yield from by_place.batches(_AT_HAND)
+
+
+def _turn(case: Case) -> tuple[float, int]:
+    """A doubtful time may bring a serious alert forward, to hold others. It takes no other out of a hold."""
+    if case.severity >= Severity.HIGH:
+        return case.time.timestamp() if case.time else -inf, -case.severity
+    return time.timestamp() if (time := case.certain_time) else inf, -case.severity
 
 
 def batches(items: Iterable[Case | _Other | None], size: int = 500) -> Iterator[list[Case] | _Other]:

@@ -68,17 +68,19 @@ def keys_of(case: Case) -> Sequence[str]:
 
 
 _OF_THE_HOST = {Code.RECENT_ATTACK, Code.CRITICAL_ASSET}
+_ONLY_PASSES = {Disposition.PASS}
 
 
 def is_hold(inputs: DecisionInputs, decision: Decision) -> bool:
     """Not one that only its host kept open, or a hold would renew itself for ever."""
     if decision.outcome is Outcome.PERMIT or decision.status in (Status.SHADOWED, Status.WITHHELD):
         return False
-    passed = bool(inputs.evaluations) and all(
-        each.disposition is Disposition.PASS for each in inputs.evaluations
-    )
     objections = {each.code for each in decision.findings if each.code.effect is not Effect.NOTE}
-    return not (passed and decision.outcome is Outcome.REVIEW and objections <= _OF_THE_HOST)
+    return not (judges_passed(inputs) and decision.outcome is Outcome.REVIEW and objections <= _OF_THE_HOST)
+
+
+def judges_passed(inputs: DecisionInputs) -> bool:
+    return {each.disposition for each in inputs.evaluations} == _ONLY_PASSES
 
 
 def _alert_key(case: Case) -> str:

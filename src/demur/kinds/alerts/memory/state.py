@@ -16,7 +16,7 @@ from demur.core.decision import Decision, DecisionInputs, LedgerFacts
 from demur.core.findings import Code, Finding
 from demur.judges.routine import RoutineJudge, rates
 from demur.kinds.alerts.memory.attack_holds import minutes_of
-from demur.kinds.alerts.memory.recent_holds import LEVELS, MEMORY_MINUTES, RecentHolds, keys_of
+from demur.kinds.alerts.memory.recent_holds import LEVELS, MEMORY_MINUTES, RecentHolds, judges_passed, keys_of
 from demur.kinds.memory import State
 from demur.store.ledger import firings
 
@@ -104,11 +104,11 @@ class AlertState(State):
         self._holds = RecentHolds(levels, stored)
 
     def steps(self) -> Iterable[Sequence[int]]:
-        """Where one alert's hold can bear on the others, the most severe are decided first, oldest first."""
+        """One alert's hold can bear on the others. So the most severe go first, and of those the doubted."""
         places = range(len(self.batch))
         if not self._levels:
             return [places]
-        ranks = [(-each.case.severity, each.case.certain_time or each.now) for each in self.batch]
+        ranks = [(-each.case.severity, judges_passed(each)) for each in self.batch]
         return [sorted(places, key=ranks.__getitem__)]
 
     def examine(self, place: int, inputs: DecisionInputs) -> DecisionInputs:
