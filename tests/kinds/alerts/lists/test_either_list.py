@@ -57,3 +57,22 @@ def test_a_network_spread_over_cells_is_whole(read, content):
 def test_what_is_no_list_is_refused(read, content, problem):
     with pytest.raises(ConfigurationError, match=problem):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "listed"),
+    [
+        ("host,first_login_ip,last_login_ip\na.example,10.0.0.5,203.0.113.9\n", "10.0.0.5"),
+        ("host,first_login_ip,last_login_ip\na.example,203.0.113.9,10.0.0.5\n", "10.0.0.5"),
+        ("host,from_ip,to_ip\na.example,10.0.0.5,203.0.113.9\n", "203.0.113.9"),
+        ("host,first_ip,last_ip\na.example,203.0.113.9,10.0.0.5\n", "203.0.113.9"),
+        ("network,subnet_id\n10.1.2.0,3\n", "10.1.2.0"),
+        ("network,bits\n10.1.2.0,12\n", "10.1.2.0"),
+        ("network,os_bits\n10.1.2.0,64\n", "10.1.2.0"),
+        ("128.0.0.0\t1\n", "128.0.0.0"),
+    ],
+)
+def test_unrelated_cells_make_no_network(read, content, listed):
+    lists, tried = read(content), [listed, "10.1.2.9", "129.0.0.1"]
+    cases = {each: Case(id="1", evidence=(), targets=(Party((each,)),)) for each in tried}
+    assert [each for each in tried if lists.marked(cases[each]).findings] == [listed]

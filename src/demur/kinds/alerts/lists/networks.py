@@ -9,9 +9,15 @@ from itertools import pairwise, product
 from demur.core.errors import InputError
 from demur.kinds.alerts.lists.spelling import Span, address, refanged, spaced, span
 
-_FIRST = re.compile(r"\b(?:start|begin|first|from|low|min)(?:ing|ip)?\b(?! seen)")
-_LAST = re.compile(r"\b(?:end|stop|last|to|high|max)(?:ing|ip)?\b")
-_LENGTH = re.compile(r"mask|prefix|cidr|bits|length|subnet|netblock").search
+_RANGE = r"(?:ip(?: ?v[46])?|addr|address|range|pool|scope|dhcp|net|network|block| )"
+# `From IP` and `First IP` are as often a connection's source or the first address seen.
+_FIRST = re.compile(rf"({_RANGE}*)(?:start(?:ing)?|begin|(?<=.)(?:from|first|low|min))({_RANGE}*)")
+_LAST = re.compile(rf"({_RANGE}*)(?:end(?:ing)?|stop|(?<=.)(?:to|last|high|max))({_RANGE}*)")
+_LENGTH = re.compile(
+    r"(?:(?:sub)?net|network|ip|cidr)? ?(?:mask|prefix|cidr) ?(?:len|length|bits|size)?"
+).fullmatch
+_MAY_BE_LENGTH = re.compile(r"(?:(?:sub)?net|network)? ?(?:bits|length)|subnet|netblock").fullmatch
+_SHORTEST_GUESS = 8
 _NETWORK = re.compile(r"(?:net|network|prefix)(?: address| id)?$").search
 _MASK = re.compile(r"/\d+|255\.[\d.]+|0\.[\d.]+255").fullmatch
 
@@ -27,10 +33,13 @@ def networks_in_row(row: Mapping[str, str]) -> Iterator[tuple[Span, str]]:
         if address(low) and (address(high) or high.isdecimal()) and (found := span(f"{low}-{high}")):
             yield found, f"{low}-{high}"
     masks = [
-        cell for name, cell in row.items() if _MASK(cell) or (cell.isdecimal() and _LENGTH(spaced(name)))
+        (cell, is_sure)
+        for name, cell in row.items()
+        if (is_sure := _MASK(cell) or (cell.isdecimal() and _LENGTH(spaced(name))))
+        or (cell.isdecimal() and _MAY_BE_LENGTH(spaced(name)))
     ]
-    for (name, cell), mask in product(row.items(), masks):
-        yield from _masked(refanged(cell), mask, is_network=bool(_NETWORK(spaced(name))))
+    for (name, cell), (mask, is_sure) in product(row.items(), masks):
+        yield from _masked(refanged(cell), mask, is_network=bool(is_sure and _NETWORK(spaced(name))))
 
 
 def networks_in_line(line: str) -> Iterator[tuple[Span, str]]:
@@ -47,9 +56,12 @@ def networks_in_line(line: str) -> Iterator[tuple[Span, str]]:
 def _masked(start: str, mask: str, *, is_network: bool) -> Iterator[tuple[Span, str]]:
     if (number := address(start)) and not _MASK(start) and mask.strip("/0"):
         written = f"{start}/{mask.lstrip('/')}"
-        with suppress(*() if is_network else (InputError,)):
-            if (found := span(written)) and (is_network or found[0] == number):
-                yield found, written
+        if is_network and (found := span(written)):
+            yield found, written
+        elif _MASK(mask) or int(mask[:4]) >= _SHORTEST_GUESS:
+            with suppress(InputError):
+                if (found := span(written)) and found[0] == number:
+                    yield found, written
 
 
 @lru_cache(maxsize=256)
@@ -57,7 +69,7 @@ def _ends(headings: tuple[str, ...]) -> list[tuple[str, str]]:
     """The pairs that differ only as `Start IP` and `End IP` do."""
 
     def by_rest(end: re.Pattern[str]) -> dict[str, str]:
-        return {end.sub("", spaced(each)): each for each in headings if end.search(spaced(each))}
+        return {found[1] + found[2]: each for each in headings if (found := end.fullmatch(spaced(each)))}
 
     lasts = by_rest(_LAST)
     return [(first, lasts[rest]) for rest, first in by_rest(_FIRST).items() if rest in lasts]
