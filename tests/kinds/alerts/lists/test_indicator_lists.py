@@ -245,3 +245,22 @@ def test_a_hash_counts_from_any_column_and_an_ignored_column_is_named(read):
     lists = read(rows, warnings := Warnings())
     assert [each for each in (SHA256, MD5, "10.0.0.1", "b.example") if matches(lists, each)] == [SHA256, MD5]
     assert [each.split("'")[1] for each in warnings.notices] == ["Victim IP", "Seen at"]
+
+
+@pytest.mark.parametrize(
+    ("context", "spared", "column"),
+    [
+        ({"target_domain": "brand.example"}, "brand.example", "target_domain"),
+        ({"registered_domain": "cloud.example"}, "cloud.example", "registered_domain"),
+        ({"provider domain": "cloud.example"}, "cloud.example", "provider domain"),
+        ({"details": [{"cidr_block": "104.16.0.0/12"}]}, "104.16.0.1", "cidr_block"),
+        ({"bgp_prefix": "52.0.0.0/10"}, "52.0.0.1", "bgp_prefix"),
+        ({"whois": {"network": "52.0.0.0/10"}}, "52.0.0.1", "network"),
+        ({"target": "10.0.0.0/8"}, "10.0.0.1", "target"),
+        ({"start_ip": "52.0.0.0", "end_ip": "52.0.0.9"}, "52.0.0.1", "range"),
+    ],
+)
+def test_context_beside_an_indicator_is_left_out_and_named(read, context, spared, column):
+    lists = read(json.dumps([{"domain": BAD[1], "more": {"ip": BAD[0]}} | context]), warnings := Warnings())
+    assert [each for each in (*BAD, spared) if matches(lists, each)] == BAD
+    assert [each.split("'")[1] for each in warnings.notices] == [column]

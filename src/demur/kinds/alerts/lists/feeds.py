@@ -84,7 +84,9 @@ def values_in(record: Mapping[str, Any], depth: int = 0, *, is_expected: bool = 
         or str(fields.get("deleted")).lower() in ("true", "1")
     )
     cells = {name: str(value) for name, value in record.items() if isinstance(value, str | int)}
-    strays = [Value(written) for _, written in networks_in_row(cells)]
+    joined = [written for _, written in networks_in_row(cells)]
+    known = {refanged(cell) for name, cell in cells.items() if is_expected and _holds_values(name)}
+    strays = [Value(each, "" if each.partition("/")[0] in known else "range") for each in joined]
     found = is_empty = False
     for heading, value in record.items():
         name = _key(heading)
@@ -106,7 +108,7 @@ def values_in(record: Mapping[str, Any], depth: int = 0, *, is_expected: bool = 
                 strays += _strays(heading, " ".join(map(str, each)) if isinstance(each, list) else str(each))
     # The link to an empty page's successor must not make it a list.
     if not unwanted and (found or not is_empty):
-        yield from strays
+        yield from map(_beside_an_indicator, strays) if found else strays
     if is_expected and not (found or is_empty or any(not each.left_out for each in strays)):
         raise InputError(
             "no indicator is given; name its column or key value, indicator, ip, domain, url or hash"
@@ -127,8 +129,20 @@ def _strays(heading: str, cell: str) -> Iterator[Value]:
         if not _BYSTANDER(name) and (is_named or (is_whole and shape == "plain")):
             yield Value(word, heading or "unnamed")
         else:
-            why = f"in {heading[:40]!r} that look like indicators (to use them, rename it to indicator)"
-            yield Value(word, left_out=why)
+            yield _unused(word, heading)
+
+
+def _beside_an_indicator(stray: Value) -> Value:
+    """A domain or network there is usually context, such as the brand imitated or the provider's block."""
+    heading = stray.other_type
+    if not heading or address(stray.text) or HASH.fullmatch(stray.text) or "c2" in spaced(heading).split():
+        return stray
+    return _unused(stray.text, heading)
+
+
+def _unused(text: str, heading: str) -> Value:
+    why = f"in {heading[:40]!r} that look like indicators (to use them, rename it to indicator)"
+    return Value(text, left_out=why)
 
 
 def _shape(word: str) -> Literal["plain", "name"] | None:
