@@ -5,6 +5,7 @@ import pytest
 from demur.core.case import Case, Evidence, Party
 from demur.core.errors import ConfigurationError
 from demur.files.reading.documents import Warnings
+from demur.kinds.alerts.lists import inventory
 from demur.kinds.alerts.lists.matching import AlertLists
 
 
@@ -179,3 +180,44 @@ def test_a_reload_must_keep_an_asset_or_empty_the_list_on_purpose(read, tmp_path
     assert reloaded("db-01.corp.example\n") == ["db-01"]
     assert reloaded("db-02\n10.0.0.7\n") == ["db-02"]
     assert reloaded("none\n") == []
+
+
+LOW = {"name": "db-01", "priority": "low", "nics": [{"ip": "10.0.0.2"}]}
+IP, OTHER_IP = {"ip": "10.0.0.2"}, {"ip": "10.0.0.3"}
+
+
+@pytest.mark.parametrize(
+    ("export", "names"),
+    [
+        (LOW, ""),
+        (LOW | {"meta": {"risk": {"criticality": "high"}}}, "db-01 10.0.0.2"),
+        (LOW | {"services": [{"name": "pay", "tier": 1}, {"name": "wiki", "tier": 3}]}, "db-01 10.0.0.2 pay"),
+        ({"name": {"display_value": "Payroll", "value": "db-01"}}, "payroll db-01"),
+        ({"data": {"affected_items": [{"name": "db-01"}]}, "message": "It was all returned"}, "db-01"),
+        ({"criticality": "high", "host": {"name": "db-01"}}, "db-01"),
+        ({"name": "db-01", "network": {"gateway": IP, "dns": {"servers": ["10.0.0.3"]}}}, "db-01"),
+        ({"name": "db-01", "owner": {"contact": {"name": "root"}}}, "db-01"),
+        ({"name": "db-01", "owner": {"main": {"name": "root"}, "deputy": {"name": "ana"}}}, "db-01"),
+        ({"name": "vm-1", "properties": {"osProfile": {"computerName": "payroll"}}}, "vm-1 payroll"),
+        ({"all": {"hosts": {"payroll": IP}}}, "payroll 10.0.0.2"),
+        ({"payroll": IP, "mail": OTHER_IP}, "payroll mail 10.0.0.2 10.0.0.3"),
+        ({"system": "cmdb", "hosts": {"pay": IP, "mail": OTHER_IP}}, "cmdb pay mail 10.0.0.2 10.0.0.3"),
+        ({"payroll": "10.0.0.2", "db-01": None}, "payroll db-01 10.0.0.2"),
+    ],
+)
+def test_json_gives_these_entries_and_no_others(read, export, names):
+    (assets,) = read(json.dumps([export])).assets.values()
+    assert {assets.find(key).split()[0] for key in assets.lines} == set(names.split())
+
+
+def test_a_key_that_is_guessed_to_be_a_name_is_mentioned(read, warnings):
+    read(json.dumps({"payroll": IP, "billing": OTHER_IP}))
+    assert "the values of (keys) may be names" in warnings.notices[0]
+
+
+def test_ratings_are_not_gathered_again_for_each_host(read, monkeypatch):
+    looked_up, scale_of = [], inventory.scale_of
+    monkeypatch.setattr(inventory, "scale_of", lambda heading: looked_up.append(heading) or scale_of(heading))
+    lists = read(json.dumps({f"db-{number:03}": IP if number % 2 else None for number in range(200)}))
+    assert held(lists, "db-000", "db-199") == ["db-000", "db-199"]
+    assert looked_up.count("db-000") < 10

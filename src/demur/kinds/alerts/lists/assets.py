@@ -119,7 +119,7 @@ def read_assets(path: Path, warnings: Warnings) -> Assets:
         return named
 
     assets.fill(list_items(path, inventory.is_header), take)
-    if guessed := [one_line(each, 40) for each in assets.guessed_columns if each != inventory.KEYS]:
+    if guessed := [one_line(each, 40) for each in assets.guessed_columns]:
         warnings.notices.append(
             f"{path}: the values of {', '.join(guessed[:10])}{' and more' * (len(guessed) > 10)} may be names, "
             "so they count too; remove a column that holds too many alerts"

@@ -1,17 +1,18 @@
 """What an inventory's headings mean, and where the rows are in a JSON export."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 from demur.core.errors import InputError
 from demur.files.reading.fields import MAX_DEPTH, DuplicateKeys
-from demur.kinds.alerts.lists.criticality import Scale, scale_of
+from demur.kinds.alerts.lists.criticality import Scale, is_critical, scale_of
 from demur.kinds.alerts.lists.networks import heads_a_range
-from demur.kinds.alerts.lists.spelling import spaced
+from demur.kinds.alerts.lists.spelling import address, spaced
 
-KEYS = "(keys)"
+_KEYS = "(keys)"
 """The heading for an object's keys, where those may be the names of hosts."""
 
 _NAMING = re.compile(
@@ -27,6 +28,8 @@ _OTHERS_NAME = re.compile(
     r"|location|site|description|notes?|comments?|count|zone|date|time|created|updated|seen"
     r"|(?:first|last) (?:name|login))\b"
 ).search
+_HOSTS_OWN = re.compile(r"(?:host|computer)_?name|fqdn", re.IGNORECASE).fullmatch
+"""These name a host wherever they lie, as in Azure's `osProfile`."""
 _DATA = re.compile(r"\d\.\d|[-_a-z]\d\d|-\d|\w@\w").search
 
 
@@ -61,9 +64,16 @@ def may_address_it(heading: str) -> bool:
 
 
 def rows_in(
-    record: dict[str, Any], above: Mapping[str, str], key: str = "", *, in_asset: bool = False, depth: int = 0
+    record: dict[str, Any],
+    above: Mapping[str, str],
+    heading: str | None = None,
+    key: str = "",
+    depth: int = 0,
 ) -> Iterator[dict[str, str]]:
-    """Each object is a row, so that a criticality reaches what lies within its object, and never a neighbour."""
+    """Each object is a row, so that a criticality reaches what lies within its object, and never a neighbour.
+
+    `heading` says which part of an asset this is, and is None outside one. `key` is the name it is filed under.
+    """
     if depth > MAX_DEPTH:
         raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
     if isinstance(record, DuplicateKeys):
@@ -78,30 +88,75 @@ def rows_in(
         names_it(name) and not _DATA(name.lower()) and str in map(type, items)
         for name, items in lists.items()
     )
-    # The `name` in an asset's `owner` is not the asset's.
-    is_part = in_asset and not _ratings(cells) and not _DATA(key.lower())
-    row = {f"{key}.{name}": cell for name, cell in cells.items()} if is_part else cells
-    row = row | {f"{name} #{depth}": cell for name, cell in above.items()}
-    keys = [key] if key and (not is_part or may_name_it(key)) else []
-    inner: list[tuple[str, dict[str, Any]]] = []
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            inner.append((name, value))
-            if is_asset and not _DATA(name.lower()) and not any(map(names_it, value)):
-                row |= _ratings({f"{name}.{each}": cell for each, cell in _cells(value).items()})
-            continue
-        items = lists.get(name, [])
-        inner += [(name if is_asset else "", each) for each in items if isinstance(each, dict)]
+    in_asset = is_asset or heading is not None
+    # The `name` in an asset's `owner` is not the asset's, however deep it lies.
+    prefix = f"{heading}." if heading and not _ratings(cells) else ""
+    carried = "" if may_name_it(prefix) else prefix
+    row = {name if _HOSTS_OWN(name) else prefix + name: cell for name, cell in cells.items()}
+    row |= {f"{name} #{depth}": cell for name, cell in above.items()}
+    objects = {name: value for name, value in fields.items() if isinstance(value, dict)}
+    inner = list(objects.items())
+    for name, value in objects.items():
+        if is_asset and not _DATA(name.lower()) and not any(map(names_it, value)):
+            row |= _ratings({f"{name}.{each}": cell for each, cell in _cells(value).items()})
+    for name, items in lists.items():
+        inner += [(name, each) for each in items if isinstance(each, dict)]
         if texts := [each for each in items if isinstance(each, str)]:
-            row[f"{name} list" if is_asset or in_asset else f"names {len(row)}"] = "\n".join(texts)
-        if not (is_asset or in_asset) and (texts or isinstance(value, str)):
-            keys.append(name)
+            label = name if may_name_it(prefix + name) else prefix + name
+            row[f"{label} list" if in_asset else f"names {len(row)}"] = "\n".join(texts)
+    if is_critical(_ratings(row)) is False and _holds_a_critical_rating(fields):
+        # Unrated, it counts as critical, and what lies within it keeps its own rating.
+        row = {name: cell for name, cell in row.items() if not scale_of(name)}
+    keys = [key]
+    if not in_asset:
+        keys += [
+            name
+            for name, value in fields.items()
+            if name not in objects and (_DATA(name.lower()) or address(str(value).strip("[']")))
+        ]
     yield row | {
-        KEYS: "\n".join(keys),
-        f"name {KEYS}": "\n".join(each for each in keys if _DATA(each.lower())),
+        f"name {_KEYS}": "\n".join(each for each in keys if _DATA(each.lower())),
+        carried + _KEYS: "\n".join(each for each in keys if not _DATA(each.lower())),
     }
+    ratings, hosts = _ratings(row), _host_keys(objects, is_asset=is_asset, in_asset=in_asset)
     for name, each in inner:
-        yield from rows_in(each, _ratings(row), name, in_asset=is_asset and not is_part, depth=depth + 1)
+        is_host = name in hosts or _DATA(name.lower())
+        part = carried.rstrip(".") if is_host else carried + name
+        yield from rows_in(each, ratings, part if in_asset else None, name if is_host else "", depth + 1)
+
+
+def _host_keys(objects: Mapping[str, dict[str, Any]], *, is_asset: bool, in_asset: bool) -> set[str]:
+    """Tells `payroll` and `billing` from the keys that only give an export its structure."""
+    if not is_asset and any(_DATA(name.lower()) for name in objects):
+        return set(objects)
+    if all(is_heading(name) or not may_name_it(name) for name in objects):
+        return set()
+    uses = Counter(field for each in objects.values() for field in each)
+    return {
+        name
+        for name, each in objects.items()
+        if (not is_asset and any(uses[field] > 1 for field in each)) or (not in_asset and _lacks_a_name(each))
+    }
+
+
+def _lacks_a_name(record: Mapping[str, Any]) -> bool:
+    return not record or (_is_asset(_cells(record)) and not any("name" in each.lower() for each in record))
+
+
+def _holds_a_critical_rating(record: Mapping[str, Any]) -> bool:
+    waiting = list(record.items())
+    while waiting:
+        name, value = waiting.pop()
+        if _is_tag(value):
+            key, said = (value[each] for each in sorted(value))
+            waiting.append((str(key), said))
+        elif isinstance(value, dict):
+            waiting += [(name if scale_of(name) else field, each) for field, each in value.items()]
+        elif isinstance(value, list):
+            waiting += [(name, each) for each in value]
+        elif scale_of(name) and is_critical({name: str(value)}):
+            return True
+    return False
 
 
 def _is_asset(cells: Mapping[str, str]) -> bool:
@@ -132,6 +187,8 @@ def _unwrapped(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for place, (name, value) in enumerate(record.items()):
         if type(value) is dict and {"display_value"} <= value.keys() <= {"display_value", "value", "link"}:
             yield name, value["display_value"]
+            if names_it(name):
+                yield f"{name} #{place}", value.get("value")
         elif isinstance(value, list) and value and all(map(_is_tag, value)) and _is_asset(_cells(record)):
             for number, tag in enumerate(value, start=1):
                 key, said = (tag[each] for each in sorted(tag))
