@@ -24,6 +24,7 @@ def read(request, tmp_path):
         "Subnet,Prefix\n10.0.1.7,24\n",
         "IP,CIDR\n10.0.1.0,24\n",
         "Start IP,End IP\n10.0.1.1,10.0.1.50\n",
+        "First IP,Last IP\n10.0.1.1,10.0.1.50\n",
         "Start\tEnd\tNetblock\tAttacks\n10.0.1.0\t10.0.1.255\t24\t9\n",
         "# DShield\n010.000.001.000\t010.000.001.255\t24\t100\tUS\n",
         "10.0.1.0 255.255.255.0\n",

@@ -10,9 +10,11 @@ from demur.core.errors import InputError
 from demur.kinds.alerts.lists.spelling import Span, address, refanged, spaced, span
 
 _RANGE = r"(?:ip(?: ?v[46])?|addr|address|range|pool|scope|dhcp|net|network|block| )"
+_FIRST = re.compile(rf"({_RANGE}*)(?:start(?:ing)?|begin|from|first|low|min)({_RANGE}*)")
+_LAST = re.compile(rf"({_RANGE}*)(?:end(?:ing)?|stop|to|last|high|max)({_RANGE}*)")
 # `From IP` and `First IP` are as often a connection's source or the first address seen.
-_FIRST = re.compile(rf"({_RANGE}*)(?:start(?:ing)?|begin|(?<=.)(?:from|first|low|min))({_RANGE}*)")
-_LAST = re.compile(rf"({_RANGE}*)(?:end(?:ing)?|stop|(?<=.)(?:to|last|high|max))({_RANGE}*)")
+_DOUBTFUL = re.compile(r"from|first|low|min").match
+_WIDEST_GUESS = 1 << 16
 _LENGTH = re.compile(
     r"(?:(?:sub)?net|network|ip|cidr)? ?(?:mask|prefix|cidr) ?(?:len|length|bits|size)?"
 ).fullmatch
@@ -30,6 +32,8 @@ def networks_in_row(row: Mapping[str, str]) -> Iterator[tuple[Span, str]]:
     """Each with its spelling. A host's own mask does not make its whole network an entry."""
     for first, last in _ends(tuple(row)):
         low, high = refanged(row[first]), refanged(row[last])
+        if _DOUBTFUL(spaced(first)) and not 0 < (address(high) or 0) - (address(low) or 0) < _WIDEST_GUESS:
+            continue
         if address(low) and (address(high) or high.isdecimal()) and (found := span(f"{low}-{high}")):
             yield found, f"{low}-{high}"
     masks = [
