@@ -86,6 +86,8 @@ def aws(name, octet, criticality):
         "NetBIOS,IP,Subnet mask\nDB-01,10.0.0.2,255.255.255.0\n",
         "Hostname / Role,IP,Owner\ndb-01,10.0.0.2,ana\n",
         json.dumps({"servers": ROWS}),
+        json.dumps({"name": "export", "site": [{"name": "db-01", "ip": "10.0.0.2"}]}),
+        json.dumps({"name": "export", "team": {"servers": [{"name": "db-01"}, {"name": "10.0.0.2"}]}}),
         json.dumps({"value": [ROWS[0], ROWS[1] | {"nics": [{"ip": "10.0.0.254"}]}]}),
         json.dumps(
             {"assets": [{"fqdn": ["db-01"], "ipv4": ["10.0.0.2"], "operating_system": ["Linux 5.4.0"]}]}

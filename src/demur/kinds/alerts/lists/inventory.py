@@ -90,7 +90,7 @@ def rows_in(
     )
     in_asset = is_asset or heading is not None
     # The `name` in an asset's `owner` is not the asset's, however deep it lies.
-    prefix = f"{heading}." if heading and not _ratings(cells) else ""
+    prefix = f"{heading}." if heading and not _stands_alone(cells, heading) else ""
     carried = "" if may_name_it(prefix) else prefix
     row = {name if _HOSTS_OWN(name) else prefix + name: cell for name, cell in cells.items()}
     row |= {f"{name} #{depth}": cell for name, cell in above.items()}
@@ -122,7 +122,14 @@ def rows_in(
     for name, each in inner:
         is_host = name in hosts or _DATA(name.lower())
         part = carried.rstrip(".") if is_host else carried + name
+        if name in lists and is_heading(name):  # As in a team's `servers`.
+            part = name
         yield from rows_in(each, ratings, part if in_asset else None, name if is_host else "", depth + 1)
+
+
+def _stands_alone(cells: Mapping[str, str], heading: str) -> bool:
+    """With a rating or an address of its own it is an asset, even under a key such as `site`."""
+    return bool(_ratings(cells)) or (may_address_it(heading) and any(map(address, cells.values())))
 
 
 def _host_keys(objects: Mapping[str, dict[str, Any]], *, is_asset: bool, in_asset: bool) -> set[str]:
