@@ -128,7 +128,7 @@ def _rivals(label: str, judges: Sequence[str]) -> list[str]:
     if column_key(label) == "label":
         return [each for each in judges if _MAY_BE_TRUTH(column_key(each))]
     # A judge's column is often called `verdict`, so that is the truth only beside columns named for models.
-    return [each for each in judges if not known_family(each.lower().replace("_", "-"))]
+    return [each for each in judges if not known_family(each)]
 
 
 def _rows(path: Path, warnings: Warnings) -> Iterator[_Case]:

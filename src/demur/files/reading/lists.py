@@ -121,9 +121,8 @@ def _sheet(rows: Iterator[tables.RawRow], name: str, is_header: IsHeader) -> _Fo
 
 def _text(lines: Iterator[str], name: str, is_header: IsHeader) -> _Found:
     head = list(islice(lines, tables.HEADER_WITHIN))
-    if len(written := [each.strip(_MARGIN) for each in head if each.strip()]) == 1 and _FAILURE.match(
-        written[0]
-    ):
+    written = [each.strip(_MARGIN) for each in head if each.strip()]
+    if len(written) == 1 and _FAILURE.match(written[0]):
         raise InputError(f"{name}: {written[0][:80]!r} is an error reply, {_FAILED_DOWNLOAD}")
     for at, line in enumerate(head):
         heading = line.lstrip("# ") if line.startswith("# ") else line

@@ -48,7 +48,7 @@ def family_of(spec: str) -> str:
         return "fitted"
     given = spec.split(":", 1)[-1].rstrip("/\\")
     cached = _HUB_SNAPSHOT.search(given)
-    name = (cached[1] if cached else re.split(r"[/\\]", given)[-1]).lower().replace("_", "-")
+    name = (cached[1] if cached else re.split(r"[/\\]", given)[-1]).lower()
     if not cached and folder_of(spec):  # A folder may be called anything.
         return known_family(name) or ""
     return known_family(name) or next(iter(re.findall(r"[a-z]+", name)), "")
@@ -68,5 +68,6 @@ def declared_family(name: str) -> str:
 
 
 def known_family(name: str) -> str | None:
+    name = name.lower().replace("_", "-")
     known = (family for family, pattern in _FAMILIES.items() if re.search(rf"\b(?:{pattern})", name))
     return next(known, None)

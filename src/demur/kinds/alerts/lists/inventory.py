@@ -155,8 +155,7 @@ def _holds_a_critical_rating(record: Mapping[str, Any]) -> bool:
     while waiting:
         name, value = waiting.pop()
         if _is_tag(value):
-            key, said = (value[each] for each in sorted(value))
-            waiting.append((str(key), said))
+            waiting.append(_key_and_value(value))
         elif isinstance(value, dict):
             waiting += [(name if scale_of(name) else field, each) for field, each in value.items()]
         elif isinstance(value, list):
@@ -198,10 +197,15 @@ def _unwrapped(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
                 yield f"{name} #{place}", value.get("value")
         elif isinstance(value, list) and value and all(map(_is_tag, value)) and _is_asset(_cells(record)):
             for number, tag in enumerate(value, start=1):
-                key, said = (tag[each] for each in sorted(tag))
+                key, said = _key_and_value(tag)
                 yield f"{key} #{place}:{number}", said  # Numbered, so that it replaces no other field.
         else:
             yield name, value
+
+
+def _key_and_value(tag: Mapping[str, Any]) -> tuple[str, Any]:
+    key, value = (tag[each] for each in sorted(tag))
+    return str(key), value
 
 
 def _is_tag(item: Any) -> bool:
